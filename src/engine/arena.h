@@ -1,0 +1,70 @@
+/*
+ * Hands out space for images of any size, in host or in device memory.
+ *
+ * The arena never touches the space itself.  Its books are a table of extents, whose numbers its
+ * users take as keys to tables of their own.  Freed space is reused before fresh space, and the
+ * table is filled from its start, so memory is touched only as it is needed.  It holds no pointers
+ * and no lock.
+ */
+#ifndef GG_ARENA_H
+#define GG_ARENA_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define ARENA_GRANULE 256
+#define ARENA_CLASSES 256 /* so that one piece may have up to 65,280 bytes */
+#define NO_EXTENT 0
+
+typedef struct Extent
+{
+	uint32_t start, length;  /* in granules */
+	uint32_t before, after;  /* its neighbours in space */
+	uint32_t previous, next; /* in the list of its size class, or of spare extents */
+	bool taken;
+} Extent;
+
+typedef struct Arena
+{
+	uint32_t extent_limit, extent_count;
+	uint32_t spare;
+	uint32_t hand;
+	uint32_t taken_count;
+	uint64_t taken_bytes;
+	uint64_t touched_bytes; /* nothing beyond this offset was ever handed out */
+	uint64_t filled_classes[ARENA_CLASSES / 64];
+	uint32_t classes[ARENA_CLASSES];
+	Extent extents[];
+} Arena;
+
+/* One more than the highest extent number in an arena over `bytes`, and the size of its books. */
+extern uint32_t arena_extent_limit(uint64_t bytes);
+extern size_t arena_size(uint64_t bytes);
+
+/* `arena` points to arena_size() bytes of zeroes. */
+extern void arena_init(Arena *arena, uint64_t bytes);
+
+/* Returns NO_EXTENT when no free piece is large enough. */
+extern uint32_t arena_take(Arena *arena, size_t bytes);
+extern void arena_give_back(Arena *arena, uint32_t extent);
+
+/*
+ * Moves a clock hand to the next taken extent in space, and returns it, or NO_EXTENT when none is
+ * taken.  Evicting in this order frees neighbours, whose space joins up.
+ */
+extern uint32_t arena_sweep(Arena *arena);
+
+static inline uint64_t
+arena_offset(const Arena *arena, uint32_t extent)
+{
+	return (uint64_t) arena->extents[extent].start * ARENA_GRANULE;
+}
+
+static inline uint64_t
+arena_rounded(size_t bytes)
+{
+	return (bytes + ARENA_GRANULE - 1) / ARENA_GRANULE * ARENA_GRANULE;
+}
+
+#endif

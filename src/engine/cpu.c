@@ -1,0 +1,162 @@
+#include "engine/cpu.h"
+
+#include <stddef.h>
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#define PREFETCH_STEPS 12
+
+/* Writes `first` plus the number of each lane of `block` that passes; returns how many did. */
+typedef uint32_t (*BlockTest)(const GgBlock *block, const Visit *visit, uint32_t first,
+							  uint32_t *passed);
+
+static inline const GgBlock *
+step_block(const Visit *visits, Tier tier, uint32_t step)
+{
+	return visits[step_visit(step)].tiers[tier] + step_place(step);
+}
+
+/* The loop that every variant shares; it is inlined so that `test` is too. */
+static inline __attribute__((always_inline)) uint32_t
+steps_test(BlockTest test, const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
+		   uint32_t *passed)
+{
+	uint32_t total = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		uint32_t visit = step_visit(steps[i]);
+
+		if (i + PREFETCH_STEPS < count)
+		{
+			const GgBlock *soon = step_block(visits, tier, steps[i + PREFETCH_STEPS]);
+
+			__builtin_prefetch(soon->xlo);
+			__builtin_prefetch(soon->ylo);
+			__builtin_prefetch(soon->xhi);
+			__builtin_prefetch(soon->yhi);
+		}
+		total += test(step_block(visits, tier, steps[i]), &visits[visit],
+					  step_make(visit, step_place(steps[i]) * GG_LANES), passed + total);
+	}
+	return total;
+}
+
+static inline uint32_t
+portable_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
+{
+	uint32_t total = 0;
+
+	for (uint32_t mask = block_test(block, visit->limits, visit->nan_lanes != 0); mask != 0;
+		 mask &= mask - 1)
+		passed[total++] = first + gg_lowest_bit(mask);
+	return total;
+}
+
+static uint32_t
+portable_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
+			  uint32_t *passed)
+{
+	return steps_test(portable_block, visits, tier, steps, count, passed);
+}
+
+#ifdef __x86_64__
+
+#define AVX2 __attribute__((target("avx2,popcnt")))
+#define AVX512 __attribute__((target("avx512f,popcnt")))
+
+/* For each mask of eight lanes, the numbers of its lanes, a byte each. */
+static uint64_t mask_lanes[256];
+
+static void
+mask_lanes_fill(void)
+{
+	for (unsigned mask = 0; mask < 256; mask++)
+		for (int lane = 7; lane >= 0; lane--)
+			if (mask >> lane & 1)
+				mask_lanes[mask] = mask_lanes[mask] << 8 | (uint64_t) lane;
+}
+
+AVX2 static inline uint32_t
+avx2_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
+{
+	uint32_t total = 0;
+
+	for (unsigned half = 0; half < GG_LANES; half += 8)
+	{
+		__m256 xlo = _mm256_load_ps(block->xlo + half);
+		__m256 low =
+			_mm256_and_ps(_mm256_cmp_ps(xlo, _mm256_set1_ps(visit->limits.xlo), _CMP_LE_OQ),
+						  _mm256_cmp_ps(_mm256_load_ps(block->ylo + half),
+										_mm256_set1_ps(visit->limits.ylo), _CMP_LE_OQ));
+		__m256 high = _mm256_and_ps(_mm256_cmp_ps(_mm256_load_ps(block->xhi + half),
+												  _mm256_set1_ps(visit->limits.xhi), _CMP_GE_OQ),
+									_mm256_cmp_ps(_mm256_load_ps(block->yhi + half),
+												  _mm256_set1_ps(visit->limits.yhi), _CMP_GE_OQ));
+		uint32_t nans = (uint32_t) _mm256_movemask_ps(_mm256_cmp_ps(xlo, xlo, _CMP_UNORD_Q));
+		uint32_t mask =
+			(uint32_t) _mm256_movemask_ps(_mm256_and_ps(low, high)) | (nans & visit->nan_lanes);
+		__m256i lanes = _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *) &mask_lanes[mask]));
+
+		_mm256_storeu_si256((__m256i *) (passed + total),
+							_mm256_add_epi32(lanes, _mm256_set1_epi32((int) (first + half))));
+		total += gg_bit_count(mask);
+	}
+	return total;
+}
+
+AVX2 static uint32_t
+avx2_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count, uint32_t *passed)
+{
+	return steps_test(avx2_block, visits, tier, steps, count, passed);
+}
+
+AVX512 static inline uint32_t
+avx512_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
+{
+	__m512 xlo = _mm512_load_ps(block->xlo);
+	__m512i lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+	__mmask16 mask = _mm512_cmp_ps_mask(xlo, _mm512_set1_ps(visit->limits.xlo), _CMP_LE_OQ);
+
+	mask = _mm512_mask_cmp_ps_mask(mask, _mm512_load_ps(block->ylo),
+								   _mm512_set1_ps(visit->limits.ylo), _CMP_LE_OQ);
+	mask = _mm512_mask_cmp_ps_mask(mask, _mm512_load_ps(block->xhi),
+								   _mm512_set1_ps(visit->limits.xhi), _CMP_GE_OQ);
+	mask = _mm512_mask_cmp_ps_mask(mask, _mm512_load_ps(block->yhi),
+								   _mm512_set1_ps(visit->limits.yhi), _CMP_GE_OQ);
+	if (visit->nan_lanes != 0)
+		mask |= _mm512_cmp_ps_mask(xlo, xlo, _CMP_UNORD_Q);
+	/* Compressing straight to memory is microcoded on some processors. */
+	lanes = _mm512_add_epi32(lanes, _mm512_set1_epi32((int) first));
+	_mm512_storeu_si512(passed, _mm512_mask_compress_epi32(lanes, mask, lanes));
+	return gg_bit_count(mask);
+}
+
+AVX512 static uint32_t
+avx512_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count, uint32_t *passed)
+{
+	return steps_test(avx512_block, visits, tier, steps, count, passed);
+}
+
+#endif
+
+const CpuVariant *
+cpu_variants(void)
+{
+	static CpuVariant usable[4];
+	CpuVariant *next = usable;
+
+	if (usable[0].name != NULL)
+		return usable;
+#ifdef __x86_64__
+	mask_lanes_fill();
+	if (__builtin_cpu_supports("avx512f"))
+		*next++ = (CpuVariant){"avx512", avx512_test};
+	if (__builtin_cpu_supports("avx2"))
+		*next++ = (CpuVariant){"avx2", avx2_test};
+#endif
+	*next = (CpuVariant){"portable", portable_test};
+	return usable;
+}

@@ -1,0 +1,58 @@
+/* The test and compact primitives, fused, once for each kind of vector unit. */
+#ifndef GG_CPU_H
+#define GG_CPU_H
+
+#include "kernels/box_tests.h"
+
+typedef enum Tier
+{
+	TIER_BOUNDS,
+	TIER_ENTRIES
+} Tier;
+
+/* A probe at a node. */
+typedef struct Visit
+{
+	GgBox limits;
+	const GgBlock *tiers[2];
+	const GgNode *node;
+	GgPair pair;
+	uint32_t nan_lanes; /* every lane if NaN keys pass, else none */
+} Visit;
+
+/* A step names a visit, and a block or a lane within one of its tiers. */
+static inline uint32_t
+step_make(uint32_t visit, uint32_t place)
+{
+	return visit << 16 | place;
+}
+
+static inline uint32_t
+step_visit(uint32_t step)
+{
+	return step >> 16;
+}
+
+static inline uint32_t
+step_place(uint32_t step)
+{
+	return step & 0xffff;
+}
+
+/*
+ * Tests the block of each step, and writes a step for each lane that passes; returns their number.
+ * May write up to GG_LANES values beyond them.
+ */
+typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
+							  uint32_t *passed);
+
+typedef struct CpuVariant
+{
+	const char *name;
+	StepsTest test;
+} CpuVariant;
+
+/* The variants that this processor runs, best first.  A NULL name ends the list. */
+extern const CpuVariant *cpu_variants(void);
+
+#endif

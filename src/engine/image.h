@@ -1,0 +1,50 @@
+/* Building node images.  Their layout is in kernels/tree.h. */
+#ifndef GG_IMAGE_H
+#define GG_IMAGE_H
+
+#include <stddef.h>
+
+#include "kernels/box_tests.h"
+
+#define IMAGE_ALIGNMENT 64
+
+/* A page's entries in page order.  A box with any NaN in it counts as NaN throughout. */
+typedef struct ImageEntries
+{
+	uint32_t count;
+	uint32_t key_size; /* a multiple of 8, or 0 where the boxes are the keys */
+	const GgBox *boxes;
+	const GgTarget *targets;
+	const char *keys;
+} ImageEntries;
+
+static inline size_t
+image_bytes(uint32_t count, uint32_t key_size)
+{
+	return image_device_bytes(count) + (size_t) count * key_size;
+}
+
+static inline const GgBlock *
+node_image(const GgNode *node)
+{
+	return (const GgBlock *) (uintptr_t) node->image;
+}
+
+static inline GgBox
+node_entry_box(const GgNode *node, uint32_t entry)
+{
+	return block_lane(node_image(node) + image_bound_blocks(node->count) + entry / GG_LANES,
+					  entry % GG_LANES);
+}
+
+static inline const char *
+node_entry_key(const GgNode *node, uint32_t entry, uint32_t key_size)
+{
+	return (const char *) node_image(node) + image_device_bytes(node->count) +
+		   (size_t) entry * key_size;
+}
+
+/* Fills image_bytes() bytes at `image`, which is aligned to IMAGE_ALIGNMENT. */
+extern void image_build(GgBlock *image, const ImageEntries *entries);
+
+#endif

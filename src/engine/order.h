@@ -1,0 +1,44 @@
+/* The order and group primitives on the CPU. */
+#ifndef GG_ORDER_H
+#define GG_ORDER_H
+
+#include "kernels/box_tests.h"
+
+/* The bits needed for keys below `limit`. */
+static inline unsigned
+key_bits(uint32_t limit)
+{
+	return limit <= 1 ? 0 : 32 - (unsigned) __builtin_clz(limit - 1);
+}
+
+static inline uint64_t
+keyed_item(uint32_t key, uint32_t value)
+{
+	return (uint64_t) key << 32 | value;
+}
+
+static inline uint32_t
+item_key(uint64_t item)
+{
+	return (uint32_t) (item >> 32);
+}
+
+static inline uint32_t
+item_value(uint64_t item)
+{
+	return (uint32_t) item;
+}
+
+/*
+ * Groups keyed items by a stable sort on keys of `bits` bits.  `items` has room for twice `count`;
+ * the result is in one half of it.
+ */
+extern uint64_t *items_group(uint64_t *items, uint32_t count, unsigned bits);
+
+/* A grid over a sample of the probes.  `ids` picks among them, unless it is NULL. */
+extern GgFrame probes_frame(const GgBox *probes, const uint32_t *ids, uint32_t count);
+
+/* Sorts `ids` along the curve through their probes.  `scratch` has room for twice `count`. */
+extern void probes_order(const GgBox *probes, uint32_t *ids, uint32_t count, uint64_t *scratch);
+
+#endif

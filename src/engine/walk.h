@@ -1,0 +1,58 @@
+/*
+ * Level-by-level traversal on the CPU.
+ *
+ * The frontier is a stack of (probe, node) pairs, taken a chunk at a time.  A chunk is wide enough
+ * for prefetching to hide memory latency, and goes down the tree before the next one starts, so the
+ * frontier stays in cache.  A walk allocates nothing, and may be abandoned between any two calls.
+ */
+#ifndef GG_WALK_H
+#define GG_WALK_H
+
+#include "engine/cpu.h"
+
+#define WALK_CHUNK 256
+#define WALK_STACK 32768
+#define WALK_CHUNK_ENTRIES (WALK_STACK / 2)
+
+/* A caller's array that hits are appended to. */
+typedef struct HitList
+{
+	GgHit *hits;
+	uint32_t count;
+	uint32_t room;
+} HitList;
+
+typedef enum WalkStatus
+{
+	WALK_DONE,
+	WALK_PAUSED,  /* a chance to look at interrupts */
+	WALK_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
+	WALK_FULL     /* the hits, or the frontier, do not fit; the walk is over */
+} WalkStatus;
+
+typedef struct Walk
+{
+	StepsTest test;
+	GgQuery query;
+	const GgBox *probes;
+	const uint32_t *ids; /* the probes still to start */
+	uint32_t id_count;
+
+	uint32_t aside_count;
+	uint32_t stack_count;
+	GgPair aside[WALK_CHUNK];
+	Visit visits[WALK_CHUNK];
+	uint32_t bound_steps[WALK_CHUNK + WALK_CHUNK_ENTRIES / (GG_LANES * GG_LANES)];
+	uint32_t block_steps[WALK_CHUNK + WALK_CHUNK_ENTRIES / GG_LANES + GG_LANES];
+	uint32_t entry_steps[WALK_CHUNK_ENTRIES + GG_LANES];
+	GgPair stack[WALK_STACK];
+} Walk;
+
+/* Sets out to search for probes[ids[...]], which are best ordered first.  Keeps both pointers. */
+extern void walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *probes,
+					   const uint32_t *ids, uint32_t count);
+
+/* Between calls the table may move and grow, and its nodes may become ready or cease to be. */
+extern WalkStatus walk_advance(Walk *walk, const GgNode *nodes, HitList *found);
+
+#endif
