@@ -1,0 +1,91 @@
+/*
+ * A back end is a shared library that exports one Backend as `gpugist_backend`.
+ *
+ * Work on a queue runs in order and behind the caller's back, until finish().  Errors stick: after
+ * the first one every call does nothing, and error() names it.
+ */
+#ifndef GG_BACKEND_H
+#define GG_BACKEND_H
+
+#include <stddef.h>
+
+#include "kernels/launch.h"
+
+#define BACKEND_VERSION 1
+#define BACKEND_MOST_DEVICES 16
+#define BACKEND_TEXT 64
+#define BACKEND_MESSAGE 256
+
+typedef struct DeviceInfo
+{
+	char model[BACKEND_TEXT];
+	char vendor[BACKEND_TEXT];
+	char driver[BACKEND_TEXT];
+	uint64_t memory;
+	uint64_t largest_buffer;
+	uint8_t uuid[16]; /* zeroes where the driver has none */
+	bool is_gpu;
+} DeviceInfo;
+
+#define GG_KERNEL_ID(name) KERNEL_##name,
+typedef enum KernelId
+{
+	GG_KERNELS(GG_KERNEL_ID) KERNEL_COUNT
+} KernelId;
+
+typedef enum Queue
+{
+	QUEUE_WORK,
+	QUEUE_PAGING,
+	QUEUE_COUNT
+} Queue;
+
+typedef struct Device Device;
+typedef struct GpuMemory *GpuBuffer;
+
+typedef struct Backend
+{
+	uint32_t version;
+
+	/* Returns how many devices there are; where there are none, `message` says why. */
+	int (*list)(DeviceInfo infos[BACKEND_MOST_DEVICES], char message[BACKEND_MESSAGE]);
+	/* Returns a device even when it failed to open; NULL only for want of host memory. */
+	Device *(*open)(int ordinal);
+	void (*close)(Device *device);
+	const char *(*error)(Device *device);
+
+	GpuBuffer (*alloc)(Device *device, size_t bytes);
+	void (*release)(Device *device, GpuBuffer buffer);
+
+	/* Pinned host memory, and the handle that host_release() wants with it. */
+	void *(*host_alloc)(Device *device, size_t bytes, GpuBuffer *handle);
+	void (*host_release)(Device *device, void *host, GpuBuffer handle);
+
+	/*
+	 * Pins the caller's memory, so that it serves transfers, and kernels as a GpuBuffer at the same
+	 * address.  Returning false is no error.
+	 */
+	bool (*pin)(Device *device, const void *host, size_t bytes, bool read_only);
+	void (*unpin)(Device *device, const void *host);
+
+	void (*upload)(Device *device, Queue queue, GpuBuffer to, size_t offset, const void *from,
+				   size_t bytes);
+	void (*download)(Device *device, void *to, GpuBuffer from, size_t bytes);
+	void (*copy)(Device *device, GpuBuffer to, GpuBuffer from, size_t bytes);
+	void (*zero)(Device *device, GpuBuffer buffer, size_t offset, size_t bytes);
+
+	/* Runs at least `threads` threads, in groups of GG_GROUP.  A NULL ends `buffers`. */
+	void (*launch)(Device *device, Queue queue, KernelId kernel, uint32_t threads,
+				   const GgLaunch *launch, const GpuBuffer *buffers);
+	/* Orders values by keys below 2^GG_CURVE_BITS, equal keys in any order.  May spoil the keys. */
+	void (*sort)(Device *device, GpuBuffer keys, GpuBuffer values, GpuBuffer sorted_values,
+				 uint32_t count);
+	/* The exclusive sum. */
+	void (*scan)(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count);
+
+	/* What `queue` is given from now on waits for all that the other queue was given so far. */
+	void (*fence)(Device *device, Queue queue);
+	void (*finish)(Device *device, Queue queue);
+} Backend;
+
+#endif

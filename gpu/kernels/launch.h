@@ -1,0 +1,43 @@
+/* What the host and the kernels agree on. */
+#ifndef GG_LAUNCH_H
+#define GG_LAUNCH_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/box_tests.h"
+#endif
+
+/* Every kernel takes a GgLaunch and then buffers. */
+#define GG_KERNELS(X) X(gg_curve_keys) X(gg_seed) X(gg_level) X(gg_compact) X(gg_page_in)
+
+#define GG_MOST_BUFFERS 9
+#define GG_GROUP 128u /* threads in a work group */
+
+/* Places in the buffer of counters.  A counter above its buffer's room means overflow. */
+#define GG_COUNT_HITS 0u
+#define GG_COUNT_ASIDE 1u
+#define GG_COUNT_WANTED 2u
+#define GG_COUNT_FRONTIER 3u /* and one more for each level launched */
+#define GG_COUNTERS 16u
+
+typedef struct GgLaunch
+{
+	GgQuery query;
+	GgFrame frame;
+	uint32_t first, count; /* the items to work on; for gg_level, the nodes */
+	uint32_t in_counter, out_counter;
+	uint32_t pair_room, hit_room;
+} GgLaunch;
+
+/* One image to bring into device memory. */
+typedef struct GgMove
+{
+	uint64_t from, to;
+	uint32_t bytes, node;
+} GgMove;
+
+typedef struct __attribute__((aligned(16))) GgWord
+{
+	uint32_t a, b, c, d;
+} GgWord;
+
+#endif

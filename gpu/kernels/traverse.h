@@ -1,0 +1,166 @@
+/* The kernels of a traversal, for CUDA and OpenCL alike.  src/service/runner.c strings them up. */
+#ifndef GG_TRAVERSE_H
+#define GG_TRAVERSE_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/launch.h"
+#endif
+
+/* The first half of order: a key and a number for each probe. */
+GG_KERNEL void
+gg_curve_keys(GgLaunch launch, GG_GLOBAL const GgBox *probes, GG_GLOBAL uint32_t *keys,
+			  GG_GLOBAL uint32_t *ids)
+{
+	uint32_t i = gg_thread();
+
+	if (i < launch.count)
+	{
+		keys[i] = box_curve_key(launch.frame, probes[i]);
+		ids[i] = i;
+	}
+}
+
+/* Puts every probe at the root. */
+GG_KERNEL void
+gg_seed(GgLaunch launch, GG_GLOBAL const uint32_t *ids, GG_GLOBAL GgPair *frontier,
+		GG_GLOBAL uint32_t *counters)
+{
+	uint32_t i = gg_thread();
+
+	if (i < launch.count)
+	{
+		GgPair pair = {ids[i], 0};
+
+		frontier[i] = pair;
+	}
+	if (i == 0)
+		counters[GG_COUNT_FRONTIER] = launch.count;
+}
+
+GG_INLINE_DEVICE bool
+pair_push(GG_GLOBAL GgPair *pairs, GG_GLOBAL uint32_t *counter, uint32_t room, uint32_t probe,
+		  uint32_t node)
+{
+	GgPair pair = {probe, node};
+	uint32_t place = gg_atomic_add(counter, 1u);
+
+	if (place < room)
+		pairs[place] = pair;
+	return place < room;
+}
+
+/*
+ * Takes the frontier one level down: test and compact, fused.  Pairs at nodes outside the launch's
+ * range are left alone.  A pair at an absent node is set aside, and the node marked as wanted.  A
+ * thread stops at its first overflow, so no counter can wrap.
+ */
+GG_KERNEL void
+gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
+		 GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
+		 GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL GgHit *hits,
+		 GG_GLOBAL uint32_t *counters)
+{
+	uint32_t count = counters[launch.in_counter];
+	GG_GLOBAL uint32_t *out_count = &counters[launch.out_counter];
+
+	if (count > launch.pair_room)
+		return;
+	for (uint32_t i = gg_thread(); i < count; i += gg_threads())
+	{
+		GgPair pair = in[i];
+
+		if (pair.node - launch.first >= launch.count)
+			continue;
+
+		GgNode node = nodes[pair.node];
+
+		if (!(node.flags & GG_NODE_READY))
+		{
+			wanted[pair.node] = 1;
+			if (!pair_push(aside, &counters[GG_COUNT_ASIDE], launch.pair_room, pair.probe,
+						   pair.node))
+				return;
+			continue;
+		}
+		if (node.right != 0 && !pair_push(out, out_count, launch.pair_room, pair.probe, node.right))
+			return;
+
+		GG_GLOBAL const GgBlock *bounds = (GG_GLOBAL const GgBlock *) (images + node.image);
+		uint32_t bound_blocks = image_bound_blocks(node.count);
+		GgBox probe = probes[pair.probe];
+		GgBox limits = box_limits(launch.query, probe);
+		bool nan_passes = box_nan_passes(launch.query, node.flags);
+
+		for (uint32_t group = 0; group < bound_blocks; group++)
+			for (uint32_t blocks = block_test(&bounds[group], limits, false); blocks != 0;
+				 blocks &= blocks - 1)
+			{
+				uint32_t place = group * GG_LANES + gg_lowest_bit(blocks);
+				GG_GLOBAL const GgBlock *block = &bounds[bound_blocks + place];
+
+				for (uint32_t lanes = block_test(block, limits, nan_passes); lanes != 0;
+					 lanes &= lanes - 1)
+				{
+					uint32_t entry = place * GG_LANES + gg_lowest_bit(lanes);
+
+					if (!(node.flags & GG_NODE_LEAF))
+					{
+						if (!pair_push(out, out_count, launch.pair_room, pair.probe,
+									   node.first_child + entry))
+							return;
+						continue;
+					}
+
+					GgVerdict verdict =
+						box_judge(launch.query, probe, block_lane(block, entry % GG_LANES));
+
+					if (verdict == GG_MISS)
+						continue;
+
+					uint32_t hit = gg_atomic_add(&counters[GG_COUNT_HITS], 1u);
+
+					if (hit >= launch.hit_room)
+						return;
+					hits[hit] =
+						hit_make(pair, entry, image_targets(bounds, node.count)[entry], verdict);
+				}
+			}
+	}
+}
+
+/* Lists the places of the set flags, given their exclusive sum, and clears them. */
+GG_KERNEL void
+gg_compact(GgLaunch launch, GG_GLOBAL uint32_t *flags, GG_GLOBAL const uint32_t *sums,
+		   GG_GLOBAL uint32_t *list, GG_GLOBAL uint32_t *counters)
+{
+	uint32_t i = gg_thread();
+
+	if (i >= launch.count)
+		return;
+	if (i + 1 == launch.count)
+		counters[GG_COUNT_WANTED] = sums[i] + flags[i];
+	if (flags[i] != 0)
+		list[sums[i]] = i;
+	flags[i] = 0;
+}
+
+/* One work group for each move: copies the image, and marks its node as ready. */
+GG_KERNEL void
+gg_page_in(GgLaunch launch, GG_GLOBAL const GgMove *moves, GG_GLOBAL const char *source,
+		   GG_GLOBAL char *images, GG_GLOBAL GgNode *nodes)
+{
+	GgMove move = moves[launch.first + gg_thread() / GG_GROUP];
+	GG_GLOBAL const GgWord *from = (GG_GLOBAL const GgWord *) (source + move.from);
+	GG_GLOBAL GgWord *to = (GG_GLOBAL GgWord *) (images + move.to);
+	uint32_t lane = gg_thread() % GG_GROUP;
+
+	for (uint32_t word = lane; word < move.bytes / sizeof(GgWord); word += GG_GROUP)
+		to[word] = from[word];
+	if (lane == 0)
+	{
+		nodes[move.node].image = move.to;
+		nodes[move.node].flags |= GG_NODE_READY;
+	}
+}
+
+#endif

@@ -1,0 +1,208 @@
+#include "service/pager.h"
+
+#include <string.h>
+
+#define WAVE_BYTES ((size_t) 8 << 20)
+#define PIN_STEP ((size_t) 16 << 20)
+
+static uint64_t
+least(uint64_t a, uint64_t b)
+{
+	return a < b ? a : b;
+}
+
+bool
+pager_init(Pager *pager, Gpu gpu, uint64_t capacity, ImageSpace cache)
+{
+	*pager = (Pager){.gpu = gpu, .cache = cache, .cache_pinnable = true};
+	device_array_reserve(gpu, &pager->images, 0);
+	return residents_init(&pager->residents, capacity);
+}
+
+void
+pager_free(Pager *pager)
+{
+	Gpu gpu = pager->gpu;
+
+	for (size_t at = 0; at < pager->cache_pinned; at += PIN_STEP)
+		gpu.backend->unpin(gpu.device, pager->cache.base + at);
+	pinned_array_free(gpu, &pager->moves);
+	pinned_array_free(gpu, &pager->bounces[0]);
+	pinned_array_free(gpu, &pager->bounces[1]);
+	device_array_free(gpu, &pager->device_moves);
+	device_array_free(gpu, &pager->device_bounce);
+	device_array_free(gpu, &pager->images);
+	residents_free(&pager->residents);
+}
+
+void
+pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *nodes)
+{
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const NodeSource *source = &sources[i];
+		uint64_t offset = NOT_RESIDENT;
+
+		if (source->flags & GG_NODE_READY)
+			offset = source->count == 0 ? 0 : residents_find(&pager->residents, source->id);
+		nodes[i] =
+			(GgNode){offset, source->first_child, source->right, source->count,
+					 (source->flags & GG_NODE_LEAF) | (offset != NOT_RESIDENT ? GG_NODE_READY : 0)};
+	}
+}
+
+/* Device memory is taken as it is needed: the buffer grows by doubling, up to the cap. */
+static void
+images_make_room(Pager *pager, uint64_t more)
+{
+	Gpu gpu = pager->gpu;
+	uint64_t used = pager->residents.arena->touched_bytes;
+	uint64_t bytes = least(used + more, pager->residents.capacity);
+	DeviceArray larger = {0};
+
+	if (bytes <= pager->images.bytes)
+		return;
+	if (bytes < 2 * pager->images.bytes)
+		bytes = least(2 * pager->images.bytes, pager->residents.capacity);
+	device_array_reserve(gpu, &larger, bytes);
+	gpu.backend->copy(gpu.device, larger.buffer, pager->images.buffer, used);
+	gpu.backend->finish(gpu.device, QUEUE_WORK);
+	device_array_free(gpu, &pager->images);
+	pager->images = larger;
+}
+
+/* Pinning commits memory, so it follows the part of the cache that is in use. */
+static bool
+cache_pin(Pager *pager, uint64_t end)
+{
+	while (pager->cache_pinnable && pager->cache_pinned < end)
+	{
+		size_t bytes = least(PIN_STEP, pager->cache.bytes - pager->cache_pinned);
+
+		pager->cache_pinnable = pager->gpu.backend->pin(
+			pager->gpu.device, pager->cache.base + pager->cache_pinned, bytes, true);
+		if (pager->cache_pinnable)
+			pager->cache_pinned += bytes;
+	}
+	return pager->cache_pinned >= end;
+}
+
+static size_t
+wave_bytes(const Pager *pager)
+{
+	return least(WAVE_BYTES, pager->residents.capacity / 4);
+}
+
+void
+pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const uint32_t *wanted,
+			uint32_t count)
+{
+	Gpu gpu = pager->gpu;
+	uint64_t total = 0, end = 0;
+	uint32_t flags = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const NodeSource *source = &sources[wanted[i]];
+		uint32_t bytes = image_device_bytes(source->count);
+
+		total += arena_rounded(bytes);
+		end = source->offset + bytes > end ? source->offset + bytes : end;
+		flags |= source->flags;
+	}
+	pager->sources = sources;
+	pager->exchange = exchange;
+	pager->wanted = wanted;
+	pager->wanted_count = count;
+	pager->done = 0;
+	pager->in_place = !(flags & SOURCE_PRIVATE) && cache_pin(pager, end);
+	pager->residents.wave += 2;
+
+	images_make_room(pager, total);
+	pinned_array_reserve(gpu, &pager->moves, count * sizeof(GgMove));
+	device_array_reserve(gpu, &pager->device_moves, count * sizeof(GgMove));
+	if (!pager->in_place)
+	{
+		total = least(total, wave_bytes(pager));
+		pinned_array_reserve(gpu, &pager->bounces[0], total);
+		pinned_array_reserve(gpu, &pager->bounces[1], total);
+		device_array_reserve(gpu, &pager->device_bounce, total);
+	}
+}
+
+/* Places images until the wave is full, and copies them to `bounce` if that is given. */
+static size_t
+wave_fill(Pager *pager, char *bounce)
+{
+	GgMove *moves = pager->moves.host;
+	size_t total = 0;
+
+	for (; pager->done < pager->wanted_count; pager->done++)
+	{
+		uint32_t node = pager->wanted[pager->done];
+		const NodeSource *source = &pager->sources[node];
+		GgMove move = {
+			.from = source->offset, .bytes = image_device_bytes(source->count), .node = node};
+		bool absent;
+
+		if (total + move.bytes > wave_bytes(pager) ||
+			(move.to = residents_place(&pager->residents, source, &absent)) == NOT_RESIDENT)
+			break;
+		if (!absent)
+			move.bytes = 0;
+		if (bounce != NULL)
+		{
+			memcpy(bounce + total,
+				   ((source->flags & SOURCE_PRIVATE) ? pager->exchange : pager->cache.base) +
+					   move.from,
+				   move.bytes);
+			move.from = total;
+		}
+		total += move.bytes;
+		moves[pager->done] = move;
+	}
+	return total;
+}
+
+bool
+pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch)
+{
+	const Backend *backend = pager->gpu.backend;
+	Device *device = pager->gpu.device;
+	uint32_t first = pager->done;
+	GpuBuffer source = (GpuBuffer) pager->cache.base;
+	char *bounce;
+	size_t bytes;
+
+	if (first == pager->wanted_count || gpu_failed(pager->gpu))
+		return false;
+	pager->residents.wave++;
+	bounce = pager->in_place ? NULL : pager->bounces[pager->residents.wave % 2].host;
+	bytes = wave_fill(pager, bounce);
+	if (pager->done == first)
+	{
+		/* The last wave is in the way.  Once it is over, anything may go. */
+		backend->finish(device, QUEUE_WORK);
+		return pager_next_wave(pager, nodes, launch);
+	}
+
+	if (bounce != NULL)
+	{
+		/* The next wave refills the buffer that the last one is being sent from. */
+		backend->finish(device, QUEUE_PAGING);
+		source = pager->device_bounce.buffer;
+		backend->upload(device, QUEUE_PAGING, source, 0, bounce, bytes);
+	}
+	launch->first = first;
+	backend->upload(device, QUEUE_PAGING, pager->device_moves.buffer, first * sizeof(GgMove),
+					(GgMove *) pager->moves.host + first, (pager->done - first) * sizeof(GgMove));
+	backend->launch(
+		device, QUEUE_PAGING, KERNEL_gg_page_in, (pager->done - first) * GG_GROUP, launch,
+		(GpuBuffer[]){pager->device_moves.buffer, source, pager->images.buffer, nodes, NULL});
+	backend->fence(device, QUEUE_WORK);
+	backend->fence(device, QUEUE_PAGING);
+
+	launch->first = pager->wanted[first];
+	launch->count = pager->wanted[pager->done - 1] - launch->first + 1;
+	return true;
+}

@@ -1,0 +1,54 @@
+/* Brings images into a device's memory, a wave at a time, on the paging queue. */
+#ifndef GG_PAGER_H
+#define GG_PAGER_H
+
+#include "service/memory.h"
+#include "service/residents.h"
+
+/* Host memory that images are copied from. */
+typedef struct ImageSpace
+{
+	const char *base;
+	size_t bytes;
+} ImageSpace;
+
+typedef struct Pager
+{
+	Gpu gpu;
+	Residents residents;
+	DeviceArray images;
+
+	ImageSpace cache;
+	size_t cache_pinned; /* kernels read this much of the cache where it lies */
+	bool cache_pinnable;
+
+	/* the pass under way */
+	const NodeSource *sources;
+	const char *exchange;
+	const uint32_t *wanted;
+	uint32_t wanted_count, done;
+	bool in_place;
+
+	PinnedArray moves, bounces[2];
+	DeviceArray device_moves, device_bounce;
+} Pager;
+
+/* False for want of host memory. */
+extern bool pager_init(Pager *pager, Gpu gpu, uint64_t capacity, ImageSpace cache);
+extern void pager_free(Pager *pager);
+
+/* Turns a request's table into one for kernels. */
+extern void pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *nodes);
+
+/* Starts a pass over the rising node numbers in `wanted`.  Both queues must be idle. */
+extern void pager_begin(Pager *pager, const NodeSource *sources, const char *exchange,
+						const uint32_t *wanted, uint32_t count);
+
+/*
+ * Queues the next wave, which marks its nodes as ready in `nodes`, and sets the launch's range to
+ * them.  Work queued from now on waits for it; the next wave waits for work queued before now.
+ * Returns false when the pass is over.
+ */
+extern bool pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch);
+
+#endif

@@ -1,0 +1,101 @@
+/*
+ * How the server talks to a device service.  Both sides come from one build, and every message is
+ * one struct in one packet of a sequenced-packet socket.
+ *
+ * The worker starts `gpugist-service` with a control socket, on which the service sends Reports and
+ * answers each byte it is sent with REPORT_ALIVE.  When that socket closes, the service exits.
+ *
+ * A backend connects to the service's listening socket, and has at most one Request open on it.
+ * Probes, the node table and the results lie in an *exchange*: a memfd that the backend makes and
+ * passes along with a Request, and that nobody else shares.  A backend that gives up on a Request
+ * closes the socket and drops the exchange, so a late service writes where nobody reads.
+ *
+ * A Request stands alone.  Its table names each image by an id that is never reused, and says where
+ * the service can copy it from; the backend pins those images until the Reply.  If it gives up
+ * sooner, the service may copy an image that is being evicted and overwritten.  No backend can pin
+ * that id again, so no later table names the spoilt copy.
+ */
+#ifndef GG_PROTOCOL_H
+#define GG_PROTOCOL_H
+
+#include "backend.h"
+
+#define SERVICE_PROGRAM "gpugist-service"
+#define SERVICE_CONTROL_FD 3
+#define SERVICE_IMAGES_FD 4 /* the image cache's memory */
+
+#define REQUEST_MOST_PROBES (1u << 20)
+
+typedef enum ReportKind
+{
+	REPORT_DEVICE, /* `list` sends one for each device */
+	REPORT_READY,
+	REPORT_ALIVE,
+	REPORT_FAILED /* the last words of a service */
+} ReportKind;
+
+/* Running totals of one service. */
+typedef struct PagingCounts
+{
+	uint64_t resident_bytes;
+	uint64_t page_ins;
+	uint64_t paged_bytes;
+	uint64_t evictions;
+} PagingCounts;
+
+typedef struct Report
+{
+	ReportKind kind;
+	DeviceInfo info;
+	char message[BACKEND_MESSAGE];
+} Report;
+
+/* With GG_NODE_READY, the backend has the image: in the exchange with this flag, else in the cache.
+ */
+#define SOURCE_PRIVATE 0x100u
+
+/* One row of the node table in a Request. */
+typedef struct NodeSource
+{
+	uint64_t id;
+	uint64_t replaces; /* an older image of the same page, or 0 */
+	uint64_t offset;
+	uint32_t first_child, right;
+	uint32_t count, flags;
+} NodeSource;
+
+/* Points at which tests make a service fail. */
+typedef enum Fault
+{
+	FAULT_NONE,
+	FAULT_KILL,      /* dies on reading the request */
+	FAULT_LATE_KILL, /* dies with the hits written and no reply sent */
+	FAULT_HANG,
+	FAULT_ALLOCATION, /* asks the driver for more memory than there is */
+	FAULT_KERNEL      /* launches a kernel that does not exist */
+} Fault;
+
+typedef struct Request
+{
+	GgQuery query;
+	uint32_t probe_count, node_count, hit_room;
+	uint32_t levels; /* a guess at the tree's height, which saves round trips */
+	Fault fault;
+	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
+} Request;
+
+typedef enum ReplyStatus
+{
+	REPLY_DONE,    /* `count` hits, whose probes are places in the request */
+	REPLY_MISSING, /* no hits: ask again with the `count` listed nodes ready */
+	REPLY_FULL     /* no hits: ask for fewer probes */
+} ReplyStatus;
+
+typedef struct Reply
+{
+	ReplyStatus status;
+	uint32_t count;
+	PagingCounts before, after;
+} Reply;
+
+#endif

@@ -1,0 +1,150 @@
+#include "service/residents.h"
+
+#include <stdlib.h>
+
+#define BYTES_PER_BUCKET 2048
+#define RECENT_JOBS 1024
+
+struct Resident
+{
+	uint64_t id;
+	uint64_t job, wave; /* the last that used it, and the last that placed it */
+	uint32_t next;
+	uint32_t inner_bytes; /* 0 for a leaf */
+	bool used;
+};
+
+bool
+residents_init(Residents *residents, uint64_t capacity)
+{
+	uint32_t buckets = 1;
+
+	while (buckets < capacity / BYTES_PER_BUCKET)
+		buckets *= 2;
+	*residents = (Residents){
+		.capacity = capacity,
+		.arena = calloc(1, arena_size(capacity)),
+		.entries = calloc(arena_extent_limit(capacity), sizeof(Resident)),
+		.buckets = calloc(buckets, sizeof(uint32_t)),
+		.bucket_mask = buckets - 1,
+	};
+	if (residents->arena == NULL || residents->entries == NULL || residents->buckets == NULL)
+		return false;
+	arena_init(residents->arena, capacity);
+	return true;
+}
+
+void
+residents_free(Residents *residents)
+{
+	free(residents->arena);
+	free(residents->entries);
+	free(residents->buckets);
+}
+
+/* The link that holds the image's extent, or that ends its chain.  Ids count up, so need no hash.
+ */
+static uint32_t *
+link_to(Residents *residents, uint64_t id)
+{
+	uint32_t *link = &residents->buckets[id & residents->bucket_mask];
+
+	while (*link != NO_EXTENT && residents->entries[*link].id != id)
+		link = &residents->entries[*link].next;
+	return link;
+}
+
+uint64_t
+residents_find(Residents *residents, uint64_t id)
+{
+	uint32_t extent = *link_to(residents, id);
+
+	if (extent == NO_EXTENT)
+		return NOT_RESIDENT;
+	residents->entries[extent].used = true;
+	residents->entries[extent].job = residents->job;
+	return arena_offset(residents->arena, extent);
+}
+
+static bool
+in_flight(const Residents *residents, uint32_t extent)
+{
+	return residents->entries[extent].wave + 1 >= residents->wave;
+}
+
+static void
+evict(Residents *residents, uint32_t extent)
+{
+	Resident *entry = &residents->entries[extent];
+
+	*link_to(residents, entry->id) = entry->next;
+	residents->inner_bytes -= entry->inner_bytes;
+	arena_give_back(residents->arena, extent);
+	residents->counts.evictions++;
+}
+
+/* Two turns of the clock at most: the first may only clear marks. */
+static uint32_t
+take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
+{
+	uint32_t taken = arena_take(residents->arena, bytes);
+
+	for (uint32_t steps = 2 * residents->arena->taken_count; taken == NO_EXTENT && steps > 0;
+		 steps--)
+	{
+		uint32_t extent = arena_sweep(residents->arena);
+		Resident *entry = &residents->entries[extent];
+
+		if (in_flight(residents, extent) || (spare_inner && entry->inner_bytes > 0 &&
+											 residents->inner_bytes <= residents->capacity / 2 &&
+											 entry->job + RECENT_JOBS > residents->job))
+			continue;
+		if (entry->used)
+			entry->used = false;
+		else
+		{
+			evict(residents, extent);
+			taken = arena_take(residents->arena, bytes);
+		}
+	}
+	return taken;
+}
+
+static uint32_t
+admit(Residents *residents, const NodeSource *source)
+{
+	uint32_t bytes = image_device_bytes(source->count);
+	uint32_t outdated = source->replaces != 0 ? *link_to(residents, source->replaces) : NO_EXTENT;
+	uint32_t extent;
+
+	if (outdated != NO_EXTENT && !in_flight(residents, outdated))
+		evict(residents, outdated);
+	extent = take_by_evicting(residents, bytes, true);
+	if (extent == NO_EXTENT)
+		extent = take_by_evicting(residents, bytes, false);
+	if (extent != NO_EXTENT)
+	{
+		residents->entries[extent] =
+			(Resident){.id = source->id,
+					   .job = residents->job,
+					   .inner_bytes = (source->flags & GG_NODE_LEAF) ? 0 : bytes};
+		*link_to(residents, source->id) = extent;
+		residents->inner_bytes += residents->entries[extent].inner_bytes;
+		residents->counts.page_ins++;
+		residents->counts.paged_bytes += bytes;
+	}
+	residents->counts.resident_bytes = residents->arena->taken_bytes;
+	return extent;
+}
+
+uint64_t
+residents_place(Residents *residents, const NodeSource *source, bool *absent)
+{
+	uint32_t extent = *link_to(residents, source->id);
+
+	*absent = extent == NO_EXTENT;
+	if (*absent && (extent = admit(residents, source)) == NO_EXTENT)
+		return NOT_RESIDENT;
+	residents->entries[extent].wave = residents->wave;
+	return arena_offset(residents->arena, extent);
+}

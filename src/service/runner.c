@@ -1,0 +1,375 @@
+/*
+ * A traversal on a device goes down the resident part of the tree, a launch for each level, and
+ * sets aside the pairs that meet an absent node.  A *pass* then pages the wanted nodes in, a wave
+ * at a time, and runs their pairs as each wave arrives.  The two alternate until no pair is left.
+ *
+ * All pairs for a node come out of the one launch that ran its parent, so they meet it together:
+ * an image crosses the link at most once a request, however little room there is.
+ */
+#include "service/runner.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/order.h"
+
+#define FEWEST_WORTH_ORDERING 8192
+#define FIRST_PAIR_ROOM (1u << 16)
+#define MOST_PAIR_ROOM (1u << 24)
+#define FEWEST_THREADS (1u << 12)
+#define MOST_THREADS (1u << 21)
+#define MOST_LEVELS (GG_COUNTERS - GG_COUNT_FRONTIER - 1)
+
+enum
+{
+	PROBES,
+	NODES,
+	KEYS,
+	IDS,
+	SORTED_IDS,
+	FRONTIER,
+	NEXT_FRONTIER,
+	ASIDE,
+	WANTED,
+	SUMS,
+	LIST,
+	HITS,
+	COUNTERS,
+	DEVICE_ARRAYS
+};
+
+enum
+{
+	HOST_PROBES,
+	HOST_NODES,
+	HOST_LIST,
+	HOST_HITS,
+	HOST_COUNTERS,
+	PINNED_ARRAYS
+};
+
+typedef enum Outcome
+{
+	OUTCOME_GO_ON,
+	OUTCOME_DONE,
+	OUTCOME_MISSING,
+	OUTCOME_HITS_FULL,
+	OUTCOME_PAIRS_FULL
+} Outcome;
+
+struct Runner
+{
+	Gpu gpu;
+	Pager pager;
+	DeviceArray arrays[DEVICE_ARRAYS];
+	PinnedArray pinned[PINNED_ARRAYS];
+
+	/* the request under way */
+	const Request *request;
+	Exchange exchange;
+	GgLaunch launch;
+	uint32_t missing_count;
+};
+
+#define BUFFER(which) (runner->arrays[which].buffer)
+#define QUEUE(operation, ...) runner->gpu.backend->operation(runner->gpu.device, __VA_ARGS__)
+
+Runner *
+runner_create(Gpu gpu, uint64_t capacity, ImageSpace cache)
+{
+	Runner *runner = calloc(1, sizeof(Runner));
+
+	if (runner == NULL)
+		return NULL;
+	runner->gpu = gpu;
+	runner->launch.pair_room = FIRST_PAIR_ROOM;
+	if (pager_init(&runner->pager, gpu, capacity, cache))
+		return runner;
+	runner_free(runner);
+	return NULL;
+}
+
+void
+runner_free(Runner *runner)
+{
+	for (int i = 0; i < DEVICE_ARRAYS; i++)
+		device_array_free(runner->gpu, &runner->arrays[i]);
+	for (int i = 0; i < PINNED_ARRAYS; i++)
+		pinned_array_free(runner->gpu, &runner->pinned[i]);
+	pager_free(&runner->pager);
+	free(runner);
+}
+
+static const NodeSource *
+request_sources(const Runner *runner)
+{
+	return (const NodeSource *) (runner->exchange.base + runner->request->nodes_at);
+}
+
+static void
+arrays_reserve(Runner *runner)
+{
+	const Request *request = runner->request;
+	size_t probe_words = request->probe_count * sizeof(uint32_t);
+	size_t node_words = request->node_count * sizeof(uint32_t);
+	size_t pairs = runner->launch.pair_room * sizeof(GgPair);
+	const size_t device_bytes[DEVICE_ARRAYS] = {
+		[PROBES] = request->probe_count * sizeof(GgBox),
+		[NODES] = request->node_count * sizeof(GgNode),
+		[KEYS] = probe_words,
+		[IDS] = probe_words,
+		[SORTED_IDS] = probe_words,
+		[FRONTIER] = pairs,
+		[NEXT_FRONTIER] = pairs,
+		[ASIDE] = pairs,
+		[WANTED] = node_words,
+		[SUMS] = node_words,
+		[LIST] = node_words,
+		[HITS] = request->hit_room * sizeof(GgHit),
+		[COUNTERS] = GG_COUNTERS * sizeof(uint32_t),
+	};
+	const size_t pinned_bytes[PINNED_ARRAYS] = {
+		[HOST_PROBES] = runner->exchange.pinned ? 0 : device_bytes[PROBES],
+		[HOST_NODES] = device_bytes[NODES],
+		[HOST_LIST] = node_words,
+		[HOST_COUNTERS] = device_bytes[COUNTERS],
+	};
+
+	for (int i = 0; i < DEVICE_ARRAYS; i++)
+		device_array_reserve(runner->gpu, &runner->arrays[i], device_bytes[i]);
+	for (int i = 0; i < PINNED_ARRAYS; i++)
+		pinned_array_reserve(runner->gpu, &runner->pinned[i], pinned_bytes[i]);
+}
+
+/* Sends the probes, orders them and puts them at the root. */
+static void
+probes_seed(Runner *runner)
+{
+	uint32_t count = runner->request->probe_count;
+	const GgBox *probes = (const GgBox *) (runner->exchange.base + runner->request->probes_at);
+	int ids = IDS;
+
+	if (!runner->exchange.pinned)
+		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, count * sizeof(GgBox));
+	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, count * sizeof(GgBox));
+	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
+	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
+
+	runner->launch.count = count;
+	runner->launch.frame = probes_frame(probes, NULL, count);
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
+		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(KEYS), BUFFER(IDS), NULL});
+	if (count >= FEWEST_WORTH_ORDERING)
+	{
+		QUEUE(sort, BUFFER(KEYS), BUFFER(IDS), BUFFER(SORTED_IDS), count);
+		ids = SORTED_IDS;
+	}
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_seed, count, &runner->launch,
+		  (GpuBuffer[]){BUFFER(ids), BUFFER(FRONTIER), BUFFER(COUNTERS), NULL});
+}
+
+static void
+nodes_send(Runner *runner)
+{
+	uint32_t count = runner->request->node_count;
+
+	pager_resolve(&runner->pager, request_sources(runner), count, runner->pinned[HOST_NODES].host);
+	QUEUE(upload, QUEUE_WORK, BUFFER(NODES), 0, runner->pinned[HOST_NODES].host,
+		  count * sizeof(GgNode));
+}
+
+/* Runs the pairs in `in` into NEXT_FRONTIER. */
+static void
+level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
+{
+	uint32_t threads = 2 * runner->request->probe_count + FEWEST_THREADS;
+
+	runner->launch.in_counter = in_counter;
+	runner->launch.out_counter = out_counter;
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_level, threads < MOST_THREADS ? threads : MOST_THREADS,
+		  &runner->launch,
+		  (GpuBuffer[]){runner->pager.images.buffer, BUFFER(NODES), BUFFER(PROBES), BUFFER(in),
+						BUFFER(NEXT_FRONTIER), BUFFER(ASIDE), BUFFER(WANTED), BUFFER(HITS),
+						BUFFER(COUNTERS), NULL});
+}
+
+static void
+frontiers_swap(Runner *runner)
+{
+	DeviceArray spent = runner->arrays[FRONTIER];
+
+	runner->arrays[FRONTIER] = runner->arrays[NEXT_FRONTIER];
+	runner->arrays[NEXT_FRONTIER] = spent;
+}
+
+/* Waits for the queue, and reads the counters.  A failed device looks like one with nothing left.
+ */
+static uint32_t *
+counters_read(Runner *runner)
+{
+	uint32_t *counters = runner->pinned[HOST_COUNTERS].host;
+
+	QUEUE(download, counters, BUFFER(COUNTERS), GG_COUNTERS * sizeof(uint32_t));
+	QUEUE(finish, QUEUE_WORK);
+	if (gpu_failed(runner->gpu))
+		memset(counters, 0, GG_COUNTERS * sizeof(uint32_t));
+	return counters;
+}
+
+static Outcome
+counters_check(const Runner *runner, const uint32_t *counters)
+{
+	if (counters[GG_COUNT_HITS] > runner->launch.hit_room)
+		return OUTCOME_HITS_FULL;
+	for (uint32_t i = GG_COUNT_ASIDE; i < GG_COUNTERS; i++)
+		if (i != GG_COUNT_WANTED && counters[i] > runner->launch.pair_room)
+			return OUTCOME_PAIRS_FULL;
+	return OUTCOME_GO_ON;
+}
+
+/* Empties the frontier, whose size is in its first counter, through the resident nodes. */
+static Outcome
+descend(Runner *runner)
+{
+	uint32_t levels = runner->request->levels;
+
+	levels = levels < 1 ? 1 : levels > MOST_LEVELS ? MOST_LEVELS : levels;
+	runner->launch.first = 0;
+	runner->launch.count = runner->request->node_count;
+	for (;;)
+	{
+		uint32_t *counters;
+		Outcome outcome;
+
+		for (uint32_t level = GG_COUNT_FRONTIER; level < GG_COUNT_FRONTIER + levels; level++)
+		{
+			level_launch(runner, FRONTIER, level, level + 1);
+			frontiers_swap(runner);
+		}
+		counters = counters_read(runner);
+		outcome = counters_check(runner, counters);
+		if (outcome != OUTCOME_GO_ON)
+			return outcome;
+		if (counters[GG_COUNT_FRONTIER + levels] == 0)
+			return counters[GG_COUNT_ASIDE] == 0 ? OUTCOME_DONE : OUTCOME_GO_ON;
+
+		counters[GG_COUNT_FRONTIER] = counters[GG_COUNT_FRONTIER + levels];
+		memset(&counters[GG_COUNT_FRONTIER + 1], 0, MOST_LEVELS * sizeof(uint32_t));
+		QUEUE(upload, QUEUE_WORK, BUFFER(COUNTERS), 0, counters, GG_COUNTERS * sizeof(uint32_t));
+	}
+}
+
+/* Lists the nodes that pairs were set aside at, in HOST_LIST. */
+static uint32_t
+wanted_read(Runner *runner)
+{
+	uint32_t count = runner->request->node_count;
+
+	runner->launch.count = count;
+	QUEUE(scan, BUFFER(WANTED), BUFFER(SUMS), count);
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_compact, count, &runner->launch,
+		  (GpuBuffer[]){BUFFER(WANTED), BUFFER(SUMS), BUFFER(LIST), BUFFER(COUNTERS), NULL});
+	count = counters_read(runner)[GG_COUNT_WANTED];
+	QUEUE(download, runner->pinned[HOST_LIST].host, BUFFER(LIST), count * sizeof(uint32_t));
+	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_FRONTIER * sizeof(uint32_t),
+		  (MOST_LEVELS + 1) * sizeof(uint32_t));
+	QUEUE(finish, QUEUE_WORK);
+	return gpu_failed(runner->gpu) ? 0 : count;
+}
+
+/* Runs the pairs that were set aside, and leaves what they lead to in the frontier. */
+static Outcome
+pass(Runner *runner)
+{
+	const NodeSource *sources = request_sources(runner);
+	uint32_t *missing = (uint32_t *) (runner->exchange.base + runner->request->missing_at);
+	const uint32_t *wanted = runner->pinned[HOST_LIST].host;
+	uint32_t count = wanted_read(runner);
+	uint64_t evictions = runner->pager.residents.counts.evictions;
+	bool leads_on = false;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const NodeSource *source = &sources[wanted[i]];
+
+		if (!(source->flags & GG_NODE_READY))
+			missing[runner->missing_count++] = wanted[i];
+		leads_on |= !(source->flags & GG_NODE_LEAF) || source->right != 0;
+	}
+	if (runner->missing_count > 0)
+		return OUTCOME_MISSING;
+
+	pager_begin(&runner->pager, sources, runner->exchange.base, wanted, count);
+	while (pager_next_wave(&runner->pager, BUFFER(NODES), &runner->launch))
+		level_launch(runner, ASIDE, GG_COUNT_ASIDE, GG_COUNT_FRONTIER);
+	frontiers_swap(runner);
+	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_ASIDE * sizeof(uint32_t), sizeof(uint32_t));
+	if (leads_on && runner->pager.residents.counts.evictions != evictions)
+		nodes_send(runner);
+	return OUTCOME_GO_ON;
+}
+
+static Outcome
+traverse(Runner *runner)
+{
+	Outcome outcome = OUTCOME_GO_ON;
+
+	arrays_reserve(runner);
+	if (gpu_failed(runner->gpu))
+		return OUTCOME_HITS_FULL;
+	probes_seed(runner);
+	nodes_send(runner);
+	while (outcome == OUTCOME_GO_ON && (outcome = descend(runner)) == OUTCOME_GO_ON)
+		outcome = pass(runner);
+	return outcome;
+}
+
+static uint32_t
+hits_read(Runner *runner)
+{
+	uint32_t count = ((const uint32_t *) runner->pinned[HOST_COUNTERS].host)[GG_COUNT_HITS];
+	size_t bytes = count * sizeof(GgHit);
+	void *hits = runner->exchange.base + runner->request->hits_at;
+	void *landing = runner->exchange.pinned
+						? hits
+						: pinned_array_reserve(runner->gpu, &runner->pinned[HOST_HITS], bytes);
+
+	QUEUE(download, landing, BUFFER(HITS), bytes);
+	QUEUE(finish, QUEUE_WORK);
+	if (landing != hits && !gpu_failed(runner->gpu))
+		memcpy(hits, landing, bytes);
+	return count;
+}
+
+Reply
+runner_run(Runner *runner, const Request *request, Exchange exchange)
+{
+	Reply reply = {.status = REPLY_FULL, .before = runner->pager.residents.counts};
+	Outcome outcome;
+
+	runner->request = request;
+	runner->exchange = exchange;
+	runner->missing_count = 0;
+	runner->launch.query = request->query;
+	runner->launch.hit_room = request->hit_room;
+	runner->pager.residents.job++;
+	while (runner->launch.pair_room < 2 * request->probe_count)
+		runner->launch.pair_room *= 2;
+
+	while ((outcome = traverse(runner)) == OUTCOME_PAIRS_FULL &&
+		   runner->launch.pair_room < MOST_PAIR_ROOM)
+		runner->launch.pair_room *= 2;
+
+	if (outcome == OUTCOME_DONE)
+	{
+		reply.status = REPLY_DONE;
+		reply.count = hits_read(runner);
+	}
+	else if (outcome == OUTCOME_MISSING)
+	{
+		reply.status = REPLY_MISSING;
+		reply.count = runner->missing_count;
+	}
+	reply.after = runner->pager.residents.counts;
+	return reply;
+}

@@ -1,0 +1,270 @@
+#include "service/server.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "engine/clock.h"
+
+#define FEWEST_PROBES_WORTH_PINNING 16384
+
+enum
+{
+	POLL_CONTROL,
+	POLL_LISTENER,
+	POLL_CLIENTS
+};
+
+typedef struct Client
+{
+	Exchange exchange;
+	Request request;
+	bool waiting;
+	double served; /* seconds on the fair queue's clock */
+} Client;
+
+typedef struct Server
+{
+	Gpu gpu;
+	Runner *runner;
+	struct pollfd *polls;
+	Client *clients; /* beside polls, from POLL_CLIENTS on */
+	size_t count;
+	double clock; /* where the request served last began */
+} Server;
+
+void
+report_send(ReportKind kind, const DeviceInfo *info, const char *message)
+{
+	Report report = {.kind = kind};
+
+	if (info != NULL)
+		report.info = *info;
+	snprintf(report.message, sizeof(report.message), "%s", message);
+	if (send(SERVICE_CONTROL_FD, &report, sizeof(report), MSG_NOSIGNAL) < 0)
+		_exit(0);
+}
+
+void
+service_fail(const char *format, ...)
+{
+	char message[BACKEND_MESSAGE];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(message, sizeof(message), format, arguments);
+	va_end(arguments);
+	report_send(REPORT_FAILED, NULL, message);
+	_exit(0);
+}
+
+static void
+server_add(Server *server, int socket)
+{
+	server->polls = reallocarray(server->polls, server->count + 1, sizeof(struct pollfd));
+	server->clients = reallocarray(server->clients, server->count + 1, sizeof(Client));
+	if (server->polls == NULL || server->clients == NULL)
+		service_fail("out of memory");
+	server->polls[server->count] = (struct pollfd){.fd = socket, .events = POLLIN};
+	server->clients[server->count++] = (Client){0};
+}
+
+static void
+exchange_drop(Server *server, Exchange *exchange)
+{
+	if (exchange->pinned)
+		server->gpu.backend->unpin(server->gpu.device, exchange->base);
+	if (exchange->base != NULL)
+		munmap(exchange->base, exchange->bytes);
+	*exchange = (Exchange){0};
+}
+
+static void
+server_remove(Server *server, size_t place)
+{
+	exchange_drop(server, &server->clients[place].exchange);
+	close(server->polls[place].fd);
+	server->count--;
+	server->polls[place] = server->polls[server->count];
+	server->clients[place] = server->clients[server->count];
+}
+
+static void
+exchange_map(Exchange *exchange, int fd)
+{
+	struct stat status;
+	void *base = MAP_FAILED;
+
+	if (fstat(fd, &status) == 0)
+		base = mmap(NULL, (size_t) status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (base != MAP_FAILED)
+		*exchange = (Exchange){base, (size_t) status.st_size, false};
+	close(fd);
+}
+
+static bool
+exchange_holds(Exchange exchange, uint64_t at, uint32_t count, size_t size)
+{
+	return at <= exchange.bytes && count * size <= exchange.bytes - at;
+}
+
+/* False if the client is gone, or its exchange could not be mapped. */
+static bool
+request_read(Server *server, size_t place)
+{
+	Client *client = &server->clients[place];
+	const Request *request = &client->request;
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+	struct iovec body = {&client->request, sizeof(Request)};
+	struct msghdr message = {.msg_iov = &body,
+							 .msg_iovlen = 1,
+							 .msg_control = control,
+							 .msg_controllen = sizeof(control)};
+
+	if (recvmsg(server->polls[place].fd, &message, 0) != sizeof(Request) ||
+		(message.msg_flags & MSG_CTRUNC))
+		return false;
+	if (CMSG_FIRSTHDR(&message) != NULL)
+	{
+		int fd;
+
+		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
+		exchange_drop(server, &client->exchange);
+		exchange_map(&client->exchange, fd);
+	}
+	client->waiting = true;
+	if (client->served < server->clock)
+		client->served = server->clock;
+	return request->probe_count <= REQUEST_MOST_PROBES && request->node_count > 0 &&
+		   exchange_holds(client->exchange, request->probes_at, request->probe_count,
+						  sizeof(GgBox)) &&
+		   exchange_holds(client->exchange, request->nodes_at, request->node_count,
+						  sizeof(NodeSource)) &&
+		   exchange_holds(client->exchange, request->missing_at, request->node_count,
+						  sizeof(uint32_t)) &&
+		   exchange_holds(client->exchange, request->hits_at, request->hit_room, sizeof(GgHit));
+}
+
+static void
+fault_inject(Gpu gpu, Fault fault)
+{
+	if (fault == FAULT_KILL)
+		raise(SIGKILL);
+	else if (fault == FAULT_HANG)
+		raise(SIGSTOP);
+	else if (fault == FAULT_ALLOCATION)
+		gpu.backend->alloc(gpu.device, SIZE_MAX / 4);
+	else if (fault == FAULT_KERNEL)
+		gpu.backend->launch(gpu.device, QUEUE_WORK, KERNEL_COUNT, 1, &(GgLaunch){0},
+							(GpuBuffer[]){NULL});
+}
+
+static void
+request_serve(Server *server, size_t place)
+{
+	Gpu gpu = server->gpu;
+	Client *client = &server->clients[place];
+	double began = clock_seconds();
+	Reply reply;
+
+	if (!client->exchange.pinned && client->request.probe_count >= FEWEST_PROBES_WORTH_PINNING)
+		client->exchange.pinned =
+			gpu.backend->pin(gpu.device, client->exchange.base, client->exchange.bytes, false);
+	fault_inject(gpu, client->request.fault);
+	reply = runner_run(server->runner, &client->request, client->exchange);
+	if (gpu_failed(gpu))
+		service_fail("%s", gpu.backend->error(gpu.device));
+	if (client->request.fault == FAULT_LATE_KILL)
+		raise(SIGKILL);
+
+	server->clock = client->served;
+	client->served += clock_seconds() - began;
+	client->waiting = false;
+	if (send(server->polls[place].fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+		server_remove(server, place);
+}
+
+/*
+ * Start-time fair queueing: the waiting client that has had the least device time goes first, and
+ * an idle one saves none up.  So a small request waits for little more than the one under way.
+ * Returns 0 if nobody waits.
+ */
+static size_t
+client_next(const Server *server)
+{
+	size_t best = 0;
+
+	for (size_t i = POLL_CLIENTS; i < server->count; i++)
+	{
+		const Client *client = &server->clients[i];
+
+		if (client->waiting && (best == 0 || client->served < server->clients[best].served))
+			best = i;
+	}
+	return best;
+}
+
+static void
+server_listen(Server *server, int timeout)
+{
+	char ping;
+
+	if (poll(server->polls, server->count, timeout) <= 0)
+		return;
+	if (server->polls[POLL_CONTROL].revents != 0)
+	{
+		if (recv(SERVICE_CONTROL_FD, &ping, 1, 0) <= 0)
+			_exit(0);
+		report_send(REPORT_ALIVE, NULL, "");
+	}
+	for (size_t i = server->count; i-- > POLL_CLIENTS;)
+		if (server->polls[i].revents != 0 && !request_read(server, i))
+			server_remove(server, i);
+	if (server->polls[POLL_LISTENER].revents != 0)
+	{
+		int socket = accept4(server->polls[POLL_LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
+
+		if (socket >= 0)
+			server_add(server, socket);
+		else if (errno != EAGAIN && errno != ECONNABORTED)
+			service_fail("could not accept a connection: %m");
+	}
+}
+
+void
+server_run(Gpu gpu, Runner *runner, const char *path)
+{
+	static Server server;
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+	int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	unlink(path);
+	umask(S_IRWXG | S_IRWXO);
+	if (listener < 0 || bind(listener, (struct sockaddr *) &address, sizeof(address)) != 0 ||
+		listen(listener, SOMAXCONN) != 0)
+		service_fail("could not listen at \"%s\": %m", path);
+	server = (Server){.gpu = gpu, .runner = runner};
+	server_add(&server, SERVICE_CONTROL_FD);
+	server_add(&server, listener);
+	report_send(REPORT_READY, NULL, "");
+
+	for (;;)
+	{
+		size_t next;
+
+		server_listen(&server, client_next(&server) == 0 ? -1 : 0);
+		next = client_next(&server);
+		if (next != 0)
+			request_serve(&server, next);
+	}
+}
