@@ -1,0 +1,42 @@
+# make, make install: as with any PGXS extension.  WITH_CUDA=no and WITH_OPENCL=no leave a back end out.
+# make demo, make test: install what they need and run in a throwaway cluster.  See README.md.
+
+PG_CONFIG ?= pg_config
+export PG_CONFIG
+
+ifneq ($(filter demo test,$(MAKECMDGOALS)),)
+# These two may have to install PostgreSQL, so they cannot wait for PGXS.
+.PHONY: demo test
+demo:
+	@tools/setup demo
+	@tools/sandbox bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
+test:
+	@tools/setup test
+	@tools/sandbox test/run $(TESTS)
+else
+
+ROOMS = admin planner executor search index opclass device engine
+
+MODULE_big = gpugist
+OBJS = $(patsubst %.c,%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))
+EXTENSION = gpugist
+DATA = $(wildcard sql/gpugist--*.sql)
+EXTRA_CLEAN = build $(OBJS:.o=.d)
+
+INCLUDES = -Iinclude -Igpu -Isrc
+# No fused multiply-add: it would change what exact tests say.
+COMMON_CFLAGS = -ffp-contract=off -MMD -MP $(if $(WERROR),-Werror)
+PG_CPPFLAGS = $(INCLUDES)
+PG_CFLAGS = $(COMMON_CFLAGS) -Wno-declaration-after-statement -fno-semantic-interposition
+SHLIB_LINK = -Wl,--version-script=src/exports.map -ldl -lm
+
+override with_llvm = no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PostgreSQL's build files were not found with "$(PG_CONFIG)": install its development package, or set PG_CONFIG)
+endif
+include $(PGXS)
+include tools/standalone.mk
+
+-include $(OBJS:.o=.d)
+endif

@@ -1,0 +1,46 @@
+/* What gpugist must know of a GiST operator class.  Include postgres.h first. */
+#ifndef GPUGIST_OPCLASS_H
+#define GPUGIST_OPCLASS_H
+
+#include "access/stratnum.h"
+
+#include "gpugist/box.h"
+
+/* The largest key that a class may have, in bytes. */
+#define GG_MOST_KEY_BYTES 32
+
+/* One of the class's operators, with the key on its left. */
+typedef struct GgOperator
+{
+	StrategyNumber strategy;
+	GgQuery query;
+	bool recheck;  /* consistent asks for a recheck of every hit */
+	bool may_fail; /* consistent can raise an error, even for a probe that `probe` accepts */
+
+	/*
+	 * Widens the operand, which may be toasted, and rounds it outward.  Returns false to leave it
+	 * to PostgreSQL's own scan.  Raises no error.
+	 */
+	bool (*probe)(Datum operand, GgBox *probe);
+} GgOperator;
+
+typedef struct GgOpclass
+{
+	const char *name;
+
+	/* How it is recognised: the C symbol of its consistent function, and who owns that. */
+	const char *consistent_symbol;
+	const char *extension; /* NULL if it is built in */
+	const char *version_prefix;
+
+	/* Keys have this fixed size at every level, and need no decompressing. */
+	int16 key_size;
+	/* Rounds outward.  NaN stays NaN. */
+	GgBox (*key_box)(const void *key);
+	/* Given only where key_box() loses nothing; images then keep no exact keys. */
+	void (*key_restore)(GgBox box, void *key);
+
+	const GgOperator *operators; /* ends with strategy 0 */
+} GgOpclass;
+
+#endif

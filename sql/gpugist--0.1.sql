@@ -1,0 +1,48 @@
+\echo Use "CREATE EXTENSION gpugist" to load this file. \quit
+
+GRANT USAGE ON SCHEMA gpugist TO PUBLIC;
+
+CREATE FUNCTION gpugist.device_rows(
+    OUT name text, OUT state text, OUT model text, OUT pid integer, OUT vendor text,
+    OUT driver text, OUT memory bigint, OUT resident_bytes bigint, OUT page_ins bigint,
+    OUT bytes_paged_in bigint, OUT evictions bigint, OUT probes bigint, OUT fallbacks bigint,
+    OUT failures integer, OUT last_error text)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_devices' LANGUAGE C ROWS 4;
+
+CREATE VIEW gpugist.devices AS SELECT * FROM gpugist.device_rows();
+
+CREATE FUNCTION gpugist.stat_rows(
+    OUT probes bigint, OUT stock_probes bigint, OUT device_probes bigint, OUT kernel_pairs bigint,
+    OUT exact_pairs bigint, OUT batches bigint, OUT heap_fetches_skipped bigint,
+    OUT pages_checked bigint, OUT pages_imaged bigint, OUT private_images bigint,
+    OUT page_ins bigint, OUT bytes_paged_in bigint, OUT device_evictions bigint,
+    OUT fallbacks bigint, OUT cache_images bigint, OUT cache_bytes bigint,
+    OUT cache_evictions bigint)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_stats' LANGUAGE C ROWS 1;
+
+CREATE VIEW gpugist.stats AS SELECT * FROM gpugist.stat_rows();
+
+CREATE FUNCTION gpugist.why_not_accelerated(index pg_catalog.regclass) RETURNS text
+AS 'MODULE_PATHNAME', 'gpugist_why_not_accelerated' LANGUAGE C STRICT STABLE PARALLEL SAFE;
+
+CREATE VIEW gpugist.indexes AS
+SELECT i.indexrelid::pg_catalog.regclass AS index_name,
+       i.indrelid::pg_catalog.regclass AS table_name,
+       o.opcname AS operator_class,
+       reason IS NULL AS accelerated,
+       reason
+FROM pg_catalog.pg_index i
+JOIN pg_catalog.pg_opclass o ON o.oid OPERATOR(pg_catalog.=) i.indclass[0]
+JOIN pg_catalog.pg_am a ON a.oid OPERATOR(pg_catalog.=) o.opcmethod
+CROSS JOIN LATERAL gpugist.why_not_accelerated(i.indexrelid) AS reason
+WHERE a.amname OPERATOR(pg_catalog.=) 'gist';
+
+GRANT SELECT ON gpugist.devices, gpugist.stats, gpugist.indexes TO PUBLIC;
+
+CREATE FUNCTION gpugist.prewarm(relation pg_catalog.regclass) RETURNS bigint
+AS 'MODULE_PATHNAME', 'gpugist_prewarm' LANGUAGE C STRICT;
+
+CREATE FUNCTION gpugist.enable_device(name text) RETURNS boolean
+AS 'MODULE_PATHNAME', 'gpugist_enable_device' LANGUAGE C STRICT;
+
+REVOKE ALL ON FUNCTION gpugist.enable_device(text) FROM PUBLIC;

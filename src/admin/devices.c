@@ -1,0 +1,133 @@
+/* gpugist.devices, gpugist.stats and gpugist.enable_device(). */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "utils/builtins.h"
+#include "utils/tuplestore.h"
+
+#include "device/registry.h"
+#include "device/worker.h"
+#include "engine/cpu.h"
+#include "index/cache.h"
+#include "index/counts.h"
+#include "search/route.h"
+
+PG_FUNCTION_INFO_V1(gpugist_devices);
+PG_FUNCTION_INFO_V1(gpugist_stats);
+PG_FUNCTION_INFO_V1(gpugist_enable_device);
+
+#define MOST_COLUMNS 32
+
+/* A result row, filled from the left. */
+typedef struct ResultRow
+{
+	int count;
+	Datum values[MOST_COLUMNS];
+	bool nulls[MOST_COLUMNS];
+} ResultRow;
+
+static void
+put(ResultRow *row, bool known, Datum value)
+{
+	row->values[row->count] = value;
+	row->nulls[row->count++] = !known;
+}
+
+static void
+put_text(ResultRow *row, const char *text)
+{
+	put(row, text[0] != '\0', CStringGetTextDatum(text));
+}
+
+static void
+put_count(ResultRow *row, uint64 count)
+{
+	put(row, true, Int64GetDatum((int64) count));
+}
+
+/* The columns left over are NULL. */
+static void
+row_return(FunctionCallInfo fcinfo, ResultRow *row)
+{
+	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	while (row->count < result->setDesc->natts)
+		put(row, false, 0);
+	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
+}
+
+static void
+device_return(FunctionCallInfo fcinfo, int device, const DeviceStatus *status)
+{
+	ResultRow row = {0};
+
+	put_text(&row, device_name(device));
+	put_text(&row, device_state_name(status->state));
+	put_text(&row, status->info.model);
+	put(&row, status->pid != 0, Int32GetDatum(status->pid));
+	put_text(&row, status->info.vendor);
+	put_text(&row, status->info.driver);
+	put(&row, status->state != DEVICE_ABSENT, Int64GetDatum((int64) status->info.memory));
+	put_count(&row, status->paging.resident_bytes);
+	put_count(&row, status->paging.page_ins);
+	put_count(&row, status->paging.paged_bytes);
+	put_count(&row, status->paging.evictions);
+	put_count(&row, status->probes);
+	put_count(&row, status->fallbacks);
+	put(&row, true, Int32GetDatum(status->failures));
+	put_text(&row, status->last_error);
+	row_return(fcinfo, &row);
+}
+
+Datum
+gpugist_devices(PG_FUNCTION_ARGS)
+{
+	ResultRow cpu = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	put_text(&cpu, "cpu");
+	put_text(&cpu, device_state_name(DEVICE_READY));
+	put_text(&cpu, cpu_variants()->name);
+	row_return(fcinfo, &cpu);
+
+	devices_await(0);
+	for (int device = 0; device < MOST_DEVICES; device++)
+	{
+		DeviceStatus status = device_status(device);
+
+		if (status.state != DEVICE_ABSENT || (allowed_devices.named & DEVICE_BIT(device)))
+			device_return(fcinfo, device, &status);
+	}
+	PG_RETURN_VOID();
+}
+
+Datum
+gpugist_stats(PG_FUNCTION_ARGS)
+{
+	CacheUsage usage = cache_usage();
+	ResultRow row = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = 0; i < COUNT_KINDS; i++)
+		put_count(&row, totals_read(i));
+	put_count(&row, usage.images);
+	put_count(&row, usage.bytes);
+	put_count(&row, usage.evictions);
+	row_return(fcinfo, &row);
+	PG_RETURN_VOID();
+}
+
+Datum
+gpugist_enable_device(PG_FUNCTION_ARGS)
+{
+	const char *name = text_to_cstring(PG_GETARG_TEXT_PP(0));
+	int device = device_number(name);
+	const char *complaint = device < 0
+								? psprintf("gpugist has no device \"%s\" with a service", name)
+								: route_complaint((DeviceList){.named = DEVICE_BIT(device)});
+
+	if (complaint != NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("%s", complaint),
+				errdetail("%s", route_offer()), errhint("%s", route_hint()));
+	PG_RETURN_BOOL(worker_unbar(device));
+}

@@ -1,0 +1,162 @@
+/* What gpugist.indexes says of an index, and gpugist.prewarm(). */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "access/xlog.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_inherits.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/lmgr.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "index/view.h"
+
+PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
+PG_FUNCTION_INFO_V1(gpugist_prewarm);
+
+static Oid
+access_method_of(Oid relation)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
+	Oid method = InvalidOid;
+
+	if (HeapTupleIsValid(row))
+	{
+		method = ((Form_pg_class) GETSTRUCT(row))->relam;
+		ReleaseSysCache(row);
+	}
+	return method;
+}
+
+/* By the catalogs alone, so that the view waits for no lock.  NULL if the index is accelerated. */
+static const char *
+index_obstacle(Oid index)
+{
+	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	const char *reason = NULL;
+	Form_pg_index form;
+	Oid opclass;
+	bool null;
+
+	if (!HeapTupleIsValid(row))
+		return "it is not an index";
+	form = (Form_pg_index) GETSTRUCT(row);
+	opclass = ((oidvector *) DatumGetPointer(
+				   SysCacheGetAttr(INDEXRELID, row, Anum_pg_index_indclass, &null)))
+				  ->values[0];
+	if (access_method_of(index) != GIST_AM_OID)
+		reason = "it is not a GiST index";
+	else if (!form->indisvalid)
+		reason = "it is not valid";
+	else if (OLD_SNAPSHOTS_EXPIRE)
+		reason = "old_snapshot_threshold is set";
+	else
+		opclass_of_columns(form->indnkeyatts, get_opclass_family(opclass),
+						   get_opclass_input_type(opclass), get_atttype(index, 1), &reason);
+	ReleaseSysCache(row);
+	return reason;
+}
+
+Datum
+gpugist_why_not_accelerated(PG_FUNCTION_ARGS)
+{
+	const char *reason = index_obstacle(PG_GETARG_OID(0));
+
+	if (reason == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(reason));
+}
+
+static void
+prewarm_abort(int code, Datum view)
+{
+	view_unpin((View *) DatumGetPointer(view));
+}
+
+static void
+view_load_all(View *view)
+{
+	PG_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
+	for (uint32 node = 0; node < view->node_count; node++)
+	{
+		view_load(view, node);
+		view_unpin(view);
+		if (view_is_full(view))
+			view_drop_images(view);
+	}
+	PG_END_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
+}
+
+static uint64
+index_prewarm(Oid oid)
+{
+	Relation index = index_open(oid, AccessShareLock);
+	uint64 counts[COUNT_KINDS] = {0};
+
+	/* A partitioned index has no pages, and a temporary one's images are not shared. */
+	if (index->rd_rel->relkind == RELKIND_INDEX && !RelationUsesLocalBuffers(index) &&
+		(RelationIsPermanent(index) || !RecoveryInProgress()))
+		view_load_all(view_create(index, opclass_of_index(index, NULL), GetActiveSnapshot(),
+								  (Size) work_mem * 1024, counts));
+	index_close(index, NoLock);
+	for (int i = 0; i < COUNT_KINDS; i++)
+		totals_add(i, counts[i]);
+	return counts[COUNT_PAGES_CHECKED];
+}
+
+static List *
+indexes_of(Oid table)
+{
+	Relation relation = table_open(table, AccessShareLock);
+	List *indexes = RelationGetIndexList(relation);
+
+	table_close(relation, NoLock);
+	return indexes;
+}
+
+Datum
+gpugist_prewarm(PG_FUNCTION_ARGS)
+{
+	Oid named = PG_GETARG_OID(0);
+	Oid table = IndexGetRelation(named, true);
+	bool is_index = OidIsValid(table);
+	const char *obstacle = "it has no index that is accelerated";
+	uint64 pages = 0;
+	ListCell *member, *index;
+
+	table = is_index ? table : named;
+	if (pg_class_aclcheck(table, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
+	LockRelationOid(table, AccessShareLock);
+
+	foreach(member, find_all_inheritors(named, is_index ? NoLock : AccessShareLock, NULL))
+	{
+		if (is_index)
+			LockRelationOid(IndexGetRelation(lfirst_oid(member), false), AccessShareLock);
+		foreach(index,
+				is_index ? list_make1_oid(lfirst_oid(member)) : indexes_of(lfirst_oid(member)))
+		{
+			const char *reason = index_obstacle(lfirst_oid(index));
+
+			if (reason == NULL)
+				pages += index_prewarm(lfirst_oid(index));
+			if (obstacle != NULL && (reason == NULL || is_index))
+				obstacle = reason;
+		}
+	}
+	if (obstacle != NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("cannot prewarm \"%s\": %s", get_rel_name(named), obstacle));
+	PG_RETURN_INT64((int64) pages);
+}

@@ -1,0 +1,141 @@
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "access/parallel.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "admin/settings.h"
+#include "compat.h"
+#include "device/registry.h"
+#include "executor/nodes.h"
+#include "search/request.h"
+#include "search/route.h"
+
+#define MEGABYTE_KB 1024
+#define GIGABYTE_KB (1024 * MEGABYTE_KB)
+#define MOST_KB (512 * GIGABYTE_KB)
+
+static const struct config_enum_entry modes[] = {
+	{"auto", MODE_AUTO}, {"off", MODE_OFF}, {"force", MODE_FORCE}, {NULL}};
+
+static const struct config_enum_entry faults[] = {{"none", FAULT_NONE},
+												  {"kill", FAULT_KILL},
+												  {"late_kill", FAULT_LATE_KILL},
+												  {"hang", FAULT_HANG},
+												  {"allocation", FAULT_ALLOCATION},
+												  {"kernel", FAULT_KERNEL},
+												  {NULL}};
+
+static char *device_text;
+static char *allowed_text;
+
+static void
+mode_assign(int mode, void *unused)
+{
+	if (mode != batching_mode)
+		ResetPlanCache();
+}
+
+static bool
+list_keep(DeviceList list, void **extra)
+{
+	*extra = GUC_ALLOC(sizeof(list));
+	return *extra != NULL && memcpy(*extra, &list, sizeof(list)) != NULL;
+}
+
+static bool
+device_check(char **text, void **extra, GucSource source)
+{
+	DeviceList list;
+	const char *complaint;
+
+	if (device_list_parse(*text, &list) != NULL || list.barred != 0 ||
+		(list.words != 0 &&
+		 (list.named != 0 ||
+		  (list.words != WORD_AUTO && list.words != WORD_CPU && list.words != WORD_GPU))))
+	{
+		GUC_check_errdetail("%s", route_offer());
+		GUC_check_errhint("Use auto, cpu, gpu, or a list such as cuda:0,opencl:1.");
+		return false;
+	}
+	/* A value from elsewhere may be meant for another time, and is checked by the query. */
+	complaint =
+		source == PGC_S_SESSION && !InitializingParallelWorker ? route_complaint(list) : NULL;
+	if (complaint != NULL)
+	{
+		GUC_check_errcode(ERRCODE_UNDEFINED_OBJECT);
+		GUC_check_errmsg("%s", complaint);
+		GUC_check_errdetail("%s", route_offer());
+		GUC_check_errhint("%s", route_hint());
+		return false;
+	}
+	return list_keep(list, extra);
+}
+
+static void
+device_assign(const char *text, void *list)
+{
+	chosen_devices = *(DeviceList *) list;
+}
+
+static bool
+allowed_check(char **text, void **extra, GucSource source)
+{
+	DeviceList list;
+
+	if (device_list_parse(*text, &list) != NULL || (list.words & (WORD_AUTO | WORD_CPU)) ||
+		((list.words & WORD_NONE) && (list.words != WORD_NONE || list.named != 0)))
+	{
+		GUC_check_errhint(
+			"Use gpu, none, or a list such as cuda:0,opencl:1, in which -cuda:1 bars a device.");
+		return false;
+	}
+	return list_keep(list, extra);
+}
+
+static void
+allowed_assign(const char *text, void *list)
+{
+	allowed_devices = *(DeviceList *) list;
+}
+
+void
+settings_define(void)
+{
+	/* Defining a setting of the postmaster's any later is fatal. */
+	GucContext at_start =
+		process_shared_preload_libraries_in_progress ? PGC_POSTMASTER : PGC_SIGHUP;
+
+	DefineCustomEnumVariable("gpugist.mode", "Chooses when GiST searches run in batches.", NULL,
+							 &batching_mode, MODE_AUTO, modes, PGC_USERSET, GUC_EXPLAIN, NULL,
+							 mode_assign, NULL);
+	DefineCustomStringVariable("gpugist.device", "Chooses where batches run.",
+							   "One of auto, cpu and gpu, or a list such as cuda:0,opencl:1.",
+							   &device_text, "auto", PGC_USERSET, GUC_LIST_INPUT | GUC_EXPLAIN,
+							   device_check, device_assign, NULL);
+	DefineCustomIntVariable("gpugist.batch_size", "Sets the most probes in a batch.",
+							"work_mem limits a batch too.", &batch_size, DEFAULT_BATCH_SIZE, 1,
+							INT_MAX, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomStringVariable(
+		"gpugist.allowed_devices", "Chooses the devices that get a service.",
+		"Either gpu or none, or a list such as opencl:0, in which -cuda:1 bars a device.",
+		&allowed_text, "gpu", PGC_SIGHUP, GUC_LIST_INPUT, allowed_check, allowed_assign, NULL);
+	DefineCustomIntVariable("gpugist.cache_size", "Sets the most host memory for node images.",
+							NULL, &cache_size_kb, GIGABYTE_KB, MEGABYTE_KB, MOST_KB, at_start,
+							GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("gpugist.device_memory",
+							"Sets the most memory for node images on each device.", NULL,
+							&device_memory_kb, GIGABYTE_KB, MEGABYTE_KB, MOST_KB, at_start,
+							GUC_UNIT_KB, NULL, NULL, NULL);
+	DefineCustomIntVariable("gpugist.device_timeout",
+							"Sets how long a device service may be silent before it is restarted.",
+							NULL, &device_timeout_ms, 10000, 100, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS,
+							NULL, NULL, NULL);
+	DefineCustomEnumVariable(
+		"gpugist.inject_fault", "Makes device services fail on this session's requests, for tests.",
+		NULL, &injected_fault, FAULT_NONE, faults, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	MarkGUCPrefixReserved("gpugist");
+}

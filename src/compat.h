@@ -1,0 +1,42 @@
+/* Where PostgreSQL's versions differ. */
+#ifndef GG_COMPAT_H
+#define GG_COMPAT_H
+
+#if PG_VERSION_NUM < 150000
+#error "gpugist needs PostgreSQL 15 or later"
+#endif
+
+#if PG_VERSION_NUM >= 160000
+#include "varatt.h"
+#define RELATION_FILE(relation)                                                                    \
+	(relation)->rd_locator.spcOid, (relation)->rd_locator.dbOid, (relation)->rd_locator.relNumber
+#define INDEX_COUNTS(index, what) (index)->pgstat_info->counts.what
+#define GUC_ALLOC(bytes) guc_malloc(LOG, bytes)
+#else
+#define RELATION_FILE(relation)                                                                    \
+	(relation)->rd_node.spcNode, (relation)->rd_node.dbNode, (relation)->rd_node.relNode
+#define INDEX_COUNTS(index, what) (index)->pgstat_info->t_counts.t_##what
+#define GUC_ALLOC(bytes) malloc(bytes)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define OLD_SNAPSHOTS_EXPIRE false
+#define WAIT_SET_OWNER NULL
+#else
+#define OLD_SNAPSHOTS_EXPIRE (old_snapshot_threshold >= 0)
+#define WAIT_SET_OWNER CurrentMemoryContext
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count
+#define EXPLAIN_HEADER "commands/explain_format.h"
+#define EXPLAIN_STATE_HEADER "commands/explain_state.h"
+#else
+#define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
+#define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#define EXPLAIN_HEADER "commands/explain.h"
+#define EXPLAIN_STATE_HEADER "commands/explain.h"
+#endif
+
+#endif

@@ -1,0 +1,13 @@
+/* The worker's part in finding devices, and in deciding which of them get a service. */
+#ifndef GG_LISTING_H
+#define GG_LISTING_H
+
+#include "device/registry.h"
+
+/* Asks each back end for its devices, in a child process, and enters new ones as not allowed. */
+extern void devices_list(void);
+
+/* Applies gpugist.allowed_devices: returns the devices to serve, and sets the others' states. */
+extern DeviceSet devices_allow(void);
+
+#endif

@@ -1,0 +1,39 @@
+/* Device names such as cuda:0, and the settings that list them. */
+#ifndef GG_NAMES_H
+#define GG_NAMES_H
+
+#include "backend.h"
+
+/* A device's number is its back end's times BACKEND_MOST_DEVICES, plus its ordinal. */
+#define BACKENDS 2
+#define MOST_DEVICES (BACKENDS * BACKEND_MOST_DEVICES)
+
+typedef uint32 DeviceSet;
+
+#define DEVICE_BIT(device) ((DeviceSet) 1 << (device))
+
+typedef enum DeviceWord
+{
+	WORD_AUTO = 1,
+	WORD_CPU = 2,
+	WORD_GPU = 4,
+	WORD_NONE = 8
+} DeviceWord;
+
+typedef struct DeviceList
+{
+	int words; /* DeviceWords */
+	DeviceSet named, barred;
+} DeviceList;
+
+extern const char *const backend_names[BACKENDS];
+
+extern const char *device_name(int device);
+
+/* -1 if it is no device's name. */
+extern int device_number(const char *name);
+
+/* Reads words, names and -names, parted by commas.  Returns the item that is none, or NULL. */
+extern const char *device_list_parse(const char *text, DeviceList *list);
+
+#endif

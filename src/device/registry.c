@@ -1,0 +1,137 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/shmem.h"
+#include "storage/spin.h"
+
+#include "device/registry.h"
+#include "engine/clock.h"
+
+#define LONGEST_WAIT_SECONDS 90
+#define POLL_MS 5
+
+typedef struct Shared
+{
+	slock_t lock;
+	Registry registry;
+} Shared;
+
+static Shared *shared;
+
+DeviceList allowed_devices;
+int device_memory_kb = 1024 * 1024;
+int device_timeout_ms = 10000;
+
+Size
+registry_shmem_size(void)
+{
+	return sizeof(Shared);
+}
+
+void
+registry_shmem_init(void)
+{
+	bool found;
+
+	shared = ShmemInitStruct("gpugist devices", sizeof(Shared), &found);
+	if (!found)
+	{
+		memset(shared, 0, sizeof(Shared));
+		SpinLockInit(&shared->lock);
+	}
+}
+
+bool
+registry_exists(void)
+{
+	return shared != NULL;
+}
+
+Registry *
+registry_lock(void)
+{
+	SpinLockAcquire(&shared->lock);
+	return &shared->registry;
+}
+
+void
+registry_unlock(void)
+{
+	SpinLockRelease(&shared->lock);
+}
+
+DeviceStatus
+device_status(int device)
+{
+	DeviceStatus status = {DEVICE_ABSENT};
+
+	if (registry_exists())
+	{
+		status = registry_lock()->devices[device];
+		registry_unlock();
+	}
+	return status;
+}
+
+/* The rest of a small card is left to work buffers, and to others. */
+uint64
+device_capacity(int device)
+{
+	DeviceInfo info = device_status(device).info;
+
+	return Min((uint64) device_memory_kb * 1024, Min(info.largest_buffer, info.memory / 2));
+}
+
+const char *
+device_state_name(DeviceState state)
+{
+	static const char *const names[] = {"absent", "not allowed", "duplicate", "starting",
+										"ready",  "restarting",  "barred"};
+
+	return names[state];
+}
+
+const char *
+device_socket_path(int device)
+{
+	static char path[64];
+
+	snprintf(path, sizeof(path), PG_STAT_TMP_DIR "/gpugist.%s", device_name(device));
+	return path;
+}
+
+DeviceSet
+devices_in_states(DeviceState first, DeviceState last)
+{
+	DeviceSet set = 0;
+	const Registry *registry;
+
+	if (!registry_exists())
+		return 0;
+	registry = registry_lock();
+	for (int device = 0; device < MOST_DEVICES; device++)
+		if (registry->devices[device].state >= first && registry->devices[device].state <= last)
+			set |= DEVICE_BIT(device);
+	registry_unlock();
+	return set;
+}
+
+void
+devices_await(DeviceSet devices)
+{
+	double deadline = clock_seconds() + LONGEST_WAIT_SECONDS;
+
+	while (registry_exists() && IsUnderPostmaster && clock_seconds() < deadline)
+	{
+		bool listed = registry_lock()->listed;
+
+		registry_unlock();
+		if (listed && !(devices & devices_in_states(DEVICE_STARTING, DEVICE_STARTING)))
+			break;
+		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
+						 PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+}

@@ -1,0 +1,72 @@
+/* What the cluster knows of its devices.  The worker writes most of it, and backends read it. */
+#ifndef GG_REGISTRY_H
+#define GG_REGISTRY_H
+
+#include "storage/latch.h"
+
+#include "device/names.h"
+#include "service/protocol.h"
+
+typedef enum DeviceState
+{
+	DEVICE_ABSENT,
+	DEVICE_NOT_ALLOWED,
+	DEVICE_DUPLICATE, /* the same GPU is used under another name */
+	DEVICE_STARTING,  /* this and the later states are those of an allowed device */
+	DEVICE_READY,
+	DEVICE_RESTARTING,
+	DEVICE_BARRED
+} DeviceState;
+
+typedef struct DeviceStatus
+{
+	DeviceState state;
+	DeviceInfo info;
+	DeviceSet twins; /* the same GPU under other names */
+	pid_t pid;
+	uint64 starts;
+	double heard_at; /* clock_seconds() of the service's last sign of life */
+	int failures;    /* since it last ran well for a while */
+	char last_error[BACKEND_MESSAGE];
+	uint64 probes, fallbacks;
+	PagingCounts paging; /* since the service started */
+} DeviceStatus;
+
+typedef struct Registry
+{
+	Latch *worker;
+	bool listed; /* the devices reflect gpugist.allowed_devices */
+	DeviceStatus devices[MOST_DEVICES];
+} Registry;
+
+extern DeviceList allowed_devices;
+extern int device_memory_kb;
+extern int device_timeout_ms;
+
+extern Size registry_shmem_size(void);
+extern void registry_shmem_init(void);
+
+/* There is none unless the library is preloaded. */
+extern bool registry_exists(void);
+
+/* A spinlock: only read and write in between. */
+extern Registry *registry_lock(void);
+extern void registry_unlock(void);
+
+extern DeviceStatus device_status(int device);
+
+/* The most bytes of images that it holds. */
+extern uint64 device_capacity(int device);
+
+extern const char *device_state_name(DeviceState state);
+
+/* Relative to the data directory, whose permissions keep other users out. */
+extern const char *device_socket_path(int device);
+
+/* The devices in any of the states from `first` to `last`. */
+extern DeviceSet devices_in_states(DeviceState first, DeviceState last);
+
+/* Waits, for a limited time, until the devices are listed and none of `devices` is starting. */
+extern void devices_await(DeviceSet devices);
+
+#endif

@@ -1,0 +1,23 @@
+/* How one batched join shares out work_mem. */
+#ifndef GG_BUDGET_H
+#define GG_BUDGET_H
+
+#include "miscadmin.h"
+
+/* Percentages.  The view's table is on top, and small unless the index is huge. */
+#define SHARE_OUTER_ROWS 40
+#define SHARE_HITS 30
+#define SHARE_INNER_ROWS 15
+#define SHARE_PRIVATE_IMAGES 15
+#define SHARE_VIEW 50
+
+/* What a replay node and its search keep for each outer row. */
+#define BYTES_PER_PROBE 48
+
+static inline Size
+budget(int share)
+{
+	return (Size) work_mem * 1024 / 100 * share;
+}
+
+#endif

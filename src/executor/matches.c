@@ -1,0 +1,178 @@
+/* From a run's hits to each probe's matches, by way of the heap in page order. */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "pgstat.h"
+
+#include "compat.h"
+#include "engine/order.h"
+#include "executor/budget.h"
+#include "executor/replay.h"
+
+#define PREFETCH_HITS 24
+
+/* Gives each probe room for all of its hits, with none in it yet. */
+static void
+ranges_open(Replay *node, uint32 first)
+{
+	const HitList *found = &node->search->found;
+	uint32 total = 0;
+
+	memset(&node->ranges[first], 0, (node->run_end - first) * sizeof(MatchRange));
+	for (uint32 i = 0; i < found->count; i++)
+		node->ranges[found->hits[i].probe].end++;
+	for (uint32 probe = first; probe < node->run_end; probe++)
+	{
+		uint32 hits = node->ranges[probe].end;
+
+		node->ranges[probe] = (MatchRange){total, total};
+		total += hits;
+	}
+	node->match_count = total;
+}
+
+static inline void
+match_add(Replay *node, const GgHit *hit, const Row *row, uint16 flags)
+{
+	node->matches[node->ranges[hit->probe].end++] =
+		(Match){row, hit->block, hit->offset, (uint16) (hit->entry & HIT_RECHECK) | flags};
+}
+
+/* The row of an index-only scan is its key; a point's key starts with the point. */
+static const Row *
+key_row(Replay *node, uint32 hit)
+{
+	TupleTableSlot *slot = node->css.ss.ss_ScanTupleSlot;
+
+	ExecClearTuple(slot);
+	slot->tts_values[0] =
+		PointerGetDatum(node->search->keys + (Size) hit * node->spec.opclass->key_size);
+	slot->tts_isnull[0] = false;
+	return rows_add(&node->store, ExecStoreVirtualTuple(slot));
+}
+
+/* Adds the matches that the visibility map vouches for, and groups the others by heap page. */
+static const uint64 *
+hits_by_page(Replay *node, uint32 *count)
+{
+	const HitList *found = &node->search->found;
+	uint64 *items = search_scratch(node->search, found->count);
+	uint32 blocks = 0, doubtful = 0, exact;
+
+	*count = 0;
+	for (uint32 i = 0; i < found->count; i++)
+	{
+		const GgHit *hit = &found->hits[i];
+
+		doubtful += (hit->entry & (GG_HIT_DOUBTFUL | HIT_RECHECK)) != 0;
+		if (hit->entry & HIT_ALL_VISIBLE)
+			match_add(node, hit, key_row(node, i), 0);
+		else
+		{
+			items[(*count)++] = keyed_item(hit->block, i);
+			blocks |= hit->block;
+		}
+	}
+	exact = node->css.ss.ps.qual != NULL ? found->count : doubtful;
+	node->counts.of[COUNT_EXACT_PAIRS] += exact;
+	node->counts.of[COUNT_KERNEL_PAIRS] += found->count - exact;
+	node->counts.of[COUNT_HEAP_SKIPS] += found->count - *count;
+	return items_group(items, *count, blocks == 0 ? 0 : pg_leftmost_one_pos32(blocks) + 1);
+}
+
+/*
+ * PostGIS keeps one prepared geometry, so tests should come grouped by the larger of their two.
+ * Replay groups them by outer row.  Those whose inner row is the larger are run here instead,
+ * grouped by that.  `items` are keyed by line, and their values are places in `page_items`.
+ */
+static void
+heavy_matches_add(Replay *node, const uint64 *page_items, Row **rows, uint64 *items, uint32 count)
+{
+	items = items_group(items, count, key_bits(MaxHeapTuplesPerPage + 1));
+	for (uint32 i = 0; i < count; i++)
+	{
+		const GgHit *hit = &node->search->found.hits[item_value(page_items[item_value(items[i])])];
+		const Row *row = rows[item_value(items[i])];
+
+		CHECK_FOR_INTERRUPTS();
+		lookahead_bind(node->lookahead, hit->probe);
+		row_load(&node->store, row, node->css.ss.ss_ScanTupleSlot);
+		if (replay_accepts(node, hit->entry & HIT_RECHECK))
+			match_add(node, hit, row, MATCH_PASSED);
+	}
+}
+
+static void
+page_matches_add(Replay *node, const uint64 *items, uint32 count, BlockNumber next)
+{
+	const GgHit *hits = node->search->found.hits;
+	bool may_test_early = node->lookahead->eager && node->reads_all;
+	uint32 heavy_count = 0, visible = 0;
+
+	heap_read_page(node->reader, hits, items, count, next,
+				   node->spec.index_only ? &node->no_columns : &node->store, node->page_rows);
+	for (uint32 i = 0; i < count; i++)
+	{
+		const GgHit *hit = &hits[item_value(items[i])];
+		const Row *row = node->page_rows[i];
+
+		if (row == NULL)
+			continue;
+		visible++;
+		if (node->spec.index_only)
+			match_add(node, hit, key_row(node, item_value(items[i])), 0);
+		else if (row->weight > 0 && may_test_early &&
+				 row->weight > node->lookahead->rows[hit->probe]->weight)
+			node->heavy_items[heavy_count++] = keyed_item(hit->offset, i);
+		else
+			match_add(node, hit, row, 0);
+	}
+	if (heavy_count > 0)
+		heavy_matches_add(node, items, node->page_rows, node->heavy_items, heavy_count);
+	if (pgstat_should_count_relation(node->spec.index))
+		INDEX_COUNTS(node->spec.index, tuples_fetched) += visible;
+}
+
+/* Replay reads these one at a time.  It has no keys, so an index-only scan looks now. */
+static void
+unread_match_add(Replay *node, uint32 place)
+{
+	const GgHit *hit = &node->search->found.hits[place];
+
+	CHECK_FOR_INTERRUPTS();
+	if (!node->spec.index_only)
+		match_add(node, hit, NULL, 0);
+	else if (heap_read_row(node->reader, hit->block, hit->offset) != NULL)
+		match_add(node, hit, key_row(node, place), 0);
+}
+
+void
+matches_gather(Replay *node, uint32 first)
+{
+	const GgHit *hits = node->search->found.hits;
+	Size room = node->spec.index_only ? SIZE_MAX : budget(SHARE_INNER_ROWS);
+	uint32 count, done = 0;
+	const uint64 *items;
+
+	rows_reset(&node->store);
+	ranges_open(node, first);
+	items = hits_by_page(node, &count);
+
+	while (done < count && node->reader->direct && node->store.bytes < room)
+	{
+		uint32 end = done;
+
+		CHECK_FOR_INTERRUPTS();
+		for (; end < count && end - done < MOST_HITS_A_LOCK &&
+			   item_key(items[end]) == item_key(items[done]);
+			 end++)
+			if (end + PREFETCH_HITS < count)
+				__builtin_prefetch(&hits[item_value(items[end + PREFETCH_HITS])]);
+		rows_reset(&node->no_columns);
+		page_matches_add(node, items + done, end - done,
+						 end < count ? item_key(items[end]) : InvalidBlockNumber);
+		done = end;
+	}
+	for (; done < count; done++)
+		unread_match_add(node, item_value(items[done]));
+}

@@ -1,0 +1,229 @@
+/* From the look-ahead's rows to probes, and from those to a search whose hits fit in memory. */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "pgstat.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "executor/budget.h"
+#include "executor/replay.h"
+#include "search/memory.h"
+
+#define SHRINK_FACTOR 4
+
+/* Evaluates one operand for the bound row, in the operand context's memory. */
+static inline Datum
+operand_value(Replay *node, int which, bool *null)
+{
+	return ExecEvalExprSwitchContext(node->operands[which], node->operand_context, null);
+}
+
+static void
+conditions_bind(void *caller, uint32 probe)
+{
+	Replay *node = caller;
+	MemoryContext before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
+
+	ResetExprContext(node->operand_context);
+	lookahead_bind(node->lookahead, probe);
+	for (int i = 0; i < node->spec.condition_count; i++)
+	{
+		ScanKey condition = &node->spec.conditions[i];
+		bool null;
+
+		condition->sk_argument = operand_value(node, i, &null);
+		if (node->toastable[i])
+			condition->sk_argument = PointerGetDatum(PG_DETOAST_DATUM(condition->sk_argument));
+	}
+	MemoryContextSwitchTo(before);
+}
+
+static void
+conditions_prepare(Replay *node, List *conditions)
+{
+	SearchSpec *spec = &node->spec;
+	Oid family = spec->index->rd_opfamily[0];
+	ListCell *cell;
+
+	spec->operator=
+		opclass_operator(spec->opclass, family, linitial_node(OpExpr, conditions)->opno);
+	spec->condition_count = list_length(conditions);
+	spec->conditions = palloc0(spec->condition_count * sizeof(ScanKeyData));
+	node->operands = palloc(spec->condition_count * sizeof(ExprState *));
+	node->toastable = palloc(spec->condition_count * sizeof(bool));
+	foreach(cell, conditions)
+	{
+		const OpExpr *condition = lfirst(cell);
+		int i = foreach_current_index(cell);
+		int strategy;
+		Oid key_type;
+
+		get_op_opfamily_properties(condition->opno, family, false, &strategy, &key_type,
+								   &spec->conditions[i].sk_subtype);
+		spec->conditions[i].sk_strategy = (StrategyNumber) strategy;
+		spec->conditions[i].sk_collation = condition->inputcollid;
+		node->operands[i] = ExecInitExpr(lsecond(condition->args), &node->css.ss.ps);
+		node->toastable[i] = TypeIsToastable(spec->conditions[i].sk_subtype);
+	}
+}
+
+/* Put off until now, so that a join of a few rows pays for none of it. */
+static void
+search_prepare(Replay *node)
+{
+	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
+	EState *estate = node->css.ss.ps.state;
+	MemoryContext before = MemoryContextSwitchTo(estate->es_query_cxt);
+	/* The stock scan holds the lock. */
+	Relation index = index_open(linitial_oid(list_nth(plan->custom_private, REPLAY_INDEX)), NoLock);
+
+	node->spec = (SearchSpec){
+		.index = index,
+		.heap = node->css.ss.ss_currentRelation,
+		.snapshot = estate->es_snapshot,
+		.opclass = opclass_of_index(index, NULL),
+		.bind = conditions_bind,
+		.caller = node,
+		.index_only = plan->custom_scan_tlist != NIL,
+		.hit_bytes = budget(SHARE_HITS),
+		.image_bytes = budget(SHARE_PRIVATE_IMAGES),
+		.view_bytes = budget(SHARE_VIEW),
+		.caller_bytes_per_hit = sizeof(Match),
+		.counts = &node->counts,
+	};
+	/* An extension can be upgraded under a cached plan. */
+	if (node->spec.opclass != NULL)
+	{
+		conditions_prepare(node, plan->custom_exprs);
+		node->operand_context = CreateExprContext(estate);
+		node->probe_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
+		node->reader = heap_reader_create(node->spec.heap, estate);
+		node->search = search_create(&node->spec);
+		node->matches = batch_array(node->search->found.room * sizeof(Match));
+		node->page_rows = palloc(MOST_HITS_A_LOCK * sizeof(Row *));
+		node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
+		rows_init(&node->no_columns, NULL, NIL);
+		node->run_limit = PG_UINT32_MAX;
+	}
+	MemoryContextSwitchTo(before);
+}
+
+static void
+probes_reserve(Replay *node, uint32 count)
+{
+	MemoryContext before;
+
+	if (count <= node->probe_room)
+		return;
+	MemoryContextReset(node->probe_memory);
+	before = MemoryContextSwitchTo(node->probe_memory);
+	node->probe_room = count + count / 8;
+	node->probes = batch_array(node->probe_room * sizeof(GgBox));
+	node->kinds = palloc(node->probe_room);
+	node->ids = palloc(node->probe_room * sizeof(uint32));
+	node->ranges = palloc(node->probe_room * sizeof(MatchRange));
+	MemoryContextSwitchTo(before);
+}
+
+static inline ProbeKind
+probe_make(Replay *node, GgBox *probe)
+{
+	bool null, any_null;
+	Datum operand = operand_value(node, 0, &any_null);
+
+	for (int i = 1; i < node->spec.condition_count; i++)
+	{
+		operand_value(node, i, &null);
+		any_null |= null;
+	}
+	if (any_null)
+		return PROBE_NULL;
+	return node->spec.operator->probe(operand, probe) ? PROBE_BATCHED : PROBE_STOCK;
+}
+
+static void
+probes_make(Replay *node)
+{
+	LookAhead *lookahead = node->lookahead;
+	MemoryContext before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
+
+	probes_reserve(node, lookahead->count);
+	for (uint32 i = 0; i < lookahead->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(node->operand_context);
+		lookahead_bind(lookahead, i);
+		node->kinds[i] = probe_make(node, &node->probes[i]);
+	}
+	MemoryContextSwitchTo(before);
+}
+
+static uint32
+run_list(Replay *node, uint32 first)
+{
+	uint32 count = 0;
+
+	node->run_end = first + Min(node->run_limit, node->lookahead->count - first);
+	for (uint32 i = first; i < node->run_end; i++)
+	{
+		node->ids[count] = i;
+		count += node->kinds[i] == PROBE_BATCHED;
+	}
+	return count;
+}
+
+/*
+ * Rows are replayed in order, so a run's hits must all fit.  One that overflows is tried again
+ * shorter, and a single probe that overflows is left to the stock scan, which streams.
+ */
+static void
+run_search(Replay *node, uint32 first)
+{
+	const HitList *found = &node->search->found;
+	uint32 count;
+	uint64 fitting;
+
+	while (!search_run(node->search, node->probes, node->ids, count = run_list(node, first)))
+	{
+		if (count == 1)
+			node->kinds[node->ids[0]] = PROBE_STOCK;
+		else
+			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
+	}
+	fitting =
+		(uint64) (node->run_end - first) * (found->room - found->room / 8) / (found->count + 1);
+	node->run_limit =
+		(uint32) Max(Min(Min(fitting, 2 * (uint64) node->run_limit), PG_UINT32_MAX), 1);
+
+	if (pgstat_should_count_relation(node->spec.index))
+	{
+		INDEX_COUNTS(node->spec.index, numscans) += count;
+		INDEX_COUNTS(node->spec.index, tuples_returned) += found->count;
+	}
+}
+
+bool
+probes_search(Replay *node)
+{
+	LookAhead *lookahead = node->lookahead;
+	uint32 first = lookahead->next - 1;
+
+	if (node->spec.index == NULL)
+		search_prepare(node);
+	if (node->search == NULL)
+		return false;
+	if (node->batch != lookahead->batch)
+		probes_make(node);
+	node->batch = lookahead->batch;
+
+	run_search(node, first);
+	matches_gather(node, first);
+	counts_publish(node);
+	lookahead_bind(lookahead, first);
+	return true;
+}

@@ -1,0 +1,142 @@
+#include "postgres.h"
+
+#include "access/detoast.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "executor/rows.h"
+
+#define FIRST_CHUNK_BYTES 8192
+#define CHUNK_DOUBLINGS 5
+#define WEIGHT_BYTES 512
+
+void
+rows_init(RowStore *store, TupleDesc descriptor, List *columns)
+{
+	int count = list_length(columns);
+	ListCell *cell;
+
+	*store = (RowStore){
+		.column_count = count,
+		.columns = palloc(count * sizeof(RowColumn)),
+		.deformed = count == 0 ? 0 : llast_int(columns),
+		.head_bytes = MAXALIGN(sizeof(Row) + count * (sizeof(Datum) + sizeof(bool))),
+		.memory = CurrentMemoryContext,
+	};
+	foreach(cell, columns)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(descriptor, lfirst_int(cell) - 1);
+
+		store->columns[foreach_current_index(cell)] =
+			(RowColumn){(int16) (lfirst_int(cell) - 1), attribute->attlen, attribute->attbyval};
+	}
+}
+
+void
+rows_reset(RowStore *store)
+{
+	if (store->outsized != NULL)
+		MemoryContextReset(store->outsized);
+	store->bytes = 0;
+	store->next = store->end = NULL;
+	store->chunks_used = 0;
+}
+
+static pg_noinline char *
+space_extend(RowStore *store, Size bytes)
+{
+	Size chunk_bytes = (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
+	char *chunk;
+
+	if (bytes > chunk_bytes / 4)
+	{
+		if (store->outsized == NULL)
+			store->outsized = AllocSetContextCreate(store->memory, "gpugist large values",
+													ALLOCSET_DEFAULT_SIZES);
+		return MemoryContextAlloc(store->outsized, bytes);
+	}
+	if (store->chunks_used == list_length(store->chunks))
+	{
+		MemoryContext before = MemoryContextSwitchTo(store->memory);
+
+		store->chunks = lappend(store->chunks, palloc(chunk_bytes));
+		MemoryContextSwitchTo(before);
+	}
+	chunk = list_nth(store->chunks, store->chunks_used++);
+	store->next = chunk + MAXALIGN(bytes);
+	store->end = chunk + chunk_bytes;
+	return chunk;
+}
+
+static inline char *
+space_take(RowStore *store, Size bytes)
+{
+	char *space = store->next;
+
+	store->bytes += MAXALIGN(bytes);
+	if (unlikely(bytes > (Size) (store->end - space)))
+		return space_extend(store, bytes);
+	store->next += MAXALIGN(bytes);
+	return space;
+}
+
+static inline Datum
+bytes_copy(RowStore *store, const void *value, Size bytes)
+{
+	return PointerGetDatum(memcpy(space_take(store, bytes), value, bytes));
+}
+
+static Datum
+varlena_copy(RowStore *store, Row *row, struct varlena *value)
+{
+	Size weight;
+
+	/* These point to memory that is not ours. */
+	if (VARATT_IS_EXTERNAL(value) && !VARATT_IS_EXTERNAL_ONDISK(value))
+	{
+		struct varlena *flat = detoast_external_attr(value);
+		Datum copy = varlena_copy(store, row, flat);
+
+		pfree(flat);
+		return copy;
+	}
+	if (VARATT_IS_EXTERNAL(value) || !VARATT_IS_SHORT(value))
+	{
+		weight = toast_raw_datum_size(PointerGetDatum(value)) / WEIGHT_BYTES;
+		row->weight = (uint16) Max(row->weight, Min(weight, PG_UINT16_MAX));
+	}
+	return bytes_copy(store, value, VARSIZE_ANY(value));
+}
+
+Row *
+rows_add(RowStore *store, TupleTableSlot *slot)
+{
+	Row *row = (Row *) space_take(store, store->head_bytes);
+	bool *nulls = (bool *) row_nulls(store, row);
+
+	slot_getsomeattrs(slot, store->deformed);
+	row->tid = slot->tts_tid;
+	row->weight = 0;
+	for (int i = 0; i < store->column_count; i++)
+	{
+		RowColumn column = store->columns[i];
+		Datum value = slot->tts_values[column.index];
+
+		nulls[i] = slot->tts_isnull[column.index];
+		if (column.by_value || nulls[i])
+			row->values[i] = value;
+		else if (column.length == -1)
+			row->values[i] = varlena_copy(store, row, (struct varlena *) DatumGetPointer(value));
+		else
+			row->values[i] = bytes_copy(store, DatumGetPointer(value),
+										column.length > 0 ? (Size) column.length
+														  : strlen(DatumGetCString(value)) + 1);
+	}
+	return row;
+}
+
+void
+slot_blank(TupleTableSlot *slot)
+{
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+}

@@ -1,0 +1,72 @@
+/* Copies of a few columns of many rows, packed tightly, for the length of a batch. */
+#ifndef GG_ROWS_H
+#define GG_ROWS_H
+
+#include "executor/tuptable.h"
+
+/* The values are followed by their null flags, and then by what they point to. */
+typedef struct Row
+{
+	ItemPointerData tid;
+	uint16 weight; /* how large its largest value is once detoasted; 0 for all small ones */
+	Datum values[];
+} Row;
+
+typedef struct RowColumn
+{
+	int16 index; /* in the slot */
+	int16 length;
+	bool by_value;
+} RowColumn;
+
+typedef struct RowStore
+{
+	int column_count;
+	RowColumn *columns;
+	int deformed; /* how many of a slot's columns must be valid */
+	Size head_bytes;
+
+	Size bytes;
+	char *next, *end;
+	List *chunks; /* kept from batch to batch */
+	int chunks_used;
+	MemoryContext memory, outsized;
+} RowStore;
+
+/* `columns` are rising attribute numbers. */
+extern void rows_init(RowStore *store, TupleDesc descriptor, List *columns);
+extern void rows_reset(RowStore *store);
+
+/* Toasted values stay toasted: PostGIS knows a geometry that it has prepared by its pointer. */
+extern Row *rows_add(RowStore *store, TupleTableSlot *slot);
+
+/* Makes every column of a virtual slot NULL, which those that rows lack then stay. */
+extern void slot_blank(TupleTableSlot *slot);
+
+static inline const bool *
+row_nulls(const RowStore *store, const Row *row)
+{
+	return (const bool *) &row->values[store->column_count];
+}
+
+static inline void
+row_load(const RowStore *store, const Row *row, TupleTableSlot *slot)
+{
+	const bool *nulls = row_nulls(store, row);
+
+	if (unlikely(TTS_SHOULDFREE(slot)))
+	{
+		ExecClearTuple(slot);
+		slot_blank(slot);
+	}
+	for (int i = 0; i < store->column_count; i++)
+	{
+		slot->tts_values[store->columns[i].index] = row->values[i];
+		slot->tts_isnull[store->columns[i].index] = nulls[i];
+	}
+	slot->tts_tid = row->tid;
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+}
+
+#endif

@@ -1,0 +1,72 @@
+/*
+ * The image cache: shared by the cluster when the library is preloaded, else this session's own.
+ *
+ * It never decides that an image is current.  A caller reads the page's version under a share lock,
+ * and gets an image only of that version.  A pinned image stays where it is.
+ */
+#ifndef GG_CACHE_H
+#define GG_CACHE_H
+
+#include "access/xlogdefs.h"
+#include "storage/block.h"
+
+#define CACHE_LOCK_NAME "gpugist"
+
+/* File numbers are reused, and then the pg_index row is another. */
+typedef struct PageKey
+{
+	Oid tablespace, database, file;
+	TransactionId index_xmin;
+	BlockNumber block;
+} PageKey;
+
+/* A sorted build leaves every page at one LSN, so that alone does not tell a page from its refill.
+ */
+typedef struct PageVersion
+{
+	XLogRecPtr lsn;
+	uint16 lower;
+} PageVersion;
+
+typedef struct Image
+{
+	uint64 id;       /* never reused; 0 for no image */
+	uint64 replaces; /* the page's image before this one, where that is known */
+	uint32 extent;   /* its place in the cache, or 0 if it is private */
+	uint32 count;
+} Image;
+
+typedef struct CacheUsage
+{
+	uint64 bytes, images, evictions;
+} CacheUsage;
+
+extern int cache_size_kb;
+
+static inline bool
+page_version_equal(PageVersion a, PageVersion b)
+{
+	return a.lsn == b.lsn && a.lower == b.lower;
+}
+
+/* In the postmaster, at each start and after each crash. */
+extern void cache_shmem_init(void);
+
+/* These three pin the image when they return true. */
+extern bool cache_find(const PageKey *key, PageVersion version, Image *image);
+extern bool cache_pin(const Image *image);
+/* Copies in an image of image->count entries.  False if everything in reach is pinned. */
+extern bool cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
+					  Image *image);
+
+extern void cache_unpin(const Image *image);
+
+extern uint64 cache_new_id(void);
+extern uint64 cache_offset(const Image *image);
+extern const char *cache_address(const Image *image);
+
+/* The memfd that holds the images and nothing else. */
+extern int cache_images_fd(void);
+extern CacheUsage cache_usage(void);
+
+#endif

@@ -1,0 +1,35 @@
+/* What a scan did.  EXPLAIN shows one scan's counts, and gpugist.stats the sum of all. */
+#ifndef GG_COUNTS_H
+#define GG_COUNTS_H
+
+/* In the order of gpugist.stats. */
+#define COUNTS(X)                                                                                  \
+	X(COUNT_PROBES, "Probes")                                                                      \
+	X(COUNT_STOCK_PROBES, "Stock Probes")                                                          \
+	X(COUNT_DEVICE_PROBES, "Device Probes")                                                        \
+	X(COUNT_KERNEL_PAIRS, "Kernel Pairs")                                                          \
+	X(COUNT_EXACT_PAIRS, "Exact Pairs")                                                            \
+	X(COUNT_BATCHES, "Batches")                                                                    \
+	X(COUNT_HEAP_SKIPS, "Heap Fetches Skipped")                                                    \
+	X(COUNT_PAGES_CHECKED, "Pages Checked")                                                        \
+	X(COUNT_PAGES_IMAGED, "Pages Imaged")                                                          \
+	X(COUNT_PRIVATE_IMAGES, "Private Images")                                                      \
+	X(COUNT_PAGE_INS, "Page-Ins")                                                                  \
+	X(COUNT_BYTES_PAGED_IN, "Bytes Paged In")                                                      \
+	X(COUNT_DEVICE_EVICTIONS, "Device Evictions")                                                  \
+	X(COUNT_FALLBACKS, "Fallbacks")
+
+#define COUNT_NAME(name, label) name,
+typedef enum Count
+{
+	COUNTS(COUNT_NAME) COUNT_KINDS
+} Count;
+
+extern Size totals_shmem_size(void);
+extern void totals_shmem_init(void);
+
+/* The totals are the cluster's when the library is preloaded, and else this session's. */
+extern void totals_add(Count which, uint64 amount);
+extern uint64 totals_read(Count which);
+
+#endif

@@ -1,0 +1,241 @@
+#include "postgres.h"
+
+#include "access/gist_private.h"
+#include "access/htup_details.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "engine/arena.h"
+#include "index/page.h"
+#include "index/view.h"
+
+#define FIRST_NODE_ROOM 256
+
+static uint32
+node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
+{
+	uint32 node = view->node_count;
+
+	if (node == view->node_room)
+	{
+		Size room = 2 * (Size) node;
+
+		view->nodes = repalloc_huge(view->nodes, room * sizeof(GgNode));
+		view->pages = repalloc_huge(view->pages, room * sizeof(ViewPage));
+		view->pinned = repalloc_huge(view->pinned, room * sizeof(uint32));
+		view->node_room = (uint32) room;
+	}
+	view->nodes[node] = (GgNode){0};
+	view->pages[node] = (ViewPage){.parent_lsn = parent_lsn, .block = block, .depth = depth};
+	view->levels = Max(view->levels, depth + 1u);
+	view->node_count++;
+	return node;
+}
+
+View *
+view_create(Relation index, const GgOpclass *opclass, Snapshot snapshot, Size private_limit,
+			uint64 *counts)
+{
+	View *view = palloc(sizeof(View));
+
+	*view = (View){
+		.index = index,
+		.opclass = opclass,
+		.snapshot = snapshot,
+		.counts = counts,
+		.key = {RELATION_FILE(index), HeapTupleHeaderGetRawXmin(index->rd_indextuple->t_data), 0},
+		.nodes = palloc(FIRST_NODE_ROOM * sizeof(GgNode)),
+		.pages = palloc(FIRST_NODE_ROOM * sizeof(ViewPage)),
+		.pinned = palloc(FIRST_NODE_ROOM * sizeof(uint32)),
+		.node_room = FIRST_NODE_ROOM,
+		.private_images = GenerationContextCreate(CurrentMemoryContext, "gpugist private images", 0,
+												  8 * 1024, 1024 * 1024),
+		.private_limit = private_limit,
+	};
+	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
+	return view;
+}
+
+static void
+node_hold(View *view, uint32 node, const void *image)
+{
+	view->nodes[node].image = (uintptr_t) image;
+	view->nodes[node].flags |= GG_NODE_READY;
+	if (view->pages[node].image.extent != NO_EXTENT)
+		view->pinned[view->pinned_count++] = node;
+}
+
+static bool
+node_pin_again(View *view, uint32 node)
+{
+	const Image *image = &view->pages[node].image;
+
+	if (image->extent == NO_EXTENT || !cache_pin(image))
+		return false;
+	node_hold(view, node, cache_address(image));
+	return true;
+}
+
+/* Into the cache if it may and there is room, and else into private memory. */
+static void
+node_build(View *view, uint32 node, PageVersion version, const ImageEntries *entries)
+{
+	Image *image = &view->pages[node].image;
+	const GgBlock *data = page_image(entries);
+	Size bytes = image_bytes(entries->count, entries->key_size);
+	char *copy;
+
+	*image = (Image){.count = entries->count};
+	if (entries->count == 0)
+	{
+		node_hold(view, node, NULL);
+		return;
+	}
+	view->counts[COUNT_PAGES_IMAGED]++;
+	if (!RelationUsesLocalBuffers(view->index) &&
+		cache_add(&view->key, version, data, bytes, image))
+	{
+		node_hold(view, node, cache_address(image));
+		return;
+	}
+	copy = MemoryContextAlloc(view->private_images, bytes + IMAGE_ALIGNMENT);
+	copy += TYPEALIGN(IMAGE_ALIGNMENT, copy) - (uintptr_t) copy;
+	image->id = cache_new_id();
+	view->private_bytes += bytes + IMAGE_ALIGNMENT;
+	view->counts[COUNT_PRIVATE_IMAGES]++;
+	node_hold(view, node, memcpy(copy, data, bytes));
+}
+
+/* Gives a node that was read for the first time, or has changed, the nodes that it leads to. */
+static void
+node_link(View *view, uint32 node, BlockNumber split_to)
+{
+	ViewPage page = view->pages[node];
+	uint32 right =
+		split_to == InvalidBlockNumber ? 0 : node_add(view, split_to, page.parent_lsn, page.depth);
+
+	view->nodes[node].right = right;
+	view->nodes[node].count = page.image.count;
+	view->nodes[node].first_child = view->node_count;
+	if (!(view->nodes[node].flags & GG_NODE_LEAF))
+	{
+		const GgTarget *children = image_targets(node_image(&view->nodes[node]), page.image.count);
+
+		for (uint32 i = 0; i < page.image.count; i++)
+			node_add(view, children[i].block, page.version.lsn, page.depth + 1);
+	}
+}
+
+static Buffer
+node_lock(View *view, uint32 node, PageVersion *version)
+{
+	Buffer buffer = ReadBuffer(view->index, view->pages[node].block);
+
+	LockBuffer(buffer, GIST_SHARE);
+	gistcheckpage(view->index, buffer);
+	*version =
+		(PageVersion){BufferGetLSNAtomic(buffer), ((PageHeader) BufferGetPage(buffer))->pd_lower};
+	return buffer;
+}
+
+static void
+node_check(View *view, uint32 node)
+{
+	static const ImageEntries nothing;
+	ViewPage *known = &view->pages[node];
+	PageVersion version;
+	Buffer buffer = node_lock(view, node, &version);
+	Page page = BufferGetPage(buffer);
+	bool split = !XLogRecPtrIsInvalid(known->parent_lsn) &&
+				 (GistFollowRight(page) || known->parent_lsn < GistPageGetNSN(page));
+	BlockNumber split_to = split ? GistPageGetOpaque(page)->rightlink : InvalidBlockNumber;
+	const ImageEntries *entries = NULL;
+
+	PredicateLockPage(view->index, known->block, view->snapshot);
+	view->counts[COUNT_PAGES_CHECKED]++;
+	view->key.block = known->block;
+	view->nodes[node].flags = GistPageIsLeaf(page) ? GG_NODE_LEAF : 0;
+
+	/* A deleted page seems to hold items, but its right link still counts. */
+	if (GistPageIsDeleted(page))
+		entries = &nothing;
+	else if (!RelationUsesLocalBuffers(view->index) &&
+			 cache_find(&view->key, version, &known->image))
+		node_hold(view, node, cache_address(&known->image));
+	else
+		entries = page_decode(view->index, view->opclass, page);
+	UnlockReleaseBuffer(buffer);
+
+	if (entries != NULL)
+		node_build(view, node, version, entries);
+	/* One version always gives one image, so entries keep their children. */
+	if (!known->checked || !page_version_equal(known->version, version))
+	{
+		known->checked = true;
+		known->version = version;
+		node_link(view, node, split_to);
+	}
+}
+
+void
+view_load(View *view, uint32 node)
+{
+	if (!(view->nodes[node].flags & GG_NODE_READY) && !node_pin_again(view, node))
+	{
+		CHECK_FOR_INTERRUPTS();
+		node_check(view, node);
+	}
+}
+
+void
+view_pin_known(View *view)
+{
+	for (uint32 node = 0; node < view->node_count; node++)
+		if (!(view->nodes[node].flags & GG_NODE_READY))
+			node_pin_again(view, node);
+}
+
+void
+view_unpin(View *view)
+{
+	while (view->pinned_count > 0)
+	{
+		uint32 node = view->pinned[--view->pinned_count];
+
+		cache_unpin(&view->pages[node].image);
+		view->nodes[node].flags &= ~GG_NODE_READY;
+	}
+}
+
+void
+view_drop_images(View *view)
+{
+	view_unpin(view);
+	for (uint32 node = 0; node < view->node_count; node++)
+		view->nodes[node].flags &= ~GG_NODE_READY;
+	MemoryContextReset(view->private_images);
+	view->private_bytes = 0;
+}
+
+void
+view_trim(View *view, Size bytes)
+{
+	if (view->node_count * (sizeof(GgNode) + sizeof(ViewPage)) <= bytes)
+		return;
+	view_drop_images(view);
+	view->node_count = 0;
+	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
+}
+
+bool
+view_confirm(View *view, uint32 node)
+{
+	PageVersion version;
+
+	UnlockReleaseBuffer(node_lock(view, node, &version));
+	return page_version_equal(view->pages[node].version, version);
+}

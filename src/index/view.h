@@ -1,0 +1,83 @@
+/*
+ * A scan's view of an index: the node table that traversals run over.
+ *
+ * Why it is right under writes.  PostgreSQL's own scan finds each row of its snapshot once, however
+ * long it dawdles between pages, provided that it reads each page whole under a share lock, after
+ * the snapshot was taken and after the page's parent, and follows the right link wherever the page
+ * was split since the parent was read.  A view is such a scan, of the whole tree, carried out
+ * lazily and remembered.  Its nodes are *paths*, not blocks: a node is made when its parent is
+ * read, holds the parent's LSN, and so is always read later than that parent.  A split adds a node
+ * for the right link, with the same parent LSN.  Every probe sees a part of this one scan.
+ *
+ * An image may be evicted between uses.  Its page is then read again, which is only more dawdling.
+ * If it changed, the node gets fresh children and a fresh right link; the old ones remain, for the
+ * probes that have already passed through it.
+ */
+#ifndef GG_VIEW_H
+#define GG_VIEW_H
+
+#include "utils/snapshot.h"
+
+#include "engine/image.h"
+#include "index/cache.h"
+#include "index/counts.h"
+#include "opclass/opclass.h"
+
+typedef struct ViewPage
+{
+	XLogRecPtr parent_lsn;
+	PageVersion version;
+	Image image;
+	BlockNumber block;
+	uint16 depth;
+	bool checked;
+} ViewPage;
+
+typedef struct View
+{
+	Relation index;
+	const GgOpclass *opclass;
+	Snapshot snapshot;
+	uint64 *counts;
+	PageKey key;
+
+	/* These move as they grow. */
+	GgNode *nodes;
+	ViewPage *pages;
+	uint32 node_count, node_room;
+	uint32 levels;
+
+	uint32 *pinned; /* the nodes whose cached images are pinned */
+	uint32 pinned_count;
+	MemoryContext private_images;
+	Size private_bytes, private_limit;
+} View;
+
+/* Allocates in the current memory context, and adds to `counts` as it works. */
+extern View *view_create(Relation index, const GgOpclass *opclass, Snapshot snapshot,
+						 Size private_limit, uint64 *counts);
+
+/* Makes a node ready.  Pins stay until view_unpin(), which the caller must reach on errors too. */
+extern void view_load(View *view, uint32 node);
+
+/* Makes ready, without reading a page, each node whose image is still in the cache. */
+extern void view_pin_known(View *view);
+
+extern void view_unpin(View *view);
+
+/* Once its private images are over their limit, view_drop_images() should come before a load. */
+static inline bool
+view_is_full(const View *view)
+{
+	return view->private_bytes > view->private_limit;
+}
+
+extern void view_drop_images(View *view);
+
+/* Starts afresh if the table has outgrown `bytes`.  No traversal may be under way. */
+extern void view_trim(View *view, Size bytes);
+
+/* Is the node's page still as it was imaged? */
+extern bool view_confirm(View *view, uint32 node);
+
+#endif

@@ -1,0 +1,14 @@
+#include "postgres.h"
+
+#include "opclass/geometric.h"
+#include "opclass/opclass.h"
+
+static const GgOperator operators[] = {BOUNDING_BOX_OPERATORS(geometric_circle_probe), {0}};
+
+const GgOpclass circle_ops = {
+	.name = "circle_ops",
+	.consistent_symbol = "gist_circle_consistent",
+	.key_size = sizeof(BOX),
+	.key_box = geometric_key_box,
+	.operators = operators,
+};

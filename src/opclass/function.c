@@ -1,0 +1,93 @@
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_extension.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_proc.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "opclass/function.h"
+
+/* Finding an owner scans two catalogs, which is too slow for every plan. */
+#define REMEMBERED 61
+static FunctionOrigin remembered[REMEMBERED];
+
+static void
+forget(Datum unused, int cache, uint32 hash)
+{
+	memset(remembered, 0, sizeof(remembered));
+}
+
+static void
+extension_read(Oid extension, FunctionOrigin *origin)
+{
+	Relation catalog = table_open(ExtensionRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple row;
+	bool null;
+
+	ScanKeyInit(&key, Anum_pg_extension_oid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(extension));
+	scan = systable_beginscan(catalog, ExtensionOidIndexId, true, NULL, 1, &key);
+	row = systable_getnext(scan);
+	if (HeapTupleIsValid(row))
+	{
+		origin->extension = ((Form_pg_extension) GETSTRUCT(row))->extname;
+		namestrcpy(&origin->version,
+				   TextDatumGetCString(heap_getattr(row, Anum_pg_extension_extversion,
+													RelationGetDescr(catalog), &null)));
+	}
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+}
+
+static FunctionOrigin
+origin_read(Oid function)
+{
+	FunctionOrigin origin = {.function = function};
+	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid language;
+	bool null;
+
+	if (!HeapTupleIsValid(row))
+		return origin;
+	language = ((Form_pg_proc) GETSTRUCT(row))->prolang;
+	origin.built_in = language == INTERNALlanguageId;
+	if (origin.built_in || language == ClanguageId)
+		namestrcpy(&origin.symbol,
+				   TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_prosrc, &null)));
+	ReleaseSysCache(row);
+	if (language == ClanguageId)
+		extension_read(getExtensionOfObject(ProcedureRelationId, function), &origin);
+	return origin;
+}
+
+FunctionOrigin
+function_origin(Oid function)
+{
+	static bool watching;
+	FunctionOrigin *slot = &remembered[function % REMEMBERED];
+
+	if (!watching)
+		CacheRegisterSyscacheCallback(PROCOID, forget, 0);
+	watching = true;
+	if (slot->function != function)
+		*slot = origin_read(function);
+	return *slot;
+}
+
+bool
+function_is(const FunctionOrigin *origin, const char *extension, const char *symbol)
+{
+	return strcmp(NameStr(origin->symbol), symbol) == 0 &&
+		   (extension == NULL ? origin->built_in
+							  : strcmp(NameStr(origin->extension), extension) == 0);
+}

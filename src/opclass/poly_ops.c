@@ -1,0 +1,14 @@
+#include "postgres.h"
+
+#include "opclass/geometric.h"
+#include "opclass/opclass.h"
+
+static const GgOperator operators[] = {BOUNDING_BOX_OPERATORS(geometric_polygon_probe), {0}};
+
+const GgOpclass poly_ops = {
+	.name = "poly_ops",
+	.consistent_symbol = "gist_poly_consistent",
+	.key_size = sizeof(BOX),
+	.key_box = geometric_key_box,
+	.operators = operators,
+};

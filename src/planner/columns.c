@@ -1,0 +1,57 @@
+/* Which columns a plan's expressions read.  Scans often offer every column, and few are wanted. */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "nodes/nodeFuncs.h"
+
+#include "planner/planner.h"
+
+typedef struct Reading
+{
+	int varno;
+	Bitmapset *columns;
+} Reading;
+
+static bool
+column_note(Node *node, void *context)
+{
+	Reading *reading = context;
+
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == reading->varno)
+		reading->columns =
+			bms_add_member(reading->columns, COLUMN_MEMBER(((Var *) node)->varattno));
+	return expression_tree_walker(node, column_note, context);
+}
+
+Bitmapset *
+columns_read(Node *expression, int varno)
+{
+	Reading reading = {varno, NULL};
+
+	column_note(expression, &reading);
+	return reading.columns;
+}
+
+Bitmapset *
+join_columns_read(NestLoop *join, int side)
+{
+	List *expressions =
+		list_make3(join->join.plan.targetlist, join->join.plan.qual, join->join.joinqual);
+	ListCell *cell;
+
+	foreach(cell, join->nestParams)
+		expressions = lappend(expressions, lfirst_node(NestLoopParam, cell)->paramval);
+	return columns_read((Node *) expressions, side);
+}
+
+List *
+columns_list(const Bitmapset *columns, int column_count)
+{
+	List *list = NIL;
+
+	for (int column = 1; column <= column_count; column++)
+		if (bms_is_member(COLUMN_MEMBER(column), columns) ||
+			bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), columns))
+			list = lappend_int(list, column);
+	return list;
+}

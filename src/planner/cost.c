@@ -1,0 +1,166 @@
+/*
+ * What a probe costs in a batch.  Probes, images, heap pages and hits are priced apart: pages are
+ * paid for once and shared by all the probes, which is what decides the direction of a join.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/genam.h"
+#include "catalog/pg_am.h"
+#include "commands/extension.h"
+#include "optimizer/cost.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/rel.h"
+
+#include "planner/planner.h"
+
+/* In units of cpu_operator_cost. */
+#define OPERATORS_A_PROBE 8
+#define OPERATORS_A_HIT 2
+#define OPERATORS_A_PAGE 40
+
+static IndexPath *
+index_path_of(Path *path)
+{
+	if (IsA(path, BitmapHeapPath))
+		path = ((BitmapHeapPath *) path)->bitmapqual;
+	return IsA(path, IndexPath) ? (IndexPath *) path : NULL;
+}
+
+static List *
+path_conditions(const IndexPath *path)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+		conditions = list_concat(
+			conditions, extract_actual_clauses(lfirst_node(IndexClause, cell)->indexquals, false));
+	return conditions;
+}
+
+static bool
+can_batch(const IndexPath *path, List *conditions)
+{
+	Relation index = index_open(path->indexinfo->indexoid, NoLock);
+	const GgOpclass *opclass = opclass_of_index(index, NULL);
+	const GgOperator *operator;
+
+	index_close(index, NoLock);
+	return opclass != NULL &&
+		   conditions_choose(opclass, path->indexinfo->opfamily[0], conditions, &operator) >= 0;
+}
+
+/* As PostgreSQL guesses: the rows of the smallest relation that feeds the scan. */
+static double
+probes_expected(PlannerInfo *root, Path *path)
+{
+	double probes = 0;
+	int place = -1;
+
+	while ((place = bms_next_member(PATH_REQ_OUTER(path), place)) >= 0)
+	{
+		const RelOptInfo *outer =
+			place < root->simple_rel_array_size ? root->simple_rel_array[place] : NULL;
+
+		if (outer != NULL && outer->rows > 0 && (probes == 0 || outer->rows < probes))
+			probes = outer->rows;
+	}
+	return Max(probes, 1);
+}
+
+static Cost
+filter_cost(PlannerInfo *root, Path *path, const IndexPath *index_path)
+{
+	Cost cost = 0;
+	ListCell *cell;
+
+	foreach(cell,
+			list_concat_copy(index_path->indexinfo->indrestrictinfo, path->param_info->ppi_clauses))
+	{
+		QualCost one;
+
+		if (is_redundant_with_indexclauses(lfirst(cell), index_path->indexclauses))
+			continue;
+		cost_qual_eval_node(&one, lfirst(cell), root);
+		cost += one.per_tuple;
+	}
+	return cost;
+}
+
+/* How many of `pages` are met by so many random visits. */
+static double
+pages_met(double pages, double visits)
+{
+	return pages * -expm1(-visits / Max(pages, 1));
+}
+
+static void
+path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double probes)
+{
+	const RelOptInfo *relation = path->parent;
+	const IndexOptInfo *index = index_path->indexinfo;
+	double hits = clamp_row_est(index_path->indexselectivity * relation->tuples);
+	double images =
+		pages_met(index->pages, probes * (1 + hits * index->pages / Max(index->tuples, 1)));
+	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - relation->allvisfrac : 1;
+	double heap_pages = pages_met(relation->pages * heap_share, probes * hits * heap_share);
+	/* Heap pages are read in order, which is the more nearly sequential the more of them there are.
+	 */
+	Cost heap_page_cost = random_page_cost - (random_page_cost - seq_page_cost) *
+												 sqrt(heap_pages / Max(relation->pages, 1));
+	Cost shared = images * (random_page_cost + OPERATORS_A_PAGE * cpu_operator_cost) +
+				  heap_pages * heap_page_cost;
+	Cost startup = OPERATORS_A_PROBE * cpu_operator_cost;
+	Cost total = startup +
+				 hits * (OPERATORS_A_HIT * cpu_operator_cost + cpu_tuple_cost +
+						 filter_cost(root, path, index_path)) +
+				 path->rows * path->pathtarget->cost.per_tuple;
+
+	if (batching_mode != MODE_FORCE)
+		total += shared / probes;
+	if (total < path->total_cost)
+	{
+		path->startup_cost = Min(path->startup_cost, startup);
+		path->total_cost = total;
+	}
+}
+
+static int
+path_compare(const ListCell *a, const ListCell *b)
+{
+	return compare_path_costs(lfirst(a), lfirst(b), TOTAL_COST);
+}
+
+bool
+paths_recost(PlannerInfo *root, RelOptInfo *relation)
+{
+	bool any = false;
+	ListCell *cell;
+
+	foreach(cell, relation->pathlist)
+	{
+		Path *path = lfirst(cell);
+		const IndexPath *index_path = index_path_of(path);
+		double probes;
+
+		if (index_path == NULL || index_path->indexinfo->relam != GIST_AM_OID ||
+			index_path->indexinfo->hypothetical || path->param_info == NULL ||
+			index_path->indexorderbys != NIL || !can_batch(index_path, path_conditions(index_path)))
+			continue;
+		if (!any && !OidIsValid(get_extension_oid("gpugist", true)))
+			return false;
+		any = true;
+		probes = probes_expected(root, path);
+		if (path->startup_cost < disable_cost &&
+			(batching_mode == MODE_FORCE || probes > FEWEST_PROBES))
+			path_recost(root, path, index_path, probes);
+	}
+	if (any)
+		list_sort(relation->pathlist, path_compare);
+	return any;
+}

@@ -1,0 +1,259 @@
+/* What running an expression or a plan early could show.  Anything unknown could show anything. */
+#include "postgres.h"
+
+#include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "opclass/function.h"
+#include "planner/planner.h"
+
+typedef struct Inspection
+{
+	PlannedStmt *statement;
+	Effects effects;
+} Inspection;
+
+/* Functions that raise no error for any argument, though they are not marked as leakproof. */
+static const struct
+{
+	const char *extension, *symbol;
+} harmless[] = {
+	{NULL, "construct_point"},    {NULL, "points_box"},    {NULL, "point_box"},
+	{NULL, "cr_circle"},          {"postgis", "ST_Point"}, {"postgis", "LWGEOM_makepoint"},
+	{"postgis", "LWGEOM_expand"},
+};
+
+static bool
+function_inspect(Oid function, void *inspection)
+{
+	Effects *effects = &((Inspection *) inspection)->effects;
+	FunctionOrigin origin;
+
+	if (func_volatile(function) == PROVOLATILE_VOLATILE)
+		*effects = EFFECTS_ANY;
+	if (*effects != EFFECTS_NONE || get_func_leakproof(function))
+		return false;
+	origin = function_origin(function);
+	for (size_t i = 0; i < lengthof(harmless); i++)
+		if (function_is(&origin, harmless[i].extension, harmless[i].symbol))
+			return false;
+	*effects = EFFECTS_ERRORS;
+	return false;
+}
+
+static void
+worsen(Inspection *inspection, Effects effects)
+{
+	inspection->effects = Max(inspection->effects, effects);
+}
+
+static void plan_inspect(Plan *plan, bool whole, Inspection *inspection);
+
+static void
+subplan_inspect(int id, bool whole, Inspection *inspection)
+{
+	plan_inspect(list_nth(inspection->statement->subplans, id - 1), whole, inspection);
+}
+
+static bool
+expression_inspect(Node *node, void *context)
+{
+	Inspection *inspection = context;
+
+	if (node == NULL)
+		return false;
+	switch (nodeTag(node))
+	{
+		case T_Aggref:
+			/* Its work is its plan node's. */
+			return false;
+		case T_BoolExpr:
+		case T_BooleanTest:
+		case T_CaseExpr:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_Const:
+		case T_DistinctExpr:
+		case T_FuncExpr:
+		case T_List:
+		case T_NullIfExpr:
+		case T_NullTest:
+		case T_OpExpr:
+		case T_Param:
+		case T_RelabelType:
+		case T_ScalarArrayOpExpr:
+		case T_TargetEntry:
+		case T_Var:
+			break;
+		case T_NextValueExpr:
+			worsen(inspection, EFFECTS_ANY);
+			break;
+		case T_SubPlan:
+			worsen(inspection, EFFECTS_ERRORS);
+			subplan_inspect(((SubPlan *) node)->plan_id, true, inspection);
+			break;
+		default:
+			worsen(inspection, EFFECTS_ERRORS);
+	}
+	check_functions_in_node(node, function_inspect, inspection);
+	return inspection->effects == EFFECTS_ANY ||
+		   expression_tree_walker(node, expression_inspect, inspection);
+}
+
+static bool
+aggregates_inspect(Node *node, void *inspection)
+{
+	if (node != NULL && IsA(node, Aggref))
+	{
+		worsen(inspection, EFFECTS_ERRORS);
+		check_functions_in_node(node, function_inspect, inspection);
+		return expression_tree_walker(node, expression_inspect, inspection);
+	}
+	return expression_tree_walker(node, aggregates_inspect, inspection);
+}
+
+/* The expressions of a node besides its target list and filter; or false if it is unknown. */
+static bool
+node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressions)
+{
+	switch (nodeTag(plan))
+	{
+		case T_IndexScan:
+			*expressions = list_make2(((IndexScan *) plan)->indexqualorig,
+									  ((IndexScan *) plan)->indexorderbyorig);
+			return true;
+		case T_IndexOnlyScan:
+			*expressions = list_make2(((IndexOnlyScan *) plan)->indexqual,
+									  ((IndexOnlyScan *) plan)->indexorderby);
+			return true;
+		case T_BitmapHeapScan:
+			*expressions = ((BitmapHeapScan *) plan)->bitmapqualorig;
+			return true;
+		case T_TidScan:
+			*expressions = ((TidScan *) plan)->tidquals;
+			return true;
+		case T_ValuesScan:
+			*expressions = ((ValuesScan *) plan)->values_lists;
+			return true;
+		case T_FunctionScan:
+			/* It runs its functions to their end for the first row. */
+			*expressions = whole ? ((FunctionScan *) plan)->functions : NIL;
+			return true;
+		case T_TableFuncScan:
+			*expressions = whole ? list_make1(((TableFuncScan *) plan)->tablefunc) : NIL;
+			return true;
+		case T_CteScan:
+			subplan_inspect(((CteScan *) plan)->ctePlanId, whole, inspection);
+			return true;
+		case T_NestLoop:
+			*expressions = ((Join *) plan)->joinqual;
+			return true;
+		case T_HashJoin:
+			*expressions = list_make2(((Join *) plan)->joinqual, ((HashJoin *) plan)->hashclauses);
+			return true;
+		case T_MergeJoin:
+			*expressions =
+				list_make2(((Join *) plan)->joinqual, ((MergeJoin *) plan)->mergeclauses);
+			return true;
+		case T_Result:
+			*expressions = list_make1(((Result *) plan)->resconstantqual);
+			return true;
+		case T_Limit:
+			*expressions =
+				whole ? list_make2(((Limit *) plan)->limitOffset, ((Limit *) plan)->limitCount)
+					  : NIL;
+			return true;
+		case T_Agg:
+			if (whole || !plan_blocks(plan))
+				aggregates_inspect((Node *) list_make2(plan->targetlist, plan->qual), inspection);
+			return true;
+		case T_ForeignScan:
+			worsen(inspection, EFFECTS_ERRORS);
+			*expressions = ((ForeignScan *) plan)->fdw_exprs;
+			return ((ForeignScan *) plan)->operation == CMD_SELECT &&
+				   inspection->statement->rowMarks == NIL;
+		case T_ProjectSet:
+		case T_RecursiveUnion:
+		case T_SampleScan:
+		case T_WindowAgg:
+			worsen(inspection, EFFECTS_ERRORS);
+			return true;
+		case T_CustomScan:
+			/* Ours do what the nodes beneath them would. */
+			return ((CustomScan *) plan)->methods == &lookahead_methods ||
+				   ((CustomScan *) plan)->methods == &replay_methods;
+		case T_Append:
+		case T_BitmapAnd:
+		case T_BitmapIndexScan:
+		case T_BitmapOr:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Group:
+		case T_Hash:
+		case T_IncrementalSort:
+		case T_Material:
+		case T_Memoize:
+		case T_MergeAppend:
+		case T_NamedTuplestoreScan:
+		case T_SeqScan:
+		case T_SetOp:
+		case T_Sort:
+		case T_SubqueryScan:
+		case T_TidRangeScan:
+		case T_Unique:
+		case T_WorkTableScan:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/* Only a lone child, and a join's outer one, are sure to have started by the node's first row. */
+static bool
+child_starts_first(const Plan *plan, const Plan *child)
+{
+	return child == plan->lefttree || IsA(plan, SubqueryScan) || IsA(plan, HashJoin);
+}
+
+/* Unless the `whole` plan may run early, what is over by its first row does not count. */
+static void
+plan_inspect(Plan *plan, bool whole, Inspection *inspection)
+{
+	List *expressions = NIL;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (!node_expressions(plan, whole, inspection, &expressions))
+		worsen(inspection, EFFECTS_ANY);
+	expression_inspect((Node *) list_make3(plan->targetlist, plan->qual, expressions), inspection);
+	if (whole)
+		expression_inspect((Node *) plan->initPlan, inspection);
+	if (!whole && plan_blocks(plan))
+		return;
+	foreach(cell, plan_children(plan))
+	{
+		Plan *child = lfirst(cell);
+
+		plan_inspect(child, whole || !child_starts_first(plan, child), inspection);
+	}
+}
+
+Effects
+expression_effects(PlannedStmt *statement, Node *expression)
+{
+	Inspection inspection = {statement, EFFECTS_NONE};
+
+	expression_inspect(expression, &inspection);
+	return inspection.effects;
+}
+
+Effects
+plan_effects(PlannedStmt *statement, Plan *plan)
+{
+	Inspection inspection = {statement, EFFECTS_NONE};
+
+	plan_inspect(plan, false, &inspection);
+	return inspection.effects;
+}

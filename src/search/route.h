@@ -1,0 +1,23 @@
+/* Where a batch runs. */
+#ifndef GG_ROUTE_H
+#define GG_ROUTE_H
+
+#include "device/names.h"
+
+/* gpugist.device */
+extern DeviceList chosen_devices;
+
+/*
+ * The devices that share a batch, or none for the CPU.  Waits for a chosen device to start, and
+ * raises an error if one is not there.  Chosen devices may be down; their share falls back.
+ */
+extern DeviceSet route_choose(uint32 probes);
+
+/* NULL if everything in the list can be used, and else the message of an error. */
+extern const char *route_complaint(DeviceList list);
+
+/* Sentences for that error's detail and hint. */
+extern const char *route_offer(void);
+extern const char *route_hint(void);
+
+#endif

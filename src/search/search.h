@@ -1,0 +1,93 @@
+/* Searches one index for batches of probes, on whichever route, and hands back settled hits. */
+#ifndef GG_SEARCH_H
+#define GG_SEARCH_H
+
+#include "access/skey.h"
+#include "fmgr.h"
+#include "storage/buf.h"
+
+#include "device/names.h"
+#include "engine/walk.h"
+#include "index/view.h"
+
+/* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
+#define HIT_RECHECK 0x4000u
+#define HIT_ALL_VISIBLE 0x2000u
+
+#define CPU_ROUTE MOST_DEVICES
+#define ROUTES (MOST_DEVICES + 1)
+
+typedef struct RouteCounts
+{
+	uint64 batches, probes;
+	uint64 resident_bytes; /* after its last batch */
+	double seconds;
+} RouteCounts;
+
+typedef struct SearchCounts
+{
+	uint64 of[COUNT_KINDS];
+	RouteCounts routes[ROUTES];
+} SearchCounts;
+
+/* What a scan wants searched.  It outlives the search. */
+typedef struct SearchSpec
+{
+	Relation index, heap;
+	Snapshot snapshot;
+	const GgOpclass *opclass;
+	const GgOperator *operator; /* of the first condition, which gives the probes */
+
+	int condition_count;
+	ScanKey conditions;
+	/* Sets the conditions' arguments to a probe's, detoasted.  May run any query. */
+	void (*bind)(void *caller, uint32 probe);
+	void *caller;
+
+	bool index_only; /* keep the hits' keys, and consult the visibility map */
+	Size hit_bytes, image_bytes, view_bytes; /* budgets */
+	uint32 caller_bytes_per_hit;
+	SearchCounts *counts;
+} SearchSpec;
+
+typedef struct Search
+{
+	const SearchSpec *spec;
+	MemoryContext memory;
+	View *view;
+
+	HitList found;
+	char *keys;      /* of an index-only search, beside its hits */
+	uint64 *scratch; /* two items for each hit or probe; the caller may use it between runs */
+	uint32 scratch_room;
+
+	const GgBox *probes;
+	uint32 probe_limit; /* above every id of the run */
+	uint32 settled;
+	Walk *walk;
+	FmgrInfo consistent;
+	Buffer map_buffer;
+	float cuts[MOST_DEVICES]; /* see regions.h */
+	int cut_parts;
+	bool cuts_across_x;
+} Search;
+
+/* Allocates in the current memory context. */
+extern Search *search_create(const SearchSpec *spec);
+extern void search_end(Search *search);
+
+/*
+ * Finds the hits of probes[ids[...]], in no order, or returns false if there are too many.  `ids`
+ * rise, and are shuffled by the call.  No image stays pinned afterwards, errors included.
+ */
+extern bool search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count);
+
+/* For the routes: */
+
+extern uint64 *search_scratch(Search *search, uint32 count);
+extern bool search_on_cpu(Search *search, uint32 *ids, uint32 count);
+
+/* Settles the hits so far, so that every image can be dropped. */
+extern void search_make_room(Search *search);
+
+#endif

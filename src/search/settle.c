@@ -1,0 +1,158 @@
+#include "postgres.h"
+
+#include "access/gist.h"
+#include "access/visibilitymap.h"
+#include "miscadmin.h"
+#include "storage/predicate.h"
+#include "utils/memutils.h"
+
+#include "engine/order.h"
+#include "search/settle.h"
+
+#define HIT_REJECTED 0x1000u
+
+static void
+hit_key(const Search *search, const GgHit *hit, void *key)
+{
+	const GgOpclass *opclass = search->spec->opclass;
+	const GgNode *node = &search->view->nodes[hit->node];
+
+	if (opclass->key_restore != NULL)
+		opclass->key_restore(node_entry_box(node, hit->entry & GG_HIT_ENTRY), key);
+	else
+		memcpy(key, node_entry_key(node, hit->entry & GG_HIT_ENTRY, opclass->key_size),
+			   opclass->key_size);
+}
+
+/* Consistent functions look at an entry's page, to see whether it is a leaf. */
+static Page
+any_leaf_page(void)
+{
+	static PGAlignedBlock leaf;
+
+	if (PageIsNew(leaf.data))
+	{
+		PageInit(leaf.data, BLCKSZ, sizeof(GISTPageOpaqueData));
+		GistPageGetOpaque(leaf.data)->flags = F_LEAF;
+	}
+	return leaf.data;
+}
+
+/* Returns the flags that the hit earns. */
+static uint16
+hit_ask(Search *search, const GgHit *hit)
+{
+	const SearchSpec *spec = search->spec;
+	double key[GG_MOST_KEY_BYTES / sizeof(double)];
+	uint16 flags = GG_HIT_DOUBTFUL;
+
+	hit_key(search, hit, key);
+	for (int i = 0; i < spec->condition_count; i++)
+	{
+		ScanKey condition = &spec->conditions[i];
+		bool recheck = true;
+		GISTENTRY entry;
+
+		gistentryinit(entry, PointerGetDatum(key), spec->index, any_leaf_page(), FirstOffsetNumber,
+					  false);
+		if (!DatumGetBool(FunctionCall5Coll(
+				&search->consistent, condition->sk_collation, PointerGetDatum(&entry),
+				condition->sk_argument, UInt16GetDatum(condition->sk_strategy),
+				ObjectIdGetDatum(condition->sk_subtype), PointerGetDatum(&recheck))))
+			return HIT_REJECTED;
+		if (recheck)
+			flags |= HIT_RECHECK;
+	}
+	return flags;
+}
+
+/* Goes probe by probe, so that each operand is worked out and detoasted once. */
+static void
+doubts_resolve(Search *search, GgHit *hits, uint32 count)
+{
+	const SearchSpec *spec = search->spec;
+	uint64 *items = search_scratch(search, count);
+	uint32 doubts = 0;
+	MemoryContext scrap, before;
+
+	for (uint32 i = 0; i < count; i++)
+		if ((hits[i].entry & GG_HIT_DOUBTFUL) || spec->condition_count > 1)
+			items[doubts++] = keyed_item(hits[i].probe, i);
+		else if (spec->operator->recheck)
+			hits[i].entry |= HIT_RECHECK;
+	if (doubts == 0)
+		return;
+
+	items = items_group(items, doubts, key_bits(search->probe_limit));
+	scrap = AllocSetContextCreate(search->memory, "gpugist consistent", ALLOCSET_DEFAULT_SIZES);
+	before = MemoryContextSwitchTo(scrap);
+	for (uint32 i = 0; i < doubts; i++)
+	{
+		GgHit *hit = &hits[item_value(items[i])];
+
+		CHECK_FOR_INTERRUPTS();
+		if (i == 0 || item_key(items[i - 1]) != hit->probe)
+			spec->bind(spec->caller, hit->probe);
+		hit->entry |= hit_ask(search, hit);
+		MemoryContextReset(scrap);
+	}
+	MemoryContextSwitchTo(before);
+	MemoryContextDelete(scrap);
+}
+
+/*
+ * VACUUM takes a row's index entry away before it marks the heap page as all-visible.  So the map
+ * vouches for a hit only if its leaf is still unchanged after the map was read.
+ */
+static void
+visibility_vouch(Search *search, GgHit *hits, uint32 count)
+{
+	const SearchSpec *spec = search->spec;
+	uint64 *items = search_scratch(search, count);
+	uint32 visible = 0;
+	bool unchanged = false;
+
+	for (uint32 i = 0; i < count; i++)
+		if (VM_ALL_VISIBLE(spec->heap, hits[i].block, &search->map_buffer))
+			items[visible++] = keyed_item(hits[i].node, i);
+
+	items = items_group(items, visible, key_bits(search->view->node_count));
+	for (uint32 i = 0; i < visible; i++)
+	{
+		GgHit *hit = &hits[item_value(items[i])];
+
+		if (i == 0 || item_key(items[i - 1]) != hit->node)
+		{
+			CHECK_FOR_INTERRUPTS();
+			unchanged = view_confirm(search->view, hit->node);
+		}
+		if (unchanged)
+		{
+			hit->entry |= HIT_ALL_VISIBLE;
+			PredicateLockPage(spec->heap, hit->block, spec->snapshot);
+		}
+	}
+}
+
+void
+hits_settle(Search *search)
+{
+	GgHit *hits = search->found.hits + search->settled;
+	uint32 count = search->found.count - search->settled;
+	uint32 kept = 0;
+
+	doubts_resolve(search, hits, count);
+	for (uint32 i = 0; i < count; i++)
+	{
+		hits[kept] = hits[i];
+		kept += !(hits[i].entry & HIT_REJECTED);
+	}
+	if (search->spec->index_only)
+	{
+		for (uint32 i = 0; i < kept; i++)
+			hit_key(search, &hits[i],
+					search->keys + (Size) (search->settled + i) * search->spec->opclass->key_size);
+		visibility_vouch(search, hits, kept);
+	}
+	search->found.count = search->settled += kept;
+}
