@@ -2,14 +2,16 @@
 # make demo, make test: install what they need and run in a throwaway cluster.  See README.md.
 
 PG_CONFIG ?= pg_config
-export PG_CONFIG
+# The distribution's own, which sees the packages that tools/setup installs.
+PYTHON ?= /usr/bin/python3
+export PG_CONFIG PYTHON
 
 ifneq ($(filter demo test,$(MAKECMDGOALS)),)
 # These two may have to install PostgreSQL, so they cannot wait for PGXS.
 .PHONY: demo test
 demo:
 	@tools/setup demo
-	@tools/sandbox bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
+	@tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
 test:
 	@tools/setup test
 	@tools/sandbox test/run $(TESTS)

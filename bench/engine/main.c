@@ -1,0 +1,209 @@
+/*
+ * The engine alone, on unsorted probes with about one hit each.  It prints CSV.
+ *
+ *     engine-bench search [DEVICE...]     Boost, each CPU variant, and each device with transfers
+ *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
+ *
+ * Contestants take turns, on fresh probes each round, and the median round counts.  Every answer
+ * is checked against the first CPU variant's.  GPUGIST_SMALL shrinks it all to a smoke test.
+ */
+#include <err.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "boost_peer.h"
+#include "engine/clock.h"
+#include "support/random.h"
+#include "support/rig.h"
+
+#define SIDE 1e6
+#define PROBE_SIZE 10
+#define FANOUT 130 /* a box_ops page, 70% full */
+#define ROUNDS 21
+#define MOST_CONTESTANTS 40
+
+typedef struct Workload
+{
+	uint32_t entry_count, probe_count, hit_room;
+	GgBox *entries, *probes;
+	Tree tree;
+	uint64_t *scratch;
+	GgHit *hits;
+} Workload;
+
+typedef struct Contestant
+{
+	const char *name;
+	const CpuVariant *variant; /* or else a rig, or else Boost */
+	Rig rig;
+	double share;
+	double seconds[ROUNDS];
+	uint64_t paged_bytes;
+} Contestant;
+
+static const GgQuery overlap = {GG_OVERLAPS, GG_EXACT, 0};
+
+static void
+boxes_scatter(GgBox *boxes, uint32_t count, double least, double most)
+{
+	for (uint32_t i = 0; i < count; i++)
+	{
+		double x = SIDE * random_unit(), y = SIDE * random_unit();
+
+		boxes[i] =
+			(GgBox){(float) x, (float) y, (float) (x + least + (most - least) * random_unit()),
+					(float) (y + least + (most - least) * random_unit())};
+	}
+}
+
+static Workload
+workload_create(uint32_t entry_count, uint32_t probe_count)
+{
+	Workload work = {entry_count, probe_count, 2 * probe_count,
+					 must_alloc(entry_count, sizeof(GgBox)),
+					 must_alloc(probe_count, sizeof(GgBox))};
+
+	boxes_scatter(work.entries, entry_count, 0, 2 * SIDE / sqrt(entry_count));
+	work.tree = tree_build(work.entries, entry_count, FANOUT, false);
+	work.scratch = must_alloc(probe_count, 3 * sizeof(uint64_t));
+	work.hits = must_alloc(work.hit_room, sizeof(GgHit));
+	return work;
+}
+
+/* Returns a digest of the answer. */
+static uint64_t
+contestant_run(Contestant *contestant, Workload *work, double *seconds)
+{
+	HitList found = {work->hits, 0, work->hit_room};
+	bool on_device = contestant->rig.runner != NULL;
+	uint64_t digest = 0;
+	double began;
+
+	if (on_device)
+		memcpy(contestant->rig.probes, work->probes, work->probe_count * sizeof(GgBox));
+	began = clock_seconds();
+	if (on_device)
+	{
+		Reply reply = rig_run(&contestant->rig, overlap, work->probe_count);
+
+		found = (HitList){contestant->rig.hits, reply.count};
+		contestant->paged_bytes = reply.after.paged_bytes - reply.before.paged_bytes;
+	}
+	else if (contestant->variant != NULL)
+		tree_search(&work->tree, contestant->variant, overlap, work->probes, work->probe_count,
+					work->scratch, &found);
+	else
+		found = (HitList){NULL, boost_search(work->probes, work->probe_count, work->scratch)};
+	*seconds = clock_seconds() - began;
+
+	for (uint32_t i = 0; i < found.count; i++)
+	{
+		uint64_t pair = found.hits == NULL
+							? work->scratch[i]
+							: (uint64_t) found.hits[i].probe << 32 | found.hits[i].block;
+
+		digest += pair * (pair >> 31 | 1);
+	}
+	return digest;
+}
+
+static int
+seconds_compare(const void *a, const void *b)
+{
+	return (*(const double *) a > *(const double *) b) -
+		   (*(const double *) a < *(const double *) b);
+}
+
+/* Round -1 warms up. */
+static void
+contest(Contestant *contestants, int count, Workload *work)
+{
+	for (int round = -1; round < ROUNDS; round++)
+	{
+		uint64_t expected = 0;
+
+		boxes_scatter(work->probes, work->probe_count, PROBE_SIZE, PROBE_SIZE);
+		for (int i = 0; i < count; i++)
+		{
+			uint64_t digest = contestant_run(&contestants[i], work,
+											 &contestants[i].seconds[round < 0 ? 0 : round]);
+
+			if (i > 0 && digest != expected)
+				errx(EXIT_FAILURE, "%s found other hits than %s", contestants[i].name,
+					 contestants[0].name);
+			expected = digest;
+		}
+	}
+	for (int i = 0; i < count; i++)
+	{
+		Contestant *one = &contestants[i];
+
+		qsort(one->seconds, ROUNDS, sizeof(double), seconds_compare);
+		printf("%s,%u,%u,%.0f,%.3f,%.1f\n", one->name, work->entry_count, work->probe_count,
+			   100 * one->share, one->seconds[ROUNDS / 2] * 1e9 / work->probe_count,
+			   (double) one->paged_bytes / 1e6);
+		if (one->rig.runner != NULL)
+			rig_free(&one->rig);
+	}
+}
+
+static Contestant
+device_contestant(const char *name, Gpu gpu, const Workload *work, double share)
+{
+	uint64_t whole = 0;
+
+	for (uint32_t node = 0; node < work->tree.node_count; node++)
+		whole += arena_rounded(image_device_bytes(work->tree.nodes[node].count));
+	return (Contestant){name, NULL,
+						rig_create(gpu, &work->tree, (uint64_t) (share * (double) whole),
+								   work->probe_count, work->hit_room),
+						share};
+}
+
+static void
+search_bench(Workload *work, char **devices, int device_count)
+{
+	Contestant contestants[MOST_CONTESTANTS];
+	int count = 0;
+
+	for (const CpuVariant *variant = cpu_variants(); variant->name != NULL; variant++)
+		contestants[count++] = (Contestant){variant->name, variant, .share = 1};
+	if (boost_build(work->entries, work->entry_count))
+		contestants[count++] = (Contestant){"boost", .share = 1};
+	for (int i = 0; i < device_count; i++)
+		contestants[count++] = device_contestant(devices[i], gpu_open(devices[i]), work, 1);
+	contest(contestants, count, work);
+}
+
+static void
+paging_bench(Workload *work, const char *device)
+{
+	static const double shares[] = {0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1};
+	Gpu gpu = gpu_open(device);
+
+	for (size_t i = 0; i < sizeof(shares) / sizeof(shares[0]); i++)
+		contest((Contestant[]){{cpu_variants()->name, cpu_variants(), .share = 1},
+							   device_contestant(device, gpu, work, shares[i])},
+				2, work);
+}
+
+int
+main(int argc, char **argv)
+{
+	bool paging = argc > 2 && strcmp(argv[1], "paging") == 0;
+	uint32_t probes = getenv("GPUGIST_SMALL") != NULL ? 20000 : 1000000;
+	Workload work;
+
+	if ((!paging && (argc < 2 || strcmp(argv[1], "search") != 0)) || argc > MOST_CONTESTANTS - 4)
+		errx(2, "usage: engine-bench search [DEVICE...] | engine-bench paging DEVICE...");
+	random_seed();
+	work = workload_create(paging ? 10 * probes : probes, probes);
+	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch\n");
+	if (!paging)
+		search_bench(&work, argv + 2, argc - 2);
+	for (int i = 2; paging && i < argc; i++)
+		paging_bench(&work, argv[i]);
+	return EXIT_SUCCESS;
+}
