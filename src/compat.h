@@ -11,11 +11,13 @@
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_locator.spcOid, (relation)->rd_locator.dbOid, (relation)->rd_locator.relNumber
 #define INDEX_COUNTS(index, what) (index)->pgstat_info->counts.what
+#define RELATION_LOCATOR(relation) ((relation)->rd_locator)
 #define GUC_ALLOC(bytes) guc_malloc(LOG, bytes)
 #else
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_node.spcNode, (relation)->rd_node.dbNode, (relation)->rd_node.relNode
 #define INDEX_COUNTS(index, what) (index)->pgstat_info->t_counts.t_##what
+#define RELATION_LOCATOR(relation) ((relation)->rd_node)
 #define GUC_ALLOC(bytes) malloc(bytes)
 #endif
 

@@ -6,7 +6,7 @@
 #include <immintrin.h>
 #endif
 
-#define PREFETCH_STEPS 12
+#define PREFETCH_STEPS 48
 
 /* Writes `first` plus the number of each lane of `block` that passes; returns how many did. */
 typedef uint32_t (*BlockTest)(const GgBlock *block, const Visit *visit, uint32_t first,
@@ -18,6 +18,15 @@ step_block(const Visit *visits, Tier tier, uint32_t step)
 	return visits[step_visit(step)].tiers[tier] + step_place(step);
 }
 
+static inline void
+block_prefetch(const GgBlock *block)
+{
+	__builtin_prefetch(block->xlo);
+	__builtin_prefetch(block->ylo);
+	__builtin_prefetch(block->xhi);
+	__builtin_prefetch(block->yhi);
+}
+
 /* The loop that every variant shares; it is inlined so that `test` is too. */
 static inline __attribute__((always_inline)) uint32_t
 steps_test(BlockTest test, const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
@@ -25,19 +34,14 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, const uint32_t *steps
 {
 	uint32_t total = 0;
 
+	for (uint32_t i = 0; i < count && i < PREFETCH_STEPS; i++)
+		block_prefetch(step_block(visits, tier, steps[i]));
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t visit = step_visit(steps[i]);
 
 		if (i + PREFETCH_STEPS < count)
-		{
-			const GgBlock *soon = step_block(visits, tier, steps[i + PREFETCH_STEPS]);
-
-			__builtin_prefetch(soon->xlo);
-			__builtin_prefetch(soon->ylo);
-			__builtin_prefetch(soon->xhi);
-			__builtin_prefetch(soon->yhi);
-		}
+			block_prefetch(step_block(visits, tier, steps[i + PREFETCH_STEPS]));
 		total += test(step_block(visits, tier, steps[i]), &visits[visit],
 					  step_make(visit, step_place(steps[i]) * GG_LANES), passed + total);
 	}

@@ -15,9 +15,10 @@ typedef struct Visit
 {
 	GgBox limits;
 	const GgBlock *tiers[2];
-	const GgNode *node;
+	const GgTarget *targets;
 	GgPair pair;
-	uint32_t nan_lanes; /* every lane if NaN keys pass, else none */
+	uint32_t first_child; /* 0 at a leaf */
+	uint32_t nan_lanes;   /* every lane if NaN keys pass, else none */
 } Visit;
 
 /* A step names a visit, and a block or a lane within one of its tiers. */

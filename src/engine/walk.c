@@ -3,7 +3,6 @@
 #include "engine/image.h"
 
 #define CHUNKS_BETWEEN_PAUSES 64
-#define PREFETCH_STEPS 16
 
 void
 walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *probes,
@@ -18,18 +17,20 @@ walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *pr
 	walk->stack_count = 0;
 }
 
-/* Puts the next probes at the root, about as many as one chunk takes. */
+/* Puts the next probes at the root.  They lie anywhere, so a tight loop overlaps their cache
+ * misses. */
 static void
 walk_feed(Walk *walk)
 {
 	uint32_t count = walk->id_count < WALK_CHUNK ? walk->id_count : WALK_CHUNK;
 
 	for (uint32_t i = 0; i < count; i++)
-	{
-		walk->stack[i] = (GgPair){walk->ids[i], 0};
-		__builtin_prefetch(&walk->probes[walk->ids[i]]);
-	}
+		walk->fed[i] = walk->probes[walk->ids[i]];
+	for (uint32_t i = 0; i < count; i++)
+		walk->stack[i] = (GgPair){i, 0};
 	walk->stack_count = count;
+	walk->prefetched = 0;
+	walk->fed_ids = walk->ids;
 	walk->ids += count;
 	walk->id_count -= count;
 }
@@ -67,28 +68,22 @@ walk_take_chunk(Walk *walk, const GgNode *nodes)
 		else
 			top--;
 
-		visit->limits = box_limits(query, walk->probes[pair.probe]);
+		visit->limits = box_limits(query, walk->fed[pair.probe]);
 		visit->tiers[TIER_BOUNDS] = node_image(node);
 		visit->tiers[TIER_ENTRIES] = node_image(node) + bound_blocks;
-		visit->node = node;
+		visit->targets = image_targets(node_image(node), node->count);
+		visit->first_child = (node->flags & GG_NODE_LEAF) ? 0 : node->first_child;
 		visit->pair = pair;
 		visit->nan_lanes = box_nan_passes(query, node->flags) ? UINT32_MAX : 0;
 		for (uint32_t block = 0; block < bound_blocks; block++)
 			walk->bound_steps[step_count++] = step_make(visit_count, block);
 		visit_count++;
+		/* The next probes lie anywhere in memory. */
+		if (walk->prefetched < walk->id_count && walk->prefetched < WALK_CHUNK)
+			__builtin_prefetch(&walk->probes[walk->ids[walk->prefetched++]], 0, 2);
 	}
 	walk->stack_count = top;
 	return step_count;
-}
-
-static inline const GgTarget *
-step_target(const Walk *walk, uint32_t step)
-{
-	const Visit *visit = &walk->visits[step_visit(step)];
-
-	return (const GgTarget *) (visit->tiers[TIER_ENTRIES] +
-							   image_entry_blocks(visit->node->count)) +
-		   step_place(step);
 }
 
 /* Turns the entries that passed into pairs for the next level, and into hits. */
@@ -101,20 +96,27 @@ walk_emit(Walk *walk, uint32_t count, HitList *found)
 
 	for (uint32_t i = 0; i < count; i++)
 	{
+		const Visit *visit = &walk->visits[step_visit(walk->entry_steps[i])];
+
+		if (visit->first_child == 0)
+			__builtin_prefetch(&visit->targets[step_place(walk->entry_steps[i])]);
+	}
+
+	for (uint32_t i = 0; i < count; i++)
+	{
 		uint32_t step = walk->entry_steps[i];
 		const Visit *visit = &walk->visits[step_visit(step)];
 		uint32_t entry = step_place(step);
 		GgVerdict verdict;
 
-		if (!(visit->node->flags & GG_NODE_LEAF))
+		if (visit->first_child != 0)
 		{
-			walk->stack[top++] = (GgPair){visit->pair.probe, visit->node->first_child + entry};
+			walk->stack[top++] = (GgPair){visit->pair.probe, visit->first_child + entry};
 			continue;
 		}
-		if (i + PREFETCH_STEPS < count)
-			__builtin_prefetch(step_target(walk, walk->entry_steps[i + PREFETCH_STEPS]));
+
 		verdict =
-			box_judge(query, walk->probes[visit->pair.probe],
+			box_judge(query, walk->fed[visit->pair.probe],
 					  block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES));
 		if (verdict == GG_MISS)
 			continue;
@@ -123,7 +125,9 @@ walk_emit(Walk *walk, uint32_t count, HitList *found)
 			found->count = hit_count;
 			return false;
 		}
-		found->hits[hit_count++] = hit_make(visit->pair, entry, *step_target(walk, step), verdict);
+		found->hits[hit_count++] =
+			hit_make((GgPair){walk->fed_ids[visit->pair.probe], visit->pair.node}, entry,
+					 visit->targets[entry], verdict);
 	}
 	walk->stack_count = top;
 	found->count = hit_count;

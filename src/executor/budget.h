@@ -5,10 +5,10 @@
 #include "miscadmin.h"
 
 /* Percentages.  The view's table is on top, and small unless the index is huge. */
-#define SHARE_OUTER_ROWS 40
-#define SHARE_HITS 30
-#define SHARE_INNER_ROWS 15
-#define SHARE_PRIVATE_IMAGES 15
+#define SHARE_OUTER_ROWS 45
+#define SHARE_HITS 25
+#define SHARE_INNER_ROWS 20
+#define SHARE_PRIVATE_IMAGES 10
 #define SHARE_VIEW 50
 
 /* What a replay node and its search keep for each outer row. */

@@ -9,7 +9,10 @@
 #include "executor/budget.h"
 #include "executor/replay.h"
 
-#define PREFETCH_HITS 24
+#define PREFETCH_HITS 12
+
+/* The first run's rows are of unknown size, and may take this many times their share. */
+#define OVERDRAFT 2
 
 /* Gives each probe room for all of its hits, with none in it yet. */
 static void
@@ -83,16 +86,16 @@ hits_by_page(Replay *node, uint32 *count)
 /*
  * PostGIS keeps one prepared geometry, so tests should come grouped by the larger of their two.
  * Replay groups them by outer row.  Those whose inner row is the larger are run here instead,
- * grouped by that.  `items` are keyed by line, and their values are places in `page_items`.
+ * grouped by that.  The heavy items are keyed by line, and their values are places in `page`.
  */
 static void
-heavy_matches_add(Replay *node, const uint64 *page_items, Row **rows, uint64 *items, uint32 count)
+heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 {
-	items = items_group(items, count, key_bits(MaxHeapTuplesPerPage + 1));
+	const uint64 *items = items_group(node->heavy_items, count, key_bits(MaxHeapTuplesPerPage + 1));
 	for (uint32 i = 0; i < count; i++)
 	{
-		const GgHit *hit = &node->search->found.hits[item_value(page_items[item_value(items[i])])];
-		const Row *row = rows[item_value(items[i])];
+		const GgHit *hit = &node->search->found.hits[item_value(page->items[item_value(items[i])])];
+		const Row *row = page->rows[item_value(items[i])];
 
 		CHECK_FOR_INTERRUPTS();
 		lookahead_bind(node->lookahead, hit->probe);
@@ -103,18 +106,17 @@ heavy_matches_add(Replay *node, const uint64 *page_items, Row **rows, uint64 *it
 }
 
 static void
-page_matches_add(Replay *node, const uint64 *items, uint32 count, BlockNumber next)
+page_matches_add(Replay *node, const PageRows *page)
 {
 	const GgHit *hits = node->search->found.hits;
+	const uint64 *items = page->items;
 	bool may_test_early = node->lookahead->eager && node->reads_all;
 	uint32 heavy_count = 0, visible = 0;
 
-	heap_read_page(node->reader, hits, items, count, next,
-				   node->spec.index_only ? &node->no_columns : &node->store, node->page_rows);
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0; i < page->count; i++)
 	{
 		const GgHit *hit = &hits[item_value(items[i])];
-		const Row *row = node->page_rows[i];
+		const Row *row = page->rows[i];
 
 		if (row == NULL)
 			continue;
@@ -128,7 +130,7 @@ page_matches_add(Replay *node, const uint64 *items, uint32 count, BlockNumber ne
 			match_add(node, hit, row, 0);
 	}
 	if (heavy_count > 0)
-		heavy_matches_add(node, items, node->page_rows, node->heavy_items, heavy_count);
+		heavy_matches_add(node, page, heavy_count);
 	if (pgstat_should_count_relation(node->spec.index))
 		INDEX_COUNTS(node->spec.index, tuples_fetched) += visible;
 }
@@ -146,33 +148,46 @@ unread_match_add(Replay *node, uint32 place)
 		match_add(node, hit, key_row(node, place), 0);
 }
 
-void
-matches_gather(Replay *node, uint32 first)
+/* Probes lie anywhere in the batch.  Asks for the places of hits that are some way ahead. */
+static void
+matches_prefetch(const Replay *node, const uint64 *from, const uint64 *end, uint32 count)
 {
 	const GgHit *hits = node->search->found.hits;
-	Size room = node->spec.index_only ? SIZE_MAX : budget(SHARE_INNER_ROWS);
-	uint32 count, done = 0;
+
+	for (const uint64 *item = from; item < from + count && item + 2 * PREFETCH_HITS < end; item++)
+	{
+		__builtin_prefetch(&node->ranges[hits[item_value(item[2 * PREFETCH_HITS])].probe]);
+		__builtin_prefetch(
+			&node->matches[node->ranges[hits[item_value(item[PREFETCH_HITS])].probe].end], 1);
+	}
+}
+
+double
+matches_gather(Replay *node, uint32 first)
+{
+	RowStore *store = node->spec.index_only ? &node->no_columns : &node->store;
+	Size room = budget(SHARE_INNER_ROWS);
+	uint32 count, done;
 	const uint64 *items;
+	PageRows page;
+	double fullness;
 
 	rows_reset(&node->store);
 	ranges_open(node, first);
 	items = hits_by_page(node, &count);
 
-	while (done < count && node->reader->direct && node->store.bytes < room)
+	heap_reader_start(node->reader, node->search->found.hits, items, count);
+	while (store->bytes < OVERDRAFT * room && heap_read_page(node->reader, store, &page))
 	{
-		uint32 end = done;
-
 		CHECK_FOR_INTERRUPTS();
-		for (; end < count && end - done < MOST_HITS_A_LOCK &&
-			   item_key(items[end]) == item_key(items[done]);
-			 end++)
-			if (end + PREFETCH_HITS < count)
-				__builtin_prefetch(&hits[item_value(items[end + PREFETCH_HITS])]);
-		rows_reset(&node->no_columns);
-		page_matches_add(node, items + done, end - done,
-						 end < count ? item_key(items[end]) : InvalidBlockNumber);
-		done = end;
+		matches_prefetch(node, page.items, items + count, page.count);
+		page_matches_add(node, &page);
+		if (node->spec.index_only)
+			rows_reset(store);
 	}
+	done = heap_reader_stop(node->reader);
+	fullness = (double) store->bytes / (double) room * count / Max(done, 1);
 	for (; done < count; done++)
 		unread_match_add(node, item_value(items[done]));
+	return fullness;
 }

@@ -48,7 +48,7 @@ enum
 /* In auto mode, a scan's first probes go to the stock scan if they come in fewer than this. */
 #define FEWEST_PROBES 8
 
-#define DEFAULT_BATCH_SIZE 131072
+#define DEFAULT_BATCH_SIZE 262144
 #define MOST_BATCH_SIZE (1 << 20) /* whatever the setting says */
 
 extern int batching_mode; /* a BatchingMode */

@@ -14,6 +14,7 @@
 #include "search/memory.h"
 
 #define SHRINK_FACTOR 4
+#define HITS_MARGIN 1.125
 
 /* Evaluates one operand for the bound row, in the operand context's memory. */
 static inline Datum
@@ -93,6 +94,7 @@ search_prepare(Replay *node)
 		.image_bytes = budget(SHARE_PRIVATE_IMAGES),
 		.view_bytes = budget(SHARE_VIEW),
 		.caller_bytes_per_hit = sizeof(Match),
+		.first_batch = node->lookahead->count,
 		.counts = &node->counts,
 	};
 	/* An extension can be upgraded under a cached plan. */
@@ -104,11 +106,12 @@ search_prepare(Replay *node)
 			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
 		node->reader = heap_reader_create(node->spec.heap, estate);
 		node->search = search_create(&node->spec);
-		node->matches = batch_array(node->search->found.room * sizeof(Match));
-		node->page_rows = palloc(MOST_HITS_A_LOCK * sizeof(Row *));
+		node->matches = batch_array(node->search->found.room * sizeof(Match),
+									node->lookahead->count * sizeof(Match));
+
 		node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
 		rows_init(&node->no_columns, NULL, NIL);
-		node->run_limit = PG_UINT32_MAX;
+		node->run_limit = MOST_BATCH_SIZE;
 	}
 	MemoryContextSwitchTo(before);
 }
@@ -123,10 +126,10 @@ probes_reserve(Replay *node, uint32 count)
 	MemoryContextReset(node->probe_memory);
 	before = MemoryContextSwitchTo(node->probe_memory);
 	node->probe_room = count + count / 8;
-	node->probes = batch_array(node->probe_room * sizeof(GgBox));
+	node->probes = batch_array(node->probe_room * sizeof(GgBox), count * sizeof(GgBox));
 	node->kinds = palloc(node->probe_room);
 	node->ids = palloc(node->probe_room * sizeof(uint32));
-	node->ranges = palloc(node->probe_room * sizeof(MatchRange));
+	node->ranges = batch_array(node->probe_room * sizeof(MatchRange), count * sizeof(MatchRange));
 	MemoryContextSwitchTo(before);
 }
 
@@ -186,7 +189,6 @@ run_search(Replay *node, uint32 first)
 {
 	const HitList *found = &node->search->found;
 	uint32 count;
-	uint64 fitting;
 
 	while (!search_run(node->search, node->probes, node->ids, count = run_list(node, first)))
 	{
@@ -195,16 +197,23 @@ run_search(Replay *node, uint32 first)
 		else
 			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
 	}
-	fitting =
-		(uint64) (node->run_end - first) * (found->room - found->room / 8) / (found->count + 1);
-	node->run_limit =
-		(uint32) Max(Min(Min(fitting, 2 * (uint64) node->run_limit), PG_UINT32_MAX), 1);
 
 	if (pgstat_should_count_relation(node->spec.index))
 	{
 		INDEX_COUNTS(node->spec.index, numscans) += count;
 		INDEX_COUNTS(node->spec.index, tuples_returned) += found->count;
 	}
+}
+
+/* Aims the next run at the size that fills the scarcer of the hits' and the rows' memory. */
+static void
+run_limit_adapt(Replay *node, uint32 first, double rows_fullness)
+{
+	const HitList *found = &node->search->found;
+	double fullness = Max(rows_fullness, HITS_MARGIN * (found->count + 1.0) / found->room);
+	double limit = Min((node->run_end - first) / fullness, 2.0 * node->run_limit);
+
+	node->run_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
 }
 
 bool
@@ -222,7 +231,7 @@ probes_search(Replay *node)
 	node->batch = lookahead->batch;
 
 	run_search(node, first);
-	matches_gather(node, first);
+	run_limit_adapt(node, first, matches_gather(node, first));
 	counts_publish(node);
 	lookahead_bind(lookahead, first);
 	return true;

@@ -9,8 +9,6 @@
 /* Beside the HIT_ flags: the match has passed the recheck and the filter. */
 #define MATCH_PASSED 0x0001u
 
-#define MOST_HITS_A_LOCK 8192
-
 typedef struct Match
 {
 	const Row *row; /* NULL if it is still to be read, and may prove invisible */
@@ -66,8 +64,7 @@ typedef struct Replay
 	uint32 run_limit;
 	Match *matches;
 	uint32 match_count;
-	Row **page_rows;     /* scratch for one heap page */
-	uint64 *heavy_items; /* likewise */
+	uint64 *heavy_items; /* scratch for one heap page */
 
 	/* Where the join is. */
 	enum
@@ -89,8 +86,11 @@ typedef struct Replay
  */
 extern bool probes_search(Replay *node);
 
-/* matches.c: turns the hits of the run that starts at `first` into each probe's matches. */
-extern void matches_gather(Replay *node, uint32 first);
+/*
+ * matches.c: turns the hits of the run that starts at `first` into each probe's matches.  Returns
+ * what all their rows take, or would take, of their share of memory.
+ */
+extern double matches_gather(Replay *node, uint32 first);
 
 /* replay.c: do the recheck and the filter accept the scan tuple? */
 extern bool replay_accepts(Replay *node, uint16 flags);

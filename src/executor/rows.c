@@ -1,13 +1,17 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
+#include "access/htup_details.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "executor/rows.h"
+#include "search/memory.h"
 
 #define FIRST_CHUNK_BYTES 8192
 #define CHUNK_DOUBLINGS 5
+#define SMALL_CHUNKS 10 /* then come huge pages, in a store that has proved large */
+#define FEW_COLUMNS 3
 #define WEIGHT_BYTES 512
 
 void
@@ -45,7 +49,9 @@ rows_reset(RowStore *store)
 static pg_noinline char *
 space_extend(RowStore *store, Size bytes)
 {
-	Size chunk_bytes = (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
+	Size chunk_bytes = store->chunks_used >= SMALL_CHUNKS
+						   ? HUGE_PAGE_BYTES
+						   : (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
 	char *chunk;
 
 	if (bytes > chunk_bytes / 4)
@@ -59,7 +65,7 @@ space_extend(RowStore *store, Size bytes)
 	{
 		MemoryContext before = MemoryContextSwitchTo(store->memory);
 
-		store->chunks = lappend(store->chunks, palloc(chunk_bytes));
+		store->chunks = lappend(store->chunks, batch_array(chunk_bytes, chunk_bytes));
 		MemoryContextSwitchTo(before);
 	}
 	chunk = list_nth(store->chunks, store->chunks_used++);
@@ -108,21 +114,19 @@ varlena_copy(RowStore *store, Row *row, struct varlena *value)
 	return bytes_copy(store, value, VARSIZE_ANY(value));
 }
 
-Row *
-rows_add(RowStore *store, TupleTableSlot *slot)
+static inline Row *
+row_make(RowStore *store, const Datum *values, const bool *from_nulls)
 {
 	Row *row = (Row *) space_take(store, store->head_bytes);
 	bool *nulls = (bool *) row_nulls(store, row);
 
-	slot_getsomeattrs(slot, store->deformed);
-	row->tid = slot->tts_tid;
 	row->weight = 0;
 	for (int i = 0; i < store->column_count; i++)
 	{
 		RowColumn column = store->columns[i];
-		Datum value = slot->tts_values[column.index];
+		Datum value = values[column.index];
 
-		nulls[i] = slot->tts_isnull[column.index];
+		nulls[i] = from_nulls[column.index];
 		if (column.by_value || nulls[i])
 			row->values[i] = value;
 		else if (column.length == -1)
@@ -133,6 +137,31 @@ rows_add(RowStore *store, TupleTableSlot *slot)
 														  : strlen(DatumGetCString(value)) + 1);
 	}
 	return row;
+}
+
+Row *
+rows_add(RowStore *store, TupleTableSlot *slot)
+{
+	slot_getsomeattrs(slot, store->deformed);
+	return row_make(store, slot->tts_values, slot->tts_isnull);
+}
+
+Row *
+rows_add_tuple(RowStore *store, HeapTuple tuple, TupleTableSlot *scratch)
+{
+	/* Fetching a column can mean stepping over all before it, which pays only for a few. */
+	if (store->column_count > FEW_COLUMNS)
+		heap_deform_tuple(tuple, scratch->tts_tupleDescriptor, scratch->tts_values,
+						  scratch->tts_isnull);
+	else
+		for (int i = 0; i < store->column_count; i++)
+		{
+			int index = store->columns[i].index;
+
+			scratch->tts_values[index] = heap_getattr(
+				tuple, index + 1, scratch->tts_tupleDescriptor, &scratch->tts_isnull[index]);
+		}
+	return row_make(store, scratch->tts_values, scratch->tts_isnull);
 }
 
 void

@@ -7,8 +7,8 @@
 /* The values are followed by their null flags, and then by what they point to. */
 typedef struct Row
 {
-	ItemPointerData tid;
-	uint16 weight; /* how large its largest value is once detoasted; 0 for all small ones */
+	ItemPointerData tid; /* set by whoever needs it */
+	uint16 weight;       /* how large its largest value is once detoasted; 0 for all small ones */
 	Datum values[];
 } Row;
 
@@ -39,6 +39,9 @@ extern void rows_reset(RowStore *store);
 
 /* Toasted values stay toasted: PostGIS knows a geometry that it has prepared by its pointer. */
 extern Row *rows_add(RowStore *store, TupleTableSlot *slot);
+
+/* Likewise.  Only the arrays of the slot `scratch` are used. */
+extern Row *rows_add_tuple(RowStore *store, HeapTuple tuple, TupleTableSlot *scratch);
 
 /* Makes every column of a virtual slot NULL, which those that rows lack then stay. */
 extern void slot_blank(TupleTableSlot *slot);

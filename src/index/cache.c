@@ -95,6 +95,7 @@ cache_create(void)
 
 	cache.images = memory_create("gpugist images", bytes, &cache.fd);
 	cache.image_bytes = bytes;
+	(void) madvise(cache.images, bytes, MADV_HUGEPAGE);
 	cache.book_bytes = arena_at + arena_size(bytes);
 	books = memory_create("gpugist books", cache.book_bytes, &books_fd);
 	close(books_fd);
@@ -190,6 +191,13 @@ void
 cache_unpin(const Image *image)
 {
 	pg_atomic_fetch_sub_u64(&cache.entries[image->extent].state, 1);
+}
+
+void
+cache_prefetch(const Image *image)
+{
+	if (image->extent != NO_EXTENT)
+		__builtin_prefetch(&cache.entries[image->extent], 1);
 }
 
 static void

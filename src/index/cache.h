@@ -61,6 +61,9 @@ extern bool cache_add(const PageKey *key, PageVersion version, const void *data,
 
 extern void cache_unpin(const Image *image);
 
+/* Makes a coming pin or unpin faster. */
+extern void cache_prefetch(const Image *image);
+
 extern uint64 cache_new_id(void);
 extern uint64 cache_offset(const Image *image);
 extern const char *cache_address(const Image *image);

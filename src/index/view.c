@@ -14,6 +14,7 @@
 #include "index/view.h"
 
 #define FIRST_NODE_ROOM 256
+#define PREFETCH_NODES 16
 
 static uint32
 node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
@@ -76,7 +77,7 @@ node_pin_again(View *view, uint32 node)
 
 	if (image->extent == NO_EXTENT || !cache_pin(image))
 		return false;
-	node_hold(view, node, cache_address(image));
+	node_hold(view, node, node_image(&view->nodes[node]));
 	return true;
 }
 
@@ -195,8 +196,12 @@ void
 view_pin_known(View *view)
 {
 	for (uint32 node = 0; node < view->node_count; node++)
+	{
+		if (node + PREFETCH_NODES < view->node_count)
+			cache_prefetch(&view->pages[node + PREFETCH_NODES].image);
 		if (!(view->nodes[node].flags & GG_NODE_READY))
 			node_pin_again(view, node);
+	}
 }
 
 void
@@ -206,6 +211,8 @@ view_unpin(View *view)
 	{
 		uint32 node = view->pinned[--view->pinned_count];
 
+		if (view->pinned_count >= PREFETCH_NODES)
+			cache_prefetch(&view->pages[view->pinned[view->pinned_count - PREFETCH_NODES]].image);
 		cache_unpin(&view->pages[node].image);
 		view->nodes[node].flags &= ~GG_NODE_READY;
 	}

@@ -7,6 +7,7 @@
 #include "catalog/pg_extension.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
+#include "commands/extension.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -19,10 +20,38 @@
 #define REMEMBERED 61
 static FunctionOrigin remembered[REMEMBERED];
 
+static enum
+{
+	UNKNOWN,
+	INSTALLED,
+	NOT_INSTALLED
+} gpugist_state;
+
+/* Creating or dropping an extension changes functions too. */
 static void
 forget(Datum unused, int cache, uint32 hash)
 {
 	memset(remembered, 0, sizeof(remembered));
+	gpugist_state = UNKNOWN;
+}
+
+static void
+changes_watch(void)
+{
+	static bool watching;
+
+	if (!watching)
+		CacheRegisterSyscacheCallback(PROCOID, forget, 0);
+	watching = true;
+}
+
+bool
+gpugist_is_installed(void)
+{
+	changes_watch();
+	if (gpugist_state == UNKNOWN)
+		gpugist_state = OidIsValid(get_extension_oid("gpugist", true)) ? INSTALLED : NOT_INSTALLED;
+	return gpugist_state == INSTALLED;
 }
 
 static void
@@ -73,12 +102,9 @@ origin_read(Oid function)
 FunctionOrigin
 function_origin(Oid function)
 {
-	static bool watching;
 	FunctionOrigin *slot = &remembered[function % REMEMBERED];
 
-	if (!watching)
-		CacheRegisterSyscacheCallback(PROCOID, forget, 0);
-	watching = true;
+	changes_watch();
 	if (slot->function != function)
 		*slot = origin_read(function);
 	return *slot;

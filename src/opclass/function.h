@@ -11,6 +11,9 @@ typedef struct FunctionOrigin
 	bool built_in;
 } FunctionOrigin;
 
+/* In this database. */
+extern bool gpugist_is_installed(void);
+
 extern FunctionOrigin function_origin(Oid function);
 
 /* A NULL extension asks for a built-in function. */

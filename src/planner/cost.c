@@ -8,7 +8,7 @@
 
 #include "access/genam.h"
 #include "catalog/pg_am.h"
-#include "commands/extension.h"
+
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -16,6 +16,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/rel.h"
 
+#include "opclass/function.h"
 #include "planner/planner.h"
 
 /* In units of cpu_operator_cost. */
@@ -150,14 +151,15 @@ paths_recost(PlannerInfo *root, RelOptInfo *relation)
 
 		if (index_path == NULL || index_path->indexinfo->relam != GIST_AM_OID ||
 			index_path->indexinfo->hypothetical || path->param_info == NULL ||
-			index_path->indexorderbys != NIL || !can_batch(index_path, path_conditions(index_path)))
+			index_path->indexorderbys != NIL)
 			continue;
-		if (!any && !OidIsValid(get_extension_oid("gpugist", true)))
+		if (!gpugist_is_installed())
 			return false;
 		any = true;
 		probes = probes_expected(root, path);
 		if (path->startup_cost < disable_cost &&
-			(batching_mode == MODE_FORCE || probes > FEWEST_PROBES))
+			(batching_mode == MODE_FORCE || probes > FEWEST_PROBES) &&
+			can_batch(index_path, path_conditions(index_path)))
 			path_recost(root, path, index_path, probes);
 	}
 	if (any)

@@ -11,7 +11,7 @@
 /* hooks.c */
 extern void planner_install(void);
 
-/* cost.c: lowers the costs of the paths that can be batched.  Returns whether there is one. */
+/* cost.c: lowers the costs of the paths that can be batched.  Returns false if none can be. */
 extern bool paths_recost(PlannerInfo *root, RelOptInfo *relation);
 
 /* conditions.c */

@@ -48,7 +48,8 @@ index_use_of(Plan *plan, IndexUse *use)
 	return false;
 }
 
-/* Puts the probe's condition first, and tells whether the search can raise an error. */
+/* Puts the probe's condition first, drops a recheck that never runs, and tells whether the search
+ * can raise an error. */
 static bool
 conditions_arrange(IndexUse *use, bool *may_fail)
 {
@@ -63,6 +64,8 @@ conditions_arrange(IndexUse *use, bool *may_fail)
 	index_close(index, NoLock);
 	if (chosen < 0)
 		return false;
+	if (!operator->recheck && list_length(use->conditions) == 1)
+		use->recheck = NIL;
 	*may_fail = operator->may_fail || list_length(use->conditions) > 1;
 	use->conditions = lcons(list_nth(use->conditions, chosen),
 							list_delete_nth_cell(list_copy(use->conditions), chosen));

@@ -210,7 +210,7 @@ search_on_devices(Search *search, DeviceSet devices, uint32 *ids, uint32 count)
 		}
 
 	view_load(search->view, 0);
-	view_pin_known(search->view);
+
 	while (fits && asked)
 		fits = round_run(search, shares, parts, &asked);
 	for (int i = 0; fits && i < parts; i++)

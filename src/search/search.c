@@ -5,6 +5,7 @@
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
+#include "utils/memutils.h"
 
 #include "device/link.h"
 #include "engine/clock.h"
@@ -27,12 +28,15 @@ search_create(const SearchSpec *spec)
 
 	/* Memory that no hit reaches is never touched. */
 	search->found.room = (uint32) Max(FEWEST_HITS, Min(room, MOST_HITS));
-	search->found.hits = batch_array(search->found.room * sizeof(GgHit));
-	search->keys = batch_array(search->found.room * key_size);
-	search->walk = batch_array(sizeof(Walk));
+	search->found.hits =
+		batch_array(search->found.room * sizeof(GgHit), spec->first_batch * sizeof(GgHit));
+	search->keys = batch_array(search->found.room * key_size, spec->first_batch * key_size);
+	search->walk = batch_array(sizeof(Walk), 0);
 
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
+	search->scratch_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist scratch", ALLOCSET_SMALL_SIZES);
 	search->view = view_create(spec->index, spec->opclass, spec->snapshot, spec->image_bytes,
 							   spec->counts->of);
 	fmgr_info_copy(&search->consistent, index_getprocinfo(spec->index, 1, GIST_CONSISTENT_PROC),
@@ -52,11 +56,13 @@ search_scratch(Search *search, uint32 count)
 {
 	if (count >= search->scratch_room)
 	{
-		if (search->scratch != NULL)
-			pfree(search->scratch);
-		search->scratch_room = count + count / 4 + 1;
+		MemoryContext before = MemoryContextSwitchTo(search->scratch_memory);
+
+		MemoryContextReset(search->scratch_memory);
+		search->scratch_room = count + count / 8 + 1;
 		search->scratch =
-			MemoryContextAlloc(search->memory, 2 * sizeof(uint64) * search->scratch_room);
+			batch_array(search->scratch_room * sizeof(uint64[2]), count * sizeof(uint64[2]));
+		MemoryContextSwitchTo(before);
 	}
 	return search->scratch;
 }
@@ -127,6 +133,9 @@ search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count)
 	view_trim(search->view, search->spec->view_bytes);
 
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	/* A traversal can stop for each node it meets, which on a device costs a round trip. */
+	if (devices != 0 || count >= search->view->node_count)
+		view_pin_known(search->view);
 	fits = devices != 0 ? search_on_devices(search, devices, ids, count)
 						: search_on_cpu(search, ids, count);
 	if (fits)

@@ -47,6 +47,7 @@ typedef struct SearchSpec
 	bool index_only; /* keep the hits' keys, and consult the visibility map */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
+	uint32 first_batch; /* its size, as a guess at the others */
 	SearchCounts *counts;
 } SearchSpec;
 
@@ -60,6 +61,7 @@ typedef struct Search
 	char *keys;      /* of an index-only search, beside its hits */
 	uint64 *scratch; /* two items for each hit or probe; the caller may use it between runs */
 	uint32 scratch_room;
+	MemoryContext scratch_memory;
 
 	const GgBox *probes;
 	uint32 probe_limit; /* above every id of the run */
