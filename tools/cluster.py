@@ -25,7 +25,7 @@ class Session:
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
         with self.connection.cursor() as cursor:
             cursor.execute(sql, values or None)
-            return list(cursor.fetchall()) if cursor.description else []
+            return list(cursor.fetchall()) if cursor.description is not None else []
 
     def value(self, sql: str, *values: object) -> Any:
         return self.rows(sql, *values)[0][0]

@@ -48,6 +48,9 @@ $(UNIT_TESTS): build/%: build/test/unit/%.o $(call plain,test/support/*.c) $(RUN
 build/engine-bench: $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER)
 	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm
 
+build/test/mock/twin.so: build/test/mock/twin.o
+	$(CC) $(EXTRA_FLAGS) -shared -Wl,-Bsymbolic $^ -o $@ -ldl
+
 build/test/%.o build/bench/%.o: INCLUDES += -Itest
 
 .PHONY: runtime install-runtime uninstall-runtime unit-tests
@@ -55,7 +58,7 @@ all: runtime
 runtime: $(RUNTIME)
 	@echo "gpugist back ends: CPU yes, CUDA $(WITH_CUDA), OpenCL $(WITH_OPENCL)"
 
-unit-tests: $(UNIT_TESTS) $(RUNTIME)
+unit-tests: $(UNIT_TESTS) $(RUNTIME) build/test/mock/twin.so
 
 install: install-runtime
 install-runtime: runtime

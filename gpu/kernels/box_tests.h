@@ -143,27 +143,27 @@ hit_make(GgPair pair, uint32_t entry, GgTarget target, GgVerdict verdict)
 	return hit;
 }
 
-/* A grid coordinate, clamped, with a zero bit after each of its bits. */
-GG_INLINE uint32_t
-curve_spread(float at)
+GG_INLINE uint64_t
+curve_cell(float at)
 {
 	const float last = (float) ((1u << GG_CURVE_BITS / 2) - 1);
-	uint32_t bits;
 
 	at = at > 0.0f ? at : 0.0f;
-	bits = (uint32_t) (int) (at < last ? at : last);
-	bits = (bits | bits << 8) & 0x00ff00ffu;
-	bits = (bits | bits << 4) & 0x0f0f0f0fu;
-	bits = (bits | bits << 2) & 0x33333333u;
-	return (bits | bits << 1) & 0x55555555u;
+	return (uint32_t) (int) (at < last ? at : last);
 }
 
-/* The probe's place along the Z curve. */
+/* The probe's place along the Z curve.  Both coordinates' bits are spread out at once. */
 GG_INLINE uint32_t
 box_curve_key(GgFrame frame, GgBox probe)
 {
-	return curve_spread((probe.xlo + probe.xhi - frame.x) * frame.xscale) |
-		   curve_spread((probe.ylo + probe.yhi - frame.y) * frame.yscale) << 1;
+	uint64_t bits = curve_cell((probe.xlo + probe.xhi - frame.x) * frame.xscale) |
+					curve_cell((probe.ylo + probe.yhi - frame.y) * frame.yscale) << 32;
+
+	bits = (bits | bits << 8) & 0x00ff00ff00ff00fful;
+	bits = (bits | bits << 4) & 0x0f0f0f0f0f0f0f0ful;
+	bits = (bits | bits << 2) & 0x3333333333333333ul;
+	bits = (bits | bits << 1) & 0x5555555555555555ul;
+	return (uint32_t) (bits | bits >> 31);
 }
 
 #endif

@@ -136,6 +136,9 @@ gpugist_prewarm(PG_FUNCTION_ARGS)
 	ListCell *member, *index;
 
 	table = is_index ? table : named;
+	if (!SearchSysCacheExists1(RELOID, ObjectIdGetDatum(table)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", table));
 	if (pg_class_aclcheck(table, GetUserId(), ACL_SELECT) != ACLCHECK_OK)
 		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(table));
 	LockRelationOid(table, AccessShareLock);

@@ -29,18 +29,19 @@ block_prefetch(const GgBlock *block)
 
 /* The loop that every variant shares; it is inlined so that `test` is too. */
 static inline __attribute__((always_inline)) uint32_t
-steps_test(BlockTest test, const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
-		   uint32_t *passed)
+steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps,
+		   uint32_t count, uint32_t *passed)
 {
+	uint32_t ahead = prefetch ? count : 0;
 	uint32_t total = 0;
 
-	for (uint32_t i = 0; i < count && i < PREFETCH_STEPS; i++)
+	for (uint32_t i = 0; i < ahead && i < PREFETCH_STEPS; i++)
 		block_prefetch(step_block(visits, tier, steps[i]));
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t visit = step_visit(steps[i]);
 
-		if (i + PREFETCH_STEPS < count)
+		if (i + PREFETCH_STEPS < ahead)
 			block_prefetch(step_block(visits, tier, steps[i + PREFETCH_STEPS]));
 		total += test(step_block(visits, tier, steps[i]), &visits[visit],
 					  step_make(visit, step_place(steps[i]) * GG_LANES), passed + total);
@@ -60,10 +61,10 @@ portable_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_
 }
 
 static uint32_t
-portable_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
+portable_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps, uint32_t count,
 			  uint32_t *passed)
 {
-	return steps_test(portable_block, visits, tier, steps, count, passed);
+	return steps_test(portable_block, visits, tier, prefetch, steps, count, passed);
 }
 
 #ifdef __x86_64__
@@ -112,9 +113,10 @@ avx2_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *p
 }
 
 AVX2 static uint32_t
-avx2_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count, uint32_t *passed)
+avx2_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps, uint32_t count,
+		  uint32_t *passed)
 {
-	return steps_test(avx2_block, visits, tier, steps, count, passed);
+	return steps_test(avx2_block, visits, tier, prefetch, steps, count, passed);
 }
 
 AVX512 static inline uint32_t
@@ -139,9 +141,10 @@ avx512_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t 
 }
 
 AVX512 static uint32_t
-avx512_test(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count, uint32_t *passed)
+avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps, uint32_t count,
+			uint32_t *passed)
 {
-	return steps_test(avx512_block, visits, tier, steps, count, passed);
+	return steps_test(avx512_block, visits, tier, prefetch, steps, count, passed);
 }
 
 #endif

@@ -11,14 +11,13 @@ typedef enum Tier
 } Tier;
 
 /* A probe at a node. */
-typedef struct Visit
+typedef struct __attribute__((aligned(64))) Visit
 {
 	GgBox limits;
 	const GgBlock *tiers[2];
-	const GgTarget *targets;
+	const GgNode *node;
 	GgPair pair;
-	uint32_t first_child; /* 0 at a leaf */
-	uint32_t nan_lanes;   /* every lane if NaN keys pass, else none */
+	uint32_t nan_lanes; /* every lane if NaN keys pass, else none */
 } Visit;
 
 /* A step names a visit, and a block or a lane within one of its tiers. */
@@ -44,8 +43,8 @@ step_place(uint32_t step)
  * Tests the block of each step, and writes a step for each lane that passes; returns their number.
  * May write up to GG_LANES values beyond them.
  */
-typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, const uint32_t *steps, uint32_t count,
-							  uint32_t *passed);
+typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps,
+							  uint32_t count, uint32_t *passed);
 
 typedef struct CpuVariant
 {

@@ -22,14 +22,20 @@ walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *pr
 static void
 walk_feed(Walk *walk)
 {
+	const GgQuery query = walk->query;
 	uint32_t count = walk->id_count < WALK_CHUNK ? walk->id_count : WALK_CHUNK;
 
 	for (uint32_t i = 0; i < count; i++)
 		walk->fed[i] = walk->probes[walk->ids[i]];
 	for (uint32_t i = 0; i < count; i++)
+	{
+		walk->fed_limits[i] = box_limits(query, walk->fed[i]);
 		walk->stack[i] = (GgPair){i, 0};
+		if (count + i < walk->id_count)
+			__builtin_prefetch(&walk->probes[walk->ids[count + i]], 0, 2);
+	}
 	walk->stack_count = count;
-	walk->prefetched = 0;
+
 	walk->fed_ids = walk->ids;
 	walk->ids += count;
 	walk->id_count -= count;
@@ -40,97 +46,108 @@ walk_feed(Walk *walk)
  * fits in half of the free stack, which leaves room for the levels below it.
  */
 static uint32_t
-walk_take_chunk(Walk *walk, const GgNode *nodes)
+walk_take_chunk(Walk *walk, const GgNode *nodes, bool *has_leaves)
 {
-	const GgQuery query = walk->query;
+	const uint32_t nan_lanes[] = {box_nan_passes(walk->query, 0) ? UINT32_MAX : 0,
+								  box_nan_passes(walk->query, GG_NODE_LEAF) ? UINT32_MAX : 0};
 	uint32_t top = walk->stack_count;
 	uint32_t room = (WALK_STACK - top) / 2;
-	uint32_t visit_count = 0, step_count = 0;
+	uint32_t *steps = walk->bound_steps;
+	uint32_t flags = 0;
 
-	for (uint32_t taken = 0; taken < WALK_CHUNK && top > 0; taken++)
+	for (uint32_t place = 0; place < WALK_CHUNK && top > 0; place++)
 	{
-		GgPair pair = walk->stack[top - 1];
+		GgPair pair = walk->stack[--top];
 		const GgNode *node = &nodes[pair.node];
-		Visit *visit = &walk->visits[visit_count];
-		uint32_t bound_blocks = image_bound_blocks(node->count);
+		Visit *visit = &walk->visits[place];
+		uint32_t bound_blocks = 1;
 
-		if (!(node->flags & GG_NODE_READY))
+		if (__builtin_expect(!(node->flags & GG_NODE_READY), 0))
 		{
 			walk->aside[walk->aside_count++] = pair;
-			top--;
 			continue;
 		}
 		if (node->count > room)
+		{
+			top++;
 			break;
+		}
 		room -= node->count;
-		if (node->right != 0)
-			walk->stack[top - 1].node = node->right;
-		else
-			top--;
+		if (__builtin_expect(node->right != 0, 0))
+			walk->stack[top++].node = node->right;
+		if (node->count == 0)
+			continue;
 
-		visit->limits = box_limits(query, walk->fed[pair.probe]);
+		*steps++ = step_make(place, 0);
+		for (; bound_blocks * GG_LANES * GG_LANES < node->count; bound_blocks++)
+			*steps++ = step_make(place, bound_blocks);
+		flags |= node->flags;
+		visit->limits = walk->fed_limits[pair.probe];
 		visit->tiers[TIER_BOUNDS] = node_image(node);
 		visit->tiers[TIER_ENTRIES] = node_image(node) + bound_blocks;
-		visit->targets = image_targets(node_image(node), node->count);
-		visit->first_child = (node->flags & GG_NODE_LEAF) ? 0 : node->first_child;
+		visit->node = node;
 		visit->pair = pair;
-		visit->nan_lanes = box_nan_passes(query, node->flags) ? UINT32_MAX : 0;
-		for (uint32_t block = 0; block < bound_blocks; block++)
-			walk->bound_steps[step_count++] = step_make(visit_count, block);
-		visit_count++;
-		/* The next probes lie anywhere in memory. */
-		if (walk->prefetched < walk->id_count && walk->prefetched < WALK_CHUNK)
-			__builtin_prefetch(&walk->probes[walk->ids[walk->prefetched++]], 0, 2);
+		visit->nan_lanes = nan_lanes[node->flags & GG_NODE_LEAF];
 	}
 	walk->stack_count = top;
-	return step_count;
+	*has_leaves = flags & GG_NODE_LEAF;
+	return (uint32_t) (steps - walk->bound_steps);
 }
 
-/* Turns the entries that passed into pairs for the next level, and into hits. */
-static bool
-walk_emit(Walk *walk, uint32_t count, HitList *found)
+static inline const GgTarget *
+visit_targets(const Visit *visit)
 {
-	const GgQuery query = walk->query;
+	return (const GgTarget *) (visit->tiers[TIER_ENTRIES] + image_entry_blocks(visit->node->count));
+}
+
+/* Pushes the inner entries that passed, and returns how many steps, all at leaves, are left. */
+static uint32_t
+walk_descend(Walk *walk, uint32_t count)
+{
 	uint32_t top = walk->stack_count;
-	uint32_t hit_count = found->count;
-
-	for (uint32_t i = 0; i < count; i++)
-	{
-		const Visit *visit = &walk->visits[step_visit(walk->entry_steps[i])];
-
-		if (visit->first_child == 0)
-			__builtin_prefetch(&visit->targets[step_place(walk->entry_steps[i])]);
-	}
+	uint32_t left = 0;
 
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t step = walk->entry_steps[i];
 		const Visit *visit = &walk->visits[step_visit(step)];
-		uint32_t entry = step_place(step);
-		GgVerdict verdict;
 
-		if (visit->first_child != 0)
+		if (!(visit->node->flags & GG_NODE_LEAF))
+			walk->stack[top++] =
+				(GgPair){visit->pair.probe, visit->node->first_child + step_place(step)};
+		else
 		{
-			walk->stack[top++] = (GgPair){visit->pair.probe, visit->first_child + entry};
-			continue;
+			walk->entry_steps[left++] = step;
+			__builtin_prefetch(visit_targets(visit) + step_place(step));
 		}
-
-		verdict =
-			box_judge(query, walk->fed[visit->pair.probe],
-					  block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES));
-		if (verdict == GG_MISS)
-			continue;
-		if (hit_count == found->room)
-		{
-			found->count = hit_count;
-			return false;
-		}
-		found->hits[hit_count++] =
-			hit_make((GgPair){walk->fed_ids[visit->pair.probe], visit->pair.node}, entry,
-					 visit->targets[entry], verdict);
 	}
 	walk->stack_count = top;
-	found->count = hit_count;
+	return left;
+}
+
+/* Judges the leaf entries that passed.  False if their hits do not fit. */
+static bool
+walk_emit(const Walk *walk, uint32_t count, HitList *found)
+{
+	const GgQuery query = walk->query;
+	GgHit *next = found->hits + found->count, *end = found->hits + found->room;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const Visit *visit = &walk->visits[step_visit(walk->entry_steps[i])];
+		uint32_t entry = step_place(walk->entry_steps[i]);
+		GgVerdict verdict =
+			box_judge(query, walk->fed[visit->pair.probe],
+					  block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES));
+
+		if (verdict == GG_MISS)
+			continue;
+		if (next == end)
+			return false;
+		*next++ = hit_make((GgPair){walk->fed_ids[visit->pair.probe], visit->pair.node}, entry,
+						   visit_targets(visit)[entry], verdict);
+	}
+	found->count = (uint32_t) (next - found->hits);
 	return true;
 }
 
@@ -143,6 +160,7 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 	for (int chunk = 0; chunk < CHUNKS_BETWEEN_PAUSES; chunk++)
 	{
 		uint32_t count;
+		bool has_leaves;
 
 		if (walk->stack_count == 0)
 		{
@@ -153,10 +171,13 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 		if (WALK_STACK - walk->stack_count < 2 * GG_MOST_ENTRIES)
 			return WALK_FULL;
 
-		count = walk_take_chunk(walk, nodes);
-		count = walk->test(walk->visits, TIER_BOUNDS, walk->bound_steps, count, walk->block_steps);
-		count = walk->test(walk->visits, TIER_ENTRIES, walk->block_steps, count, walk->entry_steps);
-		if (!walk_emit(walk, count, found))
+		/* Inner nodes are few, and stay in cache. */
+		count = walk_take_chunk(walk, nodes, &has_leaves);
+		count = walk->test(walk->visits, TIER_BOUNDS, has_leaves, walk->bound_steps, count,
+						   walk->block_steps);
+		count = walk->test(walk->visits, TIER_ENTRIES, has_leaves, walk->block_steps, count,
+						   walk->entry_steps);
+		if (!walk_emit(walk, walk_descend(walk, count), found))
 			return WALK_FULL;
 		if (walk->aside_count > 0)
 			return WALK_MISSING;

@@ -37,11 +37,11 @@ typedef struct Walk
 	const GgBox *probes;
 	const uint32_t *ids; /* the probes still to start */
 	uint32_t id_count;
-	uint32_t prefetched;
 
 	/* The probes under way.  Pairs number them by their place here. */
 	const uint32_t *fed_ids;
 	GgBox fed[WALK_CHUNK];
+	GgBox fed_limits[WALK_CHUNK];
 
 	uint32_t aside_count;
 	uint32_t stack_count;

@@ -70,7 +70,8 @@ test_and_compact_keep_the_lanes_that_reach(void **state)
 		for (const CpuVariant *variant = cpu_variants(); variant->name != NULL; variant++)
 		{
 			passed[total + GG_LANES] = GUARD;
-			assert_int_equal(variant->test(visits, TIER_ENTRIES, steps, count, passed), total);
+			assert_int_equal(variant->test(visits, TIER_ENTRIES, count % 2, steps, count, passed),
+							 total);
 			assert_memory_equal(passed, expected, total * sizeof(uint32_t));
 			assert_int_equal(passed[total + GG_LANES], GUARD);
 		}

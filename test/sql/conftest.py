@@ -1,0 +1,48 @@
+import os
+import tempfile
+
+import pytest
+
+from helpers import DEVICES, SEED, server
+
+# The tests' own clusters, and programs, inherit these.
+os.environ.setdefault("POCL_DEVICES", "pthread pthread")
+
+
+def pytest_report_header():
+    return f"GPUGIST_SEED={SEED} GPUGIST_DEVICES={','.join(DEVICES)}"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def kernel_cache():
+    """So that PoCL compiles the kernels once."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        os.environ["GPUGIST_KERNEL_CACHE"] = folder
+        yield
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with server() as running:
+        running.connect().rows("CREATE EXTENSION postgis")
+        yield running
+
+
+@pytest.fixture
+def db(cluster):
+    """A session on the shared cluster, which forces batching on the CPU, in a schema of its own."""
+    session = cluster.connect()
+    session.rows("CREATE SCHEMA test; SET search_path = test, public")
+    session.set({"gpugist.mode": "force", "gpugist.device": "cpu"})
+    session.rows("SELECT setseed(%s)", SEED % 1000 / 1000)
+    yield session
+    session.close()
+    cleaner = cluster.connect()
+    cleaner.rows("DROP SCHEMA test CASCADE")
+    cleaner.close()
+
+
+@pytest.fixture(params=["cpu", *DEVICES])
+def device(request):
+    return request.param

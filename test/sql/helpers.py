@@ -1,0 +1,126 @@
+import os
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+from cluster import throwaway_cluster
+
+PROJECT = Path(__file__).resolve().parents[2]
+SEED = int(os.environ.get("GPUGIST_SEED", "1"))
+DEVICES = os.environ.get("GPUGIST_DEVICES", "opencl:0,opencl:1").split(",")
+DEVICE = DEVICES[0]
+FULL = "GPUGIST_FULL" in os.environ
+
+# Every database of a test cluster has these two tables; see server().
+JOIN = "SELECT w.id, b.id FROM windows w JOIN boxes b ON b.b && w.b"
+DIGEST = "SELECT count(*), sum(w.id::bigint * b.id) FROM windows w JOIN boxes b ON b.b && w.b"
+
+
+def make_boxes(session, name, count, size, side=1000, index=True, kind=""):
+    session.rows(f"""
+        CREATE {kind} TABLE {name} AS
+        SELECT id, box(point(x, y), point(x + random() * {size}, y + random() * {size})) AS b
+        FROM (SELECT id, random() * {side} AS x, random() * {side} AS y
+              FROM generate_series(1, {count}) id) s""")
+    if index:
+        session.rows(f"CREATE INDEX {name}_b ON {name} USING gist (b)")
+    session.rows(f"VACUUM ANALYZE {name}")
+
+
+@contextmanager
+def server(settings=None, boxes=20000, windows=2000, environment=None):
+    defaults = {
+        "shared_preload_libraries": "gpugist",
+        "gpugist.allowed_devices": ",".join(DEVICES),
+        "fsync": "off",
+        "autovacuum": "off",
+        "jit": "off",
+        "max_parallel_workers_per_gather": 0,
+        "statement_timeout": "60s",
+    }
+    environment = {"POCL_CACHE_DIR": os.environ["GPUGIST_KERNEL_CACHE"], **(environment or {})}
+    with throwaway_cluster({**defaults, **(settings or {})}, environment) as cluster:
+        session = cluster.connect()
+        session.rows("CREATE EXTENSION gpugist; SELECT setseed(%s)", SEED % 1000 / 1000)
+        make_boxes(session, "boxes", boxes, 2000 / boxes**0.5)
+        make_boxes(session, "windows", windows, 1, index=False)
+        session.close()
+        yield cluster
+        assert "terminating any other active server processes" not in cluster.log.read_text()
+
+
+def forced(cluster, device="cpu", settings=None):
+    session = cluster.connect()
+    session.set({"gpugist.mode": "force", "gpugist.device": device, **(settings or {})})
+    return session
+
+
+@contextmanager
+def using(session, settings):
+    before = {name: session.value("SELECT current_setting(%s)", name) for name in settings}
+    session.set(settings)
+    yield
+    session.set(before)
+
+
+def stock_rows(session, query):
+    with using(session, {"gpugist.mode": "off"}):
+        return Counter(map(repr, session.rows(query)))
+
+
+def assert_stock_rows(session, query, may_be_empty=False):
+    expected = stock_rows(session, query)
+    assert expected or may_be_empty
+    assert Counter(map(repr, session.rows(query))) == expected
+
+
+def replays(nodes):
+    return [node for node in nodes if node.get("Custom Plan Provider") == "GpuGistReplay"]
+
+
+def counts(session, query):
+    """Runs the query, and sums the numbers on its replay nodes."""
+    total = Counter()
+    for node in replays(session.plan_nodes(query)):
+        total.update({key: value for key, value in node.items() if type(value) is int})
+    return total
+
+
+def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
+    """The rows are PostgreSQL's, and they came from the device that was asked for."""
+    assert_stock_rows(session, query, may_be_empty)
+    found = counts(session, query)
+    assert found["Probes"] > 0
+    assert found["Stock Probes"] <= stock_share * found["Probes"]
+    on_device = session.value("SHOW gpugist.device") not in ("cpu", "auto")
+    assert (found["Device Probes"] > 0) == on_device and found["Fallbacks"] == 0
+    return found
+
+
+def is_batched(session, query):
+    return bool(replays(session.plan_nodes(query, "COSTS OFF")))
+
+
+def stat(session, column):
+    return session.value(f"SELECT {column} FROM gpugist.stats")
+
+
+def device_row(session, column, name=DEVICE):
+    return session.value(f"SELECT {column} FROM gpugist.devices WHERE name = %s", name)
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+
+
+def wait_ready(session, name=DEVICE):
+    wait_until(lambda: device_row(session, "state", name) == "ready")
+
+
+def process_kb(pid, field):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return int(dict(line.split(":", 1) for line in lines)[field].split()[0])

@@ -1,0 +1,73 @@
+"""The unit tests, the benchmarks and the build, each run as its user would."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import DEVICES, PROJECT
+
+UNIT_TESTS = sorted(path.stem for path in (PROJECT / "test/unit").glob("test_*.c"))
+ONE_OF_EACH_BACK_END = list({name.split(":")[0]: name for name in reversed(DEVICES)}.values())
+
+
+def run(command, environment=None, cwd=PROJECT):
+    environment = {**os.environ, "MAKEFLAGS": "", **(environment or {})}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("device", ONE_OF_EACH_BACK_END)
+@pytest.mark.parametrize("program", UNIT_TESTS)
+def test_unit(program, device):
+    assert "[  PASSED  ]" in run([f"build/{program}"], {"GPUGIST_DEVICE": device})
+
+
+@pytest.mark.pocl_host
+@pytest.mark.parametrize("program", UNIT_TESTS)
+def test_oclgrind_finds_nothing(program, tmp_path):
+    log = tmp_path / "log"
+    checker = ["oclgrind", "--check-api", "--data-races", "--log", log]
+    assert "[  PASSED  ]" in run([*checker, f"build/{program}"], {"GPUGIST_SMALL": "1"})
+    assert not log.exists() or log.read_text() == ""
+
+
+@pytest.mark.pocl_host
+def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
+    small = {"GPUGIST_SMALL": "1"}
+    table = run(["build/engine-bench", "search", DEVICES[0]], small)
+    assert all(f"\n{route}," in table for route in ("portable", "boost", DEVICES[0]))
+    with (tmp_path / "paging.csv").open("w") as file:
+        command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
+        subprocess.run(command, env={**os.environ, **small}, stdout=file, check=True)
+    run([sys.executable, "bench/plot_paging.py", tmp_path / "paging.csv", tmp_path / "paging.png"])
+    assert (tmp_path / "paging.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_demo_compares_and_reports():
+    output = run([sys.executable, "bench/demo.py", "--rows", "20000"])
+    assert output.count("cpu (") == 4 and "same rows" in output
+
+
+def test_demo_names_a_missing_file(tmp_path):
+    command = [sys.executable, PROJECT / "bench/demo.py", "--data", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2 and "has no countries.csv.gz" in done.stderr
+
+
+@pytest.mark.pocl_host
+def test_builds_and_works_with_no_back_end(tmp_path):
+    copy = tmp_path / "copy"
+    shutil.copytree(PROJECT, copy, ignore=shutil.ignore_patterns(".*", "build"), symlinks=True)
+    bare = {"WITH_CUDA": "no", "WITH_OPENCL": "no", "PG_CONFIG": os.environ["BASE_PG_CONFIG"]}
+    output = run(["tools/sandbox", sys.executable, "bench/demo.py", "--rows", "5000"], bare, copy)
+    assert "CUDA no, OpenCL no" in output and "same rows" in output
+    assert not list((copy / "build").glob("*.so"))
+
+
+def test_the_library_links_no_gpu_runtime():
+    libraries = run(["ldd", "gpugist.so"]).lower()
+    assert "libc.so" in libraries and "cuda" not in libraries and "opencl" not in libraries
