@@ -20,9 +20,12 @@
 #include "planner/planner.h"
 
 /* In units of cpu_operator_cost. */
-#define OPERATORS_A_PROBE 8
+#define OPERATORS_A_PROBE 24
 #define OPERATORS_A_HIT 2
 #define OPERATORS_A_PAGE 40
+
+/* So that a join which can be batched beats any that cannot. */
+#define FORCED_SHARE 0.001
 
 static IndexPath *
 index_path_of(Path *path)
@@ -100,30 +103,38 @@ pages_met(double pages, double visits)
 	return pages * -expm1(-visits / Max(pages, 1));
 }
 
+/* As for a bitmap scan: the more of a relation is read, the more nearly in sequence. */
+static Cost
+pages_cost(double met, double pages)
+{
+	return met *
+		   (random_page_cost - (random_page_cost - seq_page_cost) * sqrt(met / Max(pages, 1)));
+}
+
 static void
 path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double probes)
 {
 	const RelOptInfo *relation = path->parent;
 	const IndexOptInfo *index = index_path->indexinfo;
-	double hits = clamp_row_est(index_path->indexselectivity * relation->tuples);
+	double hits = Max(index_path->indexselectivity * relation->tuples, 1);
 	double images =
 		pages_met(index->pages, probes * (1 + hits * index->pages / Max(index->tuples, 1)));
 	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - relation->allvisfrac : 1;
 	double heap_pages = pages_met(relation->pages * heap_share, probes * hits * heap_share);
-	/* Heap pages are read in order, which is the more nearly sequential the more of them there are.
-	 */
-	Cost heap_page_cost = random_page_cost - (random_page_cost - seq_page_cost) *
-												 sqrt(heap_pages / Max(relation->pages, 1));
-	Cost shared = images * (random_page_cost + OPERATORS_A_PAGE * cpu_operator_cost) +
-				  heap_pages * heap_page_cost;
+	Cost shared = pages_cost(images, index->pages) + images * OPERATORS_A_PAGE * cpu_operator_cost +
+				  pages_cost(heap_pages, relation->pages);
 	Cost startup = OPERATORS_A_PROBE * cpu_operator_cost;
 	Cost total = startup +
 				 hits * (OPERATORS_A_HIT * cpu_operator_cost + cpu_tuple_cost +
 						 filter_cost(root, path, index_path)) +
 				 path->rows * path->pathtarget->cost.per_tuple;
 
-	if (batching_mode != MODE_FORCE)
-		total += shared / probes;
+	total += shared / probes;
+	if (batching_mode == MODE_FORCE)
+	{
+		startup *= FORCED_SHARE;
+		total *= FORCED_SHARE;
+	}
 	if (total < path->total_cost)
 	{
 		path->startup_cost = Min(path->startup_cost, startup);

@@ -23,14 +23,21 @@ leave(int signal_number)
 }
 
 static void
-process_prepare(void)
+signals_set(void)
 {
-	struct rlimit files;
-
 	signal(SIGTERM, leave);
 	signal(SIGQUIT, leave);
 	signal(SIGINT, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
+	signal(SIGSEGV, SIG_DFL);
+}
+
+static void
+process_prepare(void)
+{
+	struct rlimit files;
+
+	signals_set();
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
 	closefrom(SERVICE_IMAGES_FD + 1);
 
@@ -71,6 +78,8 @@ serve(const Backend *backend, int ordinal, uint64_t capacity, const char *path)
 	runner = runner_create(gpu, capacity, cache);
 	if (runner == NULL)
 		service_fail("out of memory");
+	/* Drivers install handlers of their own. */
+	signals_set();
 	server_run(gpu, runner, path);
 }
 

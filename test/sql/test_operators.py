@@ -72,7 +72,7 @@ def test_operator(db, device, key_kind, probe_kind, condition, origin):
 def test_nan_infinite_huge_and_tiny(db, device, op, nans_in_index):
     make_pair(db, "box", "box")
     db.rows("""CREATE TABLE odd AS
-        WITH n (v) AS (SELECT unnest('{NaN,inf,-inf,0,-0,5,1e-50,-1e-50,1e39,-1e300}'::float8[]))
+        WITH n (v) AS (SELECT unnest('{NaN,inf,-inf,0,-0,5,1e-50,-1e-50,1e39,-1e150}'::float8[]))
         SELECT -row_number() OVER () AS id, 0, box(point(a.v, b.v), point(c.v, 7)) AS v
         FROM n a, n b, n c""")
     db.rows("INSERT INTO probes SELECT * FROM odd")

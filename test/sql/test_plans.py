@@ -114,9 +114,9 @@ def test_memoize_is_replaced(db):
     db.rows("""
         CREATE TABLE plots AS SELECT id, ST_Expand(b[0]::geometry, 7) AS g FROM boxes;
         CREATE INDEX ON plots USING gist (g);
-        CREATE TABLE orders AS SELECT id, ST_Point(id % 3 * 300, 500) AS g FROM generate_series(1, 9000) id;
+        CREATE TABLE orders AS SELECT id, id % 3 * 300 AS x FROM generate_series(1, 9000) id;
         ANALYZE plots, orders""")
-    query = "SELECT o.id, p.id FROM orders o JOIN plots p ON p.g && o.g"
+    query = "SELECT o.id, p.id FROM orders o JOIN plots p ON p.g && ST_Point(o.x, 500)"
     with using(db, {"gpugist.mode": "off"}):
         assert "Memoize" in node_types(db, query)
     assert "Memoize" not in node_types(db, query)
@@ -183,7 +183,7 @@ def test_an_error_beyond_what_is_fetched_does_not_show(db):
     assert is_batched(db, FAILS_LATE)
     db.rows(f"BEGIN; DECLARE c CURSOR FOR {FAILS_LATE}")
     assert len(db.rows("FETCH 5 FROM c")) == 5
-    db.rows(f"COMMIT; DO $$ DECLARE n int; BEGIN EXECUTE $q$ {FAILS_LATE} $q$ INTO n; END $$")
+    db.rows(f"COMMIT; DO $$ DECLARE n int; BEGIN {FAILS_LATE} INTO n; END $$")
 
 
 def test_batches_start_small_under_a_limit(db):

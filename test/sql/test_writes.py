@@ -2,6 +2,7 @@
 
 import random
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2.errors
@@ -9,9 +10,9 @@ import pytest
 
 from helpers import (
     DEVICE,
+    FULL,
     SEED,
     assert_batched,
-    assert_stock_rows,
     counts,
     forced,
     make_boxes,
@@ -136,7 +137,7 @@ def test_each_snapshot_during_inserts_splits_deletes_and_vacuum(small_cache):
             reader = forced(
                 small_cache, settings={"enable_seqscan": "off", "enable_bitmapscan": "off"}
             )
-            for _ in range(60):
+            for _ in range(600 if FULL else 60):
                 reader.set(
                     {
                         "gpugist.device": dice.choice(["cpu", DEVICE]),
@@ -146,7 +147,11 @@ def test_each_snapshot_during_inserts_splits_deletes_and_vacuum(small_cache):
                 )
                 reader.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 query = dice.choice([LOTS, KEYS_ONLY])
-                assert_stock_rows(reader, query)
+                # PostgreSQL's own index-only scan of a GiST index can race with VACUUM.
+                with using(reader, {"enable_indexonlyscan": "off"}):
+                    expected = stock_rows(reader, query)
+                got = Counter(map(repr, reader.rows(query)))
+                assert got == expected, (query, got - expected, expected - got)
                 answers.add(counts(reader, query)["Kernel Pairs"])
                 reader.rows("COMMIT")
         finally:
