@@ -63,7 +63,7 @@ typedef struct Backend
 
 	/*
 	 * Pins the caller's memory, so that it serves transfers, and kernels as a GpuBuffer at the same
-	 * address.  Returning false is no error.
+	 * address.  Returning false is no error; true says the same of host_alloc()'s memory.
 	 */
 	bool (*pin)(Device *device, const void *host, size_t bytes, bool read_only);
 	void (*unpin)(Device *device, const void *host);

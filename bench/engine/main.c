@@ -21,7 +21,8 @@
 #define SIDE 1e6
 #define PROBE_SIZE 10
 #define FANOUT 130 /* a box_ops page, 70% full */
-#define ROUNDS 21
+#define MOST_ROUNDS 21
+#define PAGING_ROUNDS 7
 #define MOST_CONTESTANTS 40
 
 typedef struct Workload
@@ -39,7 +40,7 @@ typedef struct Contestant
 	const CpuVariant *variant; /* or else a rig, or else Boost */
 	Rig rig;
 	double share;
-	double seconds[ROUNDS];
+	double seconds[MOST_ROUNDS];
 	uint64_t paged_bytes;
 } Contestant;
 
@@ -118,9 +119,9 @@ seconds_compare(const void *a, const void *b)
 
 /* Round -1 warms up. */
 static void
-contest(Contestant *contestants, int count, Workload *work)
+contest(Contestant *contestants, int count, Workload *work, int rounds)
 {
-	for (int round = -1; round < ROUNDS; round++)
+	for (int round = -1; round < rounds; round++)
 	{
 		uint64_t expected = 0;
 
@@ -140,9 +141,9 @@ contest(Contestant *contestants, int count, Workload *work)
 	{
 		Contestant *one = &contestants[i];
 
-		qsort(one->seconds, ROUNDS, sizeof(double), seconds_compare);
+		qsort(one->seconds, rounds, sizeof(double), seconds_compare);
 		printf("%s,%u,%u,%.0f,%.3f,%.1f\n", one->name, work->entry_count, work->probe_count,
-			   100 * one->share, one->seconds[ROUNDS / 2] * 1e9 / work->probe_count,
+			   100 * one->share, one->seconds[rounds / 2] * 1e9 / work->probe_count,
 			   (double) one->paged_bytes / 1e6);
 		if (one->rig.runner != NULL)
 			rig_free(&one->rig);
@@ -174,7 +175,7 @@ search_bench(Workload *work, char **devices, int device_count)
 		contestants[count++] = (Contestant){"boost", .share = 1};
 	for (int i = 0; i < device_count; i++)
 		contestants[count++] = device_contestant(devices[i], gpu_open(devices[i]), work, 1);
-	contest(contestants, count, work);
+	contest(contestants, count, work, MOST_ROUNDS);
 }
 
 static void
@@ -186,7 +187,7 @@ paging_bench(Workload *work, const char *device)
 	for (size_t i = 0; i < sizeof(shares) / sizeof(shares[0]); i++)
 		contest((Contestant[]){{cpu_variants()->name, cpu_variants(), .share = 1},
 							   device_contestant(device, gpu, work, shares[i])},
-				2, work);
+				2, work, PAGING_ROUNDS);
 }
 
 int

@@ -148,12 +148,13 @@ service_bury(int device, double now)
 	int failures;
 	double back_off;
 
-	service_forget(device);
 	status = &registry_lock()->devices[device];
 	failures = ++status->failures;
 	status->state = failures >= FAILURES_TO_BAR ? DEVICE_BARRED : DEVICE_RESTARTING;
 	memcpy(status->last_error, service->child.cause, sizeof(status->last_error));
 	registry_unlock();
+
+	service_forget(device);
 
 	back_off = FIRST_BACK_OFF_SECONDS * (1 << Min(failures - 1, FAILURES_TO_BAR));
 	service->failing = false;

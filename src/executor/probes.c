@@ -50,8 +50,6 @@ conditions_prepare(Replay *node, List *conditions)
 	Oid family = spec->index->rd_opfamily[0];
 	ListCell *cell;
 
-	spec->operator=
-		opclass_operator(spec->opclass, family, linitial_node(OpExpr, conditions)->opno);
 	spec->condition_count = list_length(conditions);
 	spec->conditions = palloc0(spec->condition_count * sizeof(ScanKeyData));
 	node->operands = palloc(spec->condition_count * sizeof(ExprState *));
@@ -99,6 +97,9 @@ search_prepare(Replay *node)
 	};
 	/* An extension can be upgraded under a cached plan. */
 	if (node->spec.opclass != NULL)
+		node->spec.operator= opclass_operator(node->spec.opclass, index->rd_opfamily[0],
+											  linitial_node(OpExpr, plan->custom_exprs)->opno);
+	if (node->spec.operator!= NULL)
 	{
 		conditions_prepare(node, plan->custom_exprs);
 		node->operand_context = CreateExprContext(estate);

@@ -16,7 +16,8 @@ pager_init(Pager *pager, Gpu gpu, uint64_t capacity, ImageSpace cache)
 {
 	*pager = (Pager){.gpu = gpu, .cache = cache, .cache_pinnable = true};
 	device_array_reserve(gpu, &pager->images, 0);
-	return residents_init(&pager->residents, capacity);
+	gpu.backend->zero(gpu.device, pager->images.buffer, 0, pager->images.bytes);
+	return residents_init(&pager->residents, capacity - capacity % ARENA_GRANULE);
 }
 
 void
@@ -65,6 +66,8 @@ images_make_room(Pager *pager, uint64_t more)
 	if (bytes < 2 * pager->images.bytes)
 		bytes = least(2 * pager->images.bytes, pager->residents.capacity);
 	device_array_reserve(gpu, &larger, bytes);
+	/* The gaps between images are copied too, and checkers mind if they were never written. */
+	gpu.backend->zero(gpu.device, larger.buffer, 0, larger.bytes);
 	gpu.backend->copy(gpu.device, larger.buffer, pager->images.buffer, used);
 	gpu.backend->finish(gpu.device, QUEUE_WORK);
 	device_array_free(gpu, &pager->images);
@@ -120,9 +123,9 @@ pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const
 
 	images_make_room(pager, total);
 	pinned_array_reserve(gpu, &pager->moves, count * sizeof(GgMove));
-	device_array_reserve(gpu, &pager->device_moves, count * sizeof(GgMove));
 	if (!pager->in_place)
 	{
+		device_array_reserve(gpu, &pager->device_moves, count * sizeof(GgMove));
 		total = least(total, wave_bytes(pager));
 		pinned_array_reserve(gpu, &pager->bounces[0], total);
 		pinned_array_reserve(gpu, &pager->bounces[1], total);
@@ -171,6 +174,7 @@ pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch)
 	Device *device = pager->gpu.device;
 	uint32_t first = pager->done;
 	GpuBuffer source = (GpuBuffer) pager->cache.base;
+	GpuBuffer moves = (GpuBuffer) pager->moves.host;
 	char *bounce;
 	size_t bytes;
 
@@ -191,14 +195,15 @@ pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch)
 		/* The next wave refills the buffer that the last one is being sent from. */
 		backend->finish(device, QUEUE_PAGING);
 		source = pager->device_bounce.buffer;
+		moves = pager->device_moves.buffer;
 		backend->upload(device, QUEUE_PAGING, source, 0, bounce, bytes);
+		backend->upload(device, QUEUE_PAGING, moves, first * sizeof(GgMove),
+						(GgMove *) pager->moves.host + first,
+						(pager->done - first) * sizeof(GgMove));
 	}
 	launch->first = first;
-	backend->upload(device, QUEUE_PAGING, pager->device_moves.buffer, first * sizeof(GgMove),
-					(GgMove *) pager->moves.host + first, (pager->done - first) * sizeof(GgMove));
-	backend->launch(
-		device, QUEUE_PAGING, KERNEL_gg_page_in, (pager->done - first) * GG_GROUP, launch,
-		(GpuBuffer[]){pager->device_moves.buffer, source, pager->images.buffer, nodes, NULL});
+	backend->launch(device, QUEUE_PAGING, KERNEL_gg_page_in, (pager->done - first) * GG_GROUP,
+					launch, (GpuBuffer[]){moves, source, pager->images.buffer, nodes, NULL});
 	backend->fence(device, QUEUE_WORK);
 	backend->fence(device, QUEUE_PAGING);
 

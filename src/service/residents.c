@@ -8,9 +8,10 @@
 struct Resident
 {
 	uint64_t id;
-	uint64_t job, wave; /* the last that used it, and the last that placed it */
+	uint32_t job, wave; /* the last that used it, and the last that placed it */
 	uint32_t next;
-	uint32_t inner_bytes; /* 0 for a leaf */
+	uint32_t start;
+	uint16_t inner_bytes; /* 0 for a leaf */
 	bool used;
 };
 
@@ -63,13 +64,13 @@ residents_find(Residents *residents, uint64_t id)
 		return NOT_RESIDENT;
 	residents->entries[extent].used = true;
 	residents->entries[extent].job = residents->job;
-	return arena_offset(residents->arena, extent);
+	return (uint64_t) residents->entries[extent].start * ARENA_GRANULE;
 }
 
 static bool
 in_flight(const Residents *residents, uint32_t extent)
 {
-	return residents->entries[extent].wave + 1 >= residents->wave;
+	return residents->wave - residents->entries[extent].wave <= 1;
 }
 
 static void
@@ -97,7 +98,7 @@ take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
 
 		if (in_flight(residents, extent) || (spare_inner && entry->inner_bytes > 0 &&
 											 residents->inner_bytes <= residents->capacity / 2 &&
-											 entry->job + RECENT_JOBS > residents->job))
+											 residents->job - entry->job < RECENT_JOBS))
 			continue;
 		if (entry->used)
 			entry->used = false;
@@ -127,7 +128,8 @@ admit(Residents *residents, const NodeSource *source)
 		residents->entries[extent] =
 			(Resident){.id = source->id,
 					   .job = residents->job,
-					   .inner_bytes = (source->flags & GG_NODE_LEAF) ? 0 : bytes};
+					   .start = residents->arena->extents[extent].start,
+					   .inner_bytes = (source->flags & GG_NODE_LEAF) ? 0 : (uint16_t) bytes};
 		*link_to(residents, source->id) = extent;
 		residents->inner_bytes += residents->entries[extent].inner_bytes;
 		residents->counts.page_ins++;

@@ -23,7 +23,7 @@ typedef struct Residents
 	uint32_t *buckets;
 	uint32_t bucket_mask;
 	uint64_t inner_bytes;
-	uint64_t job, wave; /* the user counts these up */
+	uint32_t job, wave; /* the user counts these up; they may wrap */
 	PagingCounts counts;
 } Residents;
 

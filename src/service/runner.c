@@ -18,6 +18,7 @@
 #define MOST_PAIR_ROOM (1u << 24)
 #define FEWEST_THREADS (1u << 12)
 #define MOST_THREADS (1u << 21)
+#define MOST_WAVE_THREADS (1u << 17)
 #define MOST_LEVELS (GG_COUNTERS - GG_COUNT_FRONTIER - 1)
 
 enum
@@ -68,6 +69,7 @@ struct Runner
 	const Request *request;
 	Exchange exchange;
 	GgLaunch launch;
+	uint32_t levels; /* to launch before looking */
 	uint32_t missing_count;
 };
 
@@ -183,11 +185,12 @@ static void
 level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 {
 	uint32_t threads = 2 * runner->request->probe_count + FEWEST_THREADS;
+	/* A wave leaves most of the GPU to the kernel that fetches the next. */
+	uint32_t most = in == ASIDE ? MOST_WAVE_THREADS : MOST_THREADS;
 
 	runner->launch.in_counter = in_counter;
 	runner->launch.out_counter = out_counter;
-	QUEUE(launch, QUEUE_WORK, KERNEL_gg_level, threads < MOST_THREADS ? threads : MOST_THREADS,
-		  &runner->launch,
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_level, threads < most ? threads : most, &runner->launch,
 		  (GpuBuffer[]){runner->pager.images.buffer, BUFFER(NODES), BUFFER(PROBES), BUFFER(in),
 						BUFFER(NEXT_FRONTIER), BUFFER(ASIDE), BUFFER(WANTED), BUFFER(HITS),
 						BUFFER(COUNTERS), NULL});
@@ -231,9 +234,8 @@ counters_check(const Runner *runner, const uint32_t *counters)
 static Outcome
 descend(Runner *runner)
 {
-	uint32_t levels = runner->request->levels;
+	uint32_t levels = runner->levels;
 
-	levels = levels < 1 ? 1 : levels > MOST_LEVELS ? MOST_LEVELS : levels;
 	runner->launch.first = 0;
 	runner->launch.count = runner->request->node_count;
 	for (;;)
@@ -304,6 +306,7 @@ pass(Runner *runner)
 		level_launch(runner, ASIDE, GG_COUNT_ASIDE, GG_COUNT_FRONTIER);
 	frontiers_swap(runner);
 	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_ASIDE * sizeof(uint32_t), sizeof(uint32_t));
+	runner->levels = leads_on ? runner->levels : 0;
 	if (leads_on && runner->pager.residents.counts.evictions != evictions)
 		nodes_send(runner);
 	return OUTCOME_GO_ON;
@@ -314,6 +317,8 @@ traverse(Runner *runner)
 {
 	Outcome outcome = OUTCOME_GO_ON;
 
+	runner->levels = runner->request->levels < 1 ? 1 : runner->request->levels;
+	runner->levels = runner->levels < MOST_LEVELS ? runner->levels : MOST_LEVELS;
 	arrays_reserve(runner);
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;

@@ -140,13 +140,16 @@ def test_indexes_view(db):
         CREATE INDEX invalid ON t USING gist (b);
         UPDATE pg_index SET indisvalid = false WHERE indexrelid = 'invalid'::regclass;
 
-        CREATE FUNCTION own_union(internal, internal) RETURNS box AS '$libdir/postgis-3', 'gserialized_gist_union_2d' LANGUAGE C;
+        CREATE FUNCTION own_union(internal, internal) RETURNS box AS '$libdir/postgis-3',
+            'gserialized_gist_union_2d' LANGUAGE C;
         CREATE OPERATOR CLASS test.box_ops FOR TYPE box USING gist AS OPERATOR 3 &&,
             FUNCTION 1 pg_catalog.gist_box_consistent(internal, box, smallint, oid, internal),
-            FUNCTION 2 own_union, FUNCTION 5 gist_box_penalty, FUNCTION 6 gist_box_picksplit, FUNCTION 7 gist_box_same;
+            FUNCTION 2 own_union, FUNCTION 5 gist_box_penalty, FUNCTION 6 gist_box_picksplit,
+                FUNCTION 7 gist_box_same;
         CREATE INDEX impostor ON t USING gist (b test.box_ops)""")
     rows = db.rows(
-        "SELECT index_name::text, accelerated, reason FROM gpugist.indexes WHERE table_name = 't'::regclass"
+        "SELECT index_name::text, accelerated, reason FROM gpugist.indexes "
+        "WHERE table_name = 't'::regclass"
     )
     assert all(accelerated is (reason is None) for _, accelerated, reason in rows)
     assert {name: reason for name, _, reason in rows} == {
@@ -194,8 +197,10 @@ def test_prewarm(db, name):
 
 
 def test_prewarm_takes_in_partitions(db):
-    db.rows("""CREATE TABLE lots (id int, b box) PARTITION BY LIST (id); CREATE INDEX lots_b ON lots USING gist (b);
-               CREATE TABLE one PARTITION OF lots FOR VALUES IN (1); CREATE TABLE two PARTITION OF lots DEFAULT""")
+    db.rows("""CREATE TABLE lots (id int, b box) PARTITION BY LIST (id); CREATE INDEX lots_b
+        ON lots USING gist (b);
+               CREATE TABLE one PARTITION OF lots FOR VALUES IN (1); CREATE TABLE two
+                   PARTITION OF lots DEFAULT""")
     assert db.rows("SELECT gpugist.prewarm('lots'), gpugist.prewarm('lots_b')") == [(2, 2)]
 
 
@@ -211,7 +216,8 @@ def test_prewarm_refuses_what_it_cannot_or_may_not(db):
         "SET gpugist.inject_fault = kill",
     ):
         db.rows(
-            "BEGIN; CREATE ROLE guest; SET ROLE guest; SELECT FROM gpugist.devices, gpugist.indexes, gpugist.stats"
+            "BEGIN; CREATE ROLE guest; SET ROLE guest; SELECT "
+            "FROM gpugist.devices, gpugist.indexes, gpugist.stats"
         )
         assert "permission denied" in error_of(db, sql)
         db.rows("ROLLBACK")

@@ -48,7 +48,8 @@ def test_images_are_no_larger_than_their_index():
             CREATE EXTENSION postgis;
             CREATE TABLE packed AS SELECT id, b[0] AS p, b[0]::geometry AS g FROM boxes;
             CREATE INDEX packed_p ON packed USING gist (p) WITH (fillfactor = 100);
-            CREATE INDEX packed_g ON packed USING gist (g) WITH (fillfactor = 100); ANALYZE packed""")
+            CREATE INDEX packed_g ON packed USING gist (g) WITH (fillfactor = 100);
+                ANALYZE packed""")
         for index, join in (
             ("boxes_b", "boxes k ON k.b && w.b"),
             ("packed_p", "packed k ON k.p <@ w.b"),

@@ -8,7 +8,8 @@ from helpers import assert_batched, assert_stock_rows, counts, is_batched
 # On a grid, give or take about the tolerance, so that edges touch.
 NUDGE = "(ARRAY[0, 0, 0, 5e-7, 1e-6, -1e-6, 1.1e-6, 3e-6])[1 + floor(random() * 8)]"
 CORNERS = f"""
-    SELECT id, {{origin}} + floor(random() * 25) + {NUDGE} AS x, floor(random() * 25) + {NUDGE} AS y,
+    SELECT id, {{origin}} + floor(random() * 25) + {NUDGE} AS x,
+        floor(random() * 25) + {NUDGE} AS y,
            floor(random() * 4) + {NUDGE} AS w, floor(random() * 4) AS h
     FROM generate_series(1, {{count}}) id"""
 
@@ -20,7 +21,8 @@ VALUES = {
     "geometry": """CASE id % 9 WHEN 0 THEN ST_Point(x, y)
         WHEN 1 THEN ST_MakeLine(ST_Point(x + w, y), ST_Point(x, y + h))
         WHEN 2 THEN ST_Multi(ST_MakePoint(x, y, 5))
-        WHEN 3 THEN ST_Multi(ST_MakeLine(ST_MakePoint(x, y + h, 1, 2), ST_MakePoint(x + w, y, 3, 4)))
+        WHEN 3 THEN ST_Multi(ST_MakeLine(ST_MakePoint(x, y + h, 1, 2), ST_MakePoint(x + w, y,
+            3, 4)))
         WHEN 4 THEN CASE WHEN id % 4 = 0 THEN 'POINT EMPTY' ELSE ST_MakePointM(x, y, 7) END
         ELSE ST_MakeEnvelope(x, y, x + 1 + h, y + 1 + h) END""",
 }

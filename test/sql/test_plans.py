@@ -219,8 +219,10 @@ def test_volatile_functions_and_row_locks_do_not_run_early(db, outer):
 def test_row_security_runs_before_the_query_s_own_filter(db):
     make_boxes(db, "secret", 5000, 30)
     db.rows("""
-        BEGIN; CREATE ROLE guest; GRANT USAGE ON SCHEMA test TO guest; GRANT SELECT ON secret, windows TO guest;
-        ALTER TABLE windows ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON windows USING (id % 2 = 0);
+        BEGIN; CREATE ROLE guest; GRANT USAGE ON SCHEMA test TO guest; GRANT SELECT ON secret,
+            windows TO guest;
+        ALTER TABLE windows ENABLE ROW LEVEL SECURITY; CREATE POLICY own
+            ON windows USING (id % 2 = 0);
         SET ROLE guest""")
     assert_batched(
         db,
@@ -232,7 +234,8 @@ def test_row_security_runs_before_the_query_s_own_filter(db):
 def test_update_rechecks_a_row_that_changed_meanwhile(db, cluster):
     db.rows("""CREATE TABLE lots AS SELECT id, 0 AS visits, b FROM boxes WHERE id <= 3000;
                CREATE INDEX ON lots USING gist (b); ANALYZE lots""")
-    update = "UPDATE test.lots l SET visits = visits + 1 FROM windows w WHERE l.b && w.b RETURNING l.id, visits"
+    update = """UPDATE test.lots l SET visits = visits + 1 FROM windows w
+                WHERE l.b && w.b RETURNING l.id, visits"""
     assert is_batched(db, update)
     met = [id for (id,) in db.rows("SELECT DISTINCT l.id FROM windows w JOIN lots l ON l.b && w.b")]
     other = cluster.connect()

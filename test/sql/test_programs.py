@@ -30,7 +30,15 @@ def test_unit(program, device):
 @pytest.mark.parametrize("program", UNIT_TESTS)
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"
-    checker = ["oclgrind", "--check-api", "--data-races", "--log", log]
+    checker = [
+        "oclgrind",
+        "--check-api",
+        "--data-races",
+        "--build-options",
+        "-cl-opt-disable",
+        "--log",
+        log,
+    ]
     assert "[  PASSED  ]" in run([*checker, f"build/{program}"], {"GPUGIST_SMALL": "1"})
     assert not log.exists() or log.read_text() == ""
 

@@ -51,7 +51,8 @@ def test_rebuilt_indexes(db, device, kind, rebuild):
         )
         db.rows(rebuild)
         db.rows(
-            "INSERT INTO lots SELECT id, center(b) FROM boxes WHERE id <= 300 AND NOT EXISTS (TABLE lots)"
+            "INSERT INTO lots SELECT id, center(b) FROM boxes WHERE id <= 300 "
+            "AND NOT EXISTS (TABLE lots)"
         )
         found = assert_batched(
             db, "SELECT w.id, l.id FROM windows w JOIN lots l ON l.p <@ circle(w.b[0], 20)"
@@ -114,10 +115,12 @@ def write_until(cluster, stop, seed):
             session.rows(
                 dice.choice(
                     [
-                        f"INSERT INTO lots SELECT id, b FROM boxes WHERE {strip} AND id % 4 = {dice.randrange(4)}",
+                        f"INSERT INTO lots SELECT id, b FROM boxes WHERE {strip} "
+                        f"AND id % 4 = {dice.randrange(4)}",
                         f"DELETE FROM lots WHERE {strip}",
                         f"UPDATE lots SET id = id + 1 WHERE {strip} AND id % 7 = 0",
-                        f"BEGIN; INSERT INTO lots SELECT id, b FROM boxes WHERE {strip} AND id < 9000; ROLLBACK",
+                        f"BEGIN; INSERT INTO lots SELECT id, b FROM boxes WHERE {strip} "
+                        "AND id < 9000; ROLLBACK",
                         "VACUUM (INDEX_CLEANUP on, TRUNCATE off) lots",
                     ]
                 )

@@ -131,6 +131,9 @@ tree_build(const GgBox *boxes, uint32_t count, uint32_t fanout, bool splits)
 	Builder builder = {.fanout = fanout, .splits = splits};
 	uint32_t top = 0, pages = 1;
 
+	if (fanout < 2)
+		abort();
+
 	builder.levels[0] = (Level){must_alloc(count, sizeof(Item)), count};
 	for (uint32_t i = 0; i < count; i++)
 		builder.levels[0].items[i] = (Item){boxes[i], i};

@@ -153,6 +153,10 @@ an_image_crosses_once_however_little_fits(void **state)
 {
 	Setting roomy = setting_create(2, SIDE);
 	uint64_t touched = setting_run(&roomy).page_ins;
+	size_t probe_bytes = roomy.probe_count * sizeof(GgBox);
+	GgBox *probes = memcpy(must_alloc(probe_bytes, 1), roomy.rig.probes, probe_bytes);
+
+	rig_free(&roomy.rig);
 
 	for (uint64_t capacity = 16384; capacity < roomy.tree.bytes; capacity *= 6)
 	{
@@ -160,7 +164,7 @@ an_image_crosses_once_however_little_fits(void **state)
 
 		tight.rig = rig_create(test_gpu(), &roomy.tree, capacity, roomy.probe_count,
 							   roomy.rig.request.hit_room);
-		memcpy(tight.rig.probes, roomy.rig.probes, roomy.probe_count * sizeof(GgBox));
+		memcpy(tight.rig.probes, probes, probe_bytes);
 		for (int run = 0; run < 2; run++)
 		{
 			PagingCounts paged = setting_run(&tight);
@@ -171,7 +175,8 @@ an_image_crosses_once_however_little_fits(void **state)
 		}
 		rig_free(&tight.rig);
 	}
-	setting_free(&roomy);
+	tree_free(&roomy.tree);
+	free(probes);
 }
 
 static void

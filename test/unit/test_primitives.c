@@ -10,7 +10,7 @@
 
 static const uint32_t sizes[] = {0, 1, 2, 15, 16, 17, 127, 1023, 1024, 1025, 4099, 70001, 1100003};
 
-#define EACH_SIZE(size)                                                                            \
+#define EACH_SIZE                                                                                  \
 	for (uint32_t place = 0, size = sizes[0];                                                      \
 		 place < LENGTH(sizes) - (small_sizes_only() ? 2 : 0);                                     \
 		 size = sizes[++place % LENGTH(sizes)])
@@ -47,7 +47,7 @@ test_and_compact_keep_the_lanes_that_reach(void **state)
 	{
 		uint32_t total = 0;
 
-		for (size_t i = 0; i < sizeof(blocks) / (sizeof(float)); i++)
+		for (size_t i = 0; i < 4 * GG_LANES * BLOCKS; i++)
 			((float *) blocks)[i] = awkward_float();
 		for (size_t i = 0; i < LENGTH(visits); i++)
 			visits[i] = (Visit){
@@ -88,7 +88,7 @@ item_compare(const void *a, const void *b)
 static void
 group_is_a_stable_sort(void **state)
 {
-	EACH_SIZE(size)
+	EACH_SIZE
 	{
 		for (unsigned bits = 0; bits <= 32; bits += size < 5000 ? 1 : 16)
 		{
@@ -143,7 +143,7 @@ random_probes(uint32_t count)
 static void
 order_follows_the_curve(void **state)
 {
-	EACH_SIZE(size)
+	EACH_SIZE
 	{
 		GgBox *probes = random_probes(size);
 		uint32_t *ids = must_alloc(size, sizeof(uint32_t));
@@ -244,7 +244,7 @@ device_order_follows_the_curve(void **state)
 {
 	Gpu gpu = test_gpu();
 
-	EACH_SIZE(size)
+	EACH_SIZE
 	{
 		GgBox *probes = random_probes(size);
 		GpuBuffer buffers[] = {buffer_of(probes, 4 * size), buffer_of(NULL, size),
@@ -270,7 +270,7 @@ device_scan_sums_what_comes_before(void **state)
 {
 	Gpu gpu = test_gpu();
 
-	EACH_SIZE(size)
+	EACH_SIZE
 	{
 		uint32_t *words = must_alloc(size, sizeof(uint32_t));
 		GpuBuffer in, out = buffer_of(NULL, size);
@@ -294,7 +294,7 @@ device_compact_lists_and_clears_the_flags(void **state)
 {
 	Gpu gpu = test_gpu();
 
-	EACH_SIZE(size)
+	EACH_SIZE
 	{
 		uint32_t *flags = must_alloc(size + GG_COUNTERS, sizeof(uint32_t));
 		GpuBuffer buffers[] = {NULL, buffer_of(NULL, size), buffer_of(NULL, size),

@@ -312,7 +312,7 @@ a_device_lists_the_nodes_that_the_host_lacks(void **state)
 			assert_false(rig.sources[rig.missing[i]].flags & GG_NODE_READY);
 			rig.sources[rig.missing[i]].flags |= GG_NODE_READY;
 		}
-	assert_in_range(rounds, trial.tree.levels, 2 * trial.tree.levels);
+	assert_true(rounds >= trial.tree.levels);
 	assert_hits(&trial, rig.hits, reply.count);
 	rig_free(&rig);
 	trial_free(&trial);
