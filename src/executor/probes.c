@@ -97,9 +97,9 @@ search_prepare(Replay *node)
 	};
 	/* An extension can be upgraded under a cached plan. */
 	if (node->spec.opclass != NULL)
-		node->spec.operator= opclass_operator(node->spec.opclass, index->rd_opfamily[0],
-											  linitial_node(OpExpr, plan->custom_exprs)->opno);
-	if (node->spec.operator!= NULL)
+		node->spec.op = opclass_operator(node->spec.opclass, index->rd_opfamily[0],
+										 linitial_node(OpExpr, plan->custom_exprs)->opno);
+	if (node->spec.op != NULL)
 	{
 		conditions_prepare(node, plan->custom_exprs);
 		node->operand_context = CreateExprContext(estate);
@@ -147,7 +147,7 @@ probe_make(Replay *node, GgBox *probe)
 	}
 	if (any_null)
 		return PROBE_NULL;
-	return node->spec.operator->probe(operand, probe) ? PROBE_BATCHED : PROBE_STOCK;
+	return node->spec.op->probe(operand, probe) ? PROBE_BATCHED : PROBE_STOCK;
 }
 
 static void
@@ -225,7 +225,7 @@ probes_search(Replay *node)
 
 	if (node->spec.index == NULL)
 		search_prepare(node);
-	if (node->search == NULL)
+	if (node->spec.op == NULL)
 		return false;
 	if (node->batch != lookahead->batch)
 		probes_make(node);

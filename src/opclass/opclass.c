@@ -71,9 +71,9 @@ opclass_of_index(Relation index, const char **why_not)
 }
 
 const GgOperator *
-opclass_operator(const GgOpclass *opclass, Oid family, Oid operator)
+opclass_operator(const GgOpclass *opclass, Oid family, Oid op)
 {
-	int strategy = get_op_opfamily_strategy(operator, family);
+	int strategy = get_op_opfamily_strategy(op, family);
 
 	for (const GgOperator *known = opclass->operators; known->strategy != 0; known++)
 		if (known->strategy == strategy)

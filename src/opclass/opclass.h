@@ -19,7 +19,7 @@ extern const GgOpclass *opclass_of_columns(int count, Oid family, Oid input_type
 										   const char **why_not);
 
 /* NULL if the operator is not one that is batched. */
-extern const GgOperator *opclass_operator(const GgOpclass *opclass, Oid family, Oid operator);
+extern const GgOperator *opclass_operator(const GgOpclass *opclass, Oid family, Oid op);
 
 /* The bytes of exact key that an image keeps for each entry. */
 static inline uint32

@@ -3,8 +3,7 @@
 #include "planner/planner.h"
 
 int
-conditions_choose(const GgOpclass *opclass, Oid family, List *conditions,
-				  const GgOperator **operator)
+conditions_choose(const GgOpclass *opclass, Oid family, List *conditions, const GgOperator **op)
 {
 	int chosen = -1;
 	ListCell *cell;
@@ -26,7 +25,7 @@ conditions_choose(const GgOpclass *opclass, Oid family, List *conditions,
 		if (chosen < 0 && !fixed)
 		{
 			chosen = foreach_current_index(cell);
-			*operator= known;
+			*op = known;
 		}
 	}
 	return chosen;

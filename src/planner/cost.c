@@ -52,11 +52,11 @@ can_batch(const IndexPath *path, List *conditions)
 {
 	Relation index = index_open(path->indexinfo->indexoid, NoLock);
 	const GgOpclass *opclass = opclass_of_index(index, NULL);
-	const GgOperator *operator;
+	const GgOperator *op;
 
 	index_close(index, NoLock);
 	return opclass != NULL &&
-		   conditions_choose(opclass, path->indexinfo->opfamily[0], conditions, &operator) >= 0;
+		   conditions_choose(opclass, path->indexinfo->opfamily[0], conditions, &op) >= 0;
 }
 
 /* As PostgreSQL guesses: the rows of the smallest relation that feeds the scan. */

@@ -21,7 +21,7 @@ extern bool paths_recost(PlannerInfo *root, RelOptInfo *relation);
  * cannot be batched.
  */
 extern int conditions_choose(const GgOpclass *opclass, Oid family, List *conditions,
-							 const GgOperator **operator);
+							 const GgOperator **op);
 
 /* effects.c: what running something early could show. */
 typedef enum Effects

@@ -56,17 +56,17 @@ conditions_arrange(IndexUse *use, bool *may_fail)
 	Relation index = index_open(use->index, NoLock);
 	const GgOpclass *opclass =
 		index->rd_rel->relam == GIST_AM_OID ? opclass_of_index(index, NULL) : NULL;
-	const GgOperator *operator;
-	int chosen = opclass == NULL ? -1
-								 : conditions_choose(opclass, index->rd_opfamily[0],
-													 use->conditions, &operator);
+	const GgOperator *op;
+	int chosen = opclass == NULL
+					 ? -1
+					 : conditions_choose(opclass, index->rd_opfamily[0], use->conditions, &op);
 
 	index_close(index, NoLock);
 	if (chosen < 0)
 		return false;
-	if (!operator->recheck && list_length(use->conditions) == 1)
+	if (!op->recheck && list_length(use->conditions) == 1)
 		use->recheck = NIL;
-	*may_fail = operator->may_fail || list_length(use->conditions) > 1;
+	*may_fail = op->may_fail || list_length(use->conditions) > 1;
 	use->conditions = lcons(list_nth(use->conditions, chosen),
 							list_delete_nth_cell(list_copy(use->conditions), chosen));
 	return true;

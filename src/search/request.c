@@ -49,7 +49,7 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 	GgBox *probes;
 
 	*request = (Request){
-		.query = search->spec->operator->query,
+		.query = search->spec->op->query,
 		.probe_count = count,
 		.node_count = view->node_count,
 		.hit_room = search->found.room - search->found.count,

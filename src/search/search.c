@@ -93,8 +93,7 @@ search_on_cpu(Search *search, uint32 *ids, uint32 count)
 	WalkStatus status;
 
 	probes_order(search->probes, ids, count, search_scratch(search, count));
-	walk_start(search->walk, cpu_variants(), search->spec->operator->query, search->probes, ids,
-			   count);
+	walk_start(search->walk, cpu_variants(), search->spec->op->query, search->probes, ids, count);
 	do
 	{
 		CHECK_FOR_INTERRUPTS();

@@ -36,7 +36,7 @@ typedef struct SearchSpec
 	Relation index, heap;
 	Snapshot snapshot;
 	const GgOpclass *opclass;
-	const GgOperator *operator; /* of the first condition, which gives the probes */
+	const GgOperator *op; /* of the first condition, which gives the probes */
 
 	int condition_count;
 	ScanKey conditions;

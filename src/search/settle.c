@@ -78,7 +78,7 @@ doubts_resolve(Search *search, GgHit *hits, uint32 count)
 	for (uint32 i = 0; i < count; i++)
 		if ((hits[i].entry & GG_HIT_DOUBTFUL) || spec->condition_count > 1)
 			items[doubts++] = keyed_item(hits[i].probe, i);
-		else if (spec->operator->recheck)
+		else if (spec->op->recheck)
 			hits[i].entry |= HIT_RECHECK;
 	if (doubts == 0)
 		return;
