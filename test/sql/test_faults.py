@@ -61,7 +61,7 @@ def fail_once(session, fault, names=(DEVICE,)):
 
 
 def log_lines(cluster):
-    return [line for line in cluster.log.read_text().splitlines() if "gpugist device" in line]
+    return [line for line in cluster.log.read_text().splitlines() if "LOG:  gpugist device" in line]
 
 
 @pytest.mark.parametrize("fault", CAUSES)
