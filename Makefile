@@ -17,7 +17,7 @@ test:
 	@tools/sandbox test/run $(TESTS)
 else
 
-ROOMS = admin planner executor search index opclass device engine
+ROOMS = admin planner executor search index opclass device scheduler engine
 
 MODULE_big = gpugist
 OBJS = $(patsubst %.c,%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))

@@ -42,6 +42,18 @@ GRANT SELECT ON gpugist.devices, gpugist.stats, gpugist.indexes TO PUBLIC;
 CREATE FUNCTION gpugist.prewarm(relation pg_catalog.regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'gpugist_prewarm' LANGUAGE C STRICT;
 
+CREATE FUNCTION gpugist.trace() RETURNS json
+AS 'MODULE_PATHNAME', 'gpugist_trace' LANGUAGE C;
+
+-- It makes and drops tables in this schema, which a user who is granted it could not.
+CREATE FUNCTION gpugist.calibrate(
+    OUT route text, OUT latency_us numeric, OUT ns_per_probe numeric, OUT paging_gb_per_s numeric,
+    OUT break_even integer, OUT hardware text)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_calibrate' LANGUAGE C ROWS 4
+SECURITY DEFINER SET search_path = pg_catalog, pg_temp;
+
+REVOKE ALL ON FUNCTION gpugist.calibrate() FROM PUBLIC;
+
 CREATE FUNCTION gpugist.enable_device(name text) RETURNS boolean
 AS 'MODULE_PATHNAME', 'gpugist_enable_device' LANGUAGE C STRICT;
 

@@ -14,6 +14,7 @@ PLAIN_FLAGS = -O2 -g -fPIC -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wn
 plain = $(patsubst %,build/%.o,$(basename $(wildcard $(1))))
 
 ENGINE = $(call plain,src/engine/*.c)
+SCHEDULER = $(call plain,src/scheduler/*.c)
 RUNNER = $(filter-out %/main.o %/server.o,$(call plain,src/service/*.c)) $(ENGINE)
 RUNTIME_FOLDER = $(DESTDIR)$(pkglibdir)/gpugist-runtime
 RUNTIME = build/gpugist-service $(if $(filter yes,$(WITH_CUDA)),build/cuda.so) \
@@ -42,11 +43,14 @@ build/cuda.so: gpu/cuda/backend.cu $(KERNELS)
 		$(if $(WERROR),-Werror all-warnings) $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 		-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS)) $< -o $@
 
-$(UNIT_TESTS): build/%: build/test/unit/%.o $(call plain,test/support/*.c) $(RUNNER)
+$(UNIT_TESTS): build/%: build/test/unit/%.o $(call plain,test/support/*.c) $(RUNNER) $(SCHEDULER)
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lcmocka -ldl -lm
 
-build/engine-bench: $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER)
-	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm
+build/engine-bench: $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER) $(SCHEDULER)
+	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm -pthread
+
+build/simulator: $(call plain,bench/simulator/*.c test/support/random.c) $(SCHEDULER)
+	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lm
 
 build/test/mock/twin.so: build/test/mock/twin.o
 	$(CC) $(EXTRA_FLAGS) -shared -Wl,-Bsymbolic $^ -o $@ -ldl

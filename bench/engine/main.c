@@ -2,6 +2,7 @@
  * The engine alone, on unsorted probes with about one hit each.  It prints CSV.
  *
  *     engine-bench search [DEVICE...]     Boost, each CPU variant, and each device with transfers
+ *     engine-bench hybrid DEVICE          the CPU, a device slowed to its pace, and both together
  *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
  *
  * Contestants take turns, on fresh probes each round, and the median round counts.  Every answer
@@ -15,6 +16,7 @@
 
 #include "boost_peer.h"
 #include "engine/clock.h"
+#include "hybrid.h"
 #include "support/random.h"
 #include "support/rig.h"
 
@@ -37,11 +39,12 @@ typedef struct Workload
 typedef struct Contestant
 {
 	const char *name;
-	const CpuVariant *variant; /* or else a rig, or else Boost */
+	const CpuVariant *variant; /* or a rig, or both; or else Boost */
 	Rig rig;
 	double share;
 	double seconds[MOST_ROUNDS];
 	uint64_t paged_bytes;
+	Hybrid *hybrid; /* runs the rig, and the variant too if there is one */
 } Contestant;
 
 static const GgQuery overlap = {GG_OVERLAPS, GG_EXACT, 0};
@@ -85,7 +88,10 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 	if (on_device)
 		memcpy(contestant->rig.probes, work->probes, work->probe_count * sizeof(GgBox));
 	began = clock_seconds();
-	if (on_device)
+	if (contestant->hybrid != NULL)
+		hybrid_search(contestant->hybrid, work->probes, work->probe_count,
+					  contestant->variant != NULL, &found);
+	else if (on_device)
 	{
 		Reply reply = rig_run(&contestant->rig, overlap, work->probe_count);
 
@@ -135,6 +141,9 @@ contest(Contestant *contestants, int count, Workload *work, int rounds)
 				errx(EXIT_FAILURE, "%s found other hits than %s", contestants[i].name,
 					 contestants[0].name);
 			expected = digest;
+			if (i == 0 && contestants[count - 1].hybrid != NULL)
+				hybrid_pace(contestants[count - 1].hybrid,
+							contestants[0].seconds[round < 0 ? 0 : round] / work->probe_count);
 		}
 	}
 	for (int i = 0; i < count; i++)
@@ -179,6 +188,18 @@ search_bench(Workload *work, char **devices, int device_count)
 }
 
 static void
+hybrid_bench(Workload *work, const char *device)
+{
+	Contestant slowed = device_contestant(device, gpu_open(device), work, 1);
+	Hybrid *hybrid = hybrid_create(&work->tree, &slowed.rig, work->scratch);
+	Contestant contestants[] = {{cpu_variants()->name, cpu_variants(), .share = 1},
+								{"slowed", .share = 1, .hybrid = hybrid},
+								{"together", cpu_variants(), .share = 1, .hybrid = hybrid}};
+
+	contest(contestants, 3, work, MOST_ROUNDS);
+}
+
+static void
 paging_bench(Workload *work, const char *device)
 {
 	static const double shares[] = {0.01, 0.02, 0.05, 0.1, 0.25, 0.5, 0.75, 1};
@@ -193,16 +214,20 @@ paging_bench(Workload *work, const char *device)
 int
 main(int argc, char **argv)
 {
-	bool paging = argc > 2 && strcmp(argv[1], "paging") == 0;
+	const char *job = argc > 1 ? argv[1] : "";
+	bool paging = argc > 2 && strcmp(job, "paging") == 0;
+	bool hybrid = argc == 3 && strcmp(job, "hybrid") == 0;
 	uint32_t probes = getenv("GPUGIST_SMALL") != NULL ? 20000 : 1000000;
 	Workload work;
 
-	if ((!paging && (argc < 2 || strcmp(argv[1], "search") != 0)) || argc > MOST_CONTESTANTS - 4)
-		errx(2, "usage: engine-bench search [DEVICE...] | engine-bench paging DEVICE...");
+	if (!(paging || hybrid || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
+		errx(2, "usage: engine-bench search [DEVICE...] | hybrid DEVICE | paging DEVICE...");
 	random_seed();
 	work = workload_create(paging ? 10 * probes : probes, probes);
 	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch\n");
-	if (!paging)
+	if (hybrid)
+		hybrid_bench(&work, argv[2]);
+	else if (!paging)
 		search_bench(&work, argv + 2, argc - 2);
 	for (int i = 2; paging && i < argc; i++)
 		paging_bench(&work, argv[i]);

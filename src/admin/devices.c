@@ -1,10 +1,7 @@
 /* gpugist.devices, gpugist.stats and gpugist.enable_device(). */
 #include "postgres.h"
 
-#include "funcapi.h"
-#include "utils/builtins.h"
-#include "utils/tuplestore.h"
-
+#include "admin/result.h"
 #include "device/registry.h"
 #include "device/worker.h"
 #include "engine/cpu.h"
@@ -15,46 +12,6 @@
 PG_FUNCTION_INFO_V1(gpugist_devices);
 PG_FUNCTION_INFO_V1(gpugist_stats);
 PG_FUNCTION_INFO_V1(gpugist_enable_device);
-
-#define MOST_COLUMNS 32
-
-/* A result row, filled from the left. */
-typedef struct ResultRow
-{
-	int count;
-	Datum values[MOST_COLUMNS];
-	bool nulls[MOST_COLUMNS];
-} ResultRow;
-
-static void
-put(ResultRow *row, bool known, Datum value)
-{
-	row->values[row->count] = value;
-	row->nulls[row->count++] = !known;
-}
-
-static void
-put_text(ResultRow *row, const char *text)
-{
-	put(row, text[0] != '\0', CStringGetTextDatum(text));
-}
-
-static void
-put_count(ResultRow *row, uint64 count)
-{
-	put(row, true, Int64GetDatum((int64) count));
-}
-
-/* The columns left over are NULL. */
-static void
-row_return(FunctionCallInfo fcinfo, ResultRow *row)
-{
-	const ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-
-	while (row->count < result->setDesc->natts)
-		put(row, false, 0);
-	tuplestore_putvalues(result->setResult, result->setDesc, row->values, row->nulls);
-}
 
 static void
 device_return(FunctionCallInfo fcinfo, int device, const DeviceStatus *status)

@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "index/view.h"
+#include "search/knowledge.h"
 
 PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
 PG_FUNCTION_INFO_V1(gpugist_prewarm);
@@ -107,8 +108,17 @@ index_prewarm(Oid oid)
 	/* A partitioned index has no pages, and a temporary one's images are not shared. */
 	if (index->rd_rel->relkind == RELKIND_INDEX && !RelationUsesLocalBuffers(index) &&
 		(RelationIsPermanent(index) || !RecoveryInProgress()))
-		view_load_all(view_create(index, opclass_of_index(index, NULL), GetActiveSnapshot(),
-								  (Size) work_mem * 1024, counts));
+	{
+		const GgOpclass *opclass = opclass_of_index(index, NULL);
+		IndexKey key = index_key(index, opclass);
+
+		view_load_all(
+			view_create(index, opclass, GetActiveSnapshot(), (Size) work_mem * 1024, counts));
+		knowledge_lock();
+		knowledge_index(&key)->resident[CPU_ROUTE] =
+			(float) Min(cache_size_kb * 1024.0 / (key.pages * BLCKSZ), 1);
+		knowledge_unlock();
+	}
 	index_close(index, NoLock);
 	for (int i = 0; i < COUNT_KINDS; i++)
 		totals_add(i, counts[i]);

@@ -134,6 +134,9 @@ settings_define(void)
 							"Sets how long a device service may be silent before it is restarted.",
 							NULL, &device_timeout_ms, 10000, 100, INT_MAX, PGC_SIGHUP, GUC_UNIT_MS,
 							NULL, NULL, NULL);
+	DefineCustomBoolVariable("gpugist.trace",
+							 "Records what batched queries do, for gpugist.trace().", NULL,
+							 &tracing, false, PGC_USERSET, 0, NULL, NULL, NULL);
 	DefineCustomEnumVariable(
 		"gpugist.inject_fault", "Makes device services fail on this session's requests, for tests.",
 		NULL, &injected_fault, FAULT_NONE, faults, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);

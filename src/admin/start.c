@@ -13,6 +13,7 @@
 #include "index/cache.h"
 #include "index/counts.h"
 #include "planner/planner.h"
+#include "search/knowledge.h"
 
 PG_MODULE_MAGIC;
 
@@ -27,7 +28,8 @@ shmem_request(void)
 	if (next_request_hook != NULL)
 		next_request_hook();
 	RequestAddinShmemSpace(CACHELINEALIGN(totals_shmem_size()) +
-						   CACHELINEALIGN(registry_shmem_size()));
+						   CACHELINEALIGN(registry_shmem_size()) +
+						   CACHELINEALIGN(knowledge_shmem_size()));
 	RequestNamedLWLockTranche(CACHE_LOCK_NAME, 1);
 }
 
@@ -38,6 +40,7 @@ shmem_startup(void)
 		next_startup_hook();
 	totals_shmem_init();
 	registry_shmem_init();
+	knowledge_shmem_init();
 	cache_shmem_init();
 }
 

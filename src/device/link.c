@@ -20,7 +20,8 @@
 
 typedef struct Link
 {
-	bool open, asking;
+	bool open, asking, pinned;
+	double asked_at;
 	int socket;
 	uint64 start; /* which start of the service it leads to */
 	char *exchange;
@@ -39,6 +40,7 @@ exchange_drop(Link *link)
 		close(link->unsent_fd);
 	link->exchange = NULL;
 	link->bytes = 0;
+	link->pinned = false;
 	link->unsent_fd = -1;
 }
 
@@ -91,6 +93,9 @@ link_prepare(int device, Size bytes)
 	Link *link = &links[device];
 	uint64 start = device_status(device).starts;
 
+	/* A search can run a query, and that another search. */
+	if (link->asking)
+		return NULL;
 	if (link->start != start)
 		link_close(link);
 	if (!(link->open || link_open(link, device, start)) ||
@@ -117,6 +122,8 @@ link_send(int device, const Request *request)
 		message.msg_control = control;
 		message.msg_controllen = sizeof(control);
 	}
+	link->asked_at = request->sent_at;
+	link->pinned |= request->probe_count >= FEWEST_PROBES_WORTH_PINNING;
 	link->asking = sendmsg(link->socket, &message, MSG_NOSIGNAL) == sizeof(*request);
 	if (link->unsent_fd >= 0)
 		close(link->unsent_fd);
@@ -126,31 +133,54 @@ link_send(int device, const Request *request)
 	return link->asking;
 }
 
-bool
-link_receive(int device, Reply *reply)
+static bool
+service_is_alive(int device)
+{
+	DeviceStatus status = device_status(device);
+
+	return status.state == DEVICE_READY &&
+		   clock_seconds() - Max(links[device].asked_at, status.heard_at) <
+			   TIMEOUTS_TO_GIVE_UP * device_timeout_ms / 1000.0;
+}
+
+LinkNews
+link_poll(int device, Reply *reply)
 {
 	Link *link = &links[device];
-	double began = clock_seconds();
 	ssize_t got;
 
-	while ((got = recv(link->socket, reply, sizeof(*reply), 0)) < 0 &&
-		   (errno == EAGAIN || errno == EINTR))
-	{
-		DeviceStatus status = device_status(device);
-
-		if (status.state != DEVICE_READY || clock_seconds() - Max(began, status.heard_at) >
-												TIMEOUTS_TO_GIVE_UP * device_timeout_ms / 1000.0)
-			break;
-		(void) WaitLatchOrSocket(
-			MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-			link->socket, POLL_MS, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-	}
+	if (!link->asking)
+		return LINK_LOST;
+	got = recv(link->socket, reply, sizeof(*reply), 0);
+	if (got < 0 && (errno == EAGAIN || errno == EINTR) && service_is_alive(device))
+		return LINK_SILENT;
 	link->asking = false;
-	if (got != sizeof(*reply))
-		link_close(link);
-	return link->open;
+	if (got == sizeof(*reply))
+		return LINK_REPLY;
+	link_close(link);
+	return LINK_LOST;
+}
+
+void
+links_await(DeviceSet devices)
+{
+	int sockets[MOST_DEVICES];
+	int count = 0;
+
+	for (int device = 0; device < MOST_DEVICES; device++)
+		if ((devices & DEVICE_BIT(device)) && links[device].asking)
+			sockets[count++] = links[device].socket;
+	sockets_await(sockets, count, POLL_MS);
+	CHECK_FOR_INTERRUPTS();
+}
+
+DeviceSet
+links_unpinned(DeviceSet devices, Size bytes)
+{
+	for (int device = 0; device < MOST_DEVICES; device++)
+		if (links[device].pinned && links[device].bytes >= bytes)
+			devices &= ~DEVICE_BIT(device);
+	return devices;
 }
 
 void

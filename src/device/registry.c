@@ -5,6 +5,7 @@
 #include "storage/shmem.h"
 #include "storage/spin.h"
 
+#include "compat.h"
 #include "device/registry.h"
 #include "engine/clock.h"
 
@@ -118,6 +119,21 @@ devices_in_states(DeviceState first, DeviceState last)
 }
 
 void
+sockets_await(const int *sockets, int count, long timeout_ms)
+{
+	WaitEventSet *set = CreateWaitEventSet(WAIT_SET_OWNER, count + 2);
+	WaitEvent event;
+
+	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	for (int i = 0; i < count; i++)
+		AddWaitEventToSet(set, WL_SOCKET_READABLE, sockets[i], NULL, NULL);
+	(void) WaitEventSetWait(set, timeout_ms, &event, 1, PG_WAIT_EXTENSION);
+	FreeWaitEventSet(set);
+	ResetLatch(MyLatch);
+}
+
+void
 devices_await(DeviceSet devices)
 {
 	double deadline = clock_seconds() + LONGEST_WAIT_SECONDS;
@@ -129,9 +145,7 @@ devices_await(DeviceSet devices)
 		registry_unlock();
 		if (listed && !(devices & devices_in_states(DEVICE_STARTING, DEVICE_STARTING)))
 			break;
-		(void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, POLL_MS,
-						 PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
+		sockets_await(NULL, 0, POLL_MS);
 		CHECK_FOR_INTERRUPTS();
 	}
 }

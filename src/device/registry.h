@@ -66,6 +66,9 @@ extern const char *device_socket_path(int device);
 /* The devices in any of the states from `first` to `last`. */
 extern DeviceSet devices_in_states(DeviceState first, DeviceState last);
 
+/* Waits until a socket can be read or the latch is set, and resets that. */
+extern void sockets_await(const int *sockets, int count, long timeout_ms);
+
 /* Waits, for a limited time, until the devices are listed and none of `devices` is starting. */
 extern void devices_await(DeviceSet devices);
 

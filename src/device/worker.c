@@ -10,7 +10,6 @@
 #include "storage/ipc.h"
 #include "utils/guc.h"
 
-#include "compat.h"
 #include "device/child.h"
 #include "device/listing.h"
 #include "device/worker.h"
@@ -250,17 +249,13 @@ worker_exit(int code, Datum unused)
 static void
 worker_sleep(double seconds)
 {
-	WaitEventSet *set = CreateWaitEventSet(WAIT_SET_OWNER, MOST_DEVICES + 2);
-	WaitEvent event;
+	int sockets[MOST_DEVICES];
+	int count = 0;
 
-	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-	AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
 	for (int device = 0; device < MOST_DEVICES; device++)
 		if (services[device].child.pid != 0 && services[device].child.control >= 0)
-			AddWaitEventToSet(set, WL_SOCKET_READABLE, services[device].child.control, NULL, NULL);
-	(void) WaitEventSetWait(set, (long) (seconds * 1000) + 1, &event, 1, PG_WAIT_EXTENSION);
-	FreeWaitEventSet(set);
-	ResetLatch(MyLatch);
+			sockets[count++] = services[device].child.control;
+	sockets_await(sockets, count, (long) (seconds * 1000) + 1);
 }
 
 void

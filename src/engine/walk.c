@@ -13,6 +13,8 @@ walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *pr
 	walk->probes = probes;
 	walk->ids = ids;
 	walk->id_count = count;
+	walk->pair_count = count;
+	walk->hit_count = 0;
 	walk->aside_count = 0;
 	walk->stack_count = 0;
 }
@@ -121,13 +123,14 @@ walk_descend(Walk *walk, uint32_t count)
 			__builtin_prefetch(visit_targets(visit) + step_place(step));
 		}
 	}
+	walk->pair_count += top - walk->stack_count;
 	walk->stack_count = top;
 	return left;
 }
 
 /* Judges the leaf entries that passed.  False if their hits do not fit. */
 static bool
-walk_emit(const Walk *walk, uint32_t count, HitList *found)
+walk_emit(Walk *walk, uint32_t count, HitList *found)
 {
 	const GgQuery query = walk->query;
 	GgHit *next = found->hits + found->count, *end = found->hits + found->room;
@@ -147,6 +150,7 @@ walk_emit(const Walk *walk, uint32_t count, HitList *found)
 		*next++ = hit_make((GgPair){walk->fed_ids[visit->pair.probe], visit->pair.node}, entry,
 						   visit_targets(visit)[entry], verdict);
 	}
+	walk->hit_count += (uint64_t) (next - found->hits) - found->count;
 	found->count = (uint32_t) (next - found->hits);
 	return true;
 }

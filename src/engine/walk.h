@@ -43,6 +43,7 @@ typedef struct Walk
 	GgBox fed[WALK_CHUNK];
 	GgBox fed_limits[WALK_CHUNK];
 
+	uint64_t pair_count, hit_count; /* so far */
 	uint32_t aside_count;
 	uint32_t stack_count;
 	GgPair aside[WALK_CHUNK];

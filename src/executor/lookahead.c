@@ -120,6 +120,7 @@ batch_fill(LookAhead *node)
 		node->rows[count++] = rows_add(&node->store, slot);
 	}
 	node->count = count;
+	node->rows_read += count;
 	node->next = 0;
 	node->batch++;
 }
@@ -144,6 +145,7 @@ lookahead_rescan(CustomScanState *state)
 
 	node->count = node->next = 0;
 	node->next_size = 1;
+	node->rows_read = 0;
 	node->exhausted = false;
 	if (outerPlanState(state)->chgParam == NULL)
 		ExecReScan(outerPlanState(state));

@@ -25,6 +25,7 @@ typedef struct LookAhead
 	Row **rows;
 	uint32 row_room;
 	uint32 next_size; /* of a batch that may not be wanted whole */
+	uint64 rows_read; /* since the last rescan */
 	bool exhausted;
 
 	uint64 batch; /* counts up */

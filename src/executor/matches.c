@@ -14,21 +14,35 @@
 /* The first run's rows are of unknown size, and may take this many times their share. */
 #define OVERDRAFT 2
 
-/* Gives each probe room for all of its hits, with none in it yet. */
+#define UNPLACED PG_UINT32_MAX
+
+void
+matches_reset(Replay *node, uint32 first)
+{
+	rows_reset(&node->store);
+	node->run_first = first;
+	node->match_count = 0;
+	node->read_count = node->unread_count = 0;
+	for (uint32 probe = first; probe < node->run_end; probe++)
+		node->ranges[probe] = (MatchRange){UNPLACED, 0};
+}
+
+/* Gives the probes of the hits from `first` on room for them, with none in it yet. */
 static void
 ranges_open(Replay *node, uint32 first)
 {
 	const HitList *found = &node->search->found;
-	uint32 total = 0;
+	uint32 total = node->match_count;
 
-	memset(&node->ranges[first], 0, (node->run_end - first) * sizeof(MatchRange));
-	for (uint32 i = 0; i < found->count; i++)
+	for (uint32 i = first; i < found->count; i++)
 		node->ranges[found->hits[i].probe].end++;
-	for (uint32 probe = first; probe < node->run_end; probe++)
+	for (uint32 probe = node->run_first; probe < node->run_end; probe++)
 	{
-		uint32 hits = node->ranges[probe].end;
+		MatchRange *range = &node->ranges[probe];
+		uint32 hits = range->next == UNPLACED ? range->end : 0;
+		MatchRange placed = {total, total};
 
-		node->ranges[probe] = (MatchRange){total, total};
+		*range = hits > 0 ? placed : *range;
 		total += hits;
 	}
 	node->match_count = total;
@@ -56,14 +70,15 @@ key_row(Replay *node, uint32 hit)
 
 /* Adds the matches that the visibility map vouches for, and groups the others by heap page. */
 static const uint64 *
-hits_by_page(Replay *node, uint32 *count)
+hits_by_page(Replay *node, uint32 first, uint32 *count)
 {
 	const HitList *found = &node->search->found;
-	uint64 *items = search_scratch(node->search, found->count);
+	uint32 total = found->count - first;
+	uint64 *items = search_scratch(node->search, total);
 	uint32 blocks = 0, doubtful = 0, exact;
 
 	*count = 0;
-	for (uint32 i = 0; i < found->count; i++)
+	for (uint32 i = first; i < found->count; i++)
 	{
 		const GgHit *hit = &found->hits[i];
 
@@ -76,10 +91,10 @@ hits_by_page(Replay *node, uint32 *count)
 			blocks |= hit->block;
 		}
 	}
-	exact = node->css.ss.ps.qual != NULL ? found->count : doubtful;
+	exact = node->css.ss.ps.qual != NULL ? total : doubtful;
 	node->counts.of[COUNT_EXACT_PAIRS] += exact;
-	node->counts.of[COUNT_KERNEL_PAIRS] += found->count - exact;
-	node->counts.of[COUNT_HEAP_SKIPS] += found->count - *count;
+	node->counts.of[COUNT_KERNEL_PAIRS] += total - exact;
+	node->counts.of[COUNT_HEAP_SKIPS] += total - *count;
 	return items_group(items, *count, blocks == 0 ? 0 : pg_leftmost_one_pos32(blocks) + 1);
 }
 
@@ -162,19 +177,18 @@ matches_prefetch(const Replay *node, const uint64 *from, const uint64 *end, uint
 	}
 }
 
-double
-matches_gather(Replay *node, uint32 first)
+void
+matches_gather(void *replay, uint32 first)
 {
+	Replay *node = replay;
 	RowStore *store = node->spec.index_only ? &node->no_columns : &node->store;
 	Size room = budget(SHARE_INNER_ROWS);
 	uint32 count, done;
 	const uint64 *items;
 	PageRows page;
-	double fullness;
 
-	rows_reset(&node->store);
 	ranges_open(node, first);
-	items = hits_by_page(node, &count);
+	items = hits_by_page(node, first, &count);
 
 	heap_reader_start(node->reader, node->search->found.hits, items, count);
 	while (store->bytes < OVERDRAFT * room && heap_read_page(node->reader, store, &page))
@@ -186,8 +200,17 @@ matches_gather(Replay *node, uint32 first)
 			rows_reset(store);
 	}
 	done = heap_reader_stop(node->reader);
-	fullness = (double) store->bytes / (double) room * count / Max(done, 1);
+	node->read_count += done;
+	node->unread_count += count - done;
 	for (; done < count; done++)
 		unread_match_add(node, item_value(items[done]));
-	return fullness;
+}
+
+double
+matches_fullness(const Replay *node)
+{
+	if (node->spec.index_only || node->read_count == 0)
+		return 0;
+	return (double) node->store.bytes / (double) budget(SHARE_INNER_ROWS) *
+		   (node->read_count + node->unread_count) / node->read_count;
 }

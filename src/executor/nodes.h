@@ -45,7 +45,7 @@ enum
 	REPLAY_READS_ALL /* the join takes every match of every row */
 };
 
-/* In auto mode, a scan's first probes go to the stock scan if they come in fewer than this. */
+/* In auto mode, a join that expects no more outer rows than this is left as it is. */
 #define FEWEST_PROBES 8
 
 #define DEFAULT_BATCH_SIZE 262144

@@ -9,9 +9,11 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "engine/clock.h"
 #include "executor/budget.h"
 #include "executor/replay.h"
 #include "search/memory.h"
+#include "search/route.h"
 
 #define SHRINK_FACTOR 4
 #define HITS_MARGIN 1.125
@@ -70,29 +72,26 @@ conditions_prepare(Replay *node, List *conditions)
 	}
 }
 
-/* Put off until now, so that a join of a few rows pays for none of it. */
 static void
-search_prepare(Replay *node)
+spec_prepare(Replay *node)
 {
 	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
-	EState *estate = node->css.ss.ps.state;
-	MemoryContext before = MemoryContextSwitchTo(estate->es_query_cxt);
 	/* The stock scan holds the lock. */
 	Relation index = index_open(linitial_oid(list_nth(plan->custom_private, REPLAY_INDEX)), NoLock);
 
 	node->spec = (SearchSpec){
 		.index = index,
 		.heap = node->css.ss.ss_currentRelation,
-		.snapshot = estate->es_snapshot,
+		.snapshot = node->css.ss.ps.state->es_snapshot,
 		.opclass = opclass_of_index(index, NULL),
 		.bind = conditions_bind,
+		.deliver = matches_gather,
 		.caller = node,
 		.index_only = plan->custom_scan_tlist != NIL,
 		.hit_bytes = budget(SHARE_HITS),
 		.image_bytes = budget(SHARE_PRIVATE_IMAGES),
 		.view_bytes = budget(SHARE_VIEW),
 		.caller_bytes_per_hit = sizeof(Match),
-		.first_batch = node->lookahead->count,
 		.counts = &node->counts,
 	};
 	/* An extension can be upgraded under a cached plan. */
@@ -100,20 +99,28 @@ search_prepare(Replay *node)
 		node->spec.op = opclass_operator(node->spec.opclass, index->rd_opfamily[0],
 										 linitial_node(OpExpr, plan->custom_exprs)->opno);
 	if (node->spec.op != NULL)
-	{
-		conditions_prepare(node, plan->custom_exprs);
-		node->operand_context = CreateExprContext(estate);
-		node->probe_memory =
-			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
-		node->reader = heap_reader_create(node->spec.heap, estate);
-		node->search = search_create(&node->spec);
-		node->matches = batch_array(node->search->found.room * sizeof(Match),
-									node->lookahead->count * sizeof(Match));
+		advisor_init(&node->advisor, index, node->spec.opclass, node->spec.op->query);
+}
 
-		node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
-		rows_init(&node->no_columns, NULL, NIL);
-		node->run_limit = MOST_BATCH_SIZE;
-	}
+/* Put off until now, so that a join of a few rows pays for none of it. */
+static void
+search_prepare(Replay *node)
+{
+	EState *estate = node->css.ss.ps.state;
+	MemoryContext before = MemoryContextSwitchTo(estate->es_query_cxt);
+
+	conditions_prepare(node, ((CustomScan *) node->css.ss.ps.plan)->custom_exprs);
+	node->spec.first_batch = node->lookahead->count;
+	node->operand_context = CreateExprContext(estate);
+	node->probe_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
+	node->reader = heap_reader_create(node->spec.heap, estate);
+	node->search = search_create(&node->spec, &node->advisor);
+	node->matches = batch_array(node->search->found.room * sizeof(Match),
+								node->lookahead->count * sizeof(Match));
+	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
+	rows_init(&node->no_columns, NULL, NIL);
+	node->run_limit = MOST_BATCH_SIZE;
 	MemoryContextSwitchTo(before);
 }
 
@@ -178,7 +185,19 @@ run_list(Replay *node, uint32 first)
 		node->ids[count] = i;
 		count += node->kinds[i] == PROBE_BATCHED;
 	}
+	matches_reset(node, first);
 	return count;
+}
+
+/* The rows after row `end` of the batch.  The planner's guess counts only if all will be wanted. */
+static double
+rows_to_come(const Replay *node, uint32 end)
+{
+	const LookAhead *lookahead = node->lookahead;
+	double guessed = lookahead->css.ss.ps.plan->plan_rows - (double) lookahead->rows_read;
+
+	return lookahead->count - end +
+		   (lookahead->eager && !lookahead->exhausted ? Max(guessed, lookahead->count) : 0);
 }
 
 /*
@@ -191,8 +210,12 @@ run_search(Replay *node, uint32 first)
 	const HitList *found = &node->search->found;
 	uint32 count;
 
-	while (!search_run(node->search, node->probes, node->ids, count = run_list(node, first)))
+	for (;;)
 	{
+		count = run_list(node, first);
+		if (search_run(node->search, node->probes, node->ids, count,
+					   rows_to_come(node, node->run_end)))
+			break;
 		if (count == 1)
 			node->kinds[node->ids[0]] = PROBE_STOCK;
 		else
@@ -208,13 +231,44 @@ run_search(Replay *node, uint32 first)
 
 /* Aims the next run at the size that fills the scarcer of the hits' and the rows' memory. */
 static void
-run_limit_adapt(Replay *node, uint32 first, double rows_fullness)
+run_limit_adapt(Replay *node, uint32 first)
 {
 	const HitList *found = &node->search->found;
-	double fullness = Max(rows_fullness, HITS_MARGIN * (found->count + 1.0) / found->room);
+	double fullness = Max(matches_fullness(node), HITS_MARGIN * (found->count + 1.0) / found->room);
 	double limit = Min((node->run_end - first) / fullness, 2.0 * node->run_limit);
 
 	node->run_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
+}
+
+void
+stock_slice_end(Replay *node)
+{
+	/* A filter's time would be the same on any route. */
+	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
+		!node->spec.op->recheck)
+		advisor_learn(&node->advisor, node->stock_slice);
+	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
+}
+
+/* The scheduler chooses the stock scan only where both the mode and the device are left to it. */
+static bool
+batch_goes_to_stock(Replay *node)
+{
+	const LookAhead *lookahead = node->lookahead;
+	const View *view = node->search != NULL ? node->search->view : NULL;
+
+	stock_slice_end(node);
+	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
+		return false;
+	advisor_expect(&node->advisor, lookahead->count, rows_to_come(node, lookahead->count),
+				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
+	if (advisor_batches(&node->advisor))
+		return false;
+	node->stock_batch = lookahead->batch;
+	node->stock_slice.began = clock_seconds();
+	node->stock_slice.predicted =
+		advisor_slice_starts(&node->advisor, STOCK_ROUTE, lookahead->count);
+	return true;
 }
 
 bool
@@ -224,15 +278,21 @@ probes_search(Replay *node)
 	uint32 first = lookahead->next - 1;
 
 	if (node->spec.index == NULL)
-		search_prepare(node);
+		spec_prepare(node);
 	if (node->spec.op == NULL)
 		return false;
 	if (node->batch != lookahead->batch)
+	{
+		if (batch_goes_to_stock(node))
+			return false;
+		if (node->search == NULL)
+			search_prepare(node);
 		probes_make(node);
-	node->batch = lookahead->batch;
+		node->batch = lookahead->batch;
+	}
 
 	run_search(node, first);
-	run_limit_adapt(node, first, matches_gather(node, first));
+	run_limit_adapt(node, first);
 	counts_publish(node);
 	lookahead_bind(lookahead, first);
 	return true;

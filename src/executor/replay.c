@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 
+#include "engine/clock.h"
 #include "executor/replay.h"
 
 #define PREFETCH_MATCHES 8
@@ -31,11 +32,9 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 }
 
 static bool
-worth_batching(const Replay *node)
+batch_is_stock(const Replay *node)
 {
-	return node->lookahead->batched &&
-		   (batching_mode == MODE_FORCE || node->search != NULL ||
-			node->counts.of[COUNT_PROBES] + node->lookahead->count > FEWEST_PROBES);
+	return node->stock_batch == node->lookahead->batch;
 }
 
 static void
@@ -43,7 +42,7 @@ replay_position(Replay *node)
 {
 	uint32 probe = node->lookahead->next - 1;
 	bool searched = (node->batch == node->lookahead->batch && probe < node->run_end) ||
-					(worth_batching(node) && probes_search(node));
+					(node->lookahead->batched && !batch_is_stock(node) && probes_search(node));
 
 	node->counts.of[COUNT_PROBES]++;
 	if (searched && node->kinds[probe] != PROBE_STOCK)
@@ -55,6 +54,7 @@ replay_position(Replay *node)
 	{
 		node->position = AT_STOCK;
 		node->counts.of[COUNT_STOCK_PROBES]++;
+		node->stock_slice.load.of[TERM_PROBES] += batch_is_stock(node);
 		ExecReScan(node->stock);
 	}
 }
@@ -63,9 +63,12 @@ replay_position(Replay *node)
 static pg_noinline TupleTableSlot *
 stock_next(Replay *node)
 {
+	double began = batch_is_stock(node) ? clock_seconds() : 0;
 	TupleTableSlot *from = ExecProcNode(node->stock);
 	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
 
+	if (batch_is_stock(node))
+		node->stock_slice.seconds += clock_seconds() - began;
 	if (TupIsNull(from))
 		return NULL;
 	slot_getallattrs(from);
@@ -160,6 +163,7 @@ replay_end(CustomScanState *state)
 {
 	Replay *node = (Replay *) state;
 
+	stock_slice_end(node);
 	counts_publish(node);
 	if (node->search != NULL)
 	{

@@ -44,6 +44,7 @@ typedef struct Replay
 
 	/* Made with the first batch. */
 	SearchSpec spec;
+	Advisor advisor;
 	Search *search;
 	HeapReader *reader;
 	ExprState **operands;
@@ -60,11 +61,12 @@ typedef struct Replay
 	MatchRange *ranges;
 
 	/* The run of those rows that was searched last; all of them, unless they had too many hits. */
-	uint32 run_end;
+	uint32 run_first, run_end;
 	uint32 run_limit;
 	Match *matches;
 	uint32 match_count;
-	uint64 *heavy_items; /* scratch for one heap page */
+	uint32 read_count, unread_count; /* of the hits that need the heap */
+	uint64 *heavy_items;             /* scratch for one heap page */
 
 	/* Where the join is. */
 	enum
@@ -75,22 +77,36 @@ typedef struct Replay
 	} position;
 	MatchRange left;
 
+	/* A batch that the scheduler gave to the stock scan, and its time so far. */
+	uint64 stock_batch;
+	Event stock_slice;
+
 	SearchCounts counts;
 	uint64 published[COUNT_KINDS];
 	SharedCounts *shared;
 } Replay;
 
+/* probes.c */
+
 /*
- * probes.c: searches the run that starts at the join's row, and leaves the parameters at that row.
- * False if the index cannot be searched after all.
+ * Searches the run that starts at the join's row, and leaves the parameters at that row.  False if
+ * the batch is for the stock scan after all.
  */
 extern bool probes_search(Replay *node);
 
-/*
- * matches.c: turns the hits of the run that starts at `first` into each probe's matches.  Returns
- * what all their rows take, or would take, of their share of memory.
- */
-extern double matches_gather(Replay *node, uint32 first);
+/* Tells the scheduler how the stock scan did with the last batch, if it had that. */
+extern void stock_slice_end(Replay *node);
+
+/* matches.c */
+
+/* Before a search of the run that starts at row `first`. */
+extern void matches_reset(Replay *node, uint32 first);
+
+/* Turns the hits from `first` on into their probes' matches. */
+extern void matches_gather(void *replay, uint32 first);
+
+/* What the rows of all of them take, or would take, of their share of memory. */
+extern double matches_fullness(const Replay *node);
 
 /* replay.c: do the recheck and the filter accept the scan tuple? */
 extern bool replay_accepts(Replay *node, uint16 flags);

@@ -15,7 +15,12 @@ struct SharedCounts
 {
 	slock_t lock;
 	SearchCounts counts;
+	int event_room;
+	int64 event_count; /* those beyond the room were dropped */
+	Event events[FLEXIBLE_ARRAY_MEMBER];
 };
+
+#define WORKERS_EVENTS 4096
 
 void
 counts_publish(Replay *node)
@@ -46,7 +51,7 @@ counts_move(SearchCounts *to, SearchCounts *from)
 Size
 replay_shared_size(CustomScanState *state, ParallelContext *context)
 {
-	return sizeof(SharedCounts);
+	return sizeof(SharedCounts) + (tracing ? WORKERS_EVENTS * sizeof(Event) : 0);
 }
 
 void
@@ -54,7 +59,8 @@ replay_shared_init(CustomScanState *state, ParallelContext *context, void *share
 {
 	Replay *node = (Replay *) state;
 
-	node->shared = memset(shared, 0, sizeof(SharedCounts));
+	node->shared = memset(shared, 0, state->pscan_len);
+	node->shared->event_room = tracing ? WORKERS_EVENTS : 0;
 	SpinLockInit(&node->shared->lock);
 }
 
@@ -62,6 +68,35 @@ void
 replay_shared_attach(CustomScanState *state, shm_toc *toc, void *shared)
 {
 	((Replay *) state)->shared = shared;
+}
+
+/* A worker hands over all its events at its first replay node.  The lock is not held for that long.
+ */
+static void
+events_hand_over(SharedCounts *shared)
+{
+	const Trace *trace = trace_last();
+	int64 first;
+
+	SpinLockAcquire(&shared->lock);
+	first = shared->event_count;
+	shared->event_count += trace->count + trace->dropped;
+	SpinLockRelease(&shared->lock);
+	for (int i = 0; i < trace->count && first + i < shared->event_room; i++)
+		shared->events[first + i] = trace->events[i];
+	trace_restart();
+}
+
+/* A worker that is still writing, as under a LIMIT, leaves events with no pid. */
+static void
+events_collect(SharedCounts *shared)
+{
+	int64 count = shared->event_count;
+
+	for (int i = 0; i < Min(count, shared->event_room); i++)
+		if (shared->events[i].pid != 0)
+			trace_add(shared->events[i]);
+	trace_count_dropped(Max(count - shared->event_room, 0));
 }
 
 /* The shared memory goes away after this.  Each process adds only its own work to the totals. */
@@ -73,7 +108,10 @@ replay_shutdown(CustomScanState *state)
 
 	if (shared == NULL)
 		return;
+	stock_slice_end(node);
 	counts_publish(node);
+	if (shared->event_room > 0)
+		(IsParallelWorker() ? events_hand_over : events_collect)(shared);
 	SpinLockAcquire(&shared->lock);
 	if (IsParallelWorker())
 		counts_move(&shared->counts, &node->counts);
@@ -87,10 +125,9 @@ replay_shutdown(CustomScanState *state)
 static void
 route_explain(int route, const RouteCounts *counts, ExplainState *es)
 {
-	const char *name = route == CPU_ROUTE ? "cpu" : device_name(route);
 
 	ExplainOpenGroup("Device", NULL, true, es);
-	ExplainPropertyText("Device", name, es);
+	ExplainPropertyText("Device", route_name(route), es);
 	es->indent += es->format == EXPLAIN_FORMAT_TEXT;
 	ExplainPropertyUInteger("Batches Run", NULL, counts->batches, es);
 	ExplainPropertyUInteger("Probes Run", NULL, counts->probes, es);

@@ -176,6 +176,7 @@ node_check(View *view, uint32 node)
 	/* One version always gives one image, so entries keep their children. */
 	if (!known->checked || !page_version_equal(known->version, version))
 	{
+		view->checked_count += !known->checked;
 		known->checked = true;
 		known->version = version;
 		node_link(view, node, split_to);
@@ -234,7 +235,7 @@ view_trim(View *view, Size bytes)
 	if (view->node_count * (sizeof(GgNode) + sizeof(ViewPage)) <= bytes)
 		return;
 	view_drop_images(view);
-	view->node_count = 0;
+	view->node_count = view->checked_count = 0;
 	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
 }
 

@@ -45,6 +45,7 @@ typedef struct View
 	GgNode *nodes;
 	ViewPage *pages;
 	uint32 node_count, node_room;
+	uint32 checked_count;
 	uint32 levels;
 
 	uint32 *pinned; /* the nodes whose cached images are pinned */

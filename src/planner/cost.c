@@ -18,9 +18,11 @@
 
 #include "opclass/function.h"
 #include "planner/planner.h"
+#include "search/knowledge.h"
 
-/* In units of cpu_operator_cost. */
-#define OPERATORS_A_PROBE 24
+/* In units of cpu_operator_cost.  The search of a stock probe tests four pages of keys. */
+#define OPERATORS_A_STOCK_PROBE 520
+#define OPERATORS_A_ROW 20
 #define OPERATORS_A_HIT 2
 #define OPERATORS_A_PAGE 40
 
@@ -96,13 +98,6 @@ filter_cost(PlannerInfo *root, Path *path, const IndexPath *index_path)
 	return cost;
 }
 
-/* How many of `pages` are met by so many random visits. */
-static double
-pages_met(double pages, double visits)
-{
-	return pages * -expm1(-visits / Max(pages, 1));
-}
-
 /* As for a bitmap scan: the more of a relation is read, the more nearly in sequence. */
 static Cost
 pages_cost(double met, double pages)
@@ -118,12 +113,13 @@ path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double p
 	const IndexOptInfo *index = index_path->indexinfo;
 	double hits = Max(index_path->indexselectivity * relation->tuples, 1);
 	double images =
-		pages_met(index->pages, probes * (1 + hits * index->pages / Max(index->tuples, 1)));
+		pages_met(Max(index->pages, 1), probes * (1 + hits * index->pages / Max(index->tuples, 1)));
 	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - relation->allvisfrac : 1;
-	double heap_pages = pages_met(relation->pages * heap_share, probes * hits * heap_share);
+	double heap_pages = pages_met(Max(relation->pages * heap_share, 1), probes * hits * heap_share);
 	Cost shared = pages_cost(images, index->pages) + images * OPERATORS_A_PAGE * cpu_operator_cost +
 				  pages_cost(heap_pages, relation->pages);
-	Cost startup = OPERATORS_A_PROBE * cpu_operator_cost;
+	Cost startup =
+		(OPERATORS_A_ROW + OPERATORS_A_STOCK_PROBE * calibrated_probe_share()) * cpu_operator_cost;
 	Cost total = startup +
 				 hits * (OPERATORS_A_HIT * cpu_operator_cost + cpu_tuple_cost +
 						 filter_cost(root, path, index_path)) +

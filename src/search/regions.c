@@ -4,7 +4,6 @@
 
 #include "access/itup.h"
 #include "port/pg_bitutils.h"
-#include "storage/bufmgr.h"
 
 #include "device/registry.h"
 #include "engine/order.h"
@@ -20,18 +19,13 @@ typedef struct Samples
 	int count;
 } Samples;
 
-/* Reckons with pages two thirds full. */
-static bool
+bool
 index_fits(const Search *search, DeviceSet devices)
 {
-	uint32 entries =
-		BLCKSZ * 2 / 3 /
-		(search->spec->opclass->key_size + sizeof(IndexTupleData) + sizeof(ItemIdData));
-	uint64 bytes =
-		(uint64) RelationGetNumberOfBlocks(search->spec->index) * image_device_bytes(entries);
+	double bytes = search->advisor->key.pages * search->advisor->key.page_bytes;
 
 	for (int device = 0; device < MOST_DEVICES; device++)
-		if ((devices & DEVICE_BIT(device)) && bytes > device_capacity(device))
+		if ((devices & DEVICE_BIT(device)) && bytes > (double) device_capacity(device))
 			return false;
 	return true;
 }

@@ -4,6 +4,9 @@
 
 #include "search/search.h"
 
+/* On each of them. */
+extern bool index_fits(const Search *search, DeviceSet devices);
+
 /*
  * Arranges `ids` into one run for each device, and writes where each run ends.
  *

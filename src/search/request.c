@@ -2,6 +2,7 @@
 
 #include "device/link.h"
 #include "engine/arena.h"
+#include "engine/clock.h"
 #include "search/request.h"
 
 int injected_fault = FAULT_NONE;
@@ -39,14 +40,12 @@ nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images
 	}
 }
 
-const char *
-request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
+/* Returns the size of the exchange. */
+static Size
+request_lay_out(const Search *search, uint32 count, Request *request, uint64 *images_at)
 {
 	const View *view = search->view;
 	Size end = 0;
-	uint64 images_at;
-	char *exchange;
-	GgBox *probes;
 
 	*request = (Request){
 		.query = search->spec->op->query,
@@ -55,19 +54,39 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 		.hit_room = search->found.room - search->found.count,
 		.levels = view->levels,
 		.fault = (Fault) injected_fault,
+		.traced = tracing,
 	};
 	request->probes_at = space_take(&end, count * sizeof(GgBox));
 	request->nodes_at = space_take(&end, view->node_count * sizeof(NodeSource));
 	request->missing_at = space_take(&end, view->node_count * sizeof(uint32));
-	images_at = space_take(&end, view->private_bytes);
+	*images_at = space_take(&end, view->private_bytes);
 	request->hits_at = space_take(&end, request->hit_room * sizeof(GgHit));
 
-	exchange = link_prepare(device, end);
+	return end;
+}
+
+Size
+request_bytes(const Search *search, uint32 count)
+{
+	Request request;
+	uint64 images_at;
+
+	return request_lay_out(search, count, &request, &images_at);
+}
+
+const char *
+request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
+{
+	uint64 images_at;
+	char *exchange = link_prepare(device, request_lay_out(search, count, request, &images_at));
+	GgBox *probes;
+
 	if (exchange == NULL)
 		return NULL;
 	probes = (GgBox *) (exchange + request->probes_at);
 	for (uint32 i = 0; i < count; i++)
 		probes[i] = search->probes[ids[i]];
-	nodes_write(view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
+	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
+	request->sent_at = clock_seconds();
 	return link_send(device, request) ? exchange : NULL;
 }

@@ -15,4 +15,7 @@ extern int injected_fault;
 extern const char *request_send(Search *search, int device, const uint32 *ids, uint32 count,
 								Request *request);
 
+/* The size of the exchange that it would need. */
+extern Size request_bytes(const Search *search, uint32 count);
+
 #endif

@@ -5,9 +5,6 @@
 #include "device/registry.h"
 #include "search/route.h"
 
-/* Below this a GPU's round trips cost more than the CPU's whole search. */
-#define PROBES_WORTH_A_GPU 32768
-
 DeviceList chosen_devices = {.words = WORD_AUTO};
 
 static DeviceSet
@@ -69,26 +66,8 @@ route_hint(void)
 			   : "Devices need gpugist in shared_preload_libraries.";
 }
 
-static DeviceSet
-route_automatic(uint32 probes)
-{
-	DeviceSet ready = probes < PROBES_WORTH_A_GPU
-						  ? 0
-						  : without_twins(devices_in_states(DEVICE_READY, DEVICE_READY));
-	DeviceSet gpus = 0;
-
-	for (int device = 0; device < MOST_DEVICES; device++)
-		if ((ready & DEVICE_BIT(device)) && probes >= PROBES_WORTH_A_GPU &&
-			device_status(device).info.is_gpu)
-		{
-			gpus |= DEVICE_BIT(device);
-			probes -= PROBES_WORTH_A_GPU;
-		}
-	return gpus;
-}
-
 DeviceSet
-route_choose(uint32 probes)
+route_choose(void)
 {
 	const char *complaint = route_complaint(chosen_devices);
 	DeviceSet devices = chosen_devices.named;
@@ -97,7 +76,7 @@ route_choose(uint32 probes)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_OBJECT), errmsg("%s", complaint),
 				errdetail("%s", route_offer()), errhint("%s", route_hint()));
 	if (chosen_devices.words & WORD_AUTO)
-		return route_automatic(probes);
+		return without_twins(devices_in_states(DEVICE_READY, DEVICE_READY));
 	if (chosen_devices.words & WORD_GPU)
 		devices = without_twins(devices_allowed());
 	if (devices != 0)

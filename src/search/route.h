@@ -8,10 +8,10 @@
 extern DeviceList chosen_devices;
 
 /*
- * The devices that share a batch, or none for the CPU.  Waits for a chosen device to start, and
- * raises an error if one is not there.  Chosen devices may be down; their share falls back.
+ * The devices that share a batch, or under `auto` that may.  Waits for a chosen device to start,
+ * and raises an error if one is not there.  Chosen devices may be down; their share falls back.
  */
-extern DeviceSet route_choose(uint32 probes);
+extern DeviceSet route_choose(void);
 
 /* NULL if everything in the list can be used, and else the message of an error. */
 extern const char *route_complaint(DeviceList list);

@@ -19,8 +19,9 @@
 #define MOST_HITS (1 << 21)
 
 Search *
-search_create(const SearchSpec *spec)
+search_create(const SearchSpec *spec, Advisor *advisor)
 {
+	double began = clock_seconds();
 	Search *search = palloc0(sizeof(Search));
 	Size key_size = spec->index_only ? (Size) spec->opclass->key_size : 0;
 	Size room = spec->hit_bytes /
@@ -41,6 +42,9 @@ search_create(const SearchSpec *spec)
 							   spec->counts->of);
 	fmgr_info_copy(&search->consistent, index_getprocinfo(spec->index, 1, GIST_CONSISTENT_PROC),
 				   CurrentMemoryContext);
+	search->advisor = advisor;
+	search->fresh = true;
+	search->loading_seconds = clock_seconds() - began;
 	return search;
 }
 
@@ -70,28 +74,59 @@ search_scratch(Search *search, uint32 count)
 void
 search_make_room(Search *search)
 {
+	offload_drain(search);
 	hits_settle(search);
 	view_drop_images(search->view);
 }
 
-static void
+void
+search_deliver(Search *search)
+{
+	double began = clock_seconds();
+
+	hits_settle(search);
+	search->spec->deliver(search->spec->caller, search->delivered);
+	trace_add((Event){EVENT_FETCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
+					  .seconds = clock_seconds() - began,
+					  .load.of[TERM_HITS] = search->found.count - search->delivered});
+	search->delivered = search->found.count;
+}
+
+/* Returns the seconds that it took. */
+static double
 aside_load(Search *search)
 {
 	const Walk *walk = search->walk;
+	double began = clock_seconds(), loading_began = began;
+	double ended;
 
 	if (view_is_full(search->view))
+	{
 		search_make_room(search);
+		loading_began = clock_seconds();
+	}
 	for (uint32 i = 0; i < walk->aside_count && !view_is_full(search->view); i++)
 		view_load(search->view, walk->aside[i].node);
+	ended = clock_seconds();
+	search->loading_seconds += ended - loading_began;
+	return ended - began;
 }
 
-bool
+void
 search_on_cpu(Search *search, uint32 *ids, uint32 count)
 {
 	RouteCounts *route = &search->spec->counts->routes[CPU_ROUTE];
-	double began = clock_seconds();
+	Event slice = {EVENT_SLICE, CPU_ROUTE};
+	double aside_seconds = 0;
 	WalkStatus status;
 
+	if (count == 0 || search->overflowed)
+		return;
+	slice.predicted = tracing ? advisor_slice_starts(search->advisor, CPU_ROUTE, count) : 0;
+	slice.began = clock_seconds();
+	/* That is quicker than stopping for each node, where most will be met. */
+	if (count >= search->view->node_count)
+		view_pin_known(search->view);
 	probes_order(search->probes, ids, count, search_scratch(search, count));
 	walk_start(search->walk, cpu_variants(), search->spec->op->query, search->probes, ids, count);
 	do
@@ -99,16 +134,18 @@ search_on_cpu(Search *search, uint32 *ids, uint32 count)
 		CHECK_FOR_INTERRUPTS();
 		status = walk_advance(search->walk, search->view->nodes, &search->found);
 		if (status == WALK_MISSING)
-			aside_load(search);
+			aside_seconds += aside_load(search);
 	} while (status == WALK_PAUSED || status == WALK_MISSING);
 
-	route->seconds += clock_seconds() - began;
-	if (status == WALK_DONE)
-	{
-		route->batches++;
-		route->probes += count;
-	}
-	return status == WALK_DONE;
+	slice.seconds = clock_seconds() - slice.began - aside_seconds;
+	route->seconds += slice.seconds + aside_seconds;
+	search->overflowed |= status == WALK_FULL;
+	if (search->overflowed)
+		return;
+	route->probes += count;
+	slice.load =
+		(Load){{1, count, (double) search->walk->pair_count, (double) search->walk->hit_count}};
+	advisor_learn(search->advisor, slice);
 }
 
 static void
@@ -118,30 +155,76 @@ search_abort(int code, Datum search)
 	view_unpin(((Search *) DatumGetPointer(search))->view);
 }
 
-bool
-search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count)
+static void
+routes_run(Search *search, uint32 *ids, uint32 count)
 {
-	DeviceSet devices = route_choose(count);
-	bool fits;
+	DeviceSet devices = route_choose();
 
-	search->found.count = search->settled = 0;
+	knowledge_prepare(devices);
+	if (chosen_devices.words & WORD_AUTO)
+		search_as_scheduled(search, devices, ids, count);
+	else if (devices != 0)
+		search_on_devices(search, devices, ids, count);
+	else
+		search_on_cpu(search, ids, count);
+	if (!search->overflowed)
+		hits_settle(search);
+}
+
+static void
+loading_report(Search *search, const uint64 *before, double began)
+{
+	const uint64 *after = search->spec->counts->of;
+	Load load = {{
+		[TERM_FIXED] = search->fresh,
+		[TERM_PAGES] = (double) (after[COUNT_PAGES_CHECKED] - before[COUNT_PAGES_CHECKED]),
+		[TERM_PAGED_BYTES] = (double) (after[COUNT_PAGES_IMAGED] - before[COUNT_PAGES_IMAGED]) *
+							 search->advisor->key.page_bytes,
+	}};
+
+	if (load.of[TERM_PAGES] > 0)
+		advisor_learn(search->advisor, (Event){EVENT_LOADING, CPU_ROUTE, .began = began,
+											   .seconds = search->loading_seconds, .load = load});
+	search->fresh = false;
+	search->loading_seconds = 0;
+}
+
+bool
+search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count, double probes_to_come)
+{
+	SearchCounts *counts = search->spec->counts;
+	uint64 cpu_probes = counts->routes[CPU_ROUTE].probes;
+	uint64 before[COUNT_KINDS];
+	double began = clock_seconds();
+
+	search->found.count = search->settled = search->delivered = 0;
+	search->overflowed = false;
 	if (count == 0)
 		return true;
 	search->probes = probes;
 	search->probe_limit = ids[count - 1] + 1;
+	memcpy(before, counts->of, sizeof(before));
 	view_trim(search->view, search->spec->view_bytes);
+	advisor_expect(search->advisor, count, probes_to_come, search->view->node_count,
+				   search->view->checked_count);
 
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
-	/* A traversal can stop for each node it meets, which on a device costs a round trip. */
-	if (devices != 0 || count >= search->view->node_count)
-		view_pin_known(search->view);
-	fits = devices != 0 ? search_on_devices(search, devices, ids, count)
-						: search_on_cpu(search, ids, count);
-	if (fits)
-		hits_settle(search);
+	routes_run(search, ids, count);
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
-
 	view_unpin(search->view);
-	search->spec->counts->of[COUNT_BATCHES] += fits;
-	return fits;
+	loading_report(search, before, began);
+
+	if (search->overflowed)
+		counts->routes[CPU_ROUTE].probes = cpu_probes;
+	else
+	{
+		advisor_batch_done(search->advisor, search->view->checked_count);
+		counts->of[COUNT_BATCHES]++;
+		counts->routes[CPU_ROUTE].batches += counts->routes[CPU_ROUTE].probes > cpu_probes;
+		search_deliver(search);
+	}
+	trace_add((Event){EVENT_BATCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
+					  .seconds = clock_seconds() - began,
+					  .load = {{[TERM_PROBES] = count, [TERM_HITS] = search->found.count}}});
+	return !search->overflowed;
 }

@@ -9,13 +9,11 @@
 #include "device/names.h"
 #include "engine/walk.h"
 #include "index/view.h"
+#include "search/advisor.h"
 
 /* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
 #define HIT_RECHECK 0x4000u
 #define HIT_ALL_VISIBLE 0x2000u
-
-#define CPU_ROUTE MOST_DEVICES
-#define ROUTES (MOST_DEVICES + 1)
 
 typedef struct RouteCounts
 {
@@ -42,6 +40,9 @@ typedef struct SearchSpec
 	ScanKey conditions;
 	/* Sets the conditions' arguments to a probe's, detoasted.  May run any query. */
 	void (*bind)(void *caller, uint32 probe);
+	/* Takes the settled hits from `first` on, which are all of their probes'.  May run any query.
+	 */
+	void (*deliver)(void *caller, uint32 first);
 	void *caller;
 
 	bool index_only; /* keep the hits' keys, and consult the visibility map */
@@ -51,11 +52,15 @@ typedef struct SearchSpec
 	SearchCounts *counts;
 } SearchSpec;
 
+typedef struct Offload Offload;
+
 typedef struct Search
 {
 	const SearchSpec *spec;
 	MemoryContext memory;
 	View *view;
+	Advisor *advisor;
+	bool fresh; /* no batch has paid for making it yet */
 
 	HitList found;
 	char *keys;      /* of an index-only search, beside its hits */
@@ -65,7 +70,10 @@ typedef struct Search
 
 	const GgBox *probes;
 	uint32 probe_limit; /* above every id of the run */
-	uint32 settled;
+	uint32 settled, delivered;
+	bool overflowed;
+	double loading_seconds;
+	Offload *offload; /* while devices are at work */
 	Walk *walk;
 	FmgrInfo consistent;
 	Buffer map_buffer;
@@ -75,19 +83,26 @@ typedef struct Search
 } Search;
 
 /* Allocates in the current memory context. */
-extern Search *search_create(const SearchSpec *spec);
+extern Search *search_create(const SearchSpec *spec, Advisor *advisor);
 extern void search_end(Search *search);
 
 /*
- * Finds the hits of probes[ids[...]], in no order, or returns false if there are too many.  `ids`
+ * Delivers the hits of probes[ids[...]], in no order; or returns false if there are too many,
+ * perhaps after delivering some.  `ids`
  * rise, and are shuffled by the call.  No image stays pinned afterwards, errors included.
  */
-extern bool search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count);
+extern bool search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count,
+					   double probes_to_come);
 
 /* For the routes: */
 
 extern uint64 *search_scratch(Search *search, uint32 count);
-extern bool search_on_cpu(Search *search, uint32 *ids, uint32 count);
+
+/* Does nothing once the search has overflowed. */
+extern void search_on_cpu(Search *search, uint32 *ids, uint32 count);
+
+/* No probe may be half searched. */
+extern void search_deliver(Search *search);
 
 /* Settles the hits so far, so that every image can be dropped. */
 extern void search_make_room(Search *search);

@@ -141,6 +141,8 @@ hits_settle(Search *search)
 	uint32 count = search->found.count - search->settled;
 	uint32 kept = 0;
 
+	if (count == 0)
+		return;
 	doubts_resolve(search, hits, count);
 	for (uint32 i = 0; i < count; i++)
 	{

@@ -97,28 +97,18 @@ wave_bytes(const Pager *pager)
 }
 
 void
-pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const uint32_t *wanted,
-			uint32_t count)
+pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const Wanted *wanted)
 {
 	Gpu gpu = pager->gpu;
-	uint64_t total = 0, end = 0;
-	uint32_t flags = 0;
+	uint64_t total = wanted->bytes;
+	uint32_t count = wanted->count;
 
-	for (uint32_t i = 0; i < count; i++)
-	{
-		const NodeSource *source = &sources[wanted[i]];
-		uint32_t bytes = image_device_bytes(source->count);
-
-		total += arena_rounded(bytes);
-		end = source->offset + bytes > end ? source->offset + bytes : end;
-		flags |= source->flags;
-	}
 	pager->sources = sources;
 	pager->exchange = exchange;
-	pager->wanted = wanted;
+	pager->wanted = wanted->nodes;
 	pager->wanted_count = count;
 	pager->done = 0;
-	pager->in_place = !(flags & SOURCE_PRIVATE) && cache_pin(pager, end);
+	pager->in_place = !(wanted->flags & SOURCE_PRIVATE) && cache_pin(pager, wanted->end);
 	pager->residents.wave += 2;
 
 	images_make_room(pager, total);

@@ -12,6 +12,25 @@ typedef struct ImageSpace
 	size_t bytes;
 } ImageSpace;
 
+/* The nodes of a pass, by rising number, and what wanted_note() has seen of each. */
+typedef struct Wanted
+{
+	const uint32_t *nodes;
+	uint32_t count;
+	uint32_t flags;
+	uint64_t bytes, end;
+} Wanted;
+
+static inline void
+wanted_note(Wanted *wanted, const NodeSource *source)
+{
+	uint32_t bytes = image_device_bytes(source->count);
+
+	wanted->bytes += arena_rounded(bytes);
+	wanted->end = source->offset + bytes > wanted->end ? source->offset + bytes : wanted->end;
+	wanted->flags |= source->flags;
+}
+
 typedef struct Pager
 {
 	Gpu gpu;
@@ -40,9 +59,9 @@ extern void pager_free(Pager *pager);
 /* Turns a request's table into one for kernels. */
 extern void pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *nodes);
 
-/* Starts a pass over the rising node numbers in `wanted`.  Both queues must be idle. */
+/* Starts a pass.  Both queues must be idle. */
 extern void pager_begin(Pager *pager, const NodeSource *sources, const char *exchange,
-						const uint32_t *wanted, uint32_t count);
+						const Wanted *wanted);
 
 /*
  * Queues the next wave, which marks its nodes as ready in `nodes`, and sets the launch's range to

@@ -25,6 +25,8 @@
 #define SERVICE_IMAGES_FD 4 /* the image cache's memory */
 
 #define REQUEST_MOST_PROBES (1u << 20)
+#define FEWEST_PROBES_WORTH_PINNING 16384 /* the exchange, which lasts */
+#define REPLY_MOST_SPANS 16
 
 typedef enum ReportKind
 {
@@ -81,6 +83,8 @@ typedef struct Request
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels; /* a guess at the tree's height, which saves round trips */
 	Fault fault;
+	bool traced; /* wait after each phase, and time it */
+	double sent_at;
 	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
@@ -91,11 +95,33 @@ typedef enum ReplyStatus
 	REPLY_FULL     /* no hits: ask for fewer probes */
 } ReplyStatus;
 
+typedef enum Phase
+{
+	PHASE_UPLOAD,
+	PHASE_KERNELS,
+	PHASE_PAGE_IN,
+	PHASE_DOWNLOAD
+} Phase;
+
+typedef struct Span
+{
+	Phase phase;
+	double began, ended;
+	uint64_t bytes;
+} Span;
+
+/* Times are by clock_seconds(). */
 typedef struct Reply
 {
 	ReplyStatus status;
 	uint32_t count;
 	PagingCounts before, after;
+	uint64_t pairs;
+	uint64_t pinned_bytes;
+	double free_at; /* when the service ended the request before this one */
+	double ended_at;
+	uint32_t span_count;
+	Span spans[REPLY_MOST_SPANS];
 } Reply;
 
 #endif

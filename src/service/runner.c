@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/clock.h"
 #include "engine/order.h"
 
 #define FEWEST_WORTH_ORDERING 8192
@@ -71,6 +72,8 @@ struct Runner
 	GgLaunch launch;
 	uint32_t levels; /* to launch before looking */
 	uint32_t missing_count;
+	Reply reply;
+	double phase_began;
 };
 
 #define BUFFER(which) (runner->arrays[which].buffer)
@@ -106,6 +109,19 @@ static const NodeSource *
 request_sources(const Runner *runner)
 {
 	return (const NodeSource *) (runner->exchange.base + runner->request->nodes_at);
+}
+
+static void
+phase_end(Runner *runner, Phase phase, uint64_t bytes)
+{
+	Reply *reply = &runner->reply;
+	double began = runner->phase_began;
+
+	if (!runner->request->traced || reply->span_count == REPLY_MOST_SPANS)
+		return;
+	QUEUE(finish, QUEUE_WORK);
+	runner->phase_began = clock_seconds();
+	reply->spans[reply->span_count++] = (Span){phase, began, runner->phase_began, bytes};
 }
 
 static void
@@ -154,6 +170,7 @@ probes_seed(Runner *runner)
 	if (!runner->exchange.pinned)
 		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, count * sizeof(GgBox));
 	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, count * sizeof(GgBox));
+	phase_end(runner, PHASE_UPLOAD, count * sizeof(GgBox));
 	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
 
@@ -249,6 +266,9 @@ descend(Runner *runner)
 			frontiers_swap(runner);
 		}
 		counters = counters_read(runner);
+		phase_end(runner, PHASE_KERNELS, 0);
+		for (uint32_t level = 0; level < levels; level++)
+			runner->reply.pairs += counters[GG_COUNT_FRONTIER + level];
 		outcome = counters_check(runner, counters);
 		if (outcome != OUTCOME_GO_ON)
 			return outcome;
@@ -287,7 +307,8 @@ pass(Runner *runner)
 	uint32_t *missing = (uint32_t *) (runner->exchange.base + runner->request->missing_at);
 	const uint32_t *wanted = runner->pinned[HOST_LIST].host;
 	uint32_t count = wanted_read(runner);
-	uint64_t evictions = runner->pager.residents.counts.evictions;
+	PagingCounts before = runner->pager.residents.counts;
+	Wanted summary = {wanted, count};
 	bool leads_on = false;
 
 	for (uint32_t i = 0; i < count; i++)
@@ -296,19 +317,22 @@ pass(Runner *runner)
 
 		if (!(source->flags & GG_NODE_READY))
 			missing[runner->missing_count++] = wanted[i];
+		wanted_note(&summary, source);
 		leads_on |= !(source->flags & GG_NODE_LEAF) || source->right != 0;
 	}
 	if (runner->missing_count > 0)
 		return OUTCOME_MISSING;
 
-	pager_begin(&runner->pager, sources, runner->exchange.base, wanted, count);
+	pager_begin(&runner->pager, sources, runner->exchange.base, &summary);
 	while (pager_next_wave(&runner->pager, BUFFER(NODES), &runner->launch))
 		level_launch(runner, ASIDE, GG_COUNT_ASIDE, GG_COUNT_FRONTIER);
 	frontiers_swap(runner);
 	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_ASIDE * sizeof(uint32_t), sizeof(uint32_t));
 	runner->levels = leads_on ? runner->levels : 0;
-	if (leads_on && runner->pager.residents.counts.evictions != evictions)
+	if (leads_on && runner->pager.residents.counts.evictions != before.evictions)
 		nodes_send(runner);
+	phase_end(runner, PHASE_PAGE_IN,
+			  runner->pager.residents.counts.paged_bytes - before.paged_bytes);
 	return OUTCOME_GO_ON;
 }
 
@@ -319,6 +343,7 @@ traverse(Runner *runner)
 
 	runner->levels = runner->request->levels < 1 ? 1 : runner->request->levels;
 	runner->levels = runner->levels < MOST_LEVELS ? runner->levels : MOST_LEVELS;
+	runner->reply.pairs = 0;
 	arrays_reserve(runner);
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;
@@ -343,14 +368,19 @@ hits_read(Runner *runner)
 	QUEUE(finish, QUEUE_WORK);
 	if (landing != hits && !gpu_failed(runner->gpu))
 		memcpy(hits, landing, bytes);
+	phase_end(runner, PHASE_DOWNLOAD, bytes);
 	return count;
 }
 
 Reply
 runner_run(Runner *runner, const Request *request, Exchange exchange)
 {
-	Reply reply = {.status = REPLY_FULL, .before = runner->pager.residents.counts};
+	Reply *reply = &runner->reply;
+	size_t cache_pinned = runner->pager.cache_pinned;
 	Outcome outcome;
+
+	*reply = (Reply){.status = REPLY_FULL, .before = runner->pager.residents.counts};
+	runner->phase_began = clock_seconds();
 
 	runner->request = request;
 	runner->exchange = exchange;
@@ -367,14 +397,15 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 
 	if (outcome == OUTCOME_DONE)
 	{
-		reply.status = REPLY_DONE;
-		reply.count = hits_read(runner);
+		reply->status = REPLY_DONE;
+		reply->count = hits_read(runner);
 	}
 	else if (outcome == OUTCOME_MISSING)
 	{
-		reply.status = REPLY_MISSING;
-		reply.count = runner->missing_count;
+		reply->status = REPLY_MISSING;
+		reply->count = runner->missing_count;
 	}
-	reply.after = runner->pager.residents.counts;
-	return reply;
+	reply->pinned_bytes = runner->pager.cache_pinned - cache_pinned;
+	reply->after = runner->pager.residents.counts;
+	return *reply;
 }

@@ -15,8 +15,6 @@
 
 #include "engine/clock.h"
 
-#define FEWEST_PROBES_WORTH_PINNING 16384
-
 enum
 {
 	POLL_CONTROL,
@@ -28,6 +26,7 @@ typedef struct Client
 {
 	Exchange exchange;
 	Request request;
+	bool pinning_tried;
 	bool waiting;
 	double served; /* seconds on the fair queue's clock */
 } Client;
@@ -40,6 +39,7 @@ typedef struct Server
 	Client *clients; /* beside polls, from POLL_CLIENTS on */
 	size_t count;
 	double clock; /* where the request served last began */
+	double free_at;
 } Server;
 
 void
@@ -140,6 +140,7 @@ request_read(Server *server, size_t place)
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
 		exchange_drop(server, &client->exchange);
 		exchange_map(&client->exchange, fd);
+		client->pinning_tried = false;
 	}
 	client->waiting = true;
 	if (client->served < server->clock)
@@ -174,9 +175,12 @@ request_serve(Server *server, size_t place)
 	Gpu gpu = server->gpu;
 	Client *client = &server->clients[place];
 	double began = clock_seconds();
+	bool pins =
+		!client->pinning_tried && client->request.probe_count >= FEWEST_PROBES_WORTH_PINNING;
 	Reply reply;
 
-	if (!client->exchange.pinned && client->request.probe_count >= FEWEST_PROBES_WORTH_PINNING)
+	client->pinning_tried |= pins;
+	if (pins)
 		client->exchange.pinned =
 			gpu.backend->pin(gpu.device, client->exchange.base, client->exchange.bytes, false);
 	fault_inject(gpu, client->request.fault);
@@ -187,7 +191,10 @@ request_serve(Server *server, size_t place)
 		raise(SIGKILL);
 
 	server->clock = client->served;
-	client->served += clock_seconds() - began;
+	reply.pinned_bytes += pins ? client->exchange.bytes : 0;
+	reply.free_at = server->free_at;
+	reply.ended_at = server->free_at = clock_seconds();
+	client->served += reply.ended_at - began;
 	client->waiting = false;
 	if (send(server->polls[place].fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
 		server_remove(server, place);

@@ -146,7 +146,7 @@ def twins():
             "work_mem": "64MB",
         }
         with server(
-            {**settings, "shared_preload_libraries": ""}, 2000, 70000, environment
+            {**settings, "shared_preload_libraries": ""}, 2000, 2000, environment
         ) as cluster:
             session = cluster.connect()
             session.rows("UPDATE pg_proc SET probin = %s WHERE probin = '$libdir/gpugist'", library)
@@ -176,16 +176,7 @@ def test_a_gpu_under_two_names_is_used_once(twins):
     allow("gpu", "ready", "ready", "duplicate", "duplicate")
     allow("-opencl:1", "ready", "not allowed", "duplicate", "not allowed")
     allow("cuda:0,opencl:0", "ready", "not allowed", "ready", "not allowed")
-    assert shares(session, JOIN) == {"cuda:0": 70000}
-
-
-@pytest.mark.pocl_host
-def test_auto_sends_only_large_batches_to_gpus(twins):
-    session = twins.connect()
-    wait_ready(session, "cuda:0")
-    wait_ready(session, "cuda:1")
-    assert shares(session, DIGEST) == {"cuda:0": 35000, "cuda:1": 35000}
-    assert shares(session, f"{DIGEST} WHERE w.id <= 100") == {"cpu": 100}
+    assert shares(session, JOIN) == {"cuda:0": 2000}
 
 
 def test_a_hundred_sessions_share_one_service(large):

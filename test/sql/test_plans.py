@@ -10,7 +10,6 @@ from helpers import (
     JOIN,
     assert_batched,
     assert_stock_rows,
-    counts,
     is_batched,
     make_boxes,
     replays,
@@ -150,8 +149,6 @@ def test_auto_leaves_a_few_probes_to_the_stock_scan(db):
     assert not is_batched(
         db, "SELECT FROM generate_series(1, 3) i JOIN boxes b ON b.b && box(point(i, i))"
     )
-    misjudged = counts(db, f"{JOIN} WHERE w.id + 0 < 4")
-    assert misjudged["Probes"] == misjudged["Stock Probes"] == 3
 
 
 def test_a_guessed_row_count_does_not_switch_jit_on(db):

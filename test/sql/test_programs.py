@@ -48,6 +48,7 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     small = {"GPUGIST_SMALL": "1"}
     table = run(["build/engine-bench", "search", DEVICES[0]], small)
     assert all(f"\n{route}," in table for route in ("portable", "boost", DEVICES[0]))
+    assert "\ntogether," in run(["build/engine-bench", "hybrid", DEVICES[0]], small)
     with (tmp_path / "paging.csv").open("w") as file:
         command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
         subprocess.run(command, env={**os.environ, **small}, stdout=file, check=True)

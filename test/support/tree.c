@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "engine/arena.h"
 #include "engine/image.h"
 #include "engine/order.h"
 #include "support/random.h"
@@ -92,8 +93,7 @@ image_add(Tree *tree, const Item *items, uint32_t count)
 		targets[i] = (GgTarget){items[i].number, 1 + items[i].number % 100};
 	}
 	image_build(image, &(ImageEntries){count, 0, boxes, targets, NULL});
-	tree->bytes +=
-		(image_bytes(count, 0) + IMAGE_ALIGNMENT - 1) / IMAGE_ALIGNMENT * IMAGE_ALIGNMENT;
+	tree->bytes += arena_rounded(image_bytes(count, 0)); /* as in the image cache */
 	return image;
 }
 
@@ -144,7 +144,7 @@ tree_build(const GgBox *boxes, uint32_t count, uint32_t fanout, bool splits)
 	}
 
 	builder.tree = (Tree){
-		.images = must_alloc(pages, image_bytes(fanout, 0) + IMAGE_ALIGNMENT),
+		.images = must_alloc(pages, arena_rounded(image_bytes(fanout, 0))),
 		.node_count = 1,
 		.levels = top + 1,
 		.nodes = must_alloc(pages, sizeof(GgNode)),

@@ -1,0 +1,169 @@
+#include "postgres.h"
+
+#include "utils/rel.h"
+
+#include "device/link.h"
+#include "engine/clock.h"
+#include "search/advisor.h"
+
+static double session_batches;
+
+void
+advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass, GgQuery query)
+{
+	*advisor = (Advisor){
+		index->rd_rel->relname, index_key(index, opclass), {.kind = (int) query.relation}};
+	knowledge_prepare(0);
+}
+
+void
+advisor_expect(Advisor *advisor, uint32 probes, double probes_to_come, uint32 known, uint64 checked)
+{
+	Batch *batch = &advisor->batch;
+	const IndexModel *index;
+
+	if (checked == 0)
+		advisor->probes_done = 0;
+	batch->probes = probes;
+	batch->probes_to_come = probes_to_come;
+	batch->known_pages = known;
+	batch->work = advisor->work;
+
+	knowledge_lock();
+	index = knowledge_index(&advisor->key);
+	batch->unchecked = Max(1 - (double) checked / pages_in_use(index), 0);
+	if (batch->work.pairs == 0)
+		batch->work = index_work(index, batch->kind);
+	knowledge_unlock();
+}
+
+void
+advisor_batch_done(Advisor *advisor, uint64 checked)
+{
+	advisor->probes_done += advisor->batch.probes;
+	knowledge_lock();
+	spread_report(knowledge_index(&advisor->key), advisor->work, advisor->probes_done,
+				  (double) checked);
+	knowledge_unlock();
+}
+
+static void
+decision_trace(const Advisor *advisor, int route, double now, double predicted, double probes)
+{
+	trace_add((Event){EVENT_DECISION, route, .index = advisor->index, .began = now,
+					  .predicted = predicted, .load.of[TERM_PROBES] = probes});
+}
+
+static double
+slice_predict(Advisor *advisor, RouteModel *routes, int route, uint32 probes)
+{
+	const IndexModel *index = knowledge_index(&advisor->key);
+	Load load = batch_load(&advisor->batch, index, route, probes,
+						   route == STOCK_ROUTE ? 1 : index->resident[route]);
+
+	return fit_predict(&routes[route].prices[advisor->batch.kind].run, &load);
+}
+
+bool
+advisor_batches(Advisor *advisor)
+{
+	double now = clock_seconds();
+	RouteModel *routes = knowledge_lock();
+	bool pays = batching_pays(routes, knowledge_index(&advisor->key), &advisor->batch,
+							  &advisor->regret, now);
+	double stock = slice_predict(advisor, routes, STOCK_ROUTE, advisor->batch.probes);
+
+	knowledge_unlock();
+	decision_trace(advisor, STOCK_ROUTE, now, stock, pays ? 0 : advisor->batch.probes);
+	return pays;
+}
+
+void
+advisor_dispatch(Advisor *advisor, DeviceSet devices, Size exchange_bytes, Dispatch *dispatch)
+{
+	Batch *batch = &advisor->batch;
+	double now = clock_seconds();
+	RouteModel *routes;
+
+	batch->devices = devices;
+	batch->unpinned =
+		batch->probes >= FEWEST_PROBES_WORTH_PINNING ? links_unpinned(devices, exchange_bytes) : 0;
+	batch->pinned_bytes = (double) exchange_bytes;
+	batch->batches_before = session_batches;
+	session_batches += batch->probes >= FEWEST_PROBES_WORTH_PINNING;
+
+	routes = knowledge_lock();
+	dispatch_begin(dispatch, routes, knowledge_index(&advisor->key), batch, now);
+	knowledge_unlock();
+	for (int i = 0; tracing && i < dispatch->lane_count; i++)
+	{
+		const Lane *lane = &dispatch->lanes[i];
+
+		decision_trace(advisor, lane->route, now, lane->start + batch->probes / lane->rate,
+					   lane->share + lane->trial);
+	}
+}
+
+uint32
+advisor_take(Dispatch *dispatch, Lane *lane, double now)
+{
+	uint32 probes = dispatch_take(dispatch, knowledge_lock(), lane, now);
+
+	knowledge_unlock();
+	return probes;
+}
+
+double
+advisor_slice_starts(Advisor *advisor, int route, uint32 probes)
+{
+	double now = clock_seconds();
+	RouteModel *routes = knowledge_lock();
+	double predicted = slice_predict(advisor, routes, route, probes);
+
+	if (route < DEVICE_ROUTES)
+		route_enqueue(&routes[route], predicted, now);
+	knowledge_unlock();
+	return predicted;
+}
+
+static void
+slice_learn(Advisor *advisor, RouteModel *route, IndexModel *index, Event *event)
+{
+	Sample run = {event->load, event->seconds};
+
+	if (event->route == STOCK_ROUTE)
+	{
+		run.load = batch_load(&advisor->batch, index, STOCK_ROUTE, run.load.of[TERM_PROBES], 1);
+		fit_learn(&route->prices[advisor->batch.kind].run, &run);
+	}
+	else
+		slice_report(route, index, event->route, advisor->batch.kind, &advisor->work, &run,
+					 event->host_seconds);
+
+	event->load = run.load;
+}
+
+void
+advisor_learn(Advisor *advisor, Event event)
+{
+	RouteModel *route = &knowledge_lock()[event.route];
+	IndexModel *index = knowledge_index(&advisor->key);
+
+	if (event.route < DEVICE_ROUTES)
+		route_answered(route, event.predicted, event.seconds);
+	if (event.kind == EVENT_SLICE)
+		slice_learn(advisor, route, index, &event);
+	else if (event.kind == EVENT_LOADING)
+	{
+		Fit *fit = &route->prices[advisor->batch.kind].host;
+
+		event.predicted = fit_predict(fit, &event.load);
+		fit_learn(fit, &(Sample){event.load, event.seconds});
+		residency_learn(index, CPU_ROUTE, route->capacity,
+						event.load.of[TERM_PAGES] * index->page_bytes,
+						event.load.of[TERM_PAGED_BYTES]);
+	}
+	knowledge_unlock();
+	event.index = advisor->index;
+	trace_add(event);
+}

@@ -1,0 +1,41 @@
+/* The scheduler's models: the cluster's when the library is preloaded, else this session's. */
+#ifndef GG_KNOWLEDGE_H
+#define GG_KNOWLEDGE_H
+
+#include "utils/relcache.h"
+
+#include "device/names.h"
+#include "opclass/opclass.h"
+#include "search/calibration.h"
+
+/* Names an index's model, and starts it afresh if another index has taken its place. */
+typedef struct IndexKey
+{
+	Oid tablespace, database, file;
+	double pages, page_bytes;
+} IndexKey;
+
+extern Size knowledge_shmem_size(void);
+extern void knowledge_shmem_init(void);
+
+extern IndexKey index_key(Relation index, const GgOpclass *opclass);
+
+/* Gives the stock scan, the CPU and these devices their first prices, unless they have them. */
+extern void knowledge_prepare(DeviceSet devices);
+
+/* A spinlock: only reckon in between.  Returns the routes' models. */
+extern RouteModel *knowledge_lock(void);
+extern IndexModel *knowledge_index(const IndexKey *key);
+extern void knowledge_unlock(void);
+
+/* Takes calibrated prices for every kind of search. */
+extern void knowledge_adopt(int route, const Prices *prices);
+
+/* For the planner, which needs steady figures: a batched probe's time over a stock one's. */
+extern double calibrated_probe_share(void);
+
+extern const char *route_name(int route);
+extern const char *route_hardware(int route);
+extern Prices route_default_prices(int route);
+
+#endif
