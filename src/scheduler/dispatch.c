@@ -229,7 +229,7 @@ plan(Dispatch *dispatch, const RouteModel *routes, double now)
 		}
 	}
 
-	for (int i = dispatch->lane_count - 1; i > 0; i--)
+	for (int i = 1; i < dispatch->lane_count; i++)
 	{
 		lanes[i].share = (set >> i & 1) ? (dispatch->seconds - lanes[i].start) * lanes[i].rate : 0;
 		total += lanes[i].share;

@@ -73,15 +73,26 @@ in_flight(const Residents *residents, uint32_t extent)
 	return residents->wave - residents->entries[extent].wave <= 1;
 }
 
+/* Leaves the extent taken. */
 static void
-evict(Residents *residents, uint32_t extent)
+forget(Residents *residents, uint32_t extent)
 {
 	Resident *entry = &residents->entries[extent];
 
 	*link_to(residents, entry->id) = entry->next;
 	residents->inner_bytes -= entry->inner_bytes;
-	arena_give_back(residents->arena, extent);
 	residents->counts.evictions++;
+}
+
+/* Evicts an image, and tries for `bytes`.  An extent of that size is taken over as it is. */
+static uint32_t
+take_from(Residents *residents, uint32_t extent, size_t bytes)
+{
+	forget(residents, extent);
+	if ((uint64_t) residents->arena->extents[extent].length * ARENA_GRANULE == arena_rounded(bytes))
+		return extent;
+	arena_give_back(residents->arena, extent);
+	return arena_take(residents->arena, bytes);
 }
 
 /* Two turns of the clock at most: the first may only clear marks. */
@@ -103,10 +114,7 @@ take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
 		if (entry->used)
 			entry->used = false;
 		else
-		{
-			evict(residents, extent);
-			taken = arena_take(residents->arena, bytes);
-		}
+			taken = take_from(residents, extent, bytes);
 	}
 	return taken;
 }
@@ -116,11 +124,12 @@ admit(Residents *residents, const NodeSource *source)
 {
 	uint32_t bytes = image_device_bytes(source->count);
 	uint32_t outdated = source->replaces != 0 ? *link_to(residents, source->replaces) : NO_EXTENT;
-	uint32_t extent;
+	uint32_t extent = NO_EXTENT;
 
 	if (outdated != NO_EXTENT && !in_flight(residents, outdated))
-		evict(residents, outdated);
-	extent = take_by_evicting(residents, bytes, true);
+		extent = take_from(residents, outdated, bytes);
+	if (extent == NO_EXTENT)
+		extent = take_by_evicting(residents, bytes, true);
 	if (extent == NO_EXTENT)
 		extent = take_by_evicting(residents, bytes, false);
 	if (extent != NO_EXTENT)

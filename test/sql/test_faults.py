@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -114,6 +115,30 @@ def test_a_device_that_keeps_failing_is_barred_until_it_is_let_back(fragile):
     assert session.value("SELECT gpugist.enable_device(%s)", DEVICE) is True
     assert_batched(session, JOIN)
     assert session.value("SELECT gpugist.enable_device(%s)", DEVICE) is False
+
+
+def test_a_small_request_goes_before_one_from_a_heavy_session(fragile):
+    """The heavy session's request kills the service, so the small one is served first or never."""
+    heavy, light, admin = forced(fragile, DEVICE), forced(fragile, DEVICE), fragile.connect()
+    light.rows("CREATE TEMP TABLE one_page AS TABLE boxes LIMIT 9")
+    light.rows("CREATE INDEX ON one_page USING gist (b); SET enable_seqscan = off")
+    small = "SELECT FROM generate_series(1, 9) i JOIN one_page p ON p.b && box(point(i, i))"
+    heal(admin)
+    for session, query in ((heavy, DIGEST), (light, small), (heavy, DIGEST)):
+        session.rows(query)
+    heavy.set({"gpugist.inject_fault": "kill"})
+    pid = device_row(admin, "pid")
+
+    os.kill(pid, signal.SIGSTOP)
+    with ThreadPoolExecutor() as pool:
+        answers = []
+        for session, query in ((heavy, DIGEST), (light, small)):
+            answers.append(pool.submit(counts, session, query))
+            waiting = f"SELECT FROM pg_stat_activity WHERE pid = {session.pid}"
+            wait_until(lambda sql=f"{waiting} AND wait_event = 'Extension'": admin.rows(sql))
+        os.kill(pid, signal.SIGCONT)
+    assert [answer.result()["Fallbacks"] for answer in answers] == [1, 0]
+    wait_until(lambda: device_row(admin, "pid") != pid)
 
 
 def test_seeded_faults_give_no_wrong_row(fragile):
