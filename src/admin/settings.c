@@ -49,6 +49,8 @@ list_keep(DeviceList list, void **extra)
 static bool
 device_check(char **text, void **extra, GucSource source)
 {
+	/* A value from elsewhere may be meant for another time, and is checked by the query. */
+	bool for_now = source == PGC_S_SESSION && !InitializingParallelWorker;
 	DeviceList list;
 	const char *complaint;
 
@@ -57,13 +59,13 @@ device_check(char **text, void **extra, GucSource source)
 		 (list.named != 0 ||
 		  (list.words != WORD_AUTO && list.words != WORD_CPU && list.words != WORD_GPU))))
 	{
+		if (for_now)
+			devices_await(0);
 		GUC_check_errdetail("%s", route_offer());
 		GUC_check_errhint("Use auto, cpu, gpu, or a list such as cuda:0,opencl:1.");
 		return false;
 	}
-	/* A value from elsewhere may be meant for another time, and is checked by the query. */
-	complaint =
-		source == PGC_S_SESSION && !InitializingParallelWorker ? route_complaint(list) : NULL;
+	complaint = for_now ? route_complaint(list) : NULL;
 	if (complaint != NULL)
 	{
 		GUC_check_errcode(ERRCODE_UNDEFINED_OBJECT);

@@ -130,6 +130,8 @@ lookahead_next(CustomScanState *state)
 {
 	LookAhead *node = (LookAhead *) state;
 
+	if (node->skip != NULL)
+		node->next = node->skip(node->replay, node->next);
 	if (node->next == node->count)
 		batch_fill(node);
 	if (node->count == 0)
@@ -144,6 +146,7 @@ lookahead_rescan(CustomScanState *state)
 	LookAhead *node = (LookAhead *) state;
 
 	node->count = node->next = 0;
+	node->batch++;
 	node->next_size = 1;
 	node->rows_read = 0;
 	node->exhausted = false;

@@ -21,6 +21,11 @@ typedef struct LookAhead
 	int param_count;
 	OuterParam *params;
 
+	/* Set by the replay node of an inner join: the first row from `from` on that may have a match.
+	 */
+	uint32 (*skip)(void *replay, uint32 from);
+	void *replay;
+
 	RowStore store;
 	Row **rows;
 	uint32 row_room;

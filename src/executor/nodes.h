@@ -42,7 +42,8 @@ enum
 	REPLAY_INDEX,
 	REPLAY_COLUMNS, /* those of its scan tuple that anything reads */
 	REPLAY_RECHECK,
-	REPLAY_READS_ALL /* the join takes every match of every row */
+	REPLAY_READS_ALL, /* the join takes every match of every row */
+	REPLAY_IS_INNER   /* it has no use for a row without one */
 };
 
 /* In auto mode, a join that expects no more outer rows than this is left as it is. */

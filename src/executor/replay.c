@@ -11,6 +11,22 @@
 
 #define PREFETCH_MATCHES 8
 
+/* A rescan costs more than the search did, and an inner join needs none for these rows. */
+static uint32
+rows_skip(void *replay, uint32 from)
+{
+	Replay *node = replay;
+	uint32 row = from;
+
+	if (node->batch != node->lookahead->batch)
+		return from;
+	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
+		   node->kinds[row] != PROBE_STOCK)
+		row++;
+	node->counts.of[COUNT_PROBES] += row - from;
+	return row;
+}
+
 static void
 replay_begin(CustomScanState *state, EState *estate, int flags)
 {
@@ -24,6 +40,11 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 
 	node->lookahead = (LookAhead *) DatumGetPointer(
 		estate->es_param_exec_vals[intVal(list_nth(private, REPLAY_LINK))].value);
+	if (boolVal(list_nth(private, REPLAY_IS_INNER)))
+	{
+		node->lookahead->skip = rows_skip;
+		node->lookahead->replay = node;
+	}
 	node->recheck = ExecInitQual(list_nth(private, REPLAY_RECHECK), &state->ss.ps);
 	node->reads_all = boolVal(list_nth(private, REPLAY_READS_ALL));
 	rows_init(&node->store, slot->tts_tupleDescriptor, list_nth(private, REPLAY_COLUMNS));

@@ -178,5 +178,7 @@ replay_plan(PlannedStmt *statement, NestLoop *join, int link, Effects *effects)
 		list_make5(makeInteger(link), list_make1_oid(use.index),
 				   columns_list(columns, scan_column_count(statement, replay)),
 				   copyObject(use.recheck), makeBoolean(join_reads_all(&join->join)));
+	replay->custom_private =
+		lappend(replay->custom_private, makeBoolean(join->join.jointype == JOIN_INNER));
 	return replay;
 }

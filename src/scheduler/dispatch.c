@@ -5,7 +5,7 @@
 
 /* A device keeps back part of a share that is this many times its latency, for others to take over.
  */
-#define LONG_SHARE 24
+#define LONG_SHARE 64
 #define FIRST_SLICE 0.75
 
 /* The part of all search time that may go on trials. */
@@ -139,6 +139,11 @@ lane_price(Lane *lane, const RouteModel *routes, const IndexModel *index, const 
 	lane->host =
 		lane->route == CPU_ROUTE ? (Line){0, 0} : line_through(&prices->host, loads, secant);
 	lane->rate = 1 / (lane->run.slope + lane->host.slope);
+	if (routes[lane->route].uses_cores)
+	{
+		lane->host = (Line){lane->host.fixed + lane->run.fixed, lane->host.slope + lane->run.slope};
+		lane->run = (Line){0, 0};
+	}
 }
 
 /* When the lanes in `set` would end the probes left; infinity if one of them would be no use. */

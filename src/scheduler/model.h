@@ -36,6 +36,7 @@ typedef struct RouteModel
 	double answer_due;   /* or 0 if nobody has asked since the last */
 	double trial_credit; /* seconds that may be wasted on trying it */
 	bool on_trial;
+	bool uses_cores; /* the backend's own, as OpenCL on a CPU does */
 } RouteModel;
 
 typedef struct Work

@@ -137,9 +137,10 @@ knowledge_adopt(int route, const Prices *prices)
 {
 	double capacity =
 		route < DEVICE_ROUTES ? (double) device_capacity(route) : cache_size_kb * 1024.0;
+	bool uses_cores = route < DEVICE_ROUTES && !device_status(route).info.is_gpu;
 	RouteModel *model = &knowledge_lock()[route];
 
-	*model = (RouteModel){.capacity = capacity};
+	*model = (RouteModel){.capacity = capacity, .uses_cores = uses_cores};
 	for (int kind = 0; kind < KINDS; kind++)
 		model->prices[kind] = *prices;
 	if (route >= DEVICE_ROUTES)

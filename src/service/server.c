@@ -163,7 +163,9 @@ fault_inject(Gpu gpu, Fault fault)
 	else if (fault == FAULT_HANG)
 		raise(SIGSTOP);
 	else if (fault == FAULT_ALLOCATION)
-		gpu.backend->alloc(gpu.device, SIZE_MAX / 4);
+		/* Some drivers look for the memory only when it is used. */
+		gpu.backend->zero(gpu.device, gpu.backend->alloc(gpu.device, (size_t) 1 << 46), 0,
+						  sizeof(uint32_t));
 	else if (fault == FAULT_KERNEL)
 		gpu.backend->launch(gpu.device, QUEUE_WORK, KERNEL_COUNT, 1, &(GgLaunch){0},
 							(GpuBuffer[]){NULL});

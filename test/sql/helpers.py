@@ -1,4 +1,6 @@
 import os
+import shutil
+import tempfile
 import time
 from collections import Counter
 from contextlib import contextmanager
@@ -48,6 +50,30 @@ def server(settings=None, boxes=20000, windows=2000, environment=None):
         session.close()
         yield cluster
         assert "terminating any other active server processes" not in cluster.log.read_text()
+
+
+@contextmanager
+def server_with_mock_gpus(settings, boxes, windows):
+    """It loads a copy of the library, beside back ends that pass PoCL's devices off as GPUs."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        runtime = Path(folder, "gpugist-runtime")
+        runtime.mkdir()
+        library = shutil.copy(PROJECT / "gpugist.so", folder)
+        shutil.copy(PROJECT / "build/gpugist-service", runtime)
+        for name in ("cuda.so", "opencl.so"):
+            shutil.copy(PROJECT / "build/test/mock/twin.so", runtime / name)
+        real = shutil.copy(PROJECT / "build/opencl.so", f"{folder}/real.so")
+        settings = {**settings, "shared_preload_libraries": ""}
+        with server(settings, boxes, windows, {"GPUGIST_REAL_BACKEND": real}) as cluster:
+            session = cluster.connect()
+            session.rows("UPDATE pg_proc SET probin = %s WHERE probin = '$libdir/gpugist'", library)
+            cluster.configure(
+                {"shared_preload_libraries": "gpugist", "dynamic_library_path": f"{folder}:$libdir"}
+            )
+            cluster.stop()
+            cluster.start()
+            yield cluster
 
 
 def forced(cluster, device="cpu", settings=None):

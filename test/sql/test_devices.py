@@ -1,9 +1,7 @@
 """Paging to devices, several devices at once, and many sessions on one."""
 
 import os
-import shutil
 import signal
-import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,7 +13,6 @@ from helpers import (
     DEVICES,
     DIGEST,
     JOIN,
-    PROJECT,
     assert_batched,
     counts,
     device_row,
@@ -23,6 +20,7 @@ from helpers import (
     make_boxes,
     replays,
     server,
+    server_with_mock_gpus,
     stat,
     wait_ready,
     wait_until,
@@ -128,32 +126,8 @@ def test_devices_are_allowed_and_barred_by_a_reload():
 
 @pytest.fixture
 def twins():
-    """A server that loads a copy of the library, with mock back ends beside it."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        runtime = Path(folder, "gpugist-runtime")
-        runtime.mkdir()
-        library = shutil.copy(PROJECT / "gpugist.so", folder)
-        shutil.copy(PROJECT / "build/gpugist-service", runtime)
-        for name in ("cuda.so", "opencl.so"):
-            shutil.copy(PROJECT / "build/test/mock/twin.so", runtime / name)
-        environment = {
-            "GPUGIST_REAL_BACKEND": shutil.copy(PROJECT / "build/opencl.so", f"{folder}/real.so")
-        }
-        settings = {
-            "gpugist.allowed_devices": "gpu",
-            "dynamic_library_path": f"{folder}:$libdir",
-            "work_mem": "64MB",
-        }
-        with server(
-            {**settings, "shared_preload_libraries": ""}, 2000, 2000, environment
-        ) as cluster:
-            session = cluster.connect()
-            session.rows("UPDATE pg_proc SET probin = %s WHERE probin = '$libdir/gpugist'", library)
-            cluster.configure({"shared_preload_libraries": "gpugist"})
-            cluster.stop()
-            cluster.start()
-            yield cluster
+    with server_with_mock_gpus({"gpugist.allowed_devices": "gpu"}, 2000, 2000) as cluster:
+        yield cluster
 
 
 @pytest.mark.pocl_host

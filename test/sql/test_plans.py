@@ -85,6 +85,12 @@ def test_batch_size(db, size):
     assert assert_batched(db, JOIN)["Batches"] == -(-2000 // size)
 
 
+def test_an_inner_join_never_sees_rows_without_a_match(db):
+    (replay,) = replays(db.plan_nodes(JOIN))
+    matched = len({window for window, _ in db.rows(JOIN)})
+    assert replay["Probes"] == 2000 and matched <= replay["Actual Loops"] <= matched + 1 < 2000
+
+
 def test_left_join_and_outer_order(db):
     query = """SELECT w.id FROM (SELECT * FROM windows ORDER BY id DESC OFFSET 0) w
                LEFT JOIN boxes b ON b.b && w.b"""

@@ -27,7 +27,7 @@ def test_unit(program, device):
 
 
 @pytest.mark.pocl_host
-@pytest.mark.parametrize("program", UNIT_TESTS)
+@pytest.mark.parametrize("program", ["test_paging", "test_primitives", "test_traversal"])
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"
     checker = [

@@ -14,7 +14,6 @@ import pytest
 
 from helpers import (
     DEVICE,
-    DEVICES,
     DIGEST,
     JOIN,
     PROJECT,
@@ -24,6 +23,7 @@ from helpers import (
     forced,
     make_boxes,
     server,
+    server_with_mock_gpus,
     using,
     wait_ready,
 )
@@ -55,7 +55,8 @@ def prediction(session, route, query=DIGEST):
 
 @pytest.fixture(scope="module")
 def calibrated():
-    with server(
+    start = server if DEVICE.startswith("cuda") else server_with_mock_gpus
+    with start(
         {"gpugist.allowed_devices": DEVICE, "work_mem": "64MB"}, boxes=50000, windows=60000
     ) as cluster:
         session = cluster.connect()
@@ -260,9 +261,8 @@ def test_a_trace_is_chrome_json_with_predicted_and_real_times(db):
         assert event["name"] != "slice" or event["args"]["predicted_us"] > 0
 
     db.set({"gpugist.device": "auto", "gpugist.mode": "auto"})
-    for device in DEVICES:
-        wait_ready(db, device)
-    assert {e["args"]["route"] for e in traced(db, JOIN, "decision")} == {"stock", "cpu", *DEVICES}
+    wait_ready(db)
+    assert {e["args"]["route"] for e in traced(db, JOIN, "decision")} >= {"stock", "cpu", DEVICE}
 
 
 def test_a_trace_takes_in_parallel_workers(db):

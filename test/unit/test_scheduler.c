@@ -57,6 +57,17 @@ a_device_that_costs_the_backend_more_than_it_saves_is_left_out(void **state)
 }
 
 static void
+a_device_on_the_backend_s_cores_runs_instead_of_the_cpu_or_not_at_all(void **state)
+{
+	Batch batch = reset(1000000);
+
+	routes[GPU].uses_cores = true;
+	assert_float_equal(gpu_share(batch, 1), 1, 0);
+	routes[GPU].prices[0].run.seconds_per[TERM_PROBES] = 1.1e-7;
+	assert_float_equal(gpu_share(batch, 1), 0, 0);
+}
+
+static void
 a_cold_device_is_warmed_by_the_rest_of_the_query_or_by_history(void **state)
 {
 	Batch batch = reset(20000);
@@ -168,6 +179,7 @@ calibration_finds_the_prices_through_noise_and_stalls(void **state)
 RUN_TESTS(cmocka_unit_test(shares_end_together_once_the_latency_is_repaid),
 		  cmocka_unit_test(a_queue_ahead_counts_until_it_is_gone),
 		  cmocka_unit_test(a_device_that_costs_the_backend_more_than_it_saves_is_left_out),
+		  cmocka_unit_test(a_device_on_the_backend_s_cores_runs_instead_of_the_cpu_or_not_at_all),
 		  cmocka_unit_test(a_cold_device_is_warmed_by_the_rest_of_the_query_or_by_history),
 		  cmocka_unit_test(a_quick_route_takes_over_from_one_that_is_overdue),
 		  cmocka_unit_test(trials_are_small_and_waste_a_hundredth),
