@@ -110,14 +110,13 @@ search_prepare(Replay *node)
 	MemoryContext before = MemoryContextSwitchTo(estate->es_query_cxt);
 
 	conditions_prepare(node, ((CustomScan *) node->css.ss.ps.plan)->custom_exprs);
-	node->spec.first_batch = node->lookahead->count;
+
 	node->operand_context = CreateExprContext(estate);
 	node->probe_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
 	node->reader = heap_reader_create(node->spec.heap, estate);
 	node->search = search_create(&node->spec, &node->advisor);
-	node->matches = batch_array(node->search->found.room * sizeof(Match),
-								node->lookahead->count * sizeof(Match));
+	node->matches = batch_array(node->search->found.room * sizeof(Match));
 	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
 	rows_init(&node->no_columns, NULL, NIL);
 	node->run_limit = MOST_BATCH_SIZE;
@@ -134,10 +133,10 @@ probes_reserve(Replay *node, uint32 count)
 	MemoryContextReset(node->probe_memory);
 	before = MemoryContextSwitchTo(node->probe_memory);
 	node->probe_room = count + count / 8;
-	node->probes = batch_array(node->probe_room * sizeof(GgBox), count * sizeof(GgBox));
+	node->probes = batch_array(node->probe_room * sizeof(GgBox));
 	node->kinds = palloc(node->probe_room);
 	node->ids = palloc(node->probe_room * sizeof(uint32));
-	node->ranges = batch_array(node->probe_room * sizeof(MatchRange), count * sizeof(MatchRange));
+	node->ranges = batch_array(node->probe_room * sizeof(MatchRange));
 	MemoryContextSwitchTo(before);
 }
 

@@ -6,11 +6,9 @@
 
 #include "compat.h"
 #include "executor/rows.h"
-#include "search/memory.h"
 
 #define FIRST_CHUNK_BYTES 8192
 #define CHUNK_DOUBLINGS 5
-#define SMALL_CHUNKS 10 /* then come huge pages, in a store that has proved large */
 #define FEW_COLUMNS 3
 #define WEIGHT_BYTES 512
 
@@ -49,9 +47,7 @@ rows_reset(RowStore *store)
 static pg_noinline char *
 space_extend(RowStore *store, Size bytes)
 {
-	Size chunk_bytes = store->chunks_used >= SMALL_CHUNKS
-						   ? HUGE_PAGE_BYTES
-						   : (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
+	Size chunk_bytes = (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
 	char *chunk;
 
 	if (bytes > chunk_bytes / 4)
@@ -65,7 +61,7 @@ space_extend(RowStore *store, Size bytes)
 	{
 		MemoryContext before = MemoryContextSwitchTo(store->memory);
 
-		store->chunks = lappend(store->chunks, batch_array(chunk_bytes, chunk_bytes));
+		store->chunks = lappend(store->chunks, palloc(chunk_bytes));
 		MemoryContextSwitchTo(before);
 	}
 	chunk = list_nth(store->chunks, store->chunks_used++);

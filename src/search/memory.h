@@ -1,12 +1,16 @@
 #ifndef GG_SEARCH_MEMORY_H
 #define GG_SEARCH_MEMORY_H
 
-#define HUGE_PAGE_BYTES ((Size) 2 << 20)
-
 /*
- * An array for a batch, aligned for vector units, that goes with the current memory context.  These
- * are read at random, so the part that is `likely` to be used gets huge pages if it can fill one.
+ * An array for a batch, aligned for vector units, that goes with the current memory context.  Huge
+ * pages would cost a new session more to clear than they save it in misses.
  */
-extern void *batch_array(Size bytes, Size likely);
+static inline void *
+batch_array(Size bytes)
+{
+	char *memory = palloc(bytes + PG_CACHE_LINE_SIZE);
+
+	return memory + (CACHELINEALIGN(memory) - (uintptr_t) memory);
+}
 
 #endif

@@ -29,10 +29,9 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 
 	/* Memory that no hit reaches is never touched. */
 	search->found.room = (uint32) Max(FEWEST_HITS, Min(room, MOST_HITS));
-	search->found.hits =
-		batch_array(search->found.room * sizeof(GgHit), spec->first_batch * sizeof(GgHit));
-	search->keys = batch_array(search->found.room * key_size, spec->first_batch * key_size);
-	search->walk = batch_array(sizeof(Walk), 0);
+	search->found.hits = batch_array(search->found.room * sizeof(GgHit));
+	search->keys = batch_array(search->found.room * key_size);
+	search->walk = batch_array(sizeof(Walk));
 
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
@@ -64,8 +63,7 @@ search_scratch(Search *search, uint32 count)
 
 		MemoryContextReset(search->scratch_memory);
 		search->scratch_room = count + count / 8 + 1;
-		search->scratch =
-			batch_array(search->scratch_room * sizeof(uint64[2]), count * sizeof(uint64[2]));
+		search->scratch = batch_array(search->scratch_room * sizeof(uint64[2]));
 		MemoryContextSwitchTo(before);
 	}
 	return search->scratch;

@@ -48,7 +48,6 @@ typedef struct SearchSpec
 	bool index_only; /* keep the hits' keys, and consult the visibility map */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
-	uint32 first_batch; /* its size, as a guess at the others */
 	SearchCounts *counts;
 } SearchSpec;
 
