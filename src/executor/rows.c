@@ -47,7 +47,8 @@ rows_reset(RowStore *store)
 static pg_noinline char *
 space_extend(RowStore *store, Size bytes)
 {
-	Size chunk_bytes = (Size) FIRST_CHUNK_BYTES << Min(store->chunks_used, CHUNK_DOUBLINGS);
+	Size chunk_bytes = (Size) FIRST_CHUNK_BYTES
+					   << Min((unsigned) store->chunks_used, CHUNK_DOUBLINGS);
 	char *chunk;
 
 	if (bytes > chunk_bytes / 4)
