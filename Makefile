@@ -26,8 +26,8 @@ DATA = $(wildcard sql/gpugist--*.sql)
 EXTRA_CLEAN = build $(OBJS:.o=.d)
 
 INCLUDES = -Iinclude -Igpu -Isrc
-# No fused multiply-add: it would change what exact tests say.
-COMMON_CFLAGS = -ffp-contract=off -MMD -MP $(if $(WERROR),-Werror)
+# No fused multiply-add: it would change what exact tests say.  The next three let lane loops vectorize.
+COMMON_CFLAGS = -ffp-contract=off -ftree-vectorize -fno-trapping-math -fno-math-errno -MMD -MP $(if $(WERROR),-Werror)
 PG_CPPFLAGS = $(INCLUDES)
 PG_CFLAGS = $(COMMON_CFLAGS) -Wno-declaration-after-statement -fno-semantic-interposition
 SHLIB_LINK = -Wl,--version-script=src/exports.map -ldl -lm

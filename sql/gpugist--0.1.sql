@@ -13,7 +13,8 @@ CREATE VIEW gpugist.devices AS SELECT * FROM gpugist.device_rows();
 
 CREATE FUNCTION gpugist.stat_rows(
     OUT probes bigint, OUT stock_probes bigint, OUT device_probes bigint, OUT kernel_pairs bigint,
-    OUT exact_pairs bigint, OUT batches bigint, OUT heap_fetches_skipped bigint,
+    OUT exact_pairs bigint, OUT batches bigint, OUT resumed_probes bigint,
+    OUT heap_fetches_skipped bigint,
     OUT pages_checked bigint, OUT pages_imaged bigint, OUT private_images bigint,
     OUT page_ins bigint, OUT bytes_paged_in bigint, OUT device_evictions bigint,
     OUT fallbacks bigint, OUT cache_images bigint, OUT cache_bytes bigint,
@@ -41,6 +42,11 @@ GRANT SELECT ON gpugist.devices, gpugist.stats, gpugist.indexes TO PUBLIC;
 
 CREATE FUNCTION gpugist.prewarm(relation pg_catalog.regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'gpugist_prewarm' LANGUAGE C STRICT;
+
+CREATE FUNCTION gpugist.why(
+    query text, OUT index_name pg_catalog.regclass, OUT alias text, OUT batched boolean,
+    OUT reason text, OUT advice text)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_why' LANGUAGE C STRICT ROWS 2;
 
 CREATE FUNCTION gpugist.trace() RETURNS json
 AS 'MODULE_PATHNAME', 'gpugist_trace' LANGUAGE C;

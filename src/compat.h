@@ -32,11 +32,13 @@
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count
+#define INDEX_SCAN_INSTRUMENT NULL,
 #define EXPLAIN_HEADER "commands/explain_format.h"
 #define EXPLAIN_STATE_HEADER "commands/explain_state.h"
 #else
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#define INDEX_SCAN_INSTRUMENT
 #define EXPLAIN_HEADER "commands/explain.h"
 #define EXPLAIN_STATE_HEADER "commands/explain.h"
 #endif

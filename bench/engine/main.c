@@ -2,6 +2,7 @@
  * The engine alone, on unsorted probes with about one hit each.  It prints CSV.
  *
  *     engine-bench search [DEVICE...]     Boost, each CPU variant, and each device with transfers
+ *     engine-bench nearest [DEVICE...]    the five nearest points, likewise but for Boost
  *     engine-bench hybrid DEVICE          the CPU, a device slowed to its pace, and both together
  *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
  *
@@ -34,6 +35,9 @@ typedef struct Workload
 	Tree tree;
 	uint64_t *scratch;
 	GgHit *hits;
+	GgQuery query;
+	double *distances;
+	float *horizons;
 } Workload;
 
 typedef struct Contestant
@@ -49,6 +53,9 @@ typedef struct Contestant
 
 static const GgQuery overlap = {GG_OVERLAPS, GG_EXACT, 0};
 
+/* The sixth is only the horizon, without which five could not be put in their exact order. */
+static const GgQuery five_nearest = {.flags = GG_ORDERED, .keep = 6};
+
 static void
 boxes_scatter(GgBox *boxes, uint32_t count, double least, double most)
 {
@@ -63,13 +70,16 @@ boxes_scatter(GgBox *boxes, uint32_t count, double least, double most)
 }
 
 static Workload
-workload_create(uint32_t entry_count, uint32_t probe_count)
+workload_create(uint32_t entry_count, uint32_t probe_count, GgQuery query)
 {
-	Workload work = {entry_count, probe_count, 2 * probe_count,
+	Workload work = {entry_count, probe_count, (2 + query.keep) * probe_count,
 					 must_alloc(entry_count, sizeof(GgBox)),
 					 must_alloc(probe_count, sizeof(GgBox))};
 
-	boxes_scatter(work.entries, entry_count, 0, 2 * SIDE / sqrt(entry_count));
+	boxes_scatter(work.entries, entry_count, 0, query.keep > 0 ? 0 : 2 * SIDE / sqrt(entry_count));
+	work.query = query;
+	work.distances = must_alloc(work.hit_room, sizeof(double));
+	work.horizons = must_alloc(probe_count, sizeof(float));
 	work.tree = tree_build(work.entries, entry_count, FANOUT, false);
 	work.scratch = must_alloc(probe_count, 3 * sizeof(uint64_t));
 	work.hits = must_alloc(work.hit_room, sizeof(GgHit));
@@ -81,6 +91,7 @@ static uint64_t
 contestant_run(Contestant *contestant, Workload *work, double *seconds)
 {
 	HitList found = {work->hits, 0, work->hit_room};
+	Haul haul = {&found, work->distances, work->horizons};
 	bool on_device = contestant->rig.runner != NULL;
 	uint64_t digest = 0;
 	double began;
@@ -93,17 +104,25 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 					  contestant->variant != NULL, &found);
 	else if (on_device)
 	{
-		Reply reply = rig_run(&contestant->rig, overlap, work->probe_count);
+		Reply reply = rig_run(&contestant->rig, work->query, work->probe_count);
 
-		found = (HitList){contestant->rig.hits, reply.count};
+		if (work->query.keep == 0)
+			found = (HitList){contestant->rig.hits, reply.count};
 		contestant->paged_bytes = reply.after.paged_bytes - reply.before.paged_bytes;
 	}
+	else if (work->query.keep > 0)
+		tree_dive(&work->tree, contestant->variant, work->query, work->probes, work->probe_count,
+				  work->scratch, haul);
 	else if (contestant->variant != NULL)
 		tree_search(&work->tree, contestant->variant, overlap, work->probes, work->probe_count,
 					work->scratch, &found);
 	else
 		found = (HitList){NULL, boost_search(work->probes, work->probe_count, work->scratch)};
 	*seconds = clock_seconds() - began;
+	for (uint32_t i = 0; on_device && work->query.keep > 0 && i < work->probe_count; i++)
+		finds_haul(work->query, work->probes, i,
+				   (const uint64_t *) contestant->rig.hits + (size_t) i * work->query.keep,
+				   work->tree.nodes, haul);
 
 	for (uint32_t i = 0; i < found.count; i++)
 	{
@@ -127,11 +146,13 @@ seconds_compare(const void *a, const void *b)
 static void
 contest(Contestant *contestants, int count, Workload *work, int rounds)
 {
+	double size = work->query.keep > 0 ? 0 : PROBE_SIZE;
+
 	for (int round = -1; round < rounds; round++)
 	{
 		uint64_t expected = 0;
 
-		boxes_scatter(work->probes, work->probe_count, PROBE_SIZE, PROBE_SIZE);
+		boxes_scatter(work->probes, work->probe_count, size, size);
 		for (int i = 0; i < count; i++)
 		{
 			uint64_t digest = contestant_run(&contestants[i], work,
@@ -180,7 +201,7 @@ search_bench(Workload *work, char **devices, int device_count)
 
 	for (const CpuVariant *variant = cpu_variants(); variant->name != NULL; variant++)
 		contestants[count++] = (Contestant){variant->name, variant, .share = 1};
-	if (boost_build(work->entries, work->entry_count))
+	if (work->query.keep == 0 && boost_build(work->entries, work->entry_count))
 		contestants[count++] = (Contestant){"boost", .share = 1};
 	for (int i = 0; i < device_count; i++)
 		contestants[count++] = device_contestant(devices[i], gpu_open(devices[i]), work, 1);
@@ -217,13 +238,15 @@ main(int argc, char **argv)
 	const char *job = argc > 1 ? argv[1] : "";
 	bool paging = argc > 2 && strcmp(job, "paging") == 0;
 	bool hybrid = argc == 3 && strcmp(job, "hybrid") == 0;
+	bool nearest = strcmp(job, "nearest") == 0;
 	uint32_t probes = getenv("GPUGIST_SMALL") != NULL ? 20000 : 1000000;
 	Workload work;
 
-	if (!(paging || hybrid || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
-		errx(2, "usage: engine-bench search [DEVICE...] | hybrid DEVICE | paging DEVICE...");
+	if (!(paging || hybrid || nearest || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
+		errx(2,
+			 "usage: engine-bench search|nearest [DEVICE...] | hybrid DEVICE | paging DEVICE...");
 	random_seed();
-	work = workload_create(paging ? 10 * probes : probes, probes);
+	work = workload_create(paging ? 10 * probes : probes, probes, nearest ? five_nearest : overlap);
 	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch\n");
 	if (hybrid)
 		hybrid_bench(&work, argv[2]);

@@ -27,6 +27,20 @@ typedef struct GgFrame
 
 #define GG_CURVE_BITS 18u
 
+/* A probe is one box; an ordered one with a window is its origin and then that. */
+GG_INLINE uint32_t
+query_boxes(GgQuery query)
+{
+	return (query.flags & GG_ORDERED) && (query.flags & GG_WINDOWED) ? 2 : 1;
+}
+
+/* The most hits that a probe of a query which keeps few can have. */
+GG_INLINE uint32_t
+query_hits(GgQuery query)
+{
+	return query.keep - ((query.flags & GG_ORDERED) != 0);
+}
+
 /*
  * How far in from a probe's edge at `at` the true edge surely lies, with the tolerance to spare.
  * 2^-21 is four float steps: one for the probe's rounding, the rest for this sum's.  The last term

@@ -3,20 +3,23 @@
 #define GG_LAUNCH_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/box_tests.h"
+#include "kernels/dive.h"
 #endif
 
 /* Every kernel takes a GgLaunch and then buffers. */
-#define GG_KERNELS(X) X(gg_curve_keys) X(gg_seed) X(gg_level) X(gg_compact) X(gg_page_in)
+#define GG_KERNELS(X)                                                                              \
+	X(gg_curve_keys)                                                                               \
+	X(gg_seed) X(gg_level) X(gg_dive_few) X(gg_dive_many) X(gg_compact) X(gg_page_in)
 
-#define GG_MOST_BUFFERS 9
+#define GG_MOST_BUFFERS 11
 #define GG_GROUP 128u /* threads in a work group */
 
 /* Places in the buffer of counters.  A counter above its buffer's room means overflow. */
 #define GG_COUNT_HITS 0u
 #define GG_COUNT_ASIDE 1u
 #define GG_COUNT_WANTED 2u
-#define GG_COUNT_FRONTIER 3u /* and one more for each level launched */
+#define GG_COUNT_VISITS 3u   /* of dives, roughly */
+#define GG_COUNT_FRONTIER 4u /* and one more for each level launched */
 #define GG_COUNTERS 16u
 
 typedef struct GgLaunch
@@ -26,6 +29,8 @@ typedef struct GgLaunch
 	uint32_t first, count; /* the items to work on; for gg_level, the nodes */
 	uint32_t in_counter, out_counter;
 	uint32_t pair_room, hit_room;
+	uint32_t stack_room; /* of each dive */
+	uint32_t in_wave;    /* only the nodes that pairs wait at are sure to be there */
 } GgLaunch;
 
 /* One image to bring into device memory. */

@@ -6,13 +6,14 @@
 #define GG_PORTABLE_H
 
 #if defined(__OPENCL_VERSION__)
+#pragma OPENCL FP_CONTRACT OFF
+
 typedef uchar uint8_t;
 typedef ushort uint16_t;
 typedef uint uint32_t;
 typedef ulong uint64_t;
 #define GG_GLOBAL __global
 #define GG_INLINE static inline
-#define GG_INLINE_DEVICE static inline
 #define GG_KERNEL __kernel
 #define GG_UNROLL _Pragma("unroll")
 #define gg_thread() ((uint32_t) get_global_id(0))
@@ -21,12 +22,14 @@ typedef ulong uint64_t;
 #define gg_bit_count(mask) popcount(mask)
 #define gg_lowest_bit(mask) (31u - clz((mask) & (0u - (mask))))
 #define gg_abs(x) fabs(x)
+#define gg_max(a, b) fmax(a, b)
+#define gg_float_bits(x) as_uint(x)
+#define GG_VECTORIZE GG_UNROLL
 
 #elif defined(__CUDACC__)
 #include <stdint.h>
 #define GG_GLOBAL
-#define GG_INLINE static __host__ __device__ __forceinline__
-#define GG_INLINE_DEVICE static __device__ __forceinline__
+#define GG_INLINE static __device__ __forceinline__
 #define GG_KERNEL static __global__
 #define GG_UNROLL _Pragma("unroll")
 #define gg_thread() (blockIdx.x * blockDim.x + threadIdx.x)
@@ -35,16 +38,37 @@ typedef ulong uint64_t;
 #define gg_bit_count(mask) ((uint32_t) __popc(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __ffs(mask) - 1u)
 #define gg_abs(x) fabsf(x)
+#define gg_max(a, b) fmaxf(a, b)
+#define gg_float_bits(x) __float_as_uint(x)
+#define GG_VECTORIZE GG_UNROLL
 
 #else
 #include <stdbool.h>
 #include <stdint.h>
 #define GG_GLOBAL
-#define GG_INLINE static inline
-#define GG_UNROLL
+#define GG_INLINE static inline __attribute__((always_inline))
+#define GG_UNROLL _Pragma("GCC unroll 16")
+#define GG_VECTORIZE /* a loop that is left whole is vectorized */
 #define gg_bit_count(mask) ((uint32_t) __builtin_popcount(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __builtin_ctz(mask))
 #define gg_abs(x) __builtin_fabsf(x)
+
+/* Gives `b` if `a` is NaN. */
+GG_INLINE float
+gg_max(float a, float b)
+{
+	return a > b ? a : b;
+}
+
+GG_INLINE uint32_t
+gg_float_bits(float value)
+{
+	return (union {
+			   float value;
+			   uint32_t bits;
+		   }){value}
+		.bits;
+}
 #endif
 
 #endif

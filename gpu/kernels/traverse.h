@@ -15,7 +15,7 @@ gg_curve_keys(GgLaunch launch, GG_GLOBAL const GgBox *probes, GG_GLOBAL uint32_t
 
 	if (i < launch.count)
 	{
-		keys[i] = box_curve_key(launch.frame, probes[i]);
+		keys[i] = box_curve_key(launch.frame, probes[(size_t) i * query_boxes(launch.query)]);
 		ids[i] = i;
 	}
 }
@@ -37,7 +37,7 @@ gg_seed(GgLaunch launch, GG_GLOBAL const uint32_t *ids, GG_GLOBAL GgPair *fronti
 		counters[GG_COUNT_FRONTIER] = launch.count;
 }
 
-GG_INLINE_DEVICE bool
+GG_INLINE bool
 pair_push(GG_GLOBAL GgPair *pairs, GG_GLOBAL uint32_t *counter, uint32_t room, uint32_t probe,
 		  uint32_t node)
 {
@@ -127,6 +127,94 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
 			}
 	}
 }
+
+/*
+ * Runs a dive until it is done or must wait; returns the node that it waits for, plus one.  One
+ * that meets a node which the host lacks will be asked for again, so it goes on to name all that it
+ * can.
+ */
+GG_INLINE uint32_t
+dive_run(GgDive *dive, bool few, GgLaunch launch, GG_GLOBAL const char *images,
+		 GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDiveStatus *status,
+		 uint32_t *visits)
+{
+	uint32_t waits_for = 0;
+
+	do
+	{
+		uint32_t place = find_node(dive->next);
+		GgNode node = nodes[place];
+
+		if (node.flags & GG_NODE_READY)
+		{
+			*status = dive_visit(dive, few, launch.query, node,
+								 (GG_GLOBAL const GgBlock *) (images + node.image));
+			++*visits;
+			continue;
+		}
+		wanted[place] = 1;
+		waits_for = place + 1;
+		if (!(node.flags & GG_NODE_LACKED) || dive->reach == find_rank(GG_NO_FIND))
+			break;
+		*status = dive_pop(dive);
+	} while (*status == GG_DIVE_GOES_ON && !launch.in_wave);
+	return waits_for;
+}
+
+/*
+ * The counterpart of gg_level, with one pair for each dive that is not done.  In a wave a dive
+ * makes one visit.  A stack that overflows counts as too many hits.
+ */
+#define DIVE_KERNEL(name, few)                                                                     \
+	GG_KERNEL void name(                                                                           \
+		GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,              \
+		GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,          \
+		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,            \
+		GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)      \
+	{                                                                                              \
+		dives_run(few, launch, images, nodes, probes, in, out, aside, wanted, finds, counters,     \
+				  stacks, depths);                                                                 \
+	}
+
+GG_INLINE void
+dives_run(bool few, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
+		  GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
+		  GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,
+		  GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)
+{
+	uint32_t count = counters[launch.in_counter];
+	uint32_t visits = 0;
+
+	for (uint32_t i = gg_thread(); i < count; i += gg_threads())
+	{
+		GgPair pair = in[i];
+		GgDiveStatus status = GG_DIVE_GOES_ON;
+		GgDive dive;
+		uint32_t waits_for;
+
+		if (pair.node - launch.first >= launch.count)
+			continue;
+		dive.finds = finds + (size_t) pair.probe * launch.query.keep;
+		dive.stack = stacks + (size_t) pair.probe * launch.stack_room;
+		dive.stack_room = launch.stack_room;
+		dive_resume(&dive, few, launch.query,
+					probes + (size_t) pair.probe * query_boxes(launch.query), depths[pair.probe]);
+		waits_for = dive_run(&dive, few, launch, images, nodes, wanted, &status, &visits);
+		depths[pair.probe] = dive_suspend(&dive, few, launch.query, status);
+		if (status == GG_DIVE_TOO_DEEP)
+			counters[GG_COUNT_HITS] = launch.hit_room + 1;
+		else if (waits_for != 0)
+			pair_push(aside, &counters[GG_COUNT_ASIDE], launch.pair_room, pair.probe,
+					  waits_for - 1);
+		else if (status == GG_DIVE_GOES_ON)
+			pair_push(out, &counters[launch.out_counter], launch.pair_room, pair.probe, 0);
+	}
+	if (visits > 0)
+		gg_atomic_add(&counters[GG_COUNT_VISITS], visits);
+}
+
+DIVE_KERNEL(gg_dive_few, true)
+DIVE_KERNEL(gg_dive_many, false)
 
 /* Lists the places of the set flags, given their exclusive sum, and clears them. */
 GG_KERNEL void

@@ -37,6 +37,8 @@ typedef struct __attribute__((aligned(8))) GgTarget
 #define GG_NODE_LEAF 1u
 #define GG_NODE_READY 2u /* its image is at hand; the other fields mean nothing without this */
 
+#define GG_NODE_LACKED 4u /* on a device: the host has no image of it either */
+
 /* One row of a node table.  Node 0 is the root. */
 typedef struct GgNode
 {

@@ -31,11 +31,16 @@ typedef enum GgRelation
 #define GG_NAN_PASSES_INNER 4u
 #define GG_NAN_PASSES_LEAF 8u
 
+/* Set by gpugist, for a search that keeps few hits: by distance; among those that match a box. */
+#define GG_ORDERED 16u
+#define GG_WINDOWED 32u
+
 typedef struct GgQuery
 {
 	unsigned int relation; /* a GgRelation */
 	unsigned int flags;
-	float widening; /* what was added to each side of a probe; at least the tolerance */
+	float widening;    /* what was added to each side of a probe; at least the tolerance */
+	unsigned int keep; /* set by gpugist: the most entries to find for a probe, or 0 for all */
 } GgQuery;
 
 #endif

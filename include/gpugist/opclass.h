@@ -14,14 +14,19 @@ typedef struct GgOperator
 {
 	StrategyNumber strategy;
 	GgQuery query;
-	bool recheck;  /* consistent asks for a recheck of every hit */
-	bool may_fail; /* consistent can raise an error, even for a probe that `probe` accepts */
+	bool recheck; /* the support function asks for a recheck of every hit */
 
 	/*
 	 * Widens the operand, which may be toasted, and rounds it outward.  Returns false to leave it
 	 * to PostgreSQL's own scan.  Raises no error.
 	 */
 	bool (*probe)(Datum operand, GgBox *probe);
+
+	/*
+	 * If given: might consistent raise an error for this key, even with a probe that `probe`
+	 * accepts? A probe that meets such a key is left to PostgreSQL's own scan.
+	 */
+	bool (*may_fail)(const void *key);
 } GgOperator;
 
 typedef struct GgOpclass
@@ -40,7 +45,11 @@ typedef struct GgOpclass
 	/* Given only where key_box() loses nothing; images then keep no exact keys. */
 	void (*key_restore)(GgBox box, void *key);
 
-	const GgOperator *operators; /* ends with strategy 0 */
+	/* Both end with strategy 0.  No distance may be less than the gap between the two boxes. */
+	const GgOperator *operators, *distances;
+
+	/* One key that is not finite can upset the order of others, or raise an error. */
+	bool distances_need_finite_keys;
 } GgOpclass;
 
 #endif

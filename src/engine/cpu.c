@@ -6,6 +6,9 @@
 #include <immintrin.h>
 #endif
 
+#include "engine/dives.h"
+#include "engine/image.h"
+
 #define PREFETCH_STEPS 48
 
 /* Writes `first` plus the number of each lane of `block` that passes; returns how many did. */
@@ -49,6 +52,40 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const 
 	return total;
 }
 
+GG_INLINE WalkStatus
+dive_advance(bool few, Dives *dives, const GgNode *nodes, uint32_t *budget)
+{
+	const GgQuery query = dives->query;
+	GgDive dive = {.finds = dives->finds, .stack = dives->stack, .stack_room = DIVE_STACK};
+	GgDiveStatus status = GG_DIVE_GOES_ON;
+
+	dive_resume(&dive, few, query, &dives->probes[(size_t) *dives->ids * query_boxes(query)],
+				dives->depth);
+	for (; status == GG_DIVE_GOES_ON && *budget > 0; --*budget)
+	{
+		const GgNode *node = &nodes[find_node(dive.next)];
+
+		if (!(node->flags & GG_NODE_READY))
+			break;
+		status = dive_visit(&dive, few, query, *node, node_image(node));
+	}
+	dives->depth = dive_suspend(&dive, few, query, status);
+	dives->missing = find_node(dive.next);
+	if (status == GG_DIVE_GOES_ON)
+		return *budget == 0 ? WALK_PAUSED : WALK_MISSING;
+	return status == GG_DIVE_DONE ? WALK_DONE : WALK_FULL;
+}
+
+/* The compiler vectorizes a dive's loops over lanes for the target that it is given. */
+#define DIVE_VARIANT(target, name)                                                                 \
+	target static WalkStatus name(Dives *dives, const GgNode *nodes, uint32_t *budget)             \
+	{                                                                                              \
+		return dives->query.keep <= GG_FEW ? dive_advance(true, dives, nodes, budget)              \
+										   : dive_advance(false, dives, nodes, budget);            \
+	}
+
+DIVE_VARIANT(, portable_dive)
+
 static inline uint32_t
 portable_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
 {
@@ -71,6 +108,9 @@ portable_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *ste
 
 #define AVX2 __attribute__((target("avx2,popcnt")))
 #define AVX512 __attribute__((target("avx512f,popcnt")))
+
+DIVE_VARIANT(AVX2, avx2_dive)
+DIVE_VARIANT(AVX512, avx512_dive)
 
 /* For each mask of eight lanes, the numbers of its lanes, a byte each. */
 static uint64_t mask_lanes[256];
@@ -160,10 +200,10 @@ cpu_variants(void)
 #ifdef __x86_64__
 	mask_lanes_fill();
 	if (__builtin_cpu_supports("avx512f"))
-		*next++ = (CpuVariant){"avx512", avx512_test};
+		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dive};
 	if (__builtin_cpu_supports("avx2"))
-		*next++ = (CpuVariant){"avx2", avx2_test};
+		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive};
 #endif
-	*next = (CpuVariant){"portable", portable_test};
+	*next = (CpuVariant){"portable", portable_test, portable_dive};
 	return usable;
 }

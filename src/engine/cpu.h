@@ -1,4 +1,4 @@
-/* The test and compact primitives, fused, once for each kind of vector unit. */
+/* The inner loops of traversal, once for each kind of vector unit. */
 #ifndef GG_CPU_H
 #define GG_CPU_H
 
@@ -46,10 +46,23 @@ step_place(uint32_t step)
 typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps,
 							  uint32_t count, uint32_t *passed);
 
+typedef enum WalkStatus
+{
+	WALK_DONE,
+	WALK_PAUSED,  /* a chance to look at interrupts */
+	WALK_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
+	WALK_FULL     /* the hits, or the frontier, do not fit; the walk is over */
+} WalkStatus;
+
+struct Dives;
+
 typedef struct CpuVariant
 {
 	const char *name;
 	StepsTest test;
+
+	/* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
+	WalkStatus (*dive)(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
 } CpuVariant;
 
 /* The variants that this processor runs, best first.  A NULL name ends the list. */

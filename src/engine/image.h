@@ -2,6 +2,7 @@
 #ifndef GG_IMAGE_H
 #define GG_IMAGE_H
 
+#include <math.h>
 #include <stddef.h>
 
 #include "kernels/box_tests.h"
@@ -42,6 +43,14 @@ node_entry_key(const GgNode *node, uint32_t entry, uint32_t key_size)
 {
 	return (const char *) node_image(node) + image_device_bytes(node->count) +
 		   (size_t) entry * key_size;
+}
+
+/* NaN keys go last. */
+static inline bool
+image_has_nan(const GgBlock *image, uint32_t count)
+{
+	return isnan(
+		image[image_bound_blocks(count) + (count - 1) / GG_LANES].xlo[(count - 1) % GG_LANES]);
 }
 
 /* Fills image_bytes() bytes at `image`, which is aligned to IMAGE_ALIGNMENT. */

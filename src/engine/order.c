@@ -53,13 +53,13 @@ frame_scale(float low, float high)
 
 /* Sampling keeps a stray far probe from squeezing the others into one cell, most of the time. */
 GgFrame
-probes_frame(const GgBox *probes, const uint32_t *ids, uint32_t count)
+probes_frame(const GgBox *probes, size_t stride, const uint32_t *ids, uint32_t count)
 {
 	GgBox extent = {INFINITY, INFINITY, -INFINITY, -INFINITY};
 
 	for (uint32_t i = 0; i < count; i += count / FRAME_SAMPLES + 1)
 	{
-		GgBox probe = probes[ids ? ids[i] : i];
+		GgBox probe = probes[(ids ? ids[i] : i) * stride];
 
 		extent.xlo = fminf(extent.xlo, probe.xlo + probe.xhi);
 		extent.xhi = fmaxf(extent.xhi, probe.xlo + probe.xhi);
@@ -71,16 +71,16 @@ probes_frame(const GgBox *probes, const uint32_t *ids, uint32_t count)
 }
 
 void
-probes_order(const GgBox *probes, uint32_t *ids, uint32_t count, uint64_t *scratch)
+probes_order(const GgBox *probes, size_t stride, uint32_t *ids, uint32_t count, uint64_t *scratch)
 {
 	GgFrame frame;
 	const uint64_t *sorted;
 
 	if (count < FEWEST_WORTH_ORDERING)
 		return;
-	frame = probes_frame(probes, ids, count);
+	frame = probes_frame(probes, stride, ids, count);
 	for (uint32_t i = 0; i < count; i++)
-		scratch[i] = keyed_item(box_curve_key(frame, probes[ids[i]]), ids[i]);
+		scratch[i] = keyed_item(box_curve_key(frame, probes[ids[i] * stride]), ids[i]);
 	sorted = items_group(scratch, count, GG_CURVE_BITS);
 	for (uint32_t i = 0; i < count; i++)
 		ids[i] = item_value(sorted[i]);

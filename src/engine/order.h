@@ -2,6 +2,8 @@
 #ifndef GG_ORDER_H
 #define GG_ORDER_H
 
+#include <stddef.h>
+
 #include "kernels/box_tests.h"
 
 /* The bits needed for keys below `limit`. */
@@ -35,10 +37,13 @@ item_value(uint64_t item)
  */
 extern uint64_t *items_group(uint64_t *items, uint32_t count, unsigned bits);
 
-/* A grid over a sample of the probes.  `ids` picks among them, unless it is NULL. */
-extern GgFrame probes_frame(const GgBox *probes, const uint32_t *ids, uint32_t count);
+/* A grid over a sample of probes that are `stride` boxes apart.  `ids` picks among them, unless it
+ * is NULL. */
+extern GgFrame probes_frame(const GgBox *probes, size_t stride, const uint32_t *ids,
+							uint32_t count);
 
 /* Sorts `ids` along the curve through their probes.  `scratch` has room for twice `count`. */
-extern void probes_order(const GgBox *probes, uint32_t *ids, uint32_t count, uint64_t *scratch);
+extern void probes_order(const GgBox *probes, size_t stride, uint32_t *ids, uint32_t count,
+						 uint64_t *scratch);
 
 #endif

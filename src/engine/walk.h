@@ -22,14 +22,6 @@ typedef struct HitList
 	uint32_t room;
 } HitList;
 
-typedef enum WalkStatus
-{
-	WALK_DONE,
-	WALK_PAUSED,  /* a chance to look at interrupts */
-	WALK_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
-	WALK_FULL     /* the hits, or the frontier, do not fit; the walk is over */
-} WalkStatus;
-
 typedef struct Walk
 {
 	StepsTest test;

@@ -1,4 +1,4 @@
-/* How one batched join shares out work_mem. */
+/* How a look-ahead node shares out work_mem.  Its replay nodes divide their shares evenly. */
 #ifndef GG_BUDGET_H
 #define GG_BUDGET_H
 
@@ -12,7 +12,7 @@
 #define SHARE_VIEW 50
 
 /* What a replay node and its search keep for each outer row. */
-#define BYTES_PER_PROBE 48
+#define BYTES_PER_PROBE 52
 
 static inline Size
 budget(int share)

@@ -6,6 +6,8 @@
 
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "utils/datum.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -34,7 +36,7 @@ executor_run(EXECUTOR_RUN_PARAMETERS)
 }
 
 static int
-column_place(const RowStore *store, AttrNumber attribute)
+column_place(const RowStore *store, int attribute)
 {
 	int place = 0;
 
@@ -43,101 +45,210 @@ column_place(const RowStore *store, AttrNumber attribute)
 	return place;
 }
 
+static Feed *
+feed_create(LookAhead *node, int param_count)
+{
+	Feed *feed = palloc0(sizeof(Feed) + param_count * sizeof(OuterParam));
+
+	feed->from = node;
+	feed->param_count = param_count;
+	return feed;
+}
+
+static Feed *
+feed_read(LookAhead *node, List *numbers)
+{
+	ParamExecData *params = node->css.ss.ps.state->es_param_exec_vals;
+	Feed *feed = feed_create(node, (list_length(numbers) - FEED_PARAMS) / 2);
+
+	feed->link = &params[list_nth_int(numbers, FEED_LINK)];
+	feed->certain = list_nth_int(numbers, FEED_CERTAIN);
+	feed->of_join = list_nth_int(numbers, FEED_OF_JOIN);
+	for (int i = 0; i < feed->param_count; i++)
+		feed->params[i] = (OuterParam){
+			&params[list_nth_int(numbers, FEED_PARAMS + 2 * i)],
+			column_place(&node->store, list_nth_int(numbers, FEED_PARAMS + 2 * i + 1))};
+	return feed;
+}
+
+static void
+buffer_init(LookAhead *node, List *columns)
+{
+	node->next_size = 1;
+	node->row_room = FIRST_ROW_ROOM;
+	node->rows = palloc(FIRST_ROW_ROOM * sizeof(Row *));
+	rows_init(&node->store, node->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor, columns);
+	slot_blank(node->css.ss.ss_ScanTupleSlot);
+}
+
+Feed *
+feed_create_private(EState *estate, Demand demand, const Param *element)
+{
+	LookAhead *node = palloc0(sizeof(LookAhead));
+	Feed *feed = feed_create(node, element != NULL);
+	List *columns =
+		element == NULL ? NIL : list_make1(makeTargetEntry((Expr *) element, 1, NULL, false));
+
+	node->css.ss.ps.state = estate;
+	node->css.ss.ss_ScanTupleSlot =
+		ExecInitExtraTupleSlot(estate, ExecTypeFromTL(columns), &TTSOpsVirtual);
+	node->demand = demand;
+	node->flags = LOOKAHEAD_QUIET;
+	node->replay_count = 1;
+	buffer_init(node, element == NULL ? NIL : list_make1_int(1));
+	feed->certain = feed->of_join = true;
+	if (element != NULL)
+		feed->params[0].param = &estate->es_param_exec_vals[element->paramid];
+	return feed;
+}
+
+/* An aggregate, for one, may evaluate a sub-plan for a row that it has put by. */
+bool
+feed_is_current(const Feed *feed)
+{
+	const LookAhead *node = feed->from;
+	const Row *row = node->rows[node->next - 1];
+
+	for (int i = 0; i < feed->param_count; i++)
+	{
+		const ParamExecData *param = feed->params[i].param;
+		int place = feed->params[i].column;
+		RowColumn column = node->store.columns[place];
+
+		if (param->isnull != row_nulls(&node->store, row)[place] ||
+			(!param->isnull && param->value != row->values[place] &&
+			 !datum_image_eq(param->value, row->values[place], column.by_value, column.length)))
+			return false;
+	}
+	return true;
+}
+
 static void
 lookahead_begin(CustomScanState *state, EState *estate, int flags)
 {
 	LookAhead *node = (LookAhead *) state;
 	List *private = ((CustomScan *) state->ss.ps.plan)->custom_private;
-	List *params = list_nth(private, LOOKAHEAD_PARAMS);
 	ListCell *cell;
 
 	outerPlanState(state) = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
-	estate->es_param_exec_vals[intVal(list_nth(private, LOOKAHEAD_LINK))].value =
-		PointerGetDatum(node);
 	node->demand = (Demand) intVal(list_nth(private, LOOKAHEAD_DEMAND));
-	node->quiet = boolVal(list_nth(private, LOOKAHEAD_QUIET));
-	node->next_size = 1;
-	node->row_room = FIRST_ROW_ROOM;
-	node->rows = palloc(FIRST_ROW_ROOM * sizeof(Row *));
-	rows_init(&node->store, state->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-			  list_nth(private, LOOKAHEAD_COLUMNS));
-	slot_blank(state->ss.ss_ScanTupleSlot);
-
-	node->params = palloc(list_length(params) * sizeof(OuterParam));
-	foreach(cell, params)
-	{
-		const NestLoopParam *param = lfirst(cell);
-
-		node->params[node->param_count++] =
-			(OuterParam){&estate->es_param_exec_vals[param->paramno],
-						 column_place(&node->store, param->paramval->varattno)};
-	}
+	node->flags = intVal(list_nth(private, LOOKAHEAD_FLAGS));
+	node->replay_count = intVal(list_nth(private, LOOKAHEAD_REPLAYS));
+	node->rows_expected = outerPlan(state->ss.ps.plan)->plan_rows;
+	buffer_init(node, list_nth(private, LOOKAHEAD_COLUMNS));
+	foreach(cell, list_nth(private, LOOKAHEAD_FEEDS))
+		node->feeds = lappend(node->feeds, feed_read(node, lfirst(cell)));
 }
 
 /* A cached plan can outlive the mode that it was made in. */
 static bool
 may_batch(const LookAhead *node, const EState *estate)
 {
+	if (batching_mode == MODE_AUTO && (node->flags & LOOKAHEAD_IDLES) && !node->asked)
+		return false;
 	return batching_mode != MODE_OFF && estate->es_epq_active == NULL &&
 		   IsMVCCSnapshot(estate->es_snapshot) && !OLD_SNAPSHOTS_EXPIRE &&
-		   (node->eager || (node->quiet && !IsolationIsSerializable()));
+		   (node->eager || ((node->flags & LOOKAHEAD_QUIET) && !IsolationIsSerializable()));
 }
 
-static pg_noinline void
-batch_fill(LookAhead *node)
+uint32
+batch_begin(LookAhead *node)
 {
+	static uint64 last_batch;
 	const EState *estate = node->css.ss.ps.state;
-	PlanState *outer = outerPlanState(node);
-	Size room = budget(SHARE_OUTER_ROWS);
-	uint32 size = Min(batch_size, MOST_BATCH_SIZE);
-	uint32 count = 0;
+	ListCell *cell;
 
 	node->eager =
 		node->demand == DEMAND_ALL || (node->demand == DEMAND_AS_QUERY && running_to_end == estate);
 	node->batched = may_batch(node, estate);
-	if (!node->batched)
-		size = 1;
-	else if (!node->eager)
+	node->asked = false;
+	node->count = node->next = 0;
+	node->batch = ++last_batch;
+	rows_reset(&node->store);
+	/* The partitions of a table take turns at feeding one sub-plan. */
+	foreach(cell, node->feeds)
+		((Feed *) lfirst(cell))->link->value = PointerGetDatum(lfirst(cell));
+	return node->batched ? Min(batch_size, MOST_BATCH_SIZE) : 0;
+}
+
+bool
+batch_add(LookAhead *node, TupleTableSlot *slot)
+{
+	if (node->count == node->row_room)
+	{
+		node->row_room *= 2;
+		node->rows = repalloc(node->rows, node->row_room * sizeof(Row *));
+	}
+	node->rows[node->count++] = rows_add(&node->store, slot);
+	node->rows_read++;
+	return node->store.bytes +
+			   node->count * (sizeof(Row *) + (Size) BYTES_PER_PROBE * node->replay_count) <
+		   budget(SHARE_OUTER_ROWS);
+}
+
+static TupleTableSlot *
+child_next(LookAhead *node)
+{
+	TupleTableSlot *slot = node->exhausted ? NULL : ExecProcNode(outerPlanState(node));
+
+	node->exhausted = TupIsNull(slot);
+	return node->exhausted ? NULL : slot;
+}
+
+/* Returns whether it has put a row in the scan slot. */
+static pg_noinline bool
+batch_fill(LookAhead *node)
+{
+	bool idles_on = !node->batched && node->batch != 0 && !node->asked &&
+					(node->flags & LOOKAHEAD_IDLES) && batching_mode == MODE_AUTO;
+	uint32 size = idles_on ? 0 : batch_begin(node);
+	TupleTableSlot *slot;
+
+	if (size == 0)
+	{
+		if ((slot = child_next(node)) == NULL)
+			return false;
+		node->rows_read++;
+		columns_pass(&node->store, slot, node->css.ss.ss_ScanTupleSlot);
+		return true;
+	}
+	if (!node->eager)
 	{
 		size = Min(size, node->next_size);
 		node->next_size = 2 * size;
 	}
-
-	rows_reset(&node->store);
-	while (!node->exhausted && count < size &&
-		   node->store.bytes + count * (sizeof(Row *) + BYTES_PER_PROBE) < room)
-	{
-		TupleTableSlot *slot = ExecProcNode(outer);
-
-		node->exhausted = TupIsNull(slot);
-		if (node->exhausted)
-			break;
-		if (count == node->row_room)
-		{
-			node->row_room *= 2;
-			node->rows = repalloc(node->rows, node->row_room * sizeof(Row *));
-		}
-		node->rows[count++] = rows_add(&node->store, slot);
-	}
-	node->count = count;
-	node->rows_read += count;
-	node->next = 0;
-	node->batch++;
+	while (node->count < size && (slot = child_next(node)) != NULL && batch_add(node, slot))
+		continue;
+	if (node->count > 0)
+		row_load(&node->store, node->rows[node->next++], node->css.ss.ss_ScanTupleSlot);
+	return node->count > 0;
 }
 
 static TupleTableSlot *
 lookahead_next(CustomScanState *state)
 {
 	LookAhead *node = (LookAhead *) state;
+	PlanState *plan = &state->ss.ps;
 
-	if (node->skip != NULL)
-		node->next = node->skip(node->replay, node->next);
-	if (node->next == node->count)
-		batch_fill(node);
-	if (node->count == 0)
-		return NULL;
-	row_load(&node->store, node->rows[node->next++], state->ss.ss_ScanTupleSlot);
-	return state->ss.ss_ScanTupleSlot;
+	for (;;)
+	{
+		if (node->skip != NULL)
+			node->next = node->skip(node->replay, node->next);
+		if (node->next < node->count)
+			row_load(&node->store, node->rows[node->next++], state->ss.ss_ScanTupleSlot);
+		else if (!batch_fill(node))
+			return NULL;
+		node->rows_returned++;
+		if (plan->qual == NULL && plan->ps_ProjInfo == NULL)
+			return state->ss.ss_ScanTupleSlot;
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(plan->ps_ExprContext);
+		plan->ps_ExprContext->ecxt_scantuple = state->ss.ss_ScanTupleSlot;
+		if (ExecQual(plan->qual, plan->ps_ExprContext))
+			return plan->ps_ProjInfo != NULL ? ExecProject(plan->ps_ProjInfo)
+											 : state->ss.ss_ScanTupleSlot;
+		InstrCountFiltered1(plan, 1);
+	}
 }
 
 static void
@@ -146,7 +257,8 @@ lookahead_rescan(CustomScanState *state)
 	LookAhead *node = (LookAhead *) state;
 
 	node->count = node->next = 0;
-	node->batch++;
+	node->batch = 0;
+	node->batched = false;
 	node->next_size = 1;
 	node->rows_read = 0;
 	node->exhausted = false;

@@ -48,10 +48,30 @@ ranges_open(Replay *node, uint32 first)
 	node->match_count = total;
 }
 
+/* The matches of dives keep the order of their hits, so they lie beside them. */
+static void
+ranges_open_in_place(Replay *node, uint32 first)
+{
+	const HitList *found = &node->search->found;
+
+	for (uint32 i = first; i < found->count; i++)
+	{
+		const GgHit *hit = &found->hits[i];
+		MatchRange *range = &node->ranges[hit->probe];
+
+		*range = (MatchRange){Min(range->next, i), i + 1};
+		node->matches[i] = (Match){NULL, hit->block, hit->offset, MATCH_HIDDEN};
+	}
+	node->match_count = found->count;
+}
+
 static inline void
 match_add(Replay *node, const GgHit *hit, const Row *row, uint16 flags)
 {
-	node->matches[node->ranges[hit->probe].end++] =
+	const Search *search = node->search;
+
+	node->matches[search->query.keep > 0 ? hit - search->found.hits
+										 : node->ranges[hit->probe].end++] =
 		(Match){row, hit->block, hit->offset, (uint16) (hit->entry & HIT_RECHECK) | flags};
 }
 
@@ -91,7 +111,7 @@ hits_by_page(Replay *node, uint32 first, uint32 *count)
 			blocks |= hit->block;
 		}
 	}
-	exact = node->css.ss.ps.qual != NULL ? total : doubtful;
+	exact = node->css.ss.ps.qual != NULL || node->spec.order != NULL ? total : doubtful;
 	node->counts.of[COUNT_EXACT_PAIRS] += exact;
 	node->counts.of[COUNT_KERNEL_PAIRS] += total - exact;
 	node->counts.of[COUNT_HEAP_SKIPS] += total - *count;
@@ -113,9 +133,9 @@ heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 		const Row *row = page->rows[item_value(items[i])];
 
 		CHECK_FOR_INTERRUPTS();
-		lookahead_bind(node->lookahead, hit->probe);
-		row_load(&node->store, row, node->css.ss.ss_ScanTupleSlot);
-		if (replay_accepts(node, hit->entry & HIT_RECHECK))
+		feed_bind(node->feed, hit->probe);
+		match_load(node, &(Match){row});
+		if (replay_rechecks(node, hit->entry) && replay_accepts(node))
 			match_add(node, hit, row, MATCH_PASSED);
 	}
 }
@@ -125,7 +145,8 @@ page_matches_add(Replay *node, const PageRows *page)
 {
 	const GgHit *hits = node->search->found.hits;
 	const uint64 *items = page->items;
-	bool may_test_early = node->lookahead->eager && node->reads_all;
+	bool may_test_early = replay_wants_every_pair(node) && (node->flags & REPLAY_OWN_FILTER) &&
+						  node->spec.order == NULL;
 	uint32 heavy_count = 0, visible = 0;
 
 	for (uint32 i = 0; i < page->count; i++)
@@ -139,7 +160,7 @@ page_matches_add(Replay *node, const PageRows *page)
 		if (node->spec.index_only)
 			match_add(node, hit, key_row(node, item_value(items[i])), 0);
 		else if (row->weight > 0 && may_test_early &&
-				 row->weight > node->lookahead->rows[hit->probe]->weight)
+				 row->weight > node->feed->from->rows[hit->probe]->weight)
 			node->heavy_items[heavy_count++] = keyed_item(hit->offset, i);
 		else
 			match_add(node, hit, row, 0);
@@ -148,19 +169,6 @@ page_matches_add(Replay *node, const PageRows *page)
 		heavy_matches_add(node, page, heavy_count);
 	if (pgstat_should_count_relation(node->spec.index))
 		INDEX_COUNTS(node->spec.index, tuples_fetched) += visible;
-}
-
-/* Replay reads these one at a time.  It has no keys, so an index-only scan looks now. */
-static void
-unread_match_add(Replay *node, uint32 place)
-{
-	const GgHit *hit = &node->search->found.hits[place];
-
-	CHECK_FOR_INTERRUPTS();
-	if (!node->spec.index_only)
-		match_add(node, hit, NULL, 0);
-	else if (heap_read_row(node->reader, hit->block, hit->offset) != NULL)
-		match_add(node, hit, key_row(node, place), 0);
 }
 
 /* Probes lie anywhere in the batch.  Asks for the places of hits that are some way ahead. */
@@ -182,19 +190,20 @@ matches_gather(void *replay, uint32 first)
 {
 	Replay *node = replay;
 	RowStore *store = node->spec.index_only ? &node->no_columns : &node->store;
-	Size room = budget(SHARE_INNER_ROWS);
+	Size room = replay_budget(node, SHARE_INNER_ROWS);
 	uint32 count, done;
 	const uint64 *items;
 	PageRows page;
 
-	ranges_open(node, first);
+	(node->search->query.keep > 0 ? ranges_open_in_place : ranges_open)(node, first);
 	items = hits_by_page(node, first, &count);
 
 	heap_reader_start(node->reader, node->search->found.hits, items, count);
 	while (store->bytes < OVERDRAFT * room && heap_read_page(node->reader, store, &page))
 	{
 		CHECK_FOR_INTERRUPTS();
-		matches_prefetch(node, page.items, items + count, page.count);
+		if (node->search->query.keep == 0)
+			matches_prefetch(node, page.items, items + count, page.count);
 		page_matches_add(node, &page);
 		if (node->spec.index_only)
 			rows_reset(store);
@@ -203,7 +212,7 @@ matches_gather(void *replay, uint32 first)
 	node->read_count += done;
 	node->unread_count += count - done;
 	for (; done < count; done++)
-		unread_match_add(node, item_value(items[done]));
+		match_add(node, &node->search->found.hits[item_value(items[done])], NULL, 0);
 }
 
 double
@@ -211,6 +220,6 @@ matches_fullness(const Replay *node)
 {
 	if (node->spec.index_only || node->read_count == 0)
 		return 0;
-	return (double) node->store.bytes / (double) budget(SHARE_INNER_ROWS) *
+	return (double) node->store.bytes / (double) replay_budget(node, SHARE_INNER_ROWS) *
 		   (node->read_count + node->unread_count) / node->read_count;
 }

@@ -1,9 +1,11 @@
 /*
  * The two plan nodes, and what the planner hands them.
  *
- * PostgreSQL's nested loop stays.  Its outer child is a look-ahead node, which buffers rows.  Its
- * inner child is a replay node, which searches for all the buffered rows at once and returns the
- * current row's matches.  Each has the node that it replaced as its left tree.
+ * PostgreSQL's nested loops and sub-plans stay.  A look-ahead node buffers the rows that set their
+ * parameters, and *feeds* them to the replay nodes beneath.  A replay node stands for a GiST scan:
+ * it searches for all the buffered rows at once and returns the current row's matches.  One with no
+ * feed searches for a lone probe, or for the elements of an array.  Each node has the one that it
+ * replaced as its left tree.
  */
 #ifndef GG_NODES_H
 #define GG_NODES_H
@@ -28,26 +30,66 @@ typedef enum Demand
 /* custom_private of a look-ahead node */
 enum
 {
-	LOOKAHEAD_LINK, /* the PARAM_EXEC through which replay nodes find it */
 	LOOKAHEAD_DEMAND,
-	LOOKAHEAD_QUIET,   /* nothing that runs early can raise an error */
-	LOOKAHEAD_COLUMNS, /* the outer columns that the join reads */
-	LOOKAHEAD_PARAMS   /* the join's NestLoopParams */
+	LOOKAHEAD_FLAGS,
+	LOOKAHEAD_COLUMNS, /* those of its child that anything reads */
+	LOOKAHEAD_REPLAYS, /* how many it feeds */
+	LOOKAHEAD_FEEDS
 };
 
-/* custom_private of a replay node; its custom_exprs are the index conditions, the probe's first */
+#define LOOKAHEAD_QUIET 1 /* taking rows early raises no error */
+#define LOOKAHEAD_IDLES                                                                            \
+	2 /* its replay nodes may seldom run, so in auto mode it waits to be asked */
+
+/* A feed is a list of integers: these, and then a parameter and its column for each. */
 enum
 {
-	REPLAY_LINK,
+	FEED_LINK,    /* the PARAM_EXEC through which replay nodes find it */
+	FEED_CERTAIN, /* the sub-plan or inner side runs for every row */
+	FEED_OF_JOIN, /* so it is sure to run for the row returned last, and for no other */
+	FEED_PARAMS
+};
+
+/* custom_private of a replay node; its custom_exprs are the index conditions, the window's first */
+enum
+{
+	REPLAY_LINK,   /* or NO_FEED */
+	REPLAY_DEMAND, /* of one with no feed */
+	REPLAY_FLAGS,
+	REPLAY_APPETITE, /* a guess at how many rows each run of it is asked for; 0 if for all */
 	REPLAY_INDEX,
 	REPLAY_COLUMNS, /* those of its scan tuple that anything reads */
 	REPLAY_RECHECK,
-	REPLAY_READS_ALL, /* the join takes every match of every row */
-	REPLAY_IS_INNER   /* it has no use for a row without one */
+	REPLAY_ORDER,    /* `key <-> operand`, or NULL */
+	REPLAY_DISTANCE, /* the same, of the scan tuple */
+	REPLAY_GUARD,    /* conditions on a row's parameters, without which its partition is pruned */
+	REPLAY_ARRAY,    /* see array.c */
+	REPLAY_PRIVATES
+};
+
+#define NO_FEED (-1)
+
+#define REPLAY_WINDOWED 1    /* its first condition gives the probes' windows */
+#define REPLAY_QUIET 2       /* making a probe raises no error */
+#define REPLAY_CERTAIN 4     /* it runs whenever its feed's plan does */
+#define REPLAY_SKIPS 8       /* its join has no use for a row without a match */
+#define REPLAY_OWN_FILTER 16 /* its filter reads no parameter that changes but those it is fed */
+#define REPLAY_NOT_NULL 32   /* it has the index condition IS NOT NULL */
+#define REPLAY_EVERY_ROW 64  /* it is planned to run for each row of its feed, to the last */
+
+/* The parts of REPLAY_ARRAY. */
+enum
+{
+	ARRAY_VALUE,
+	ARRAY_ELEMENT, /* the Param that the first condition reads */
+	ARRAY_REST     /* the Param that the stock scan reads */
 };
 
 /* In auto mode, a join that expects no more outer rows than this is left as it is. */
 #define FEWEST_PROBES 8
+
+/* So is a lone scan that expects fewer rows than this. */
+#define FEWEST_LONE_ROWS 1000
 
 #define DEFAULT_BATCH_SIZE 262144
 #define MOST_BATCH_SIZE (1 << 20) /* whatever the setting says */

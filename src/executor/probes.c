@@ -1,22 +1,14 @@
-/* From the look-ahead's rows to probes, and from those to a search whose hits fit in memory. */
+/* From a feed's rows to probes. */
 #include "postgres.h"
 
 #include "access/genam.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
-#include "pgstat.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "compat.h"
-#include "engine/clock.h"
-#include "executor/budget.h"
 #include "executor/replay.h"
 #include "search/memory.h"
-#include "search/route.h"
-
-#define SHRINK_FACTOR 4
-#define HITS_MARGIN 1.125
 
 /* Evaluates one operand for the bound row, in the operand context's memory. */
 static inline Datum
@@ -32,8 +24,8 @@ conditions_bind(void *caller, uint32 probe)
 	MemoryContext before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
 
 	ResetExprContext(node->operand_context);
-	lookahead_bind(node->lookahead, probe);
-	for (int i = 0; i < node->spec.condition_count; i++)
+	feed_bind(node->feed, probe);
+	for (int i = 0; i < node->spec.condition_count + (node->spec.order != NULL); i++)
 	{
 		ScanKey condition = &node->spec.conditions[i];
 		bool null;
@@ -46,81 +38,87 @@ conditions_bind(void *caller, uint32 probe)
 }
 
 static void
-conditions_prepare(Replay *node, List *conditions)
+condition_prepare(Replay *node, int place, const OpExpr *condition)
 {
 	SearchSpec *spec = &node->spec;
 	Oid family = spec->index->rd_opfamily[0];
-	ListCell *cell;
+	bool orders = place == spec->condition_count;
+	int strategy;
+	Oid key_type, operand_type;
 
-	spec->condition_count = list_length(conditions);
-	spec->conditions = palloc0(spec->condition_count * sizeof(ScanKeyData));
-	node->operands = palloc(spec->condition_count * sizeof(ExprState *));
-	node->toastable = palloc(spec->condition_count * sizeof(bool));
-	foreach(cell, conditions)
-	{
-		const OpExpr *condition = lfirst(cell);
-		int i = foreach_current_index(cell);
-		int strategy;
-		Oid key_type;
-
-		get_op_opfamily_properties(condition->opno, family, false, &strategy, &key_type,
-								   &spec->conditions[i].sk_subtype);
-		spec->conditions[i].sk_strategy = (StrategyNumber) strategy;
-		spec->conditions[i].sk_collation = condition->inputcollid;
-		node->operands[i] = ExecInitExpr(lsecond(condition->args), &node->css.ss.ps);
-		node->toastable[i] = TypeIsToastable(spec->conditions[i].sk_subtype);
-	}
+	get_op_opfamily_properties(condition->opno, family, orders, &strategy, &key_type,
+							   &operand_type);
+	ScanKeyEntryInitialize(&spec->conditions[place], orders ? SK_ORDER_BY : 0, 1,
+						   (StrategyNumber) strategy, operand_type, condition->inputcollid,
+						   condition->opfuncid, 0);
+	spec->operators[place] =
+		(orders ? opclass_distance : opclass_operator)(spec->opclass, family, condition->opno);
+	node->operands[place] = ExecInitExpr(lsecond(condition->args), &node->css.ss.ps);
+	node->toastable[place] = TypeIsToastable(operand_type);
 }
 
 static void
-spec_prepare(Replay *node)
+conditions_prepare(Replay *node)
+{
+	SearchSpec *spec = &node->spec;
+	List *conditions = ((CustomScan *) node->css.ss.ps.plan)->custom_exprs;
+	const OpExpr *order = replay_private(node, REPLAY_ORDER);
+	Size count = list_length(conditions) + 1;
+	ListCell *cell;
+
+	spec->condition_count = list_length(conditions);
+	spec->conditions = palloc(count * sizeof(ScanKeyData));
+	spec->operators = palloc0(count * sizeof(GgOperator *));
+	node->operands = palloc(count * sizeof(ExprState *));
+	node->toastable = palloc(count * sizeof(bool));
+	foreach(cell, conditions)
+		condition_prepare(node, foreach_current_index(cell), lfirst(cell));
+	if (order != NULL)
+		condition_prepare(node, spec->condition_count, order);
+	spec->op = (node->flags & REPLAY_WINDOWED) ? spec->operators[0] : NULL;
+	spec->order = spec->operators[spec->condition_count];
+	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), &node->css.ss.ps);
+	node->operand_context = CreateExprContext(node->css.ss.ps.state);
+}
+
+/* An extension can be upgraded under a cached plan. */
+bool
+probes_prepare(Replay *node)
 {
 	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
-	/* The stock scan holds the lock. */
-	Relation index = index_open(linitial_oid(list_nth(plan->custom_private, REPLAY_INDEX)), NoLock);
+	Relation index = node->spec.index;
 
+	if (index != NULL)
+		return node->spec.opclass != NULL;
+	/* The stock scan holds the lock. */
+	index = index_open(linitial_oid(replay_private(node, REPLAY_INDEX)), NoLock);
 	node->spec = (SearchSpec){
 		.index = index,
 		.heap = node->css.ss.ss_currentRelation,
 		.snapshot = node->css.ss.ps.state->es_snapshot,
 		.opclass = opclass_of_index(index, NULL),
 		.bind = conditions_bind,
-		.deliver = matches_gather,
+		.deliver = replay_private(node, REPLAY_ARRAY) != NIL ? array_gather : matches_gather,
 		.caller = node,
+		.dives = node->appetite > 0,
 		.index_only = plan->custom_scan_tlist != NIL,
-		.hit_bytes = budget(SHARE_HITS),
-		.image_bytes = budget(SHARE_PRIVATE_IMAGES),
-		.view_bytes = budget(SHARE_VIEW),
+		.hit_bytes = replay_budget(node, SHARE_HITS),
+		.image_bytes = replay_budget(node, SHARE_PRIVATE_IMAGES),
+		.view_bytes = replay_budget(node, SHARE_VIEW),
 		.caller_bytes_per_hit = sizeof(Match),
 		.counts = &node->counts,
 	};
-	/* An extension can be upgraded under a cached plan. */
-	if (node->spec.opclass != NULL)
-		node->spec.op = opclass_operator(node->spec.opclass, index->rd_opfamily[0],
-										 linitial_node(OpExpr, plan->custom_exprs)->opno);
-	if (node->spec.op != NULL)
-		advisor_init(&node->advisor, index, node->spec.opclass, node->spec.op->query);
+	if (node->spec.opclass == NULL)
+		return false;
+	conditions_prepare(node);
+	advisor_init(&node->advisor, index, node->spec.opclass);
+	return true;
 }
 
-/* Put off until now, so that a join of a few rows pays for none of it. */
-static void
-search_prepare(Replay *node)
+static inline Size
+probe_boxes(const Replay *node)
 {
-	EState *estate = node->css.ss.ps.state;
-	MemoryContext before = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	conditions_prepare(node, ((CustomScan *) node->css.ss.ps.plan)->custom_exprs);
-
-	node->operand_context = CreateExprContext(estate);
-	node->probe_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
-	node->reader = heap_reader_create(node->spec.heap, estate);
-	node->search = search_create(&node->spec, &node->advisor);
-	node->matches = batch_array(node->search->found.room * sizeof(Match));
-	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
-	rows_init(&node->no_columns, NULL, NIL);
-	node->run_limit = MOST_BATCH_SIZE;
-	MemoryContextSwitchTo(before);
+	return (node->spec.order != NULL) + (node->spec.op != NULL);
 }
 
 static void
@@ -130,169 +128,64 @@ probes_reserve(Replay *node, uint32 count)
 
 	if (count <= node->probe_room)
 		return;
+	if (node->probe_memory == NULL)
+		node->probe_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
 	MemoryContextReset(node->probe_memory);
 	before = MemoryContextSwitchTo(node->probe_memory);
 	node->probe_room = count + count / 8;
-	node->probes = batch_array(node->probe_room * sizeof(GgBox));
+	node->probes = batch_array(node->probe_room * probe_boxes(node) * sizeof(GgBox));
+	node->horizons = palloc(node->spec.dives ? node->probe_room * sizeof(float) : 0);
 	node->kinds = palloc(node->probe_room);
 	node->ids = palloc(node->probe_room * sizeof(uint32));
 	node->ranges = batch_array(node->probe_room * sizeof(MatchRange));
 	MemoryContextSwitchTo(before);
 }
 
-static inline ProbeKind
+/* Every known operator must accept its operand, or its consistent function might raise an error. */
+ProbeKind
 probe_make(Replay *node, GgBox *probe)
 {
-	bool null, any_null;
-	Datum operand = operand_value(node, 0, &any_null);
+	const SearchSpec *spec = &node->spec;
+	GgBox *window = probe + (spec->order != NULL);
+	bool null, any_null = false, accepted = true;
+	Datum operand;
 
-	for (int i = 1; i < node->spec.condition_count; i++)
+	if (node->guard != NULL && !ExecQual(node->guard, node->operand_context))
+		return PROBE_STOCK;
+	for (int i = 0; i < spec->condition_count; i++)
 	{
-		operand_value(node, i, &null);
+		const GgOperator *op = spec->operators[i];
+		GgBox unused;
+
+		operand = operand_value(node, i, &null);
 		any_null |= null;
+		if (!null && op != NULL)
+			accepted &= op->probe(operand, i == 0 && spec->op != NULL ? window : &unused);
 	}
-	if (any_null)
-		return PROBE_NULL;
-	return node->spec.op->probe(operand, probe) ? PROBE_BATCHED : PROBE_STOCK;
-}
-
-static void
-probes_make(Replay *node)
-{
-	LookAhead *lookahead = node->lookahead;
-	MemoryContext before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
-
-	probes_reserve(node, lookahead->count);
-	for (uint32 i = 0; i < lookahead->count; i++)
+	if (spec->order != NULL)
 	{
-		CHECK_FOR_INTERRUPTS();
-		ResetExprContext(node->operand_context);
-		lookahead_bind(lookahead, i);
-		node->kinds[i] = probe_make(node, &node->probes[i]);
+		operand = operand_value(node, spec->condition_count, &null);
+		accepted &= !null && spec->order->probe(operand, probe);
 	}
-	MemoryContextSwitchTo(before);
-}
-
-static uint32
-run_list(Replay *node, uint32 first)
-{
-	uint32 count = 0;
-
-	node->run_end = first + Min(node->run_limit, node->lookahead->count - first);
-	for (uint32 i = first; i < node->run_end; i++)
-	{
-		node->ids[count] = i;
-		count += node->kinds[i] == PROBE_BATCHED;
-	}
-	matches_reset(node, first);
-	return count;
-}
-
-/* The rows after row `end` of the batch.  The planner's guess counts only if all will be wanted. */
-static double
-rows_to_come(const Replay *node, uint32 end)
-{
-	const LookAhead *lookahead = node->lookahead;
-	double guessed = lookahead->css.ss.ps.plan->plan_rows - (double) lookahead->rows_read;
-
-	return lookahead->count - end +
-		   (lookahead->eager && !lookahead->exhausted ? Max(guessed, lookahead->count) : 0);
-}
-
-/*
- * Rows are replayed in order, so a run's hits must all fit.  One that overflows is tried again
- * shorter, and a single probe that overflows is left to the stock scan, which streams.
- */
-static void
-run_search(Replay *node, uint32 first)
-{
-	const HitList *found = &node->search->found;
-	uint32 count;
-
-	for (;;)
-	{
-		count = run_list(node, first);
-		if (search_run(node->search, node->probes, node->ids, count,
-					   rows_to_come(node, node->run_end)))
-			break;
-		if (count == 1)
-			node->kinds[node->ids[0]] = PROBE_STOCK;
-		else
-			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
-	}
-
-	if (pgstat_should_count_relation(node->spec.index))
-	{
-		INDEX_COUNTS(node->spec.index, numscans) += count;
-		INDEX_COUNTS(node->spec.index, tuples_returned) += found->count;
-	}
-}
-
-/* Aims the next run at the size that fills the scarcer of the hits' and the rows' memory. */
-static void
-run_limit_adapt(Replay *node, uint32 first)
-{
-	const HitList *found = &node->search->found;
-	double fullness = Max(matches_fullness(node), HITS_MARGIN * (found->count + 1.0) / found->room);
-	double limit = Min((node->run_end - first) / fullness, 2.0 * node->run_limit);
-
-	node->run_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
+	return any_null ? PROBE_NULL : accepted ? PROBE_BATCHED : PROBE_STOCK;
 }
 
 void
-stock_slice_end(Replay *node)
+probes_make(Replay *node)
 {
-	/* A filter's time would be the same on any route. */
-	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
-		!node->spec.op->recheck)
-		advisor_learn(&node->advisor, node->stock_slice);
-	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
-}
+	const LookAhead *from = node->feed->from;
+	Size boxes = probe_boxes(node);
+	MemoryContext before;
 
-/* The scheduler chooses the stock scan only where both the mode and the device are left to it. */
-static bool
-batch_goes_to_stock(Replay *node)
-{
-	const LookAhead *lookahead = node->lookahead;
-	const View *view = node->search != NULL ? node->search->view : NULL;
-
-	stock_slice_end(node);
-	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
-		return false;
-	advisor_expect(&node->advisor, lookahead->count, rows_to_come(node, lookahead->count),
-				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
-	if (advisor_batches(&node->advisor))
-		return false;
-	node->stock_batch = lookahead->batch;
-	node->stock_slice.began = clock_seconds();
-	node->stock_slice.predicted =
-		advisor_slice_starts(&node->advisor, STOCK_ROUTE, lookahead->count);
-	return true;
-}
-
-bool
-probes_search(Replay *node)
-{
-	LookAhead *lookahead = node->lookahead;
-	uint32 first = lookahead->next - 1;
-
-	if (node->spec.index == NULL)
-		spec_prepare(node);
-	if (node->spec.op == NULL)
-		return false;
-	if (node->batch != lookahead->batch)
+	probes_reserve(node, from->count);
+	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
+	for (uint32 i = from->next - 1; i < from->count; i++)
 	{
-		if (batch_goes_to_stock(node))
-			return false;
-		if (node->search == NULL)
-			search_prepare(node);
-		probes_make(node);
-		node->batch = lookahead->batch;
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(node->operand_context);
+		feed_bind(node->feed, i);
+		node->kinds[i] = probe_make(node, &node->probes[i * boxes]);
 	}
-
-	run_search(node, first);
-	run_limit_adapt(node, first);
-	counts_publish(node);
-	lookahead_bind(lookahead, first);
-	return true;
+	MemoryContextSwitchTo(before);
 }

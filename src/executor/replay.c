@@ -1,7 +1,9 @@
-/* The replay node: returns the matches of the row that the join is at. */
+/* The replay node: returns the matches of the row that its feed is at. */
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/xact.h"
+#include "catalog/index.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -11,17 +13,22 @@
 
 #define PREFETCH_MATCHES 8
 
-/* A rescan costs more than the search did, and an inner join needs none for these rows. */
+/* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
+#define SELDOM 8
+
+/* A rescan costs more than the search did, and some joins need none for these rows. */
 static uint32
 rows_skip(void *replay, uint32 from)
 {
 	Replay *node = replay;
+	const float *horizons = node->search->query.keep > 0 ? node->search->horizons : NULL;
 	uint32 row = from;
 
-	if (node->batch != node->lookahead->batch)
+	if (node->batch != node->feed->from->batch)
 		return from;
 	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
-		   node->kinds[row] != PROBE_STOCK)
+		   (node->kinds[row] == PROBE_NULL ||
+			(node->kinds[row] == PROBE_BATCHED && (horizons == NULL || isinf(horizons[row])))))
 		row++;
 	node->counts.of[COUNT_PROBES] += row - from;
 	return row;
@@ -31,23 +38,20 @@ static void
 replay_begin(CustomScanState *state, EState *estate, int flags)
 {
 	Replay *node = (Replay *) state;
-	List *private = ((CustomScan *) state->ss.ps.plan)->custom_private;
 	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
+	int link = intVal(replay_private(node, REPLAY_LINK));
 
 	/* Not as the outer child, to which every rescan would pass on the changed parameters. */
 	node->stock = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
 	state->custom_ps = list_make1(node->stock);
-
-	node->lookahead = (LookAhead *) DatumGetPointer(
-		estate->es_param_exec_vals[intVal(list_nth(private, REPLAY_LINK))].value);
-	if (boolVal(list_nth(private, REPLAY_IS_INNER)))
-	{
-		node->lookahead->skip = rows_skip;
-		node->lookahead->replay = node;
-	}
-	node->recheck = ExecInitQual(list_nth(private, REPLAY_RECHECK), &state->ss.ps);
-	node->reads_all = boolVal(list_nth(private, REPLAY_READS_ALL));
-	rows_init(&node->store, slot->tts_tupleDescriptor, list_nth(private, REPLAY_COLUMNS));
+	/* A recheck of one updated row has a copy of the query's parameters, links and all. */
+	if (link != NO_FEED && estate->es_epq_active == NULL)
+		node->link = &estate->es_param_exec_vals[link];
+	node->lone = link == NO_FEED;
+	node->flags = intVal(replay_private(node, REPLAY_FLAGS));
+	node->appetite = (uint32) intVal(replay_private(node, REPLAY_APPETITE));
+	node->recheck = ExecInitQual(replay_private(node, REPLAY_RECHECK), &state->ss.ps);
+	rows_init(&node->store, slot->tts_tupleDescriptor, replay_private(node, REPLAY_COLUMNS));
 	slot_blank(slot);
 	slot->tts_tableOid = RelationGetRelid(state->ss.ss_currentRelation);
 }
@@ -55,40 +59,135 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 static bool
 batch_is_stock(const Replay *node)
 {
-	return node->stock_batch == node->lookahead->batch;
+	return node->feed != NULL && node->stock_batch == node->feed->from->batch;
+}
+
+bool
+replay_is_certain(const Replay *node)
+{
+	return node->feed->certain && (node->flags & REPLAY_CERTAIN);
+}
+
+bool
+replay_wants_every_pair(const Replay *node)
+{
+	return node->feed->from->eager && replay_is_certain(node) && node->appetite == 0;
+}
+
+/* Probes that would not have been made must raise no error, nor pairs take a predicate lock. */
+bool
+replay_may_search(const Replay *node)
+{
+	if (IsolationIsSerializable())
+		return replay_wants_every_pair(node);
+	return (node->flags & REPLAY_QUIET) || (node->feed->from->eager && replay_is_certain(node));
+}
+
+static bool
+runs_often(const Replay *node)
+{
+	uint64 runs = node->counts.of[COUNT_PROBES];
+
+	return batching_mode != MODE_AUTO || replay_is_certain(node) ||
+		   replay_private(node, REPLAY_GUARD) != NIL ||
+		   (runs >= FEWEST_PROBES && runs * SELDOM >= node->feed->from->rows_returned);
+}
+
+static inline bool
+row_is_searched(const Replay *node)
+{
+	const LookAhead *from = node->feed->from;
+
+	return node->batch == from->batch && from->next <= node->run_end &&
+		   from->next > node->run_first && (node->feed->of_join || feed_is_current(node->feed));
+}
+
+static void
+lone_row_begin(Replay *node)
+{
+	EState *estate = node->css.ss.ps.state;
+
+	if (node->feed == NULL)
+		node->feed =
+			feed_create_private(estate, (Demand) intVal(replay_private(node, REPLAY_DEMAND)), NULL);
+	batch_begin(node->feed->from);
+	batch_add(node->feed->from, node->feed->from->css.ss.ss_ScanTupleSlot);
+	node->feed->from->next = 1;
+	node->feed->from->exhausted = true;
+}
+
+/* Searches for the feed's row, and those after it, if it may and that pays. */
+static pg_noinline bool
+row_search(Replay *node)
+{
+	LookAhead *from;
+	bool often;
+
+	/* Where feeds take turns row by row, following each would search every batch again and again.
+	 */
+	if (node->link != NULL &&
+		(node->feed == NULL || node->feed->from->next == node->feed->from->count))
+		node->feed = (Feed *) DatumGetPointer(node->link->value);
+	if (node->feed == NULL)
+		return false;
+	from = node->feed->from;
+	often = runs_often(node);
+	from->asked |= often;
+	if (!from->batched || from->next == 0 || !often || batch_is_stock(node) ||
+		!replay_may_search(node) || !(node->feed->of_join || feed_is_current(node->feed)) ||
+		!probes_search(node))
+		return false;
+	if (node->flags & REPLAY_SKIPS)
+	{
+		from->skip = rows_skip;
+		from->replay = node;
+	}
+	return true;
 }
 
 static void
 replay_position(Replay *node)
 {
-	uint32 probe = node->lookahead->next - 1;
-	bool searched = (node->batch == node->lookahead->batch && probe < node->run_end) ||
-					(node->lookahead->batched && !batch_is_stock(node) && probes_search(node));
-
-	node->counts.of[COUNT_PROBES]++;
-	if (searched && node->kinds[probe] != PROBE_STOCK)
+	node->position = AT_STOCK;
+	if (node->lone && replay_private(node, REPLAY_ARRAY) != NIL)
 	{
-		node->position = AT_MATCHES;
-		node->left = node->ranges[probe];
+		array_search(node);
+		return;
 	}
-	else
+	if (node->lone)
+		lone_row_begin(node);
+	node->counts.of[COUNT_PROBES]++;
+	if ((node->feed != NULL && row_is_searched(node)) || row_search(node))
 	{
-		node->position = AT_STOCK;
+		uint32 probe = node->feed->from->next - 1;
+
+		node->left = node->ranges[probe];
+		if (node->kinds[probe] == PROBE_BATCHED && node->search->query.keep > 0)
+		{
+			node->position = AT_STREAM;
+			stream_start(node, probe);
+		}
+		else if (node->kinds[probe] != PROBE_STOCK)
+			node->position = AT_MATCHES;
+	}
+	if (node->position == AT_STOCK)
+	{
 		node->counts.of[COUNT_STOCK_PROBES]++;
-		node->stock_slice.load.of[TERM_PROBES] += batch_is_stock(node);
+		node->stock_slice.load.of[TERM_PROBES] += !node->lone && batch_is_stock(node);
 		ExecReScan(node->stock);
 	}
 }
 
-/* The join expects a virtual slot. */
+/* The parent expects a virtual slot. */
 static pg_noinline TupleTableSlot *
 stock_next(Replay *node)
 {
-	double began = batch_is_stock(node) ? clock_seconds() : 0;
+	bool timed = !node->lone && batch_is_stock(node);
+	double began = timed ? clock_seconds() : 0;
 	TupleTableSlot *from = ExecProcNode(node->stock);
 	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
 
-	if (batch_is_stock(node))
+	if (timed)
 		node->stock_slice.seconds += clock_seconds() - began;
 	if (TupIsNull(from))
 		return NULL;
@@ -98,77 +197,94 @@ stock_next(Replay *node)
 	return ExecStoreVirtualTuple(to);
 }
 
+/* The row of an index-only scan is its key, which must be made again from the heap row. */
+static void
+key_load(Replay *node, TupleTableSlot *from, TupleTableSlot *to)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool nulls[INDEX_MAX_KEYS];
+
+	if (node->key_state == NULL)
+	{
+		node->key_state = CreateExecutorState();
+		node->index_info = BuildIndexInfo(node->spec.index);
+	}
+	ResetPerTupleExprContext(node->key_state);
+	GetPerTupleExprContext(node->key_state)->ecxt_scantuple = from;
+	FormIndexDatum(node->index_info, from, node->key_state, values, nulls);
+	slot_reclaim(to);
+	to->tts_values[0] = values[0];
+	to->tts_isnull[0] = nulls[0];
+	slot_filled(to, from->tts_tid);
+}
+
 static pg_noinline bool
 unread_match_load(Replay *node, const Match *match)
 {
 	TupleTableSlot *from = heap_read_row(node->reader, match->block, match->offset);
-	TupleTableSlot *to = node->css.ss.ss_ScanTupleSlot;
 
 	if (from == NULL)
 		return false;
 	pgstat_count_heap_fetch(node->spec.index);
-	ExecClearTuple(to);
-	slot_blank(to);
-	slot_getsomeattrs(from, node->store.deformed);
-	for (int i = 0; i < node->store.column_count; i++)
-	{
-		int index = node->store.columns[i].index;
-
-		to->tts_values[index] = from->tts_values[index];
-		to->tts_isnull[index] = from->tts_isnull[index];
-	}
-	to->tts_tid = from->tts_tid;
-	ExecStoreVirtualTuple(to);
+	if (node->spec.index_only && node->store.column_count > 0)
+		key_load(node, from, node->css.ss.ss_ScanTupleSlot);
+	else
+		columns_pass(&node->store, from, node->css.ss.ss_ScanTupleSlot);
 	return true;
 }
 
 bool
-replay_accepts(Replay *node, uint16 flags)
+match_load(Replay *node, const Match *match)
 {
-	PlanState *state = &node->css.ss.ps;
-	ExprContext *context = state->ps_ExprContext;
-
-	ResetExprContext(context);
-	context->ecxt_scantuple = node->css.ss.ss_ScanTupleSlot;
-	if (flags & MATCH_PASSED)
-		return true;
-	if ((flags & HIT_RECHECK) && !ExecQual(node->recheck, context))
-	{
-		InstrCountFiltered2(node, 1);
-		return false;
-	}
-	if (!ExecQual(state->qual, context))
-	{
-		InstrCountFiltered1(node, 1);
-		return false;
-	}
+	ResetExprContext(node->css.ss.ps.ps_ExprContext);
+	if (match->row == NULL)
+		return unread_match_load(node, match);
+	row_load(&node->store, match->row, node->css.ss.ss_ScanTupleSlot);
 	return true;
+}
+
+bool
+replay_rechecks(Replay *node, uint16 flags)
+{
+	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+
+	context->ecxt_scantuple = node->css.ss.ss_ScanTupleSlot;
+	if (!(flags & HIT_RECHECK) || ExecQual(node->recheck, context))
+		return true;
+	InstrCountFiltered2(node, 1);
+	return false;
+}
+
+bool
+replay_accepts(Replay *node)
+{
+	if (ExecQual(node->css.ss.ps.qual, node->css.ss.ps.ps_ExprContext))
+		return true;
+	InstrCountFiltered1(node, 1);
+	return false;
 }
 
 static TupleTableSlot *
 replay_next(CustomScanState *state)
 {
 	Replay *node = (Replay *) state;
-	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
 
 	if (node->position == AT_START)
 		replay_position(node);
-	if (node->position == AT_STOCK)
-		return stock_next(node);
-
+	if (node->position != AT_MATCHES)
+		return node->position == AT_STOCK ? stock_next(node) : stream_next(node);
 	while (node->left.next < node->left.end)
 	{
 		const Match *match = &node->matches[node->left.next++];
+		bool passed = match->flags & MATCH_PASSED;
 
 		CHECK_FOR_INTERRUPTS();
 		if (node->left.next + PREFETCH_MATCHES < node->match_count)
 			__builtin_prefetch(match[PREFETCH_MATCHES].row);
-		if (match->row != NULL)
-			row_load(&node->store, match->row, slot);
-		else if (!unread_match_load(node, match))
-			continue;
-		if (replay_accepts(node, match->flags))
-			return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo) : slot;
+		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
+			(passed || replay_accepts(node)))
+			return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo)
+													: state->ss.ss_ScanTupleSlot;
 	}
 	return NULL;
 }
@@ -190,7 +306,10 @@ replay_end(CustomScanState *state)
 	{
 		search_end(node->search);
 		heap_reader_end(node->reader);
+		stream_end(node);
 	}
+	if (node->key_state != NULL)
+		FreeExecutorState(node->key_state);
 	if (node->spec.index != NULL)
 		index_close(node->spec.index, NoLock);
 	ExecEndNode(node->stock);

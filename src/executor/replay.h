@@ -2,12 +2,14 @@
 #ifndef GG_REPLAY_H
 #define GG_REPLAY_H
 
+#include "executor/budget.h"
 #include "executor/heap.h"
 #include "executor/lookahead.h"
 #include "search/search.h"
 
-/* Beside the HIT_ flags: the match has passed the recheck and the filter. */
+/* Beside the HIT_ flags: it has passed the recheck and the filter; its row is not visible. */
 #define MATCH_PASSED 0x0001u
+#define MATCH_HIDDEN 0x0002u
 
 typedef struct Match
 {
@@ -31,16 +33,33 @@ typedef struct MatchRange
 } MatchRange;
 
 typedef struct SharedCounts SharedCounts;
+typedef struct Stream Stream;
+
+/* How well the number of entries kept has served, since it was last chosen. */
+typedef struct Keeping
+{
+	uint32 keep; /* for the next run; 0 for all */
+	uint32 searched, hits, cut_short;
+	uint32 streamed, resumed;
+	uint64 taken; /* by the streams */
+} Keeping;
 
 typedef struct Replay
 {
 	CustomScanState css;
 	PlanState *stock;
-	LookAhead *lookahead;
+	ParamExecData *link;
+	Feed *feed;
+	bool lone;
+	int flags;
+	uint32 appetite;
 	ExprState *recheck;
-	bool reads_all;
 	RowStore store;
-	RowStore no_columns; /* for the heap rows of an index-only scan */
+
+	/* For the heap rows of an index-only scan. */
+	RowStore no_columns;
+	EState *key_state;
+	IndexInfo *index_info;
 
 	/* Made with the first batch. */
 	SearchSpec spec;
@@ -49,13 +68,18 @@ typedef struct Replay
 	HeapReader *reader;
 	ExprState **operands;
 	bool *toastable;
+	ExprState *guard;
 	ExprContext *operand_context;
+	Stream *stream;
+	ExprState *array;
+	TIDBitmap *bitmap;
 
 	/* For each row of the look-ahead's batch. */
 	uint64 batch;
 	MemoryContext probe_memory;
 	uint32 probe_room;
 	GgBox *probes;
+	float *horizons;
 	uint8 *kinds;
 	uint32 *ids;
 	MatchRange *ranges;
@@ -63,16 +87,18 @@ typedef struct Replay
 	/* The run of those rows that was searched last; all of them, unless they had too many hits. */
 	uint32 run_first, run_end;
 	uint32 run_limit;
+	Keeping keeping;
 	Match *matches;
 	uint32 match_count;
 	uint32 read_count, unread_count; /* of the hits that need the heap */
 	uint64 *heavy_items;             /* scratch for one heap page */
 
-	/* Where the join is. */
+	/* Where the scan is. */
 	enum
 	{
 		AT_START,
 		AT_MATCHES,
+		AT_STREAM,
 		AT_STOCK
 	} position;
 	MatchRange left;
@@ -86,10 +112,33 @@ typedef struct Replay
 	SharedCounts *shared;
 } Replay;
 
+static inline void *
+replay_private(const Replay *node, int which)
+{
+	return list_nth(((CustomScan *) node->css.ss.ps.plan)->custom_private, which);
+}
+
+static inline Size
+replay_budget(const Replay *node, int share)
+{
+	return budget(share) / node->feed->from->replay_count;
+}
+
 /* probes.c */
 
+/* Opens the index, and prepares the operands.  False if it cannot be batched after all. */
+extern bool probes_prepare(Replay *node);
+
+/* The probe of the row that is bound: one box or two, as query_boxes() says. */
+extern ProbeKind probe_make(Replay *node, GgBox *probe);
+
+/* Makes those of the feed's whole batch. */
+extern void probes_make(Replay *node);
+
+/* runs.c */
+
 /*
- * Searches the run that starts at the join's row, and leaves the parameters at that row.  False if
+ * Searches the run that starts at the feed's row, and leaves the parameters at that row.  False if
  * the batch is for the stock scan after all.
  */
 extern bool probes_search(Replay *node);
@@ -108,8 +157,26 @@ extern void matches_gather(void *replay, uint32 first);
 /* What the rows of all of them take, or would take, of their share of memory. */
 extern double matches_fullness(const Replay *node);
 
-/* replay.c: do the recheck and the filter accept the scan tuple? */
-extern bool replay_accepts(Replay *node, uint16 flags);
+/* stream.c: the rows of a probe for which only a few entries were kept. */
+extern void stream_start(Replay *node, uint32 probe);
+extern TupleTableSlot *stream_next(Replay *node);
+extern void stream_end(Replay *node);
+
+/* array.c: leaves the stock scan ready to return the rows. */
+extern void array_search(Replay *node);
+extern void array_gather(void *replay, uint32 first);
+
+/* replay.c */
+extern bool replay_is_certain(const Replay *node);
+extern bool replay_wants_every_pair(const Replay *node);
+extern bool replay_may_search(const Replay *node);
+
+/* Makes a match the scan tuple.  False if its row proves invisible. */
+extern bool match_load(Replay *node, const Match *match);
+
+/* These two test the scan tuple, in this order: by the recheck if `flags` ask, and the filter. */
+extern bool replay_rechecks(Replay *node, uint16 flags);
+extern bool replay_accepts(Replay *node);
 
 /* report.c */
 extern void counts_publish(Replay *node);

@@ -166,3 +166,18 @@ slot_blank(TupleTableSlot *slot)
 {
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
 }
+
+void
+columns_pass(const RowStore *store, TupleTableSlot *from, TupleTableSlot *to)
+{
+	slot_reclaim(to);
+	slot_getsomeattrs(from, store->deformed);
+	for (int i = 0; i < store->column_count; i++)
+	{
+		int index = store->columns[i].index;
+
+		to->tts_values[index] = from->tts_values[index];
+		to->tts_isnull[index] = from->tts_isnull[index];
+	}
+	slot_filled(to, from->tts_tid);
+}

@@ -46,10 +46,32 @@ extern Row *rows_add_tuple(RowStore *store, HeapTuple tuple, TupleTableSlot *scr
 /* Makes every column of a virtual slot NULL, which those that rows lack then stay. */
 extern void slot_blank(TupleTableSlot *slot);
 
+/* Points a virtual slot at the store's columns of another slot, without copying their values. */
+extern void columns_pass(const RowStore *store, TupleTableSlot *from, TupleTableSlot *to);
+
 static inline const bool *
 row_nulls(const RowStore *store, const Row *row)
 {
 	return (const bool *) &row->values[store->column_count];
+}
+
+/* Undoes a parent's materializing it. */
+static inline void
+slot_reclaim(TupleTableSlot *slot)
+{
+	if (unlikely(TTS_SHOULDFREE(slot)))
+	{
+		ExecClearTuple(slot);
+		slot_blank(slot);
+	}
+}
+
+static inline void
+slot_filled(TupleTableSlot *slot, ItemPointerData tid)
+{
+	slot->tts_tid = tid;
+	slot->tts_flags &= ~TTS_FLAG_EMPTY;
+	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
 }
 
 static inline void
@@ -57,19 +79,13 @@ row_load(const RowStore *store, const Row *row, TupleTableSlot *slot)
 {
 	const bool *nulls = row_nulls(store, row);
 
-	if (unlikely(TTS_SHOULDFREE(slot)))
-	{
-		ExecClearTuple(slot);
-		slot_blank(slot);
-	}
+	slot_reclaim(slot);
 	for (int i = 0; i < store->column_count; i++)
 	{
 		slot->tts_values[store->columns[i].index] = row->values[i];
 		slot->tts_isnull[store->columns[i].index] = nulls[i];
 	}
-	slot->tts_tid = row->tid;
-	slot->tts_flags &= ~TTS_FLAG_EMPTY;
-	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
+	slot_filled(slot, row->tid);
 }
 
 #endif

@@ -10,6 +10,7 @@
 	X(COUNT_KERNEL_PAIRS, "Kernel Pairs")                                                          \
 	X(COUNT_EXACT_PAIRS, "Exact Pairs")                                                            \
 	X(COUNT_BATCHES, "Batches")                                                                    \
+	X(COUNT_RESUMED, "Resumed Probes")                                                             \
 	X(COUNT_HEAP_SKIPS, "Heap Fetches Skipped")                                                    \
 	X(COUNT_PAGES_CHECKED, "Pages Checked")                                                        \
 	X(COUNT_PAGES_IMAGED, "Pages Imaged")                                                          \

@@ -154,6 +154,7 @@ node_check(View *view, uint32 node)
 	bool split = !XLogRecPtrIsInvalid(known->parent_lsn) &&
 				 (GistFollowRight(page) || known->parent_lsn < GistPageGetNSN(page));
 	BlockNumber split_to = split ? GistPageGetOpaque(page)->rightlink : InvalidBlockNumber;
+	OffsetNumber lines = PageGetMaxOffsetNumber(page);
 	const ImageEntries *entries = NULL;
 
 	PredicateLockPage(view->index, known->block, view->snapshot);
@@ -170,9 +171,12 @@ node_check(View *view, uint32 node)
 	else
 		entries = page_decode(view->index, view->opclass, page);
 	UnlockReleaseBuffer(buffer);
-
 	if (entries != NULL)
 		node_build(view, node, version, entries);
+	if (entries != &nothing && !view->has_strays)
+		view->has_strays = known->image.count < lines ||
+						   (known->image.count > 0 &&
+							image_has_nan(node_image(&view->nodes[node]), known->image.count));
 	/* One version always gives one image, so entries keep their children. */
 	if (!known->checked || !page_version_equal(known->version, version))
 	{

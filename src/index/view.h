@@ -47,6 +47,7 @@ typedef struct View
 	uint32 node_count, node_room;
 	uint32 checked_count;
 	uint32 levels;
+	bool has_strays; /* it has met NULL or NaN keys, which a search by distance leaves out */
 
 	uint32 *pinned; /* the nodes whose cached images are pinned */
 	uint32 pinned_count;

@@ -23,10 +23,23 @@ static const GgOperator operators[] = {
 	{0},
 };
 
+/* Widened, for a key that is inside out. */
+static bool
+point_probe(Datum operand, GgBox *probe)
+{
+	const Point *point = DatumGetPointP(operand);
+
+	return geometric_widen(&(BOX){*point, *point}, FUZZ, probe);
+}
+
+static const GgOperator distances[] = {{RTKNNSearchStrategyNumber, .probe = point_probe}, {0}};
+
 const GgOpclass box_ops = {
 	.name = "box_ops",
 	.consistent_symbol = "gist_box_consistent",
 	.key_size = sizeof(BOX),
 	.key_box = geometric_key_box,
 	.operators = operators,
+	.distances = distances,
+	.distances_need_finite_keys = true,
 };

@@ -11,4 +11,6 @@ const GgOpclass circle_ops = {
 	.key_size = sizeof(BOX),
 	.key_box = geometric_key_box,
 	.operators = operators,
+	.distances = geometric_rechecked_distances,
+	.distances_need_finite_keys = true,
 };

@@ -52,3 +52,14 @@ geometric_circle_probe(Datum operand, GgBox *probe)
 
 	return geometric_widen(&box, FUZZ, probe);
 }
+
+bool
+geometric_point_probe(Datum operand, GgBox *probe)
+{
+	const Point *point = DatumGetPointP(operand);
+
+	return geometric_widen(&(BOX){*point, *point}, 0, probe);
+}
+
+const GgOperator geometric_rechecked_distances[] = {
+	{RTKNNSearchStrategyNumber, .recheck = true, .probe = geometric_point_probe}, {0}};

@@ -22,6 +22,11 @@ extern bool geometric_same_probe(const BOX *box, GgBox *probe);
 extern bool geometric_polygon_probe(Datum operand, GgBox *probe);
 extern bool geometric_circle_probe(Datum operand, GgBox *probe);
 
+extern bool geometric_point_probe(Datum operand, GgBox *probe);
+
+/* Polygons and circles are ordered by their bounding boxes first. */
+extern const GgOperator geometric_rechecked_distances[];
+
 /* Polygons and circles are indexed by their bounding boxes, and leaves get the inner test. */
 #define BOUNDING_BOX_OPERATORS(probe_function)                                                     \
 	{RTOverlapStrategyNumber, FUZZY(GG_OVERLAPS, 0), .recheck = true, .probe = (probe_function)},  \

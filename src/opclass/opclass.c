@@ -35,7 +35,7 @@ opclass_of_columns(int count, Oid family, Oid input_type, Oid key_type, const ch
 {
 	/* These decide what a stored key means. */
 	static const int16 key_functions[] = {GIST_UNION_PROC, GIST_COMPRESS_PROC, GIST_DECOMPRESS_PROC,
-										  GIST_FETCH_PROC};
+										  GIST_FETCH_PROC, GIST_DISTANCE_PROC};
 	FunctionOrigin consistent = support_origin(family, input_type, GIST_CONSISTENT_PROC);
 	const GgOpclass *opclass = NULL;
 
@@ -70,13 +70,27 @@ opclass_of_index(Relation index, const char **why_not)
 							  TupleDescAttr(RelationGetDescr(index), 0)->atttypid, why_not);
 }
 
-const GgOperator *
-opclass_operator(const GgOpclass *opclass, Oid family, Oid op)
+static const GgOperator *
+strategy_find(const GgOperator *known, int strategy)
 {
-	int strategy = get_op_opfamily_strategy(op, family);
-
-	for (const GgOperator *known = opclass->operators; known->strategy != 0; known++)
+	for (; known != NULL && known->strategy != 0; known++)
 		if (known->strategy == strategy)
 			return known;
 	return NULL;
+}
+
+const GgOperator *
+opclass_operator(const GgOpclass *opclass, Oid family, Oid op)
+{
+	return strategy_find(opclass->operators, get_op_opfamily_strategy(op, family));
+}
+
+const GgOperator *
+opclass_distance(const GgOpclass *opclass, Oid family, Oid op)
+{
+	int strategy;
+	Oid left, right;
+
+	get_op_opfamily_properties(op, family, true, &strategy, &left, &right);
+	return strategy_find(opclass->distances, strategy);
 }

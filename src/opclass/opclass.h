@@ -21,6 +21,8 @@ extern const GgOpclass *opclass_of_columns(int count, Oid family, Oid input_type
 /* NULL if the operator is not one that is batched. */
 extern const GgOperator *opclass_operator(const GgOpclass *opclass, Oid family, Oid op);
 
+extern const GgOperator *opclass_distance(const GgOpclass *opclass, Oid family, Oid op);
+
 /* The bytes of exact key that an image keeps for each entry. */
 static inline uint32
 opclass_kept_key_size(const GgOpclass *opclass)

@@ -1,11 +1,14 @@
 #include "postgres.h"
 
+#include <math.h>
+
 #include "opclass/geometric.h"
 #include "opclass/opclass.h"
 
 #define IN_BOX_STRATEGY 28
 #define IN_POLYGON_STRATEGY 48
 #define IN_CIRCLE_STRATEGY 68
+#define TINY 1e-100
 
 /* This test alone has no tolerance. */
 static bool
@@ -22,15 +25,38 @@ same_probe(Datum operand, GgBox *probe)
 	return geometric_same_probe(&(BOX){*point, *point}, probe);
 }
 
+/* The winding test multiplies differences of coordinates, and raises an error on underflow. */
+static bool
+point_is_tiny(const void *key)
+{
+	const Point *point = key;
+
+	return (point->x != 0 && fabs(point->x) < TINY) || (point->y != 0 && fabs(point->y) < TINY);
+}
+
+static bool
+polygon_probe(Datum operand, GgBox *probe)
+{
+	const POLYGON *polygon = DatumGetPolygonP(operand);
+
+	for (int i = 0; i < polygon->npts; i++)
+		if (point_is_tiny(&polygon->p[i]))
+			return false;
+	return geometric_widen(&polygon->boundbox, FUZZ, probe);
+}
+
 static const GgOperator operators[] = {
 	{IN_BOX_STRATEGY, {GG_OVERLAPS, 0, 0}, .probe = box_probe},
 	{RTSameStrategyNumber, FUZZY(GG_SAME, 0), .probe = same_probe},
 	{IN_CIRCLE_STRATEGY, FUZZY(GG_OVERLAPS, GG_NEVER_CERTAIN), .probe = geometric_circle_probe},
-	/* The winding test can underflow. */
-	{IN_POLYGON_STRATEGY, FUZZY(GG_OVERLAPS, GG_NEVER_CERTAIN), .may_fail = true,
-	 .probe = geometric_polygon_probe},
+
+	{IN_POLYGON_STRATEGY, FUZZY(GG_OVERLAPS, GG_NEVER_CERTAIN), .probe = polygon_probe,
+	 .may_fail = point_is_tiny},
 	{0},
 };
+
+static const GgOperator distances[] = {{RTKNNSearchStrategyNumber, .probe = geometric_point_probe},
+									   {0}};
 
 const GgOpclass point_ops = {
 	.name = "point_ops",
@@ -38,4 +64,6 @@ const GgOpclass point_ops = {
 	.key_size = sizeof(BOX),
 	.key_box = geometric_key_box,
 	.operators = operators,
+	.distances = distances,
+	.distances_need_finite_keys = true,
 };

@@ -10,6 +10,9 @@
 #include "opclass/opclass.h"
 #include "opclass/rounding.h"
 
+#define DISTANCE_STRATEGY 13
+#define BOX_DISTANCE_STRATEGY 14
+
 typedef struct Key
 {
 	float xmin, xmax, ymin, ymax;
@@ -119,6 +122,12 @@ static const GgOperator operators[] = {
 	{0},
 };
 
+static const GgOperator distances[] = {
+	{DISTANCE_STRATEGY, .recheck = true, .probe = geometry_probe},
+	{BOX_DISTANCE_STRATEGY, .probe = geometry_probe},
+	{0},
+};
+
 const GgOpclass postgis_2d = {
 	.name = "gist_geometry_ops_2d",
 	.consistent_symbol = "gserialized_gist_consistent_2d",
@@ -128,4 +137,5 @@ const GgOpclass postgis_2d = {
 	.key_box = key_box,
 	.key_restore = key_restore,
 	.operators = operators,
+	.distances = distances,
 };

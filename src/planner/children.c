@@ -3,6 +3,9 @@
 
 #include "planner/planner.h"
 
+/* Where a node stops early, and nothing tells when. */
+#define UNKNOWN_APPETITE 4
+
 static List *
 listed_children(Plan *plan)
 {
@@ -18,8 +21,7 @@ listed_children(Plan *plan)
 			return ((BitmapOr *) plan)->bitmapplans;
 		case T_CustomScan:
 			return ((CustomScan *) plan)->custom_plans;
-		case T_SubqueryScan:
-			return list_make1(((SubqueryScan *) plan)->subplan);
+
 		default:
 			return NIL;
 	}
@@ -28,12 +30,17 @@ listed_children(Plan *plan)
 List *
 plan_children(Plan *plan)
 {
-	List *children = list_copy(listed_children(plan));
+	List *children = NIL;
+	ListCell *cell;
 
+	foreach(cell, listed_children(plan))
+		children = lappend(children, &lfirst(cell));
+	if (IsA(plan, SubqueryScan))
+		children = lappend(children, &((SubqueryScan *) plan)->subplan);
 	if (plan->lefttree != NULL)
-		children = lappend(children, plan->lefttree);
+		children = lappend(children, &plan->lefttree);
 	if (plan->righttree != NULL)
-		children = lappend(children, plan->righttree);
+		children = lappend(children, &plan->righttree);
 	return children;
 }
 
@@ -75,6 +82,8 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 			return keeps_unmatched_outer((const Join *) plan) ? demand : DEMAND_SOME;
 		case T_WindowAgg:
 			return ((const WindowAgg *) plan)->runCondition == NIL ? demand : DEMAND_SOME;
+		case T_Limit:
+			return ((const Limit *) plan)->limitCount == NULL ? demand : DEMAND_SOME;
 		case T_CustomScan:
 			/* Where a look-ahead node wants only some rows, it is quiet or takes one at a time. */
 			return ((const CustomScan *) plan)->methods == &lookahead_methods ? demand
@@ -96,5 +105,69 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 			return demand;
 		default:
 			return DEMAND_SOME;
+	}
+}
+
+/* Returns `unknown` if it is no constant, and 0 if it is left out or NULL. */
+static int64
+limit_value(const Node *value, int64 unknown)
+{
+	const Const *constant = (const Const *) value;
+
+	if (value != NULL && !IsA(value, Const))
+		return unknown;
+	return value == NULL || constant->constisnull
+			   ? 0
+			   : Min(Max(DatumGetInt64(constant->constvalue), 0), PG_INT16_MAX);
+}
+
+int
+child_appetite(const Plan *plan, const Plan *child, int appetite)
+{
+	const Limit *limit = (const Limit *) plan;
+
+	if (plan_blocks(plan) || IsA(plan, ModifyTable))
+		return 0;
+	if (IsA(plan, Limit) && limit->limitCount != NULL)
+		return (int) Max(limit_value(limit->limitCount, UNKNOWN_APPETITE) +
+							 limit_value(limit->limitOffset, 0),
+						 1);
+	if (IsA(plan, NestLoop) && child == innerPlan(plan) && !join_reads_all((const Join *) plan))
+		return 1;
+	/* A hash join that stops early does so at the first row. */
+	return appetite > 0 || IsA(plan, HashJoin) ||
+				   child_demand(plan, child, DEMAND_ALL) == DEMAND_ALL
+			   ? appetite
+			   : UNKNOWN_APPETITE;
+}
+
+bool
+child_is_certain(const Plan *plan, const Plan *child, int appetite)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Append:
+			return appetite == 0 || child == linitial(((const Append *) plan)->appendplans);
+		case T_Limit:
+			return ((const Limit *) plan)->limitCount == NULL ||
+				   limit_value(((const Limit *) plan)->limitCount, 0) > 0;
+		case T_NestLoop:
+			return child == outerPlan(plan);
+		case T_Result:
+			return ((const Result *) plan)->resconstantqual == NULL;
+		case T_Agg:
+		case T_Group:
+		case T_IncrementalSort:
+		case T_LockRows:
+		case T_Material:
+		case T_MergeAppend:
+		case T_ProjectSet:
+		case T_Sort:
+		case T_SubqueryScan:
+		case T_Unique:
+		case T_WindowAgg:
+			return true;
+		default:
+			return false;
 	}
 }

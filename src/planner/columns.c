@@ -1,4 +1,5 @@
-/* Which columns a plan's expressions read.  Scans often offer every column, and few are wanted. */
+/* Which columns and parameters a plan's expressions read.  Scans often offer every column, and few
+ * are wanted. */
 #include "postgres.h"
 
 #include "access/sysattr.h"
@@ -54,4 +55,38 @@ columns_list(const Bitmapset *columns, int column_count)
 			bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), columns))
 			list = lappend_int(list, column);
 	return list;
+}
+
+Bitmapset *
+child_columns_read(Plan *plan, const Plan *child)
+{
+	const Agg *aggregate = (Agg *) plan;
+	Bitmapset *columns;
+
+	if (IsA(plan, NestLoop))
+		return join_columns_read((NestLoop *) plan,
+								 child == outerPlan(plan) ? OUTER_VAR : INNER_VAR);
+	if (!IsA(plan, Agg) || aggregate->groupingSets != NIL)
+		return bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
+	columns = columns_read((Node *) list_make2(plan->targetlist, plan->qual), OUTER_VAR);
+	for (int i = 0; i < aggregate->numCols; i++)
+		columns = bms_add_member(columns, COLUMN_MEMBER(aggregate->grpColIdx[i]));
+	return columns;
+}
+
+static bool
+param_note(Node *node, void *params)
+{
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		*(Bitmapset **) params = bms_add_member(*(Bitmapset **) params, ((Param *) node)->paramid);
+	return expression_tree_walker(node, param_note, params);
+}
+
+Bitmapset *
+params_read(Node *expression)
+{
+	Bitmapset *params = NULL;
+
+	param_note(expression, &params);
+	return params;
 }

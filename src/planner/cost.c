@@ -26,6 +26,9 @@
 #define OPERATORS_A_HIT 2
 #define OPERATORS_A_PAGE 40
 
+/* Of the index's part in a bitmap scan, when the elements of an array are searched as a batch. */
+#define ARRAY_SHARE 0.1
+
 /* So that a join which can be batched beats any that cannot. */
 #define FORCED_SHARE 0.001
 
@@ -49,16 +52,18 @@ path_conditions(const IndexPath *path)
 	return conditions;
 }
 
-static bool
-can_batch(const IndexPath *path, List *conditions)
+/* WINDOW_NONE if it cannot be batched; a distance counts as a window. */
+static Window
+path_window(const IndexPath *path, Conditions *conditions)
 {
 	Relation index = index_open(path->indexinfo->indexoid, NoLock);
 	const GgOpclass *opclass = opclass_of_index(index, NULL);
-	const GgOperator *op;
 
 	index_close(index, NoLock);
-	return opclass != NULL &&
-		   conditions_choose(opclass, path->indexinfo->opfamily[0], conditions, &op) >= 0;
+	if (opclass == NULL || !conditions_sort(opclass, path->indexinfo->opfamily[0],
+											path_conditions(path), NULL, conditions))
+		return WINDOW_NONE;
+	return path->indexorderbys != NIL ? WINDOW_OTHER : conditions->window;
 }
 
 /* As PostgreSQL guesses: the rows of the smallest relation that feeds the scan. */
@@ -138,6 +143,37 @@ path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double p
 	}
 }
 
+static bool
+has_array(const IndexPath *path)
+{
+	ListCell *cell;
+
+	foreach(cell, path->indexclauses)
+		if (IsA(lfirst_node(IndexClause, cell)->rinfo->clause, ScalarArrayOpExpr))
+			return true;
+	return false;
+}
+
+/* What runs once, or under a sub-select whose number of runs is not known here. */
+static void
+lone_path_recost(Path *path, const IndexPath *index_path)
+{
+	Conditions conditions;
+	Cost saved = index_path->indextotalcost * (1 - ARRAY_SHARE);
+
+	if (batching_mode == MODE_FORCE && path_window(index_path, &conditions) != WINDOW_NONE)
+	{
+		path->startup_cost *= FORCED_SHARE;
+		path->total_cost *= FORCED_SHARE;
+	}
+	else if (has_array(index_path) && path_window(index_path, &conditions) == WINDOW_ARRAY &&
+			 !array_is_short(clause_operand(linitial(conditions.tests))))
+	{
+		path->startup_cost -= saved;
+		path->total_cost -= saved;
+	}
+}
+
 static int
 path_compare(const ListCell *a, const ListCell *b)
 {
@@ -154,19 +190,25 @@ paths_recost(PlannerInfo *root, RelOptInfo *relation)
 	{
 		Path *path = lfirst(cell);
 		const IndexPath *index_path = index_path_of(path);
+		Conditions conditions;
 		double probes;
 
 		if (index_path == NULL || index_path->indexinfo->relam != GIST_AM_OID ||
-			index_path->indexinfo->hypothetical || path->param_info == NULL ||
-			index_path->indexorderbys != NIL)
+			index_path->indexinfo->hypothetical)
 			continue;
 		if (!gpugist_is_installed())
 			return false;
 		any = true;
+		if (path->startup_cost >= disable_cost)
+			continue;
+		if (path->param_info == NULL || index_path->indexorderbys != NIL)
+		{
+			lone_path_recost(path, index_path);
+			continue;
+		}
 		probes = probes_expected(root, path);
-		if (path->startup_cost < disable_cost &&
-			(batching_mode == MODE_FORCE || probes > FEWEST_PROBES) &&
-			can_batch(index_path, path_conditions(index_path)))
+		if ((batching_mode == MODE_FORCE || probes > FEWEST_PROBES) &&
+			path_window(index_path, &conditions) == WINDOW_OTHER)
 			path_recost(root, path, index_path, probes);
 	}
 	if (any)

@@ -20,8 +20,13 @@ static const struct
 {
 	const char *extension, *symbol;
 } harmless[] = {
-	{NULL, "construct_point"},    {NULL, "points_box"},    {NULL, "point_box"},
-	{NULL, "cr_circle"},          {"postgis", "ST_Point"}, {"postgis", "LWGEOM_makepoint"},
+	{NULL, "construct_point"},
+	{NULL, "points_box"},
+	{NULL, "point_box"},
+	{NULL, "cr_circle"},
+	{NULL, "satisfies_hash_partition"},
+	{"postgis", "ST_Point"},
+	{"postgis", "LWGEOM_makepoint"},
 	{"postgis", "LWGEOM_expand"},
 };
 
@@ -234,7 +239,7 @@ plan_inspect(Plan *plan, bool whole, Inspection *inspection)
 		return;
 	foreach(cell, plan_children(plan))
 	{
-		Plan *child = lfirst(cell);
+		Plan *child = *(Plan **) lfirst(cell);
 
 		plan_inspect(child, whole || !child_starts_first(plan, child), inspection);
 	}

@@ -1,28 +1,19 @@
-/* Puts look-ahead and replay nodes under the nested loops of a finished plan. */
+/* Goes through a finished plan from the top, and batches the GiST scans that can be. */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include "access/sysattr.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 
 #include "planner/planner.h"
 
-typedef struct Rewrite
-{
-	PlannedStmt *statement;
-	Demand *subplan_demands;
-	List *new_nodes;
-	int last_node_id;
-	Cost outer_cost; /* of the dearest outer side of a batched join */
-} Rewrite;
-
 CustomScan *
-custom_scan_over(Plan *child, const CustomScanMethods *methods)
+custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods)
 {
 	CustomScan *node = makeNode(CustomScan);
 	Plan *plan = &node->scan.plan;
 
+	plan->plan_node_id = ++rewrite->last_node_id;
 	plan->startup_cost = child->startup_cost;
 	plan->total_cost = child->total_cost;
 	plan->plan_rows = child->plan_rows;
@@ -35,112 +26,141 @@ custom_scan_over(Plan *child, const CustomScanMethods *methods)
 	return node;
 }
 
-static TargetEntry *
-entry_referring(TargetEntry *entry, int varno)
-{
-	TargetEntry *copy = flatCopyTargetEntry(entry);
-
-	copy->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
-	return copy;
-}
-
-static CustomScan *
-lookahead_plan(NestLoop *join, int link, Demand demand, Effects effects)
-{
-	CustomScan *node = custom_scan_over(outerPlan(join), &lookahead_methods);
-	List *columns = outerPlan(join)->targetlist;
-	ListCell *cell;
-
-	foreach(cell, columns)
-	{
-		node->custom_scan_tlist =
-			lappend(node->custom_scan_tlist, entry_referring(lfirst(cell), OUTER_VAR));
-		node->scan.plan.targetlist =
-			lappend(node->scan.plan.targetlist, entry_referring(lfirst(cell), INDEX_VAR));
-	}
-	node->custom_private =
-		list_make5(makeInteger(link), makeInteger(demand), makeBoolean(effects == EFFECTS_NONE),
-				   columns_list(join_columns_read(join, OUTER_VAR), list_length(columns)),
-				   copyObject(join->nestParams));
-	return node;
-}
-
-static void
-join_rewrite(Rewrite *rewrite, NestLoop *join, Demand demand, bool parallel)
+int
+param_add(Rewrite *rewrite, Oid type)
 {
 	PlannedStmt *statement = rewrite->statement;
-	int link = list_length(statement->paramExecTypes);
-	Effects effects = EFFECTS_NONE;
-	CustomScan *replay;
 
-	if (join->nestParams == NIL ||
-		(join->join.jointype != JOIN_INNER && join->join.jointype != JOIN_LEFT) ||
-		(batching_mode != MODE_FORCE && outerPlan(join)->plan_rows <= FEWEST_PROBES))
-		return;
-	replay = replay_plan(statement, join, link, &effects);
-	if (replay == NULL)
-		return;
-	effects = Max(effects, plan_effects(statement, outerPlan(join)));
-	if (effects == EFFECTS_ANY || (effects == EFFECTS_ERRORS && demand == DEMAND_SOME))
-		return;
+	statement->paramExecTypes = lappend_oid(statement->paramExecTypes, type);
+	return list_length(statement->paramExecTypes) - 1;
+}
 
-	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
-	replay->scan.plan.parallel_aware = parallel;
-	statement->paramExecTypes = lappend_oid(statement->paramExecTypes, INTERNALOID);
-	rewrite->outer_cost = Max(rewrite->outer_cost, outerPlan(join)->total_cost);
-	outerPlan(join) = &lookahead_plan(join, link, demand, effects)->scan.plan;
-	innerPlan(join) = &replay->scan.plan;
-	rewrite->new_nodes =
-		list_concat(rewrite->new_nodes, list_make2(outerPlan(join), innerPlan(join)));
+void
+scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle)
+{
+	Refusal *refusal = palloc(sizeof(Refusal));
+
+	*refusal = (Refusal){scan, obstacle};
+	rewrite->refusals = lappend(rewrite->refusals, refusal);
+}
+
+bool
+plan_is_replay(const Plan *plan)
+{
+	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &replay_methods;
 }
 
 static void
-node_rewrite(Rewrite *rewrite, Plan *plan, Demand demand, bool parallel)
+node_survey(Rewrite *rewrite, Plan *plan)
 {
 	ListCell *cell;
 
 	check_stack_depth();
+	if (plan == NULL)
+		return;
 	rewrite->last_node_id = Max(rewrite->last_node_id, plan->plan_node_id);
+	foreach(cell, plan->initPlan)
+	{
+		const SubPlan *subplan = lfirst(cell);
+		const Plan *body = list_nth(rewrite->statement->subplans, subplan->plan_id - 1);
+
+		if (subplan->subLinkType == ARRAY_SUBLINK)
+			rewrite->subplan_demands[subplan->plan_id - 1] = DEMAND_ALL;
+		for (int i = 0; i < list_length(subplan->setParam); i++)
+			if (body != NULL && bms_is_subset(body->extParam, rewrite->steady_params))
+				rewrite->steady_params =
+					bms_add_member(rewrite->steady_params, list_nth_int(subplan->setParam, i));
+	}
+	foreach(cell, plan_children(plan))
+		node_survey(rewrite, *(Plan **) lfirst(cell));
+}
+
+/* Marks, backward fetches and WHERE CURRENT OF all pass down through these. */
+static bool
+child_is_pinned(const Plan *plan, const Plan *child, bool pinned)
+{
+	if (IsA(plan, MergeJoin))
+		return child == innerPlan(plan);
+	return pinned && (IsA(plan, Result) || IsA(plan, Limit) || IsA(plan, LockRows) ||
+					  IsA(plan, SubqueryScan) || IsA(plan, Append));
+}
+
+static void
+node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
+{
+	Plan *plan = *slot;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL || plan_is_replay(plan))
+		return;
+	projection_feed(rewrite, slot, place);
+	if (*slot != plan)
+	{
+		slot = &outerPlan(*slot);
+		place.columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
+	}
+	scan_batch(rewrite, slot, NULL, place);
 	if (IsA(plan, NestLoop))
-		join_rewrite(rewrite, (NestLoop *) plan, demand, parallel);
+		join_feed(rewrite, (NestLoop *) plan, place);
+	if (IsA(plan, Agg))
+		aggregate_feed(rewrite, (Agg *) plan, place);
 	if (IsA(plan, CteScan))
 	{
 		Demand *shared = &rewrite->subplan_demands[((CteScan *) plan)->ctePlanId - 1];
 
-		*shared = Max(*shared, demand);
+		*shared = Max(*shared, place.demand);
 	}
 	foreach(cell, plan_children(plan))
 	{
-		Plan *child = lfirst(cell);
+		Plan **child = lfirst(cell);
 
-		node_rewrite(rewrite, child, child_demand(plan, child, demand),
-					 parallel || IsA(plan, Gather) || IsA(plan, GatherMerge));
+		node_rewrite(
+			rewrite, child,
+			(Place){.demand = child_demand(plan, *child, place.demand),
+					.appetite = child_appetite(plan, *child, place.appetite),
+					.columns = child_columns_read(plan, *child),
+					.parallel = place.parallel || IsA(plan, Gather) || IsA(plan, GatherMerge),
+					.pinned = child_is_pinned(plan, *child, place.pinned)});
 	}
 }
 
-void
-plan_rewrite(PlannedStmt *statement)
+/*
+ * Geometric operators are guessed to match a fixed share of all pairs, so these joins look dear
+ * enough to compile when they take less time than compiling does.  Go by their inputs instead.
+ */
+static void
+jit_reconsider(const Rewrite *rewrite)
+{
+	if (rewrite->reads_ahead && rewrite->outer_cost < jit_above_cost)
+		rewrite->statement->jitFlags = PGJIT_NONE;
+	else if (rewrite->reads_ahead && rewrite->outer_cost < jit_optimize_above_cost)
+		rewrite->statement->jitFlags &= ~(PGJIT_OPT3 | PGJIT_INLINE);
+}
+
+List *
+plan_rewrite(PlannedStmt *statement, int cursor_options)
 {
 	int subplan_count = list_length(statement->subplans);
+	Bitmapset *all_columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
 	Rewrite rewrite = {.statement = statement,
-					   .subplan_demands = palloc0(subplan_count * sizeof(Demand))};
-	ListCell *cell;
+					   .subplan_demands = palloc0(subplan_count * sizeof(Demand)),
+					   .subplan_feeds = palloc0(subplan_count * sizeof(FeedPlan *))};
 
-	node_rewrite(&rewrite, statement->planTree, DEMAND_AS_QUERY, false);
 	/* A sub-plan comes before those that use it. */
+	node_survey(&rewrite, statement->planTree);
 	for (int i = subplan_count - 1; i >= 0; i--)
-		if (list_nth(statement->subplans, i) != NULL)
-			node_rewrite(&rewrite, list_nth(statement->subplans, i), rewrite.subplan_demands[i],
-						 false);
-	foreach(cell, rewrite.new_nodes)
-		((Plan *) lfirst(cell))->plan_node_id = ++rewrite.last_node_id;
-
-	/*
-	 * Geometric operators are guessed to match a fixed share of all pairs, so these joins look dear
-	 * enough to compile when they take less time than compiling does.  Go by their inputs instead.
-	 */
-	if (rewrite.new_nodes != NIL && rewrite.outer_cost < jit_above_cost)
-		statement->jitFlags = PGJIT_NONE;
-	else if (rewrite.new_nodes != NIL && rewrite.outer_cost < jit_optimize_above_cost)
-		statement->jitFlags &= ~(PGJIT_OPT3 | PGJIT_INLINE);
+		node_survey(&rewrite, list_nth(statement->subplans, i));
+	node_rewrite(
+		&rewrite, &statement->planTree,
+		(Place){.demand = DEMAND_AS_QUERY,
+				.columns = all_columns,
+				.pinned = (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0});
+	for (int i = subplan_count - 1; i >= 0; i--)
+		node_rewrite(&rewrite, (Plan **) &lfirst(list_nth_cell(statement->subplans, i)),
+					 (Place){.demand = rewrite.subplan_demands[i],
+							 .appetite = rewrite.subplan_demands[i] == DEMAND_SOME,
+							 .columns = all_columns});
+	jit_reconsider(&rewrite);
+	return rewrite.refusals;
 }

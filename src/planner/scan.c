@@ -4,72 +4,163 @@
 #include "access/genam.h"
 #include "access/sysattr.h"
 #include "access/table.h"
+
 #include "catalog/pg_am.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "engine/dives.h"
 #include "planner/planner.h"
 
-/* What the three kinds of scan have in common. */
+/* For a scan by distance that is to be read to its end, which a condition or the table keeps near.
+ */
+#define UNLIMITED_APPETITE 16
+
+/* What the three kinds of scan have in common, and what is found out about it. */
 typedef struct IndexUse
 {
-	Oid index;
-	List *conditions;
-	List *recheck;
-	List *index_columns; /* the index's target list, if the scan's expressions read that */
+	Scan *scan;
+	Plan *index_scan; /* the same, or a bitmap heap scan's child */
+	List *clauses, *order;
+	List *recheck, *distance; /* the same two, of the scan tuple */
+	List *index_columns;      /* the index's target list, if the scan's expressions read that */
+
+	Conditions conditions;
+	List *operands;
+	List *guard;
+	int flags, appetite;
 } IndexUse;
+
+Oid
+scan_index(const Plan *plan)
+{
+	if (IsA(plan, IndexScan))
+		return ((const IndexScan *) plan)->indexid;
+	if (IsA(plan, IndexOnlyScan))
+		return ((const IndexOnlyScan *) plan)->indexid;
+	return IsA(plan, BitmapIndexScan) ? ((const BitmapIndexScan *) plan)->indexid : InvalidOid;
+}
 
 static bool
 index_use_of(Plan *plan, IndexUse *use)
 {
+	const IndexScan *plain = (IndexScan *) plan;
+	const IndexOnlyScan *only = (IndexOnlyScan *) plan;
+	ListCell *cell;
+
 	if (IsA(plan, IndexScan))
-	{
-		const IndexScan *scan = (IndexScan *) plan;
-
-		*use = (IndexUse){scan->indexid, scan->indexqual, scan->indexqualorig, NIL};
-		return scan->indexorderby == NIL;
-	}
-	if (IsA(plan, IndexOnlyScan))
-	{
-		const IndexOnlyScan *scan = (IndexOnlyScan *) plan;
-
-		*use = (IndexUse){scan->indexid, scan->indexqual, scan->recheckqual, scan->indextlist};
-		return scan->indexorderby == NIL;
-	}
-	if (IsA(plan, BitmapHeapScan) && IsA(plan->lefttree, BitmapIndexScan))
-	{
-		const BitmapIndexScan *scan = (BitmapIndexScan *) plan->lefttree;
-
-		*use = (IndexUse){scan->indexid, scan->indexqual, ((BitmapHeapScan *) plan)->bitmapqualorig,
-						  NIL};
-		return true;
-	}
-	return false;
+		*use = (IndexUse){(Scan *) plan,        plan,
+						  plain->indexqual,     plain->indexorderby,
+						  plain->indexqualorig, plain->indexorderbyorig};
+	else if (IsA(plan, IndexOnlyScan))
+		*use = (IndexUse){(Scan *) plan,     plan,
+						  only->indexqual,   only->indexorderby,
+						  only->recheckqual, only->indexorderby,
+						  only->indextlist};
+	else if (IsA(plan, BitmapHeapScan) && IsA(plan->lefttree, BitmapIndexScan))
+		*use = (IndexUse){(Scan *) plan, plan->lefttree,
+						  ((BitmapIndexScan *) plan->lefttree)->indexqual, NIL,
+						  ((BitmapHeapScan *) plan)->bitmapqualorig};
+	else
+		return false;
+	foreach(cell, list_concat_copy(use->clauses, use->order))
+		if (IsA(lfirst(cell), OpExpr) || IsA(lfirst(cell), ScalarArrayOpExpr))
+			use->operands = lappend(use->operands, clause_operand(lfirst(cell)));
+	return true;
 }
 
-/* Puts the probe's condition first, drops a recheck that never runs, and tells whether the search
- * can raise an error. */
-static bool
-conditions_arrange(IndexUse *use, bool *may_fail)
+static Obstacle
+conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 {
-	Relation index = index_open(use->index, NoLock);
+	Relation index = index_open(scan_index(use->index_scan), NoLock);
 	const GgOpclass *opclass =
 		index->rd_rel->relam == GIST_AM_OID ? opclass_of_index(index, NULL) : NULL;
-	const GgOperator *op;
-	int chosen = opclass == NULL
-					 ? -1
-					 : conditions_choose(opclass, index->rd_opfamily[0], use->conditions, &op);
+	Oid family = index->rd_opfamily[0];
 
 	index_close(index, NoLock);
-	if (chosen < 0)
-		return false;
-	if (!op->recheck && list_length(use->conditions) == 1)
-		use->recheck = NIL;
-	*may_fail = op->may_fail || list_length(use->conditions) > 1;
-	use->conditions = lcons(list_nth(use->conditions, chosen),
-							list_delete_nth_cell(list_copy(use->conditions), chosen));
-	return true;
+	if (opclass == NULL)
+		return OBSTACLE_INDEX;
+	if (list_length(use->order) > 1 ||
+		(use->order != NIL &&
+		 opclass_distance(opclass, family, linitial_node(OpExpr, use->order)->opno) == NULL))
+		return OBSTACLE_DISTANCE;
+	if (!conditions_sort(opclass, family, use->clauses, fed, &use->conditions) ||
+		(use->order == NIL &&
+		 use->conditions.window < (fed != NULL ? WINDOW_FED : WINDOW_CONSTANT)))
+		return OBSTACLE_OPERATOR;
+	return OBSTACLE_NONE;
+}
+
+/* A sub-plan cannot belong to both the replay node and the stock scan. */
+static Obstacle
+scan_obstacle(PlannedStmt *statement, const IndexUse *use, int appetite)
+{
+	const Plan *plan = &use->scan->plan;
+	bool filters = use->conditions.window != WINDOW_ARRAY;
+
+	if (plan->parallel_aware)
+		return OBSTACLE_SHARED;
+	if (contain_subplans(
+			(Node *) list_make3(plan->targetlist, filters ? plan->qual : NIL, use->operands)))
+		return OBSTACLE_SUBPLAN;
+	if (filters && expression_effects(statement, (Node *) plan->qual) == EFFECTS_ANY)
+		return OBSTACLE_VOLATILE_FILTER;
+	if (use->order != NIL &&
+		(appetite >= MOST_KEPT ||
+		 (appetite == 0 && use->conditions.window == WINDOW_NONE && batching_mode != MODE_FORCE)))
+		return OBSTACLE_UNLIMITED;
+	return OBSTACLE_NONE;
+}
+
+static Obstacle
+unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
+{
+	use->flags |=
+		REPLAY_QUIET | REPLAY_CERTAIN |
+		(place.demand != DEMAND_SOME || use->conditions.window == WINDOW_ARRAY ? REPLAY_EVERY_ROW
+																			   : 0);
+	if (use->conditions.window == WINDOW_ARRAY)
+	{
+		use->appetite = 0;
+		if (batching_mode != MODE_FORCE &&
+			array_is_short(clause_operand(linitial(use->conditions.tests))))
+			return OBSTACLE_FEW_PROBES;
+	}
+	else if (!bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params))
+		return OBSTACLE_NO_FEED;
+	else if (batching_mode != MODE_FORCE && (use->appetite > 0 || place.demand == DEMAND_SOME ||
+											 use->index_scan->plan_rows < FEWEST_LONE_ROWS))
+		return OBSTACLE_FEW_ROWS;
+	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
+}
+
+static Obstacle
+fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place place,
+			 Relation heap)
+{
+	Effects effects = expression_effects(rewrite->statement, (Node *) use->operands);
+	bool certain = !partition_is_prunable(heap, use->scan, bms_union(feed->params, place.changing),
+										  &use->guard) &&
+				   place.certain;
+
+	/* A condition that is not known is put to the consistent function, with keys that the stock
+	 * scan might not reach. */
+	if (use->conditions.any_unknown)
+		effects = Max(effects, EFFECTS_ERRORS);
+	if (bms_overlap(params_read((Node *) use->guard), place.changing))
+		use->guard = NIL;
+	use->flags |= (effects == EFFECTS_NONE ? REPLAY_QUIET : 0) | (certain ? REPLAY_CERTAIN : 0) |
+				  (place.skips ? REPLAY_SKIPS : 0) |
+				  (certain && feed->unfailing ? REPLAY_EVERY_ROW : 0);
+	if (effects == EFFECTS_ANY)
+		return OBSTACLE_SIDE_EFFECTS;
+	if (feed->obstacle != OBSTACLE_NONE)
+		return feed->obstacle;
+	return effects == EFFECTS_ERRORS && !(certain && feed->unfailing) ? OBSTACLE_PROBE_ERRORS
+																	  : OBSTACLE_NONE;
 }
 
 static Node *
@@ -81,11 +172,11 @@ index_column_replace(Node *node, void *index_columns)
 	return expression_tree_mutator(node, index_column_replace, index_columns);
 }
 
-/* The columns of the scan tuple that matter.  Plain columns that the join ignores stay NULL. */
+/* The columns of the scan tuple that matter.  Plain columns that the parent ignores stay NULL. */
 static Bitmapset *
-scan_columns_read(const CustomScan *replay, List *recheck, const Bitmapset *wanted)
+scan_columns_read(const CustomScan *replay, const IndexUse *use, const Bitmapset *wanted)
 {
-	List *expressions = list_make2(replay->scan.plan.qual, recheck);
+	List *expressions = list_make3(replay->scan.plan.qual, use->recheck, use->distance);
 	ListCell *cell;
 
 	foreach(cell, replay->scan.plan.targetlist)
@@ -93,7 +184,8 @@ scan_columns_read(const CustomScan *replay, List *recheck, const Bitmapset *want
 		const TargetEntry *entry = lfirst(cell);
 
 		if (!IsA(entry->expr, Var) || ((Var *) entry->expr)->varattno <= 0 ||
-			bms_is_member(COLUMN_MEMBER(entry->resno), wanted))
+			bms_is_member(COLUMN_MEMBER(entry->resno), wanted) ||
+			bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), wanted))
 			expressions = lappend(expressions, entry->expr);
 	}
 	return columns_read((Node *) expressions, replay->custom_scan_tlist != NIL
@@ -112,73 +204,134 @@ reads_row_header(const Bitmapset *columns)
 	return false;
 }
 
-static int
-scan_column_count(PlannedStmt *statement, const CustomScan *replay)
+/* Gives the node its expressions, and returns the columns that they read. */
+static Bitmapset *
+expressions_copy(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 {
-	Relation heap;
-	int count;
-
-	if (replay->custom_scan_tlist != NIL)
-		return 1;
-	heap = table_open(
-		list_nth_node(RangeTblEntry, statement->rtable, (int) replay->scan.scanrelid - 1)->relid,
-		NoLock);
-	count = RelationGetNumberOfAttributes(heap);
-	table_close(heap, NoLock);
-	return count;
-}
-
-CustomScan *
-replay_plan(PlannedStmt *statement, NestLoop *join, int link, Effects *effects)
-{
-	/* A batch costs less than the cache would save. */
-	Plan *scan = IsA(innerPlan(join), Memoize) ? innerPlan(join)->lefttree : innerPlan(join);
-	Bitmapset *wanted = join_columns_read(join, INNER_VAR);
-	List *operands = NIL;
+	const Plan *scan = &use->scan->plan;
+	const GgOperator *op = use->conditions.op;
 	Bitmapset *columns;
-	CustomScan *replay;
-	IndexUse use;
-	bool may_fail;
-	ListCell *cell;
 
-	/* A sub-plan cannot belong to both the replay node and the stock scan. */
-	if (!index_use_of(scan, &use) || !conditions_arrange(&use, &may_fail) ||
-		scan->initPlan != NIL ||
-		contain_subplans((Node *) list_make3(scan->targetlist, scan->qual, use.conditions)) ||
-		expression_effects(statement, (Node *) scan->qual) == EFFECTS_ANY)
-		return NULL;
-
-	replay = custom_scan_over(scan, &replay_methods);
-	replay->scan.scanrelid = ((Scan *) scan)->scanrelid;
+	if (op != NULL && !op->recheck && list_length(use->conditions.tests) == 1)
+		use->recheck = NIL;
+	replay->scan.scanrelid = use->scan->scanrelid;
 	replay->scan.plan.targetlist = copyObject(scan->targetlist);
 	replay->scan.plan.qual = copyObject(scan->qual);
-	replay->custom_scan_tlist = copyObject(use.index_columns);
-	replay->custom_exprs = copyObject(use.conditions);
-	columns = scan_columns_read(replay, use.recheck, wanted);
-
+	replay->custom_scan_tlist = copyObject(use->index_columns);
+	replay->custom_exprs = copyObject(use->conditions.tests);
+	columns = scan_columns_read(replay, use, wanted);
+	if (use->index_columns == NIL || bms_next_member(columns, COLUMN_MEMBER(1)) < 0)
+		return columns;
 	/* Images have no INCLUDE columns, so these come from the heap. */
-	if (use.index_columns != NIL && bms_next_member(columns, COLUMN_MEMBER(1)) >= 0)
-	{
-		replay->scan.plan.targetlist =
-			(List *) index_column_replace((Node *) scan->targetlist, use.index_columns);
-		replay->scan.plan.qual =
-			(List *) index_column_replace((Node *) scan->qual, use.index_columns);
-		use.recheck = (List *) index_column_replace((Node *) use.recheck, use.index_columns);
-		replay->custom_scan_tlist = NIL;
-		columns = scan_columns_read(replay, use.recheck, wanted);
-	}
-	if (reads_row_header(columns))
-		return NULL;
+	replay->scan.plan.targetlist =
+		(List *) index_column_replace((Node *) scan->targetlist, use->index_columns);
+	replay->scan.plan.qual = (List *) index_column_replace((Node *) scan->qual, use->index_columns);
+	use->recheck = (List *) index_column_replace((Node *) use->recheck, use->index_columns);
+	use->distance = (List *) index_column_replace((Node *) use->distance, use->index_columns);
+	replay->custom_scan_tlist = NIL;
+	return scan_columns_read(replay, use, wanted);
+}
 
-	foreach(cell, use.conditions)
-		operands = lappend(operands, lsecond(lfirst_node(OpExpr, cell)->args));
-	*effects = Max(*effects, Max(expression_effects(statement, (Node *) operands),
-								 may_fail ? EFFECTS_ERRORS : EFFECTS_NONE));
-	replay->custom_private =
-		list_make5(makeInteger(link), list_make1_oid(use.index),
-				   columns_list(columns, scan_column_count(statement, replay)),
-				   copyObject(use.recheck), makeBoolean(join_reads_all(&join->join)));
-	replay->custom_private =
-		lappend(replay->custom_private, makeBoolean(join->join.jointype == JOIN_INNER));
-	return replay;
+static Param *
+param_make(Rewrite *rewrite, Oid type, Oid collation)
+{
+	Param *param = makeNode(Param);
+
+	*param = (Param){{T_Param}, PARAM_EXEC, param_add(rewrite, type), type, -1, collation, -1};
+	return param;
+}
+
+/* Returns REPLAY_ARRAY.  The stock scan does the filtering and the rechecks. */
+static List *
+array_divert(Rewrite *rewrite, CustomScan *replay, IndexUse *use)
+{
+	ScalarArrayOpExpr *clause = linitial(use->conditions.tests);
+	Node *array = lsecond(clause->args);
+	Param *element =
+		param_make(rewrite, get_base_element_type(exprType(array)), exprCollation(array));
+	Param *rest = param_make(rewrite, exprType(array), exprCollation(array));
+	OpExpr *test = (OpExpr *) make_opclause(clause->opno, BOOLOID, false, linitial(clause->args),
+											(Expr *) element, InvalidOid, clause->inputcollid);
+
+	test->opfuncid = clause->opfuncid;
+	linitial(replay->custom_exprs) = test;
+	replay->scan.plan.qual = use->recheck = NIL;
+	clause->args = list_make2(linitial(clause->args), rest);
+	return list_make3(array, element, rest);
+}
+
+static Obstacle
+replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
+			Relation heap)
+{
+	CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods);
+	Bitmapset *columns = expressions_copy(replay, use, place.columns);
+	void *private[REPLAY_PRIVATES] = {0};
+
+	if (reads_row_header(columns))
+		return OBSTACLE_ROW_HEADER;
+	if (use->conditions.window == WINDOW_ARRAY)
+	private[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
+	if (feed != NULL && feed->replay_count++ == 0)
+		feed->link = param_add(rewrite, INTERNALOID);
+	if (feed != NULL)
+		feed->any_steady |= (use->flags & REPLAY_CERTAIN) || use->guard != NIL;
+	use->flags |= (use->conditions.op != NULL ? REPLAY_WINDOWED : 0) |
+				  (use->conditions.not_null ? REPLAY_NOT_NULL : 0) |
+				  (bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing)
+					   ? 0
+					   : REPLAY_OWN_FILTER);
+	private[REPLAY_LINK] = makeInteger(feed != NULL ? feed->link : NO_FEED);
+	private[REPLAY_DEMAND] = makeInteger(place.demand);
+	private[REPLAY_FLAGS] = makeInteger(use->flags);
+	private[REPLAY_APPETITE] = makeInteger(use->appetite);
+	private[REPLAY_INDEX] = list_make1_oid(scan_index(use->index_scan));
+	private[REPLAY_COLUMNS] = columns_list(
+		columns, replay->custom_scan_tlist != NIL ? 1 : RelationGetNumberOfAttributes(heap));
+	private[REPLAY_RECHECK] = use->recheck;
+	private[REPLAY_ORDER] = use->order != NIL ? linitial(use->order) : NULL;
+	private[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
+	private[REPLAY_GUARD] = use->guard;
+	for (int i = 0; i < REPLAY_PRIVATES; i++)
+		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(private[i]));
+	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
+	replay->scan.plan.parallel_aware = place.parallel;
+	replay->scan.plan.initPlan = (*slot)->initPlan;
+	(*slot)->initPlan = NIL;
+	*slot = &replay->scan.plan;
+	return OBSTACLE_NONE;
+}
+
+void
+scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
+{
+	IndexUse use;
+	Obstacle obstacle;
+
+	if (!index_use_of(*slot, &use) ||
+		(feed != NULL && (!bms_overlap(params_read((Node *) use.operands), feed->params) ||
+						  bms_overlap(params_read((Node *) use.operands), place.changing))))
+		return;
+	obstacle = conditions_obstacle(&use, feed != NULL ? feed->params : NULL);
+	if (feed != NULL && use.conditions.window == WINDOW_ARRAY)
+		return;
+	use.appetite = use.order != NIL && place.appetite == 0 ? UNLIMITED_APPETITE
+														   : Min(place.appetite, MOST_KEPT);
+	if (obstacle == OBSTACLE_NONE)
+		obstacle = scan_obstacle(rewrite->statement, &use, place.appetite);
+	if (obstacle == OBSTACLE_NONE)
+	{
+		Relation heap = table_open(
+			list_nth_node(RangeTblEntry, rewrite->statement->rtable, (int) use.scan->scanrelid - 1)
+				->relid,
+			NoLock);
+
+		obstacle = feed != NULL ? fed_obstacle(rewrite, &use, feed, place, heap)
+								: unfed_obstacle(rewrite, &use, place);
+		if (obstacle == OBSTACLE_NONE)
+			obstacle = replay_make(rewrite, slot, &use, feed, place, heap);
+		table_close(heap, NoLock);
+	}
+	if (obstacle != OBSTACLE_NONE)
+		scan_refuse(rewrite, use.index_scan, obstacle);
 }

@@ -13,8 +13,10 @@
 #define STOCK_ROUTE (DEVICE_ROUTES + 1)
 #define ROUTES (DEVICE_ROUTES + 2)
 
-/* A kind is a key family and a search of it: so far the box family's four GgRelations. */
-#define KINDS 4
+/* A kind is a search of a key family.  The box family's four GgRelations come first. */
+#define KIND_NEAREST 4
+#define KIND_FIRST_MATCHES 5
+#define KINDS 6
 
 /*
  * `run` is the search itself.  `host` is the backend's own time around it: for a device, writing

@@ -9,11 +9,30 @@
 static double session_batches;
 
 void
-advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass, GgQuery query)
+advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass)
 {
-	*advisor = (Advisor){
-		index->rd_rel->relname, index_key(index, opclass), {.kind = (int) query.relation}};
+	*advisor = (Advisor){index->rd_rel->relname, index_key(index, opclass)};
 	knowledge_prepare(0);
+}
+
+void
+advisor_set_query(Advisor *advisor, GgQuery query)
+{
+	int kind = query.keep == 0              ? (int) query.relation
+			   : (query.flags & GG_ORDERED) ? KIND_NEAREST
+											: KIND_FIRST_MATCHES;
+
+	if (kind != advisor->batch.kind)
+		advisor->work = (Work){0};
+	advisor->batch.kind = kind;
+}
+
+void
+advisor_foresee(Advisor *advisor, double share, double entries)
+{
+	advisor->work =
+		(Work){index_work(&(IndexModel){advisor->key.pages}, 0).pairs + share * advisor->key.pages,
+			   share * entries};
 }
 
 void

@@ -16,7 +16,11 @@ typedef struct Advisor
 	double probes_done; /* since its view started */
 } Advisor;
 
-extern void advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass, GgQuery query);
+extern void advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass);
+extern void advisor_set_query(Advisor *advisor, GgQuery query);
+
+/* Says what share of the index's entries the next probe will find. */
+extern void advisor_foresee(Advisor *advisor, double share, double entries);
 
 /* Describes the next batch.  Of the scan's view, `checked` pages of `known` are checked. */
 extern void advisor_expect(Advisor *advisor, uint32 probes, double probes_to_come, uint32 known,

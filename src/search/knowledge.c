@@ -14,7 +14,7 @@
 #include "index/cache.h"
 #include "search/knowledge.h"
 
-StaticAssertDecl(MOST_DEVICES == DEVICE_ROUTES && GG_SAME + 1 == KINDS,
+StaticAssertDecl(MOST_DEVICES == DEVICE_ROUTES && GG_SAME + 1 == KIND_NEAREST,
 				 "routes and kinds are numbered alike");
 
 #define INDEX_SLOTS 509

@@ -194,7 +194,7 @@ search_as_scheduled(Search *search, DeviceSet devices, uint32 *ids, uint32 count
 
 	if ((chosen | tried) == 0)
 		search_on_cpu(search, ids, count);
-	else if (pg_popcount32(chosen) > 1 && dispatch.lanes[0].share == 0 &&
+	else if (tried == 0 && pg_popcount32(chosen) > 1 && dispatch.lanes[0].share == 0 &&
 			 !index_fits(search, chosen))
 		search_on_devices(search, chosen, ids, count);
 	else

@@ -97,7 +97,7 @@ probes_share_out(Search *search, DeviceSet devices, uint32 *ids, uint32 count, u
 	memset(ends, 0, parts * sizeof(uint32));
 	for (uint32 i = 0; i < count; i++)
 	{
-		GgBox probe = search->probes[ids[i]];
+		GgBox probe = search->probes[(Size) ids[i] * query_boxes(search->query)];
 		float middle = search->cuts_across_x ? probe.xlo + probe.xhi : probe.ylo + probe.yhi;
 		int part = 0;
 

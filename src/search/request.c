@@ -48,7 +48,7 @@ request_lay_out(const Search *search, uint32 count, Request *request, uint64 *im
 	Size end = 0;
 
 	*request = (Request){
-		.query = search->spec->op->query,
+		.query = search->query,
 		.probe_count = count,
 		.node_count = view->node_count,
 		.hit_room = search->found.room - search->found.count,
@@ -56,11 +56,11 @@ request_lay_out(const Search *search, uint32 count, Request *request, uint64 *im
 		.fault = (Fault) injected_fault,
 		.traced = tracing,
 	};
-	request->probes_at = space_take(&end, count * sizeof(GgBox));
+	request->probes_at = space_take(&end, request_probe_bytes(request));
 	request->nodes_at = space_take(&end, view->node_count * sizeof(NodeSource));
 	request->missing_at = space_take(&end, view->node_count * sizeof(uint32));
 	*images_at = space_take(&end, view->private_bytes);
-	request->hits_at = space_take(&end, request->hit_room * sizeof(GgHit));
+	request->hits_at = space_take(&end, request_result_bytes(request));
 
 	return end;
 }
@@ -79,13 +79,15 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 {
 	uint64 images_at;
 	char *exchange = link_prepare(device, request_lay_out(search, count, request, &images_at));
+	Size boxes = query_boxes(search->query);
 	GgBox *probes;
 
 	if (exchange == NULL)
 		return NULL;
 	probes = (GgBox *) (exchange + request->probes_at);
 	for (uint32 i = 0; i < count; i++)
-		probes[i] = search->probes[ids[i]];
+		for (Size box = 0; box < boxes; box++)
+			*probes++ = search->probes[ids[i] * boxes + box];
 	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	request->sent_at = clock_seconds();
 	return link_send(device, request) ? exchange : NULL;

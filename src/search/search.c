@@ -15,8 +15,18 @@
 #include "search/route.h"
 #include "search/settle.h"
 
-#define FEWEST_HITS 1024
+#define FEWEST_HITS MOST_KEPT
 #define MOST_HITS (1 << 21)
+
+uint32
+search_hit_room(const SearchSpec *spec)
+{
+	Size bytes = sizeof(GgHit) + 2 * sizeof(uint64) + spec->caller_bytes_per_hit +
+				 (spec->index_only ? spec->opclass->key_size : 0) +
+				 (spec->dives ? sizeof(double) : 0);
+
+	return (uint32) Max(FEWEST_HITS, Min(spec->hit_bytes / bytes, MOST_HITS));
+}
 
 Search *
 search_create(const SearchSpec *spec, Advisor *advisor)
@@ -24,14 +34,15 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 	double began = clock_seconds();
 	Search *search = palloc0(sizeof(Search));
 	Size key_size = spec->index_only ? (Size) spec->opclass->key_size : 0;
-	Size room = spec->hit_bytes /
-				(sizeof(GgHit) + 2 * sizeof(uint64) + key_size + spec->caller_bytes_per_hit);
+	Size distance_size = spec->dives ? sizeof(double) : 0;
 
 	/* Memory that no hit reaches is never touched. */
-	search->found.room = (uint32) Max(FEWEST_HITS, Min(room, MOST_HITS));
+	search->found.room = search_hit_room(spec);
 	search->found.hits = batch_array(search->found.room * sizeof(GgHit));
 	search->keys = batch_array(search->found.room * key_size);
-	search->walk = batch_array(sizeof(Walk));
+	search->distances = batch_array(search->found.room * distance_size);
+	search->walk = spec->order == NULL ? batch_array(sizeof(Walk)) : NULL;
+	search->dives = spec->dives ? palloc(sizeof(Dives)) : NULL;
 
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
@@ -41,10 +52,28 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 							   spec->counts->of);
 	fmgr_info_copy(&search->consistent, index_getprocinfo(spec->index, 1, GIST_CONSISTENT_PROC),
 				   CurrentMemoryContext);
+	if (spec->order != NULL)
+		fmgr_info_copy(&search->distance, index_getprocinfo(spec->index, 1, GIST_DISTANCE_PROC),
+					   CurrentMemoryContext);
 	search->advisor = advisor;
 	search->fresh = true;
 	search->loading_seconds = clock_seconds() - began;
 	return search;
+}
+
+Search *
+search_create_beside(const Search *search)
+{
+	Search *beside = memcpy(palloc(sizeof(Search)), search, sizeof(Search));
+	SearchSpec *spec = memcpy(palloc(sizeof(SearchSpec)), search->spec, sizeof(SearchSpec));
+
+	spec->index_only = false;
+	beside->spec = spec;
+	beside->found = (HitList){batch_array(MOST_KEPT * sizeof(GgHit)), 0, MOST_KEPT};
+	beside->distances = palloc(MOST_KEPT * sizeof(double));
+	beside->scratch_room = MOST_KEPT + 1;
+	beside->scratch = palloc(beside->scratch_room * sizeof(uint64[2]));
+	return beside;
 }
 
 void
@@ -83,67 +112,13 @@ search_deliver(Search *search)
 	double began = clock_seconds();
 
 	hits_settle(search);
+	if (search->overflowed)
+		return;
 	search->spec->deliver(search->spec->caller, search->delivered);
 	trace_add((Event){EVENT_FETCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
 					  .seconds = clock_seconds() - began,
 					  .load.of[TERM_HITS] = search->found.count - search->delivered});
 	search->delivered = search->found.count;
-}
-
-/* Returns the seconds that it took. */
-static double
-aside_load(Search *search)
-{
-	const Walk *walk = search->walk;
-	double began = clock_seconds(), loading_began = began;
-	double ended;
-
-	if (view_is_full(search->view))
-	{
-		search_make_room(search);
-		loading_began = clock_seconds();
-	}
-	for (uint32 i = 0; i < walk->aside_count && !view_is_full(search->view); i++)
-		view_load(search->view, walk->aside[i].node);
-	ended = clock_seconds();
-	search->loading_seconds += ended - loading_began;
-	return ended - began;
-}
-
-void
-search_on_cpu(Search *search, uint32 *ids, uint32 count)
-{
-	RouteCounts *route = &search->spec->counts->routes[CPU_ROUTE];
-	Event slice = {EVENT_SLICE, CPU_ROUTE};
-	double aside_seconds = 0;
-	WalkStatus status;
-
-	if (count == 0 || search->overflowed)
-		return;
-	slice.predicted = tracing ? advisor_slice_starts(search->advisor, CPU_ROUTE, count) : 0;
-	slice.began = clock_seconds();
-	/* That is quicker than stopping for each node, where most will be met. */
-	if (count >= search->view->node_count)
-		view_pin_known(search->view);
-	probes_order(search->probes, ids, count, search_scratch(search, count));
-	walk_start(search->walk, cpu_variants(), search->spec->op->query, search->probes, ids, count);
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		status = walk_advance(search->walk, search->view->nodes, &search->found);
-		if (status == WALK_MISSING)
-			aside_seconds += aside_load(search);
-	} while (status == WALK_PAUSED || status == WALK_MISSING);
-
-	slice.seconds = clock_seconds() - slice.began - aside_seconds;
-	route->seconds += slice.seconds + aside_seconds;
-	search->overflowed |= status == WALK_FULL;
-	if (search->overflowed)
-		return;
-	route->probes += count;
-	slice.load =
-		(Load){{1, count, (double) search->walk->pair_count, (double) search->walk->hit_count}};
-	advisor_learn(search->advisor, slice);
 }
 
 static void
@@ -188,7 +163,7 @@ loading_report(Search *search, const uint64 *before, double began)
 }
 
 bool
-search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count, double probes_to_come)
+search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 {
 	SearchCounts *counts = search->spec->counts;
 	uint64 cpu_probes = counts->routes[CPU_ROUTE].probes;
@@ -199,10 +174,11 @@ search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count, doubl
 	search->overflowed = false;
 	if (count == 0)
 		return true;
-	search->probes = probes;
+
 	search->probe_limit = ids[count - 1] + 1;
 	memcpy(before, counts->of, sizeof(before));
 	view_trim(search->view, search->spec->view_bytes);
+	advisor_set_query(search->advisor, search->query);
 	advisor_expect(search->advisor, count, probes_to_come, search->view->node_count,
 				   search->view->checked_count);
 
@@ -224,5 +200,21 @@ search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count, doubl
 	trace_add((Event){EVENT_BATCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
 					  .seconds = clock_seconds() - began,
 					  .load = {{[TERM_PROBES] = count, [TERM_HITS] = search->found.count}}});
+	return !search->overflowed;
+}
+
+bool
+search_further(Search *search, uint32 id)
+{
+	search->found.count = search->settled = 0;
+	search->overflowed = false;
+	search->probe_limit = id + 1;
+	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	if (search_one_on_cpu(search, id))
+		hits_settle(search);
+	else
+		search->overflowed = true;
+	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	view_unpin(search->view);
 	return !search->overflowed;
 }

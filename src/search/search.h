@@ -7,7 +7,7 @@
 #include "storage/buf.h"
 
 #include "device/names.h"
-#include "engine/walk.h"
+#include "engine/dives.h"
 #include "index/view.h"
 #include "search/advisor.h"
 
@@ -34,10 +34,12 @@ typedef struct SearchSpec
 	Relation index, heap;
 	Snapshot snapshot;
 	const GgOpclass *opclass;
-	const GgOperator *op; /* of the first condition, which gives the probes */
-
+	const GgOperator *op;    /* of the first condition, which gives the windows; or NULL */
+	const GgOperator *order; /* the distance, or NULL */
 	int condition_count;
-	ScanKey conditions;
+	const GgOperator **operators; /* of the conditions; NULL for one that is not known */
+	ScanKey conditions;           /* followed by the distance's */
+
 	/* Sets the conditions' arguments to a probe's, detoasted.  May run any query. */
 	void (*bind)(void *caller, uint32 probe);
 	/* Takes the settled hits from `first` on, which are all of their probes'.  May run any query.
@@ -45,6 +47,7 @@ typedef struct SearchSpec
 	void (*deliver)(void *caller, uint32 first);
 	void *caller;
 
+	bool dives;      /* its queries may keep few */
 	bool index_only; /* keep the hits' keys, and consult the visibility map */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
@@ -62,36 +65,50 @@ typedef struct Search
 	bool fresh; /* no batch has paid for making it yet */
 
 	HitList found;
+	double
+		*distances;  /* beside the hits of dives: exact, or a lower bound if they need a recheck */
 	char *keys;      /* of an index-only search, beside its hits */
 	uint64 *scratch; /* two items for each hit or probe; the caller may use it between runs */
 	uint32 scratch_room;
 	MemoryContext scratch_memory;
 
+	/* The caller sets these before a run. */
+	GgQuery query;
 	const GgBox *probes;
+	float *horizons; /* for dives to fill in; see Haul */
+
 	uint32 probe_limit; /* above every id of the run */
 	uint32 settled, delivered;
 	bool overflowed;
 	double loading_seconds;
 	Offload *offload; /* while devices are at work */
 	Walk *walk;
-	FmgrInfo consistent;
+	Dives *dives;
+	FmgrInfo consistent, distance;
 	Buffer map_buffer;
 	float cuts[MOST_DEVICES]; /* see regions.h */
 	int cut_parts;
 	bool cuts_across_x;
 } Search;
 
+extern uint32 search_hit_room(const SearchSpec *spec);
+
 /* Allocates in the current memory context. */
 extern Search *search_create(const SearchSpec *spec, Advisor *advisor);
+
+/* A second search over the same view, for search_further().  It needs no search_end(). */
+extern Search *search_create_beside(const Search *search);
 extern void search_end(Search *search);
 
 /*
- * Delivers the hits of probes[ids[...]], in no order; or returns false if there are too many,
- * perhaps after delivering some.  `ids`
+ * Delivers the hits of probes[ids[...]], in no order unless they are a dive's; or returns false if
+ * there are too many, perhaps after delivering some.  Dives must all fit at their fullest.  `ids`
  * rise, and are shuffled by the call.  No image stays pinned afterwards, errors included.
  */
-extern bool search_run(Search *search, const GgBox *probes, uint32 *ids, uint32 count,
-					   double probes_to_come);
+extern bool search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come);
+
+/* The same for one dive on the CPU, whose settled hits are left in `found`. */
+extern bool search_further(Search *search, uint32 id);
 
 /* For the routes: */
 
@@ -99,6 +116,14 @@ extern uint64 *search_scratch(Search *search, uint32 count);
 
 /* Does nothing once the search has overflowed. */
 extern void search_on_cpu(Search *search, uint32 *ids, uint32 count);
+
+extern bool search_one_on_cpu(Search *search, uint32 id);
+
+static inline Haul
+search_haul(Search *search)
+{
+	return (Haul){&search->found, search->distances, search->horizons};
+}
 
 /* No probe may be half searched. */
 extern void search_deliver(Search *search);

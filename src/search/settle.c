@@ -50,8 +50,15 @@ hit_ask(Search *search, const GgHit *hit)
 	for (int i = 0; i < spec->condition_count; i++)
 	{
 		ScanKey condition = &spec->conditions[i];
+		const GgOperator *op = spec->operators[i];
 		bool recheck = true;
 		GISTENTRY entry;
+
+		if (op != NULL && op->may_fail != NULL && op->may_fail(key))
+		{
+			search->overflowed = true;
+			return HIT_REJECTED;
+		}
 
 		gistentryinit(entry, PointerGetDatum(key), spec->index, any_leaf_page(), FirstOffsetNumber,
 					  false);
@@ -66,38 +73,97 @@ hit_ask(Search *search, const GgHit *hit)
 	return flags;
 }
 
-/* Goes probe by probe, so that each operand is worked out and detoasted once. */
-static void
-doubts_resolve(Search *search, GgHit *hits, uint32 count)
+static double
+hit_measure(Search *search, const GgHit *hit)
 {
 	const SearchSpec *spec = search->spec;
+	ScanKey order = &spec->conditions[spec->condition_count];
+	double key[GG_MOST_KEY_BYTES / sizeof(double)];
+	bool recheck = false;
+	GISTENTRY entry;
+
+	hit_key(search, hit, key);
+	gistentryinit(entry, PointerGetDatum(key), spec->index, any_leaf_page(), FirstOffsetNumber,
+				  false);
+	return DatumGetFloat8(
+		FunctionCall5Coll(&search->distance, order->sk_collation, PointerGetDatum(&entry),
+						  order->sk_argument, UInt16GetDatum(order->sk_strategy),
+						  ObjectIdGetDatum(order->sk_subtype), PointerGetDatum(&recheck)));
+}
+
+static inline bool
+hit_is_doubtful(const SearchSpec *spec, const GgHit *hit)
+{
+	return (hit->entry & GG_HIT_DOUBTFUL) || spec->condition_count > (spec->op != NULL);
+}
+
+/* Goes probe by probe, so that each operand is worked out and detoasted once. */
+static void
+support_functions_ask(Search *search, GgHit *hits, uint32 count)
+{
+	const SearchSpec *spec = search->spec;
+	bool measures = spec->order != NULL && !spec->order->recheck;
 	uint64 *items = search_scratch(search, count);
-	uint32 doubts = 0;
+	uint32 asked = 0;
 	MemoryContext scrap, before;
 
 	for (uint32 i = 0; i < count; i++)
-		if ((hits[i].entry & GG_HIT_DOUBTFUL) || spec->condition_count > 1)
-			items[doubts++] = keyed_item(hits[i].probe, i);
-		else if (spec->op->recheck)
-			hits[i].entry |= HIT_RECHECK;
-	if (doubts == 0)
-		return;
+	{
+		bool doubtful = hit_is_doubtful(spec, &hits[i]);
 
-	items = items_group(items, doubts, key_bits(search->probe_limit));
+		if (doubtful || measures)
+			items[asked++] = keyed_item(hits[i].probe, i);
+		if (!doubtful && spec->op != NULL && spec->op->recheck)
+			hits[i].entry |= HIT_RECHECK;
+	}
+	if (asked == 0)
+		return;
+	if (search->query.keep == 0)
+		items = items_group(items, asked, key_bits(search->probe_limit));
 	scrap = AllocSetContextCreate(search->memory, "gpugist consistent", ALLOCSET_DEFAULT_SIZES);
 	before = MemoryContextSwitchTo(scrap);
-	for (uint32 i = 0; i < doubts; i++)
+	for (uint32 i = 0; i < asked; i++)
 	{
 		GgHit *hit = &hits[item_value(items[i])];
 
 		CHECK_FOR_INTERRUPTS();
 		if (i == 0 || item_key(items[i - 1]) != hit->probe)
 			spec->bind(spec->caller, hit->probe);
-		hit->entry |= hit_ask(search, hit);
+		if (hit_is_doubtful(spec, hit))
+			hit->entry |= hit_ask(search, hit);
+		if (measures)
+			search->distances[hit - search->found.hits] = hit_measure(search, hit);
 		MemoryContextReset(scrap);
 	}
 	MemoryContextSwitchTo(before);
 	MemoryContextDelete(scrap);
+}
+
+/* Drops the rejected hits of dives, and keeps each probe's in order by their exact distances. */
+static uint32
+dive_hits_tidy(GgHit *hits, double *distances, uint32 count)
+{
+	uint32 kept = 0;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		GgHit hit = hits[i];
+		double distance = distances[i];
+		uint32 place = kept;
+
+		if (hit.entry & HIT_REJECTED)
+			continue;
+		for (; place > 0 && hits[place - 1].probe == hit.probe && distances[place - 1] > distance;
+			 place--)
+		{
+			hits[place] = hits[place - 1];
+			distances[place] = distances[place - 1];
+		}
+		hits[place] = hit;
+		distances[place] = distance;
+		kept++;
+	}
+	return kept;
 }
 
 /*
@@ -143,12 +209,15 @@ hits_settle(Search *search)
 
 	if (count == 0)
 		return;
-	doubts_resolve(search, hits, count);
-	for (uint32 i = 0; i < count; i++)
-	{
-		hits[kept] = hits[i];
-		kept += !(hits[i].entry & HIT_REJECTED);
-	}
+	support_functions_ask(search, hits, count);
+	if (search->query.keep > 0)
+		kept = dive_hits_tidy(hits, search->distances + search->settled, count);
+	else
+		for (uint32 i = 0; i < count; i++)
+		{
+			hits[kept] = hits[i];
+			kept += !(hits[i].entry & HIT_REJECTED);
+		}
 	if (search->spec->index_only)
 	{
 		for (uint32 i = 0; i < kept; i++)

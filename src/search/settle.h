@@ -6,7 +6,8 @@
 
 /*
  * Settles the hits found since the last call.  Doubtful ones are put to the class's consistent
- * function, and dropped if it says no.  An index-only search gets its keys and HIT_ALL_VISIBLE.
+ * function, and dropped if it says no.  A distance that needs no recheck is made exact.  An
+ * index-only search gets its keys and HIT_ALL_VISIBLE.
  */
 extern void hits_settle(Search *search);
 

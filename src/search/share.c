@@ -53,6 +53,24 @@ reply_count(Search *search, const Share *share, const Reply *reply)
 	}
 }
 
+#define PREFETCH_PROBES 4
+
+static void
+finds_take(Search *search, const Share *share)
+{
+	const uint64 *finds = (const uint64 *) (share->exchange + share->request.hits_at);
+	const GgQuery query = search->query;
+	uint32 count = share->request.probe_count;
+
+	for (uint32 i = 0; i < count; i++, finds += query.keep)
+	{
+		if (i + PREFETCH_PROBES < count)
+			finds_prefetch(query, finds + (Size) PREFETCH_PROBES * query.keep, search->view->nodes);
+		finds_haul(query, search->probes, share->ids[i], finds, search->view->nodes,
+				   search_haul(search));
+	}
+}
+
 static void
 hits_take(Search *search, Share *share, uint32 count)
 {
@@ -66,6 +84,8 @@ hits_take(Search *search, Share *share, uint32 count)
 		to[i].probe = share->ids[hits[i].probe];
 	}
 	search->found.count += count;
+	if (search->query.keep > 0)
+		finds_take(search, share);
 	share->ids += probes;
 	share->count -= probes;
 	share->done += probes;
@@ -90,7 +110,9 @@ reply_event(const Search *search, const Share *share, const Reply *reply, double
 			[TERM_FIXED] = 1,
 			[TERM_PROBES] = share->request.probe_count,
 			[TERM_PAIRS] = (double) reply->pairs,
-			[TERM_HITS] = reply->status == REPLY_DONE ? reply->count : 0,
+			[TERM_HITS] = reply->status == REPLY_DONE
+							  ? reply->count + share->request.probe_count * search->query.keep
+							  : 0,
 			[TERM_PAGES] = share->request.node_count,
 			[TERM_PAGED_BYTES] = (double) (reply->after.paged_bytes - reply->before.paged_bytes),
 			[TERM_PINNED_BYTES] = (double) reply->pinned_bytes,
@@ -142,7 +164,7 @@ share_narrow(Search *search, Share *share)
 	if (!share->advanced)
 	{
 		if (!share->ordered)
-			probes_order(search->probes, share->ids, share->count,
+			probes_order(search->probes, query_boxes(search->query), share->ids, share->count,
 						 search_scratch(search, share->count));
 		share->ordered = true;
 		share->run = share->request.probe_count / 2;

@@ -81,16 +81,30 @@ typedef struct Request
 {
 	GgQuery query;
 	uint32_t probe_count, node_count, hit_room;
-	uint32_t levels; /* a guess at the tree's height, which saves round trips */
+	uint32_t levels; /* of the table's tree */
 	Fault fault;
 	bool traced; /* wait after each phase, and time it */
 	double sent_at;
 	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
+static inline size_t
+request_probe_bytes(const Request *request)
+{
+	return request->probe_count * sizeof(GgBox) * query_boxes(request->query);
+}
+
+/* Where the query keeps few, the results are that many finds for each probe, and not hits. */
+static inline size_t
+request_result_bytes(const Request *request)
+{
+	return request->query.keep > 0 ? request->probe_count * sizeof(uint64_t) * request->query.keep
+								   : request->hit_room * sizeof(GgHit);
+}
+
 typedef enum ReplyStatus
 {
-	REPLY_DONE,    /* `count` hits, whose probes are places in the request */
+	REPLY_DONE,    /* `count` hits, whose probes are places in the request; or the finds */
 	REPLY_MISSING, /* no hits: ask again with the `count` listed nodes ready */
 	REPLY_FULL     /* no hits: ask for fewer probes */
 } ReplyStatus;

@@ -5,6 +5,9 @@
  *
  * All pairs for a node come out of the one launch that ran its parent, so they meet it together:
  * an image crosses the link at most once a request, however little room there is.
+ *
+ * Dives are run in the same way, with one pair each.  They meet their nodes one after another, so
+ * an image may cross more than once.
  */
 #include "service/runner.h"
 
@@ -37,6 +40,7 @@ enum
 	LIST,
 	HITS,
 	COUNTERS,
+	STACKS,
 	DEVICE_ARRAYS
 };
 
@@ -132,7 +136,7 @@ arrays_reserve(Runner *runner)
 	size_t node_words = request->node_count * sizeof(uint32_t);
 	size_t pairs = runner->launch.pair_room * sizeof(GgPair);
 	const size_t device_bytes[DEVICE_ARRAYS] = {
-		[PROBES] = request->probe_count * sizeof(GgBox),
+		[PROBES] = request_probe_bytes(request),
 		[NODES] = request->node_count * sizeof(GgNode),
 		[KEYS] = probe_words,
 		[IDS] = probe_words,
@@ -143,7 +147,10 @@ arrays_reserve(Runner *runner)
 		[WANTED] = node_words,
 		[SUMS] = node_words,
 		[LIST] = node_words,
-		[HITS] = request->hit_room * sizeof(GgHit),
+		[HITS] = request_result_bytes(request),
+		[STACKS] = request->query.keep == 0
+					   ? 0
+					   : request->probe_count * sizeof(uint64_t) * runner->launch.stack_room,
 		[COUNTERS] = GG_COUNTERS * sizeof(uint32_t),
 	};
 	const size_t pinned_bytes[PINNED_ARRAYS] = {
@@ -165,17 +172,18 @@ probes_seed(Runner *runner)
 {
 	uint32_t count = runner->request->probe_count;
 	const GgBox *probes = (const GgBox *) (runner->exchange.base + runner->request->probes_at);
+	size_t bytes = request_probe_bytes(runner->request);
 	int ids = IDS;
 
 	if (!runner->exchange.pinned)
-		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, count * sizeof(GgBox));
-	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, count * sizeof(GgBox));
-	phase_end(runner, PHASE_UPLOAD, count * sizeof(GgBox));
+		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, bytes);
+	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, bytes);
+	phase_end(runner, PHASE_UPLOAD, bytes);
 	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
 
 	runner->launch.count = count;
-	runner->launch.frame = probes_frame(probes, NULL, count);
+	runner->launch.frame = probes_frame(probes, query_boxes(runner->request->query), NULL, count);
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(KEYS), BUFFER(IDS), NULL});
 	if (count >= FEWEST_WORTH_ORDERING)
@@ -185,6 +193,9 @@ probes_seed(Runner *runner)
 	}
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_seed, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(ids), BUFFER(FRONTIER), BUFFER(COUNTERS), NULL});
+	/* Dives keep their depths where the keys were. */
+	if (runner->request->query.keep > 0)
+		QUEUE(zero, BUFFER(KEYS), 0, count * sizeof(uint32_t));
 }
 
 static void
@@ -201,16 +212,22 @@ nodes_send(Runner *runner)
 static void
 level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 {
-	uint32_t threads = 2 * runner->request->probe_count + FEWEST_THREADS;
+	uint32_t keep = runner->request->query.keep;
+	uint32_t threads =
+		keep > 0 ? runner->request->probe_count : 2 * runner->request->probe_count + FEWEST_THREADS;
+	KernelId kernel = keep == 0        ? KERNEL_gg_level
+					  : keep <= GG_FEW ? KERNEL_gg_dive_few
+									   : KERNEL_gg_dive_many;
 	/* A wave leaves most of the GPU to the kernel that fetches the next. */
 	uint32_t most = in == ASIDE ? MOST_WAVE_THREADS : MOST_THREADS;
 
 	runner->launch.in_counter = in_counter;
 	runner->launch.out_counter = out_counter;
-	QUEUE(launch, QUEUE_WORK, KERNEL_gg_level, threads < most ? threads : most, &runner->launch,
+	runner->launch.in_wave = in == ASIDE;
+	QUEUE(launch, QUEUE_WORK, kernel, threads < most ? threads : most, &runner->launch,
 		  (GpuBuffer[]){runner->pager.images.buffer, BUFFER(NODES), BUFFER(PROBES), BUFFER(in),
 						BUFFER(NEXT_FRONTIER), BUFFER(ASIDE), BUFFER(WANTED), BUFFER(HITS),
-						BUFFER(COUNTERS), NULL});
+						BUFFER(COUNTERS), keep > 0 ? BUFFER(STACKS) : NULL, BUFFER(KEYS), NULL});
 }
 
 static void
@@ -242,7 +259,7 @@ counters_check(const Runner *runner, const uint32_t *counters)
 	if (counters[GG_COUNT_HITS] > runner->launch.hit_room)
 		return OUTCOME_HITS_FULL;
 	for (uint32_t i = GG_COUNT_ASIDE; i < GG_COUNTERS; i++)
-		if (i != GG_COUNT_WANTED && counters[i] > runner->launch.pair_room)
+		if (i != GG_COUNT_WANTED && i != GG_COUNT_VISITS && counters[i] > runner->launch.pair_room)
 			return OUTCOME_PAIRS_FULL;
 	return OUTCOME_GO_ON;
 }
@@ -269,6 +286,8 @@ descend(Runner *runner)
 		phase_end(runner, PHASE_KERNELS, 0);
 		for (uint32_t level = 0; level < levels; level++)
 			runner->reply.pairs += counters[GG_COUNT_FRONTIER + level];
+		if (runner->request->query.keep > 0)
+			runner->reply.pairs = counters[GG_COUNT_VISITS];
 		outcome = counters_check(runner, counters);
 		if (outcome != OUTCOME_GO_ON)
 			return outcome;
@@ -309,7 +328,7 @@ pass(Runner *runner)
 	uint32_t count = wanted_read(runner);
 	PagingCounts before = runner->pager.residents.counts;
 	Wanted summary = {wanted, count};
-	bool leads_on = false;
+	bool leads_on = runner->request->query.keep > 0;
 
 	for (uint32_t i = 0; i < count; i++)
 	{
@@ -341,7 +360,9 @@ traverse(Runner *runner)
 {
 	Outcome outcome = OUTCOME_GO_ON;
 
-	runner->levels = runner->request->levels < 1 ? 1 : runner->request->levels;
+	runner->levels = runner->request->levels < 1 || runner->request->query.keep > 0
+						 ? 1
+						 : runner->request->levels;
 	runner->levels = runner->levels < MOST_LEVELS ? runner->levels : MOST_LEVELS;
 	runner->reply.pairs = 0;
 	arrays_reserve(runner);
@@ -358,7 +379,8 @@ static uint32_t
 hits_read(Runner *runner)
 {
 	uint32_t count = ((const uint32_t *) runner->pinned[HOST_COUNTERS].host)[GG_COUNT_HITS];
-	size_t bytes = count * sizeof(GgHit);
+	size_t bytes = runner->request->query.keep > 0 ? request_result_bytes(runner->request)
+												   : count * sizeof(GgHit);
 	void *hits = runner->exchange.base + runner->request->hits_at;
 	void *landing = runner->exchange.pinned
 						? hits
@@ -387,6 +409,7 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	runner->missing_count = 0;
 	runner->launch.query = request->query;
 	runner->launch.hit_room = request->hit_room;
+	runner->launch.stack_room = dive_stack_room(request->levels);
 	runner->pager.residents.job++;
 	while (runner->launch.pair_room < 2 * request->probe_count)
 		runner->launch.pair_room *= 2;

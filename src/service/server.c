@@ -112,7 +112,7 @@ exchange_map(Exchange *exchange, int fd)
 }
 
 static bool
-exchange_holds(Exchange exchange, uint64_t at, uint32_t count, size_t size)
+exchange_holds(Exchange exchange, uint64_t at, size_t count, size_t size)
 {
 	return at <= exchange.bytes && count * size <= exchange.bytes - at;
 }
@@ -146,13 +146,12 @@ request_read(Server *server, size_t place)
 	if (client->served < server->clock)
 		client->served = server->clock;
 	return request->probe_count <= REQUEST_MOST_PROBES && request->node_count > 0 &&
-		   exchange_holds(client->exchange, request->probes_at, request->probe_count,
-						  sizeof(GgBox)) &&
+		   exchange_holds(client->exchange, request->probes_at, request_probe_bytes(request), 1) &&
 		   exchange_holds(client->exchange, request->nodes_at, request->node_count,
 						  sizeof(NodeSource)) &&
 		   exchange_holds(client->exchange, request->missing_at, request->node_count,
 						  sizeof(uint32_t)) &&
-		   exchange_holds(client->exchange, request->hits_at, request->hit_room, sizeof(GgHit));
+		   exchange_holds(client->exchange, request->hits_at, request_result_bytes(request), 1);
 }
 
 static void

@@ -174,11 +174,30 @@ tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query, const Gg
 
 	for (uint32_t i = 0; i < count; i++)
 		ids[i] = i;
-	probes_order(probes, ids, count, scratch);
+	probes_order(probes, 1, ids, count, scratch);
 	walk_start(&walk, variant, query, probes, ids, count);
 	found->count = 0;
 	do
 		status = walk_advance(&walk, tree->nodes, found);
+	while (status == WALK_PAUSED);
+	return status;
+}
+
+WalkStatus
+tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBox *probes,
+		  uint32_t count, uint64_t *scratch, Haul haul)
+{
+	static Dives dives;
+	uint32_t *ids = (uint32_t *) (scratch + 2 * (size_t) count);
+	WalkStatus status;
+
+	for (uint32_t i = 0; i < count; i++)
+		ids[i] = i;
+	probes_order(probes, query_boxes(query), ids, count, scratch);
+	dives_start(&dives, variant, query, probes, ids, count);
+	haul.found->count = 0;
+	do
+		status = dives_advance(&dives, tree->nodes, haul);
 	while (status == WALK_PAUSED);
 	return status;
 }

@@ -2,7 +2,7 @@
 #ifndef GG_TEST_TREE_H
 #define GG_TEST_TREE_H
 
-#include "engine/walk.h"
+#include "engine/dives.h"
 #include "service/protocol.h"
 
 typedef struct Tree
@@ -25,5 +25,9 @@ extern void tree_free(Tree *tree);
 extern WalkStatus tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query,
 							  const GgBox *probes, uint32_t count, uint64_t *scratch,
 							  HitList *found);
+
+/* The same by dives, on the CPU, for a query that keeps few. */
+extern WalkStatus tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query,
+							const GgBox *probes, uint32_t count, uint64_t *scratch, Haul haul);
 
 #endif

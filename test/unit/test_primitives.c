@@ -109,7 +109,7 @@ group_is_a_stable_sort(void **state)
 static void
 assert_ordered(const GgBox *probes, const uint32_t *ids, uint32_t count)
 {
-	GgFrame frame = probes_frame(probes, NULL, count);
+	GgFrame frame = probes_frame(probes, 1, NULL, count);
 	bool *seen = must_alloc(count, sizeof(bool));
 	double travel = 0;
 
@@ -151,7 +151,7 @@ order_follows_the_curve(void **state)
 
 		for (uint32_t i = 0; i < size; i++)
 			ids[i] = i;
-		probes_order(probes, ids, size, scratch);
+		probes_order(probes, 1, ids, size, scratch);
 		assert_ordered(probes, ids, size);
 		free(probes);
 		free(ids);
@@ -252,9 +252,9 @@ device_order_follows_the_curve(void **state)
 		GpuBuffer sorted = buffer_of(NULL, size);
 		uint32_t *ids;
 
-		gpu.backend->launch(gpu.device, QUEUE_WORK, KERNEL_gg_curve_keys, size,
-							&(GgLaunch){.frame = probes_frame(probes, NULL, size), .count = size},
-							buffers);
+		gpu.backend->launch(
+			gpu.device, QUEUE_WORK, KERNEL_gg_curve_keys, size,
+			&(GgLaunch){.frame = probes_frame(probes, 1, NULL, size), .count = size}, buffers);
 		gpu.backend->sort(gpu.device, buffers[1], buffers[2], sorted, size);
 		ids = buffer_take(sorted, size);
 		assert_ordered(probes, ids, size);

@@ -1,0 +1,246 @@
+/* Cuts a batch into runs whose hits fit in memory, and chooses how each is searched. */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "pgstat.h"
+
+#include "compat.h"
+#include "engine/clock.h"
+#include "executor/replay.h"
+#include "search/memory.h"
+#include "search/root.h"
+#include "search/route.h"
+
+#define SHRINK_FACTOR 4
+#define HITS_MARGIN 1.125
+
+/* Where runs must show how many entries to keep, or that the scan is used, they start short. */
+#define FIRST_SHORT_RUN 64
+#define SHORT_RUN_GROWTH 8
+#define PROBES_TO_JUDGE 32
+
+/* So many first matches beyond the appetite are kept, which also tells if there are many. */
+#define SPARE_MATCHES 3
+
+static uint32
+fewest_kept(const Replay *node)
+{
+	return Min(node->appetite + (node->spec.order != NULL ? 1 : SPARE_MATCHES), MOST_KEPT);
+}
+
+static GgQuery
+query_of(const Replay *node)
+{
+	GgQuery query = node->spec.op != NULL ? node->spec.op->query : (GgQuery){0};
+
+	query.keep = node->search != NULL ? node->keeping.keep
+				 : node->appetite > 0 ? fewest_kept(node)
+									  : 0;
+	if (query.keep > 0)
+		query.flags |=
+			(node->spec.op != NULL ? GG_WINDOWED : 0) | (node->spec.order != NULL ? GG_ORDERED : 0);
+	return query;
+}
+
+/* Put off until now, so that a join of a few rows pays for none of it. */
+static void
+search_prepare(Replay *node)
+{
+	bool starts_short = node->appetite > 0 || (batching_mode == MODE_AUTO &&
+											   !replay_is_certain(node) && node->guard == NULL);
+
+	node->keeping.keep = query_of(node).keep;
+	node->reader = heap_reader_create(node->spec.heap, node->css.ss.ps.state);
+	node->search = search_create(&node->spec, &node->advisor);
+	node->matches = batch_array(node->search->found.room * sizeof(Match));
+	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
+	rows_init(&node->no_columns, NULL, NIL);
+	node->run_limit = starts_short ? FIRST_SHORT_RUN : MOST_BATCH_SIZE;
+}
+
+/*
+ * A probe that must be resumed costs as much as some dozens of entries kept for nothing.  And where
+ * few probes have more matches than are kept, finding them all is the quicker search.
+ */
+static void
+keep_adapt(Replay *node)
+{
+	Keeping *keeping = &node->keeping;
+	uint32 keep = keeping->keep;
+
+	if (node->appetite == 0 || keeping->searched < PROBES_TO_JUDGE)
+		return;
+	if (keep == 0)
+		keep = keeping->hits > 2 * (uint64) keeping->searched * fewest_kept(node)
+				   ? fewest_kept(node)
+				   : 0;
+	else if (node->spec.order == NULL && keeping->cut_short < keeping->searched / 4)
+		keep = 0;
+	else if (keeping->resumed > keeping->streamed / 16)
+		keep = (uint32) Min(Max(keep + keep / 2 + 1, 2 * keeping->taken / keeping->streamed),
+							MOST_KEPT);
+	else if (keeping->resumed == 0 && 4 * keeping->taken < (uint64) keep * keeping->streamed)
+		keep = Max(keep / 2, fewest_kept(node));
+	*keeping = (Keeping){keep};
+}
+
+static uint32
+run_list(Replay *node, uint32 first)
+{
+	uint32 keep = node->keeping.keep;
+	uint32 most = keep > 0 ? node->search->found.room / keep : PG_UINT32_MAX;
+	uint32 end = first + Min(node->run_limit, node->feed->from->count - first);
+	uint32 count = 0, row = first;
+
+	for (; row < end && count < most; row++)
+	{
+		node->ids[count] = row;
+		count += node->kinds[row] == PROBE_BATCHED;
+	}
+	node->run_end = row;
+	node->search->query = query_of(node);
+	node->search->probes = node->probes;
+	node->search->horizons = node->horizons;
+	matches_reset(node, first);
+	return count;
+}
+
+/* The rows after row `end` of the batch.  The planner's guess counts only if all will be wanted. */
+static double
+rows_to_come(const Replay *node, uint32 end)
+{
+	const LookAhead *from = node->feed->from;
+	double guessed = from->rows_expected - (double) from->rows_read;
+
+	return from->count - end + (from->eager && !from->exhausted ? Max(guessed, from->count) : 0);
+}
+
+static void
+run_count(Replay *node, uint32 count)
+{
+	const Search *search = node->search;
+
+	node->keeping.searched += count;
+	node->keeping.hits += search->found.count;
+	for (uint32 i = 0; search->query.keep > 0 && i < count; i++)
+		node->keeping.cut_short += !isinf(node->horizons[node->ids[i]]);
+	if (pgstat_should_count_relation(node->spec.index))
+	{
+		INDEX_COUNTS(node->spec.index, numscans) += count;
+		INDEX_COUNTS(node->spec.index, tuples_returned) += search->found.count;
+	}
+}
+
+/*
+ * Rows are replayed in order, so a run's hits must all fit.  One that overflows is tried again
+ * shorter, and a single probe that overflows is left to the stock scan, which streams.
+ */
+static void
+run_search(Replay *node, uint32 first)
+{
+	uint32 count;
+
+	for (;;)
+	{
+		count = run_list(node, first);
+		if (search_run(node->search, node->ids, count, rows_to_come(node, node->run_end)))
+			break;
+		if (count == 1 && (node->appetite == 0 || node->keeping.keep > 0))
+			node->kinds[node->ids[0]] = PROBE_STOCK;
+		else
+			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
+		if (count == 1 && node->appetite > 0)
+			node->keeping = (Keeping){fewest_kept(node)};
+	}
+	run_count(node, count);
+}
+
+/* Aims the next run at the size that fills the scarcer of the hits' and the rows' memory. */
+static void
+run_limit_adapt(Replay *node, uint32 first)
+{
+	const HitList *found = &node->search->found;
+	double fullness = Max(matches_fullness(node), HITS_MARGIN * (found->count + 1.0) / found->room);
+	double growth = node->appetite > 0 ? SHORT_RUN_GROWTH : 2;
+	double limit = Min((node->run_end - first) / fullness, growth * node->run_limit);
+
+	node->run_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
+}
+
+void
+stock_slice_end(Replay *node)
+{
+	/* A filter's time would be the same on any route. */
+	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
+		(node->spec.op == NULL || !node->spec.op->recheck))
+		advisor_learn(&node->advisor, node->stock_slice);
+	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
+}
+
+/* A lone probe repays a search only with many hits, which must all be wanted and fit. */
+static bool
+lone_probe_is_wide(Replay *node)
+{
+	double entries = Max(node->spec.index->rd_rel->reltuples, 0);
+	double share;
+	GgBox window;
+
+	if (node->appetite > 0 || !node->feed->from->eager ||
+		probe_make(node, &window) != PROBE_BATCHED)
+		return false;
+	share = root_share(node->spec.index, node->spec.opclass, window);
+	advisor_foresee(&node->advisor, share, entries);
+	return share * entries >= FEWEST_LONE_ROWS &&
+		   share * entries * HITS_MARGIN < search_hit_room(&node->spec);
+}
+
+/* The scheduler chooses the stock scan only in auto mode, and unless a device is named. */
+static bool
+batch_goes_to_stock(Replay *node)
+{
+	const LookAhead *from = node->feed->from;
+	const View *view = node->search != NULL ? node->search->view : NULL;
+
+	stock_slice_end(node);
+	if (node->spec.order != NULL && node->spec.opclass->distances_need_finite_keys &&
+		root_has_wild_key(node->spec.index, node->spec.opclass))
+		return true;
+	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
+		return false;
+	advisor_set_query(&node->advisor, query_of(node));
+	if (node->lone && node->array == NULL && !lone_probe_is_wide(node))
+		return true;
+	advisor_expect(&node->advisor, from->count, rows_to_come(node, from->count),
+				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
+	if (advisor_batches(&node->advisor))
+		return false;
+	node->stock_slice.began = clock_seconds();
+	node->stock_slice.predicted = advisor_slice_starts(&node->advisor, STOCK_ROUTE, from->count);
+	return true;
+}
+
+bool
+probes_search(Replay *node)
+{
+	const LookAhead *from = node->feed->from;
+	uint32 first = from->next - 1;
+
+	if (node->batch != from->batch)
+	{
+		if (!probes_prepare(node) || batch_goes_to_stock(node))
+		{
+			node->stock_batch = from->batch;
+			return false;
+		}
+		if (node->search == NULL)
+			search_prepare(node);
+		probes_make(node);
+		node->batch = from->batch;
+	}
+	keep_adapt(node);
+	run_search(node, first);
+	run_limit_adapt(node, first);
+	counts_publish(node);
+	feed_bind(node->feed, first);
+	return true;
+}

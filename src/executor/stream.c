@@ -1,0 +1,377 @@
+/*
+ * The rows of a probe for which only a few entries were kept: its nearest, or its first matches.
+ *
+ * Candidates come from the batch; then, as long as more rows are asked for, from ever wider dives
+ * for this probe alone; and at last from PostgreSQL's own index scan, which also has the NULL and
+ * NaN keys.  Each source repeats what the one before had, so those rows are remembered and skipped.
+ *
+ * A candidate's distance may be only a lower bound.  Its row then waits, under its exact distance,
+ * until no candidate still to come can be nearer.
+ */
+#include "postgres.h"
+
+#include <float.h>
+
+#include "access/genam.h"
+#include "access/relscan.h"
+#include "executor/executor.h"
+#include "lib/pairingheap.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "executor/replay.h"
+
+#define WIDENING 4
+#define FEWEST_KEPT_FURTHER 16
+#define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
+
+/* Beside the other flags of a match: its distance is NULL, and counts as infinite. */
+#define MATCH_NO_DISTANCE 0x0004u
+
+typedef struct Waiting
+{
+	pairingheap_node link;
+	Match match;
+	double distance;
+} Waiting;
+
+struct Stream
+{
+	ExprState *distance; /* NULL where the candidates' distances are exact */
+	ProjectionInfo *projection;
+	MemoryContext waiting_memory;
+	pairingheap *waiting;
+
+	uint32 probe, keep;
+	const Match *matches;
+	const double *distances;
+	uint32 first, next, end;
+	double horizon; /* no later source has a nearer candidate */
+	enum
+	{
+		NEXT_DIVE,
+		NEXT_INDEX,
+		IN_INDEX,
+		NEXT_NOTHING
+	} source;
+
+	/* Made when they are first needed. */
+	Search *further;
+	Match *further_matches;
+	uint64 *seen;
+	uint32 seen_count;
+	IndexScanDesc scan;
+	double scan_distance;
+};
+
+static int
+waiting_compare(const pairingheap_node *a, const pairingheap_node *b, void *unused)
+{
+	double first = pairingheap_const_container(Waiting, link, a)->distance;
+	double second = pairingheap_const_container(Waiting, link, b)->distance;
+
+	return (first < second) - (first > second);
+}
+
+/* The target list has the distance too, which need not be worked out twice. */
+static ProjectionInfo *
+projection_with_distance(PlanState *state, const Expr *distance)
+{
+	List *entries = copyObject(state->plan->targetlist);
+	CaseTestExpr *known = makeNode(CaseTestExpr);
+	ListCell *cell;
+
+	known->typeId = FLOAT8OID;
+	known->typeMod = -1;
+	foreach(cell, entries)
+		if (equal(lfirst_node(TargetEntry, cell)->expr, distance))
+			lfirst_node(TargetEntry, cell)->expr = (Expr *) known;
+	return ExecBuildProjectionInfo(entries, state->ps_ExprContext, state->ps_ResultTupleSlot, state,
+								   state->scandesc);
+}
+
+static Stream *
+stream_create(Replay *node)
+{
+	PlanState *state = &node->css.ss.ps;
+	Stream *stream = palloc0(sizeof(Stream));
+
+	stream->projection = state->ps_ProjInfo;
+	if (node->spec.order != NULL && node->spec.order->recheck)
+	{
+		stream->distance = ExecInitExpr(replay_private(node, REPLAY_DISTANCE), state);
+		if (stream->projection != NULL)
+			stream->projection =
+				projection_with_distance(state, replay_private(node, REPLAY_DISTANCE));
+	}
+	stream->waiting_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist waiting rows", ALLOCSET_DEFAULT_SIZES);
+	stream->waiting = pairingheap_allocate(waiting_compare, NULL);
+	return stream;
+}
+
+/* Takes the horizon of a dive, and with it what can follow. */
+static void
+horizon_set(Replay *node, double horizon)
+{
+	Stream *stream = node->stream;
+	const SearchSpec *spec = &node->spec;
+
+	stream->horizon = horizon;
+	if (!isinf(horizon))
+		stream->source = stream->keep < MOST_KEPT ? NEXT_DIVE : NEXT_INDEX;
+	else if (spec->order != NULL && node->search->view->has_strays &&
+			 (spec->op == NULL || (spec->op->query.flags & GG_NAN_PASSES_LEAF)))
+	{
+		stream->source = NEXT_INDEX;
+		stream->horizon = FLT_MAX;
+	}
+	else
+		stream->source = NEXT_NOTHING;
+}
+
+void
+stream_start(Replay *node, uint32 probe)
+{
+	Stream *stream = node->stream != NULL ? node->stream : (node->stream = stream_create(node));
+
+	if (!pairingheap_is_empty(stream->waiting))
+	{
+		pairingheap_reset(stream->waiting);
+		MemoryContextReset(stream->waiting_memory);
+	}
+	stream->probe = probe;
+	stream->keep = node->search->query.keep;
+	stream->matches = node->matches;
+	stream->distances = node->search->distances;
+	stream->first = stream->next = node->left.next;
+	stream->end = node->left.end;
+	stream->seen_count = 0;
+	horizon_set(node, node->horizons[probe]);
+	node->keeping.streamed++;
+}
+
+static uint64
+row_number(BlockNumber block, OffsetNumber offset)
+{
+	return (uint64) block << 16 | offset;
+}
+
+static int
+number_compare(const void *a, const void *b)
+{
+	return (*(const uint64 *) a > *(const uint64 *) b) -
+		   (*(const uint64 *) a < *(const uint64 *) b);
+}
+
+static bool
+row_was_seen(const Stream *stream, BlockNumber block, OffsetNumber offset)
+{
+	uint64 number = row_number(block, offset);
+
+	return bsearch(&number, stream->seen, stream->seen_count, sizeof(uint64), number_compare) !=
+		   NULL;
+}
+
+static void
+candidates_remember(Stream *stream)
+{
+	if (stream->seen == NULL)
+	{
+		stream->seen = palloc(MOST_SEEN * sizeof(uint64));
+		stream->further_matches = palloc(MOST_KEPT * sizeof(Match));
+	}
+	for (uint32 i = stream->first; i < stream->end; i++)
+		stream->seen[stream->seen_count++] =
+			row_number(stream->matches[i].block, stream->matches[i].offset);
+	qsort(stream->seen, stream->seen_count, sizeof(uint64), number_compare);
+	stream->matches = stream->further_matches;
+	stream->first = stream->next = stream->end = 0;
+}
+
+static void
+dive_further(Replay *node)
+{
+	Stream *stream = node->stream;
+	Search *further = stream->further != NULL
+						  ? stream->further
+						  : (stream->further = search_create_beside(node->search));
+	float batch_horizon = node->horizons[stream->probe];
+
+	stream->keep = Min(Max(stream->keep * WIDENING, FEWEST_KEPT_FURTHER), MOST_KEPT);
+	further->query = node->search->query;
+	further->query.keep = stream->keep;
+	further->probes = node->probes;
+	further->horizons = node->horizons;
+	stream->source = NEXT_INDEX;
+	if (search_further(further, stream->probe))
+	{
+		for (uint32 i = 0; i < further->found.count; i++)
+		{
+			const GgHit *hit = &further->found.hits[i];
+
+			if (row_was_seen(stream, hit->block, hit->offset))
+				continue;
+			further->distances[stream->end] = further->distances[i];
+			stream->further_matches[stream->end++] =
+				(Match){NULL, hit->block, hit->offset, hit->entry & HIT_RECHECK};
+		}
+		stream->distances = further->distances;
+		horizon_set(node, node->horizons[stream->probe]);
+	}
+	/* The scan may be run again for the same row. */
+	node->horizons[stream->probe] = batch_horizon;
+}
+
+static void
+index_scan_start(Replay *node)
+{
+	Stream *stream = node->stream;
+	const SearchSpec *spec = &node->spec;
+	int orders = spec->order != NULL;
+
+	if (stream->scan == NULL)
+		stream->scan = index_beginscan(spec->heap, spec->index, spec->snapshot,
+									   INDEX_SCAN_INSTRUMENT spec->condition_count, orders);
+	spec->bind(spec->caller, stream->probe);
+	index_rescan(stream->scan, spec->conditions, spec->condition_count,
+				 &spec->conditions[spec->condition_count], orders);
+	stream->distances = &stream->scan_distance;
+	stream->source = IN_INDEX;
+	node->counts.of[COUNT_STOCK_PROBES]++;
+}
+
+/* Makes the scan's next entry the one candidate, unless it was seen. */
+static void
+index_scan_step(Replay *node)
+{
+	Stream *stream = node->stream;
+	IndexScanDesc scan = stream->scan;
+	ItemPointer tid = index_getnext_tid(scan, ForwardScanDirection);
+	bool null = tid != NULL && node->spec.order != NULL && scan->xs_orderbynulls[0];
+	Match *match = stream->further_matches;
+
+	stream->next = stream->end = 0;
+	if (tid == NULL || (null && (node->flags & REPLAY_NOT_NULL)))
+	{
+		stream->source = NEXT_NOTHING;
+		stream->horizon = INFINITY;
+		return;
+	}
+	stream->scan_distance = node->spec.order == NULL ? 0
+							: null                   ? INFINITY
+													 : DatumGetFloat8(scan->xs_orderbyvals[0]);
+	stream->horizon = stream->scan_distance;
+	*match = (Match){NULL, ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid),
+					 scan->xs_recheck ? HIT_RECHECK : 0};
+	stream->end = !row_was_seen(stream, match->block, match->offset);
+}
+
+static pg_noinline void
+candidates_refill(Replay *node)
+{
+	Stream *stream = node->stream;
+
+	if (stream->source == IN_INDEX)
+	{
+		index_scan_step(node);
+		return;
+	}
+	node->keeping.resumed += stream->matches == node->matches;
+	node->counts.of[COUNT_RESUMED] += stream->matches == node->matches;
+	candidates_remember(stream);
+	(stream->source == NEXT_DIVE ? dive_further : index_scan_start)(node);
+}
+
+/* No row still to come is nearer than this. */
+static inline double
+frontier(const Stream *stream)
+{
+	return stream->next < stream->end ? Min(stream->distances[stream->next], stream->horizon)
+									  : stream->horizon;
+}
+
+static inline Waiting *
+nearest_waiting(const Stream *stream)
+{
+	return (Waiting *) stream->waiting->ph_root;
+}
+
+/* Takes the next candidate; returns true if its row is the scan tuple, and is due. */
+static bool
+candidate_take(Replay *node, Waiting *row)
+{
+	Stream *stream = node->stream;
+	bool null = false;
+
+	row->match = stream->matches[stream->next];
+	row->distance = stream->distances[stream->next++];
+	node->keeping.taken++;
+	if ((row->match.flags & MATCH_HIDDEN) || !match_load(node, &row->match) ||
+		!replay_rechecks(node, row->match.flags))
+		return false;
+	if (stream->distance != NULL)
+		row->distance = DatumGetFloat8(
+			ExecEvalExprSwitchContext(stream->distance, node->css.ss.ps.ps_ExprContext, &null));
+	if (null)
+	{
+		row->distance = INFINITY;
+		row->match.flags |= MATCH_NO_DISTANCE;
+	}
+	if (row->distance <= frontier(stream) &&
+		(nearest_waiting(stream) == NULL || row->distance <= nearest_waiting(stream)->distance))
+		return true;
+	pairingheap_add(
+		stream->waiting,
+		memcpy(MemoryContextAlloc(stream->waiting_memory, sizeof(Waiting)), row, sizeof(Waiting)));
+	return false;
+}
+
+static bool
+waiting_take(Replay *node, Waiting *row)
+{
+	Waiting *nearest = (Waiting *) pairingheap_remove_first(node->stream->waiting);
+
+	*row = *nearest;
+	pfree(nearest);
+	return match_load(node, &row->match) && replay_rechecks(node, 0);
+}
+
+TupleTableSlot *
+stream_next(Replay *node)
+{
+	Stream *stream = node->stream;
+	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+
+	for (;;)
+	{
+		Waiting row;
+		bool due = false;
+
+		CHECK_FOR_INTERRUPTS();
+		if (nearest_waiting(stream) != NULL &&
+			!(nearest_waiting(stream)->distance > frontier(stream)))
+			due = waiting_take(node, &row);
+		else if (stream->next < stream->end)
+			due = candidate_take(node, &row);
+		else if (stream->source == NEXT_NOTHING)
+			return NULL;
+		else
+			candidates_refill(node);
+		if (!due || !replay_accepts(node))
+			continue;
+		context->caseValue_datum = Float8GetDatum(row.distance);
+		context->caseValue_isNull = row.match.flags & MATCH_NO_DISTANCE;
+		return stream->projection != NULL ? ExecProject(stream->projection)
+										  : node->css.ss.ss_ScanTupleSlot;
+	}
+}
+
+void
+stream_end(Replay *node)
+{
+	if (node->stream != NULL && node->stream->scan != NULL)
+		index_endscan(node->stream->scan);
+}

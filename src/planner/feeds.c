@@ -1,0 +1,390 @@
+/*
+ * Look-ahead nodes, and the way from each down to the scans that it feeds.
+ *
+ * A join's goes on its outer side, and an aggregate's under it.  Any other node that evaluates a
+ * sub-plan is split in two: it keeps its work up to that point, and a look-ahead node above it
+ * takes over the rest of its filter and its target list.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/tlist.h"
+
+#include "planner/planner.h"
+
+/* A join's cache stays if each of its entries is expected to serve more rows than this. */
+#define MOST_REPEATS 4
+
+/* A look-ahead node in the making. */
+typedef struct Reading
+{
+	Rewrite *rewrite;
+	Plan *source;
+	Place place; /* the source's */
+	Effects effects;
+	List *feeds;
+	int replay_count;
+	bool any_steady;
+
+	/* While expressions are searched for sub-plans. */
+	int varno;
+	bool certain;
+} Reading;
+
+static void feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
+
+static void
+subplan_descend(Rewrite *rewrite, const SubPlan *subplan, FeedPlan *feed, Place place)
+{
+	SubLinkType type = subplan->subLinkType;
+
+	place.appetite = type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
+	place.columns =
+		type == EXISTS_SUBLINK ? NULL : bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
+	place.skips = place.parallel = false;
+	feed_descend(
+		rewrite,
+		(Plan **) &lfirst(list_nth_cell(rewrite->statement->subplans, subplan->plan_id - 1)), feed,
+		place);
+}
+
+static Bitmapset *
+params_add(const Bitmapset *params, List *more)
+{
+	Bitmapset *all = bms_copy(params);
+	ListCell *cell;
+
+	foreach(cell, more)
+		all = bms_add_member(all, IsA(more, IntList) ? lfirst_int(cell)
+													 : lfirst_node(NestLoopParam, cell)->paramno);
+	return all;
+}
+
+static void
+feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
+{
+	Plan *plan = *slot;
+	ListCell *cell;
+
+	check_stack_depth();
+	if (plan == NULL || plan_is_replay(plan) || IsA(plan, Gather) || IsA(plan, GatherMerge) ||
+		!bms_overlap(plan->allParam, feed->params))
+		return;
+	foreach(cell, plan->initPlan)
+	{
+		const SubPlan *subplan = lfirst(cell);
+		const Plan *body = list_nth(rewrite->statement->subplans, subplan->plan_id - 1);
+
+		if (body != NULL && !bms_is_empty(body->extParam))
+			place.changing = params_add(place.changing, subplan->setParam);
+		subplan_descend(rewrite, subplan, feed, (Place){.changing = place.changing});
+	}
+	scan_batch(rewrite, slot, feed, place);
+	foreach(cell, plan_children(plan))
+	{
+		Plan **child = lfirst(cell);
+		Place below = place;
+
+		below.appetite = child_appetite(plan, *child, place.appetite);
+		below.columns = child_columns_read(plan, *child);
+		below.certain &= child_is_certain(plan, *child, place.appetite);
+		below.skips = false;
+		if (IsA(plan, NestLoop) && *child == innerPlan(plan))
+			below.changing = params_add(place.changing, ((NestLoop *) plan)->nestParams);
+		feed_descend(rewrite, child, feed, below);
+	}
+}
+
+static Reading
+reading_begin(Rewrite *rewrite, Plan *source, Place place, int varno)
+{
+	return (Reading){rewrite,        source,
+					 place,          plan_effects(rewrite->statement, source),
+					 .varno = varno, .certain = true};
+}
+
+static FeedPlan *
+feed_begin(const Reading *reading, Bitmapset *params)
+{
+	FeedPlan *feed = palloc0(sizeof(FeedPlan));
+
+	feed->params = params;
+	feed->unfailing = reading->certain && reading->place.demand != DEMAND_SOME;
+	if (reading->effects == EFFECTS_ANY)
+		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
+	else if (reading->effects == EFFECTS_ERRORS && reading->place.demand == DEMAND_SOME)
+		feed->obstacle = OBSTACLE_OUTER_ERRORS;
+	else if (batching_mode != MODE_FORCE && reading->source->plan_rows <= FEWEST_PROBES)
+		feed->obstacle = OBSTACLE_FEW_PROBES;
+	else if (reading->place.pinned)
+		feed->obstacle = OBSTACLE_CURSOR;
+	return feed;
+}
+
+/* `sources` has a parameter and its column for each. */
+static void
+feed_add(Reading *reading, const FeedPlan *feed, bool of_join, List *sources)
+{
+	if (feed->replay_count == 0)
+		return;
+	reading->feeds =
+		lappend(reading->feeds,
+				list_concat(list_make3_int(feed->link, reading->certain, of_join), sources));
+	reading->replay_count += feed->replay_count;
+	reading->any_steady |= feed->any_steady && reading->certain;
+}
+
+static TargetEntry *
+entry_referring(TargetEntry *entry, int varno)
+{
+	TargetEntry *copy = flatCopyTargetEntry(entry);
+
+	copy->expr = (Expr *) makeVarFromTargetEntry(varno, entry);
+	return copy;
+}
+
+/* Its target list passes the source's on. */
+static Plan *
+lookahead_make(const Reading *reading, const Bitmapset *columns)
+{
+	Rewrite *rewrite = reading->rewrite;
+	CustomScan *node = custom_scan_over(rewrite, reading->source, &lookahead_methods);
+	int flags = (reading->effects == EFFECTS_NONE ? LOOKAHEAD_QUIET : 0) |
+				(reading->any_steady ? 0 : LOOKAHEAD_IDLES);
+	ListCell *cell;
+
+	foreach(cell, reading->source->targetlist)
+	{
+		node->custom_scan_tlist =
+			lappend(node->custom_scan_tlist, entry_referring(lfirst(cell), OUTER_VAR));
+		node->scan.plan.targetlist =
+			lappend(node->scan.plan.targetlist, entry_referring(lfirst(cell), INDEX_VAR));
+	}
+	node->custom_private =
+		list_make5(makeInteger(reading->place.demand), makeInteger(flags),
+				   columns_list(columns, list_length(reading->source->targetlist)),
+				   makeInteger(reading->replay_count), reading->feeds);
+	rewrite->reads_ahead = true;
+	rewrite->outer_cost = Max(rewrite->outer_cost, reading->source->total_cost);
+	return &node->scan.plan;
+}
+
+/* A batch costs less than a cache saves, unless most probes repeat. */
+static bool
+cache_is_needless(const NestLoop *join)
+{
+	return IsA(innerPlan(join), Memoize) &&
+		   (batching_mode == MODE_FORCE ||
+			outerPlan(join)->plan_rows <=
+				(double) MOST_REPEATS * ((Memoize *) innerPlan(join))->est_entries);
+}
+
+void
+join_feed(Rewrite *rewrite, NestLoop *join, Place place)
+{
+	JoinType type = join->join.jointype;
+	Plan **inner = cache_is_needless(join) ? &innerPlan(join)->lefttree : &innerPlan(join);
+	List *sources = NIL;
+	Reading reading;
+	FeedPlan *feed;
+	ListCell *cell;
+
+	if (join->nestParams == NIL)
+		return;
+	place.pinned = false;
+	reading = reading_begin(rewrite, outerPlan(join), place, OUTER_VAR);
+	feed = feed_begin(&reading, params_add(NULL, join->nestParams));
+	feed_descend(rewrite, inner, feed,
+				 (Place){.appetite = !join_reads_all(&join->join),
+						 .columns = join_columns_read(join, INNER_VAR),
+						 .certain = true,
+						 .skips = type == JOIN_INNER || type == JOIN_SEMI,
+						 .parallel = place.parallel});
+	if (feed->replay_count == 0)
+		return;
+	foreach(cell, join->nestParams)
+		sources = list_concat(sources,
+							  list_make2_int(lfirst_node(NestLoopParam, cell)->paramno,
+											 lfirst_node(NestLoopParam, cell)->paramval->varattno));
+	feed_add(&reading, feed, true, sources);
+	innerPlan(join) = *inner;
+	outerPlan(join) = lookahead_make(&reading, join_columns_read(join, OUTER_VAR));
+}
+
+/* The partitions of a table share their sub-plans, so one may have its replay nodes already. */
+static void
+subplan_feed(Reading *reading, const SubPlan *subplan)
+{
+	FeedPlan **known = &reading->rewrite->subplan_feeds[subplan->plan_id - 1];
+	Bitmapset *params = NULL, *changing = NULL;
+	List *sources = NIL;
+	ListCell *number, *argument;
+	FeedPlan *feed;
+
+	forboth(number, subplan->parParam, argument, subplan->args)
+	{
+		const Var *column = lfirst(argument);
+
+		if (IsA(column, Var) && column->varno == reading->varno)
+		{
+			params = bms_add_member(params, lfirst_int(number));
+			sources = list_concat(sources, list_make2_int(lfirst_int(number), column->varattno));
+		}
+		else
+			changing = bms_add_member(changing, lfirst_int(number));
+	}
+	feed = feed_begin(reading, params);
+	if (*known == NULL)
+		subplan_descend(reading->rewrite, subplan, feed,
+						(Place){.changing = changing, .certain = true});
+	if (feed->replay_count > 0)
+		*known = feed;
+	if (*known != NULL && feed->obstacle == OBSTACLE_NONE && bms_equal((*known)->params, params))
+		feed_add(reading, *known, false, sources);
+}
+
+static bool
+evaluates_every_argument(const Node *node)
+{
+	if (IsA(node, Aggref))
+		return ((const Aggref *) node)->aggfilter == NULL;
+	if (IsA(node, BoolExpr))
+		return ((const BoolExpr *) node)->boolop == NOT_EXPR;
+	return IsA(node, List) || IsA(node, TargetEntry) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+		   IsA(node, RelabelType) || IsA(node, CoerceViaIO) || IsA(node, NullTest) ||
+		   IsA(node, RowExpr);
+}
+
+static bool
+subplans_feed(Node *node, void *context)
+{
+	Reading *reading = context;
+	bool certain = reading->certain;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, SubPlan) && ((SubPlan *) node)->parParam != NIL)
+		subplan_feed(reading, (SubPlan *) node);
+	reading->certain &= evaluates_every_argument(node);
+	expression_tree_walker(node, subplans_feed, reading);
+	reading->certain = certain;
+	return false;
+}
+
+static bool
+aggregates_collect(Node *node, void *aggregates)
+{
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, aggregates_collect, aggregates);
+	*(List **) aggregates = lappend(*(List **) aggregates, node);
+	return false;
+}
+
+void
+aggregate_feed(Rewrite *rewrite, Agg *aggregate, Place place)
+{
+	Plan *plan = &aggregate->plan;
+	List *aggregates = NIL;
+	Reading reading;
+
+	aggregates_collect((Node *) list_make2(plan->targetlist, plan->qual), &aggregates);
+	if (!contain_subplans((Node *) aggregates) || DO_AGGSPLIT_COMBINE(aggregate->aggsplit))
+		return;
+	place.demand = child_demand(plan, outerPlan(plan), place.demand);
+	place.pinned = false;
+	reading = reading_begin(rewrite, outerPlan(plan), place, OUTER_VAR);
+	subplans_feed((Node *) aggregates, &reading);
+	if (reading.feeds != NIL)
+		outerPlan(plan) = lookahead_make(&reading, child_columns_read(plan, outerPlan(plan)));
+}
+
+/* Moves what only the node itself can evaluate into `entries`, and refers to it there. */
+static Node *
+leaves_extract(Node *node, void *entries)
+{
+	List **list = entries;
+	TargetEntry *entry;
+
+	if (node == NULL || !(IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc)))
+		return expression_tree_mutator(node, leaves_extract, entries);
+	entry = tlist_member((Expr *) node, *list);
+	if (entry == NULL)
+	{
+		entry = makeTargetEntry((Expr *) node, (AttrNumber) (list_length(*list) + 1), NULL, false);
+		*list = lappend(*list, entry);
+	}
+	return (Node *) makeVarFromTargetEntry(INDEX_VAR, entry);
+}
+
+/* Its last conditions, after which it only projects; or NULL if it cannot be split. */
+static List **
+splittable_filter(Plan *plan)
+{
+	Join *join = (Join *) plan;
+
+	switch (nodeTag(plan))
+	{
+		case T_HashJoin:
+		case T_MergeJoin:
+		case T_NestLoop:
+			return join->jointype == JOIN_INNER && !join->inner_unique && plan->qual == NIL
+					   ? &join->joinqual
+					   : &plan->qual;
+		case T_Agg:
+		case T_BitmapHeapScan:
+		case T_CteScan:
+		case T_FunctionScan:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Group:
+		case T_IndexOnlyScan:
+		case T_IndexScan:
+		case T_SampleScan:
+		case T_SeqScan:
+		case T_SubqueryScan:
+		case T_ValuesScan:
+			return &plan->qual;
+		case T_Result:
+			return outerPlan(plan) != NULL ? &plan->qual : NULL;
+		default:
+			return NULL;
+	}
+}
+
+void
+projection_feed(Rewrite *rewrite, Plan **slot, Place place)
+{
+	Plan *plan = *slot;
+	List **filter = splittable_filter(plan);
+	List *whole_filter, *whole_list = plan->targetlist;
+	List *upper_filter, *upper_list, *leaves = NIL;
+	Reading reading;
+	int kept = 0;
+
+	if (filter == NULL || !contain_subplans((Node *) list_make2(whole_list, *filter)))
+		return;
+	whole_filter = *filter;
+	while (kept < list_length(whole_filter) && !contain_subplans(list_nth(whole_filter, kept)))
+		kept++;
+	upper_filter = (List *) leaves_extract((Node *) list_copy_tail(whole_filter, kept), &leaves);
+	upper_list = (List *) leaves_extract((Node *) whole_list, &leaves);
+	plan->targetlist = leaves;
+	*filter = list_truncate(list_copy(whole_filter), kept);
+	reading = reading_begin(rewrite, plan, place, INDEX_VAR);
+	for (int i = 0; i < list_length(upper_filter); i++, reading.certain = false)
+		subplans_feed(list_nth(upper_filter, i), &reading);
+	subplans_feed((Node *) upper_list, &reading);
+	if (reading.feeds == NIL)
+	{
+		plan->targetlist = whole_list;
+		*filter = whole_filter;
+		return;
+	}
+	*slot = lookahead_make(&reading, bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber)));
+	(*slot)->qual = upper_filter;
+	(*slot)->targetlist = upper_list;
+}

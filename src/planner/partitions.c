@@ -1,0 +1,88 @@
+/*
+ * Where each outer row picks its partitions, a partition's replay node should search only for the
+ * rows that will come to it.  A guard picks those: the partition's constraint, with parameters for
+ * the columns that must equal them.  It is only a hint, as a row that fails it gets the stock scan.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
+
+#include "planner/planner.h"
+
+#define CONSTRAINT_VARNO 1
+
+typedef struct Equalities
+{
+	List *quals;
+	const Bitmapset *params;
+} Equalities;
+
+static Node *
+bare(Node *node)
+{
+	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
+}
+
+static Node *
+equal_param(const Equalities *equalities, const Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, equalities->quals)
+	{
+		const OpExpr *qual = lfirst(cell);
+
+		if (!IsA(qual, OpExpr) || list_length(qual->args) != 2 ||
+			!op_mergejoinable(qual->opno, column->vartype))
+			continue;
+		for (int side = 0; side < 2; side++)
+		{
+			const Var *var = (Var *) bare(list_nth(qual->args, side));
+			const Param *param = (Param *) bare(list_nth(qual->args, 1 - side));
+
+			if (IsA(var, Var) && var->varno != INDEX_VAR && var->varattno == column->varattno &&
+				IsA(param, Param) && param->paramtype == column->vartype &&
+				bms_overlap(params_read((Node *) param), equalities->params))
+				return (Node *) param;
+		}
+	}
+	return NULL;
+}
+
+static Node *
+columns_replace(Node *node, void *equalities)
+{
+	Node *param = node != NULL && IsA(node, Var) ? equal_param(equalities, (Var *) node) : NULL;
+
+	return param != NULL ? copyObject(param)
+						 : expression_tree_mutator(node, columns_replace, equalities);
+}
+
+bool
+partition_is_prunable(Relation heap, const Scan *scan, const Bitmapset *params, List **guard)
+{
+	List *constraint = RelationGetPartitionQual(heap);
+	Bitmapset *keys = columns_read((Node *) constraint, CONSTRAINT_VARNO);
+	Equalities equalities = {scan->plan.qual, params};
+	bool prunable = false;
+	ListCell *cell;
+
+	*guard = NIL;
+	foreach(cell, scan->plan.qual)
+		prunable |= constraint != NIL && bms_overlap(params_read(lfirst(cell)), params) &&
+					(IsA(scan, IndexOnlyScan) ||
+					 bms_overlap(columns_read(lfirst(cell), (int) scan->scanrelid), keys));
+	foreach(cell, constraint)
+	{
+		Node *part = columns_replace(lfirst(cell), &equalities);
+
+		if (prunable && !contain_var_clause(part) && expression_effects(NULL, part) == EFFECTS_NONE)
+			*guard = lappend(*guard, part);
+	}
+	return prunable;
+}
