@@ -16,10 +16,16 @@ from calibrate import calibrate
 from cluster import Session, throwaway_cluster
 from demo import BOXES
 
-# Later kinds of search belong here too.
+JOIN = "SELECT count(*), sum(b.id) FROM w JOIN boxes b ON b.b && "
+
+# With the hits of a probe. Every kind of search belongs here.
 WORKLOADS = {
-    "one hit a probe": "w.b",
-    "forty hits a probe": "box(w.b[0], w.b[0] + point(5000, 5000))",
+    "one hit a probe": (JOIN + "w.b", 1),
+    "forty hits a probe": (JOIN + "box(w.b[0], w.b[0] + point(5000, 5000))", 40),
+    "five nearest": (
+        "SELECT count(*) FROM w, LATERAL (SELECT FROM boxes b ORDER BY b.b <-> w.b[0] LIMIT 5) n",
+        20,
+    ),
 }
 MOST_HITS = 4_000_000
 SLOWEST_WORTH_TIMING = 3  # times the best route's
@@ -47,7 +53,7 @@ def sweep(session: Session, devices: list[str], options: argparse.Namespace) -> 
     columns = ["auto", "stock", "cpu", *devices]
     held = True
     print(f"{'ms':<20}{'probes':>8}" + "".join(f"{name:>10}" for name in columns) + "  auto/best")
-    for (name, window), hits in zip(WORKLOADS.items(), (1, 40), strict=True):
+    for name, (query, hits) in WORKLOADS.items():
         routes = columns
         for probes in (10**power for power in range(7)):
             if probes > options.rows or probes * hits > MOST_HITS:
@@ -58,7 +64,6 @@ def sweep(session: Session, devices: list[str], options: argparse.Namespace) -> 
                 FROM (SELECT point(random() * 1e6, random() * 1e6) AS p
                       FROM generate_series(1, {probes})) s""")
             session.rows("VACUUM ANALYZE w")
-            query = f"SELECT count(*), sum(b.id) FROM w JOIN boxes b ON b.b && {window}"
             medians = race(session, routes, query, options.rounds)
             best = min(own for route, own in medians.items() if route != "auto")
             behind = medians["auto"] > max(1.1 * best, best + 0.001)

@@ -8,6 +8,7 @@
 
 #include "engine/dives.h"
 #include "engine/image.h"
+#include "engine/prefetch.h"
 
 #define PREFETCH_STEPS 48
 
@@ -24,10 +25,10 @@ step_block(const Visit *visits, Tier tier, uint32_t step)
 static inline void
 block_prefetch(const GgBlock *block)
 {
-	__builtin_prefetch(block->xlo);
-	__builtin_prefetch(block->ylo);
-	__builtin_prefetch(block->xhi);
-	__builtin_prefetch(block->yhi);
+	PREFETCH(block->xlo);
+	PREFETCH(block->ylo);
+	PREFETCH(block->xhi);
+	PREFETCH(block->yhi);
 }
 
 /* The loop that every variant shares; it is inlined so that `test` is too. */
@@ -52,6 +53,19 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const 
 	return total;
 }
 
+/* A dive's cache misses come one after another.  Those that follow it will want the rest. */
+static inline void
+leaf_prefetch(Dives *dives, uint32_t place, const GgNode *node)
+{
+	uint32_t *recent = &dives->recent[place % DIVE_RECENT];
+
+	if (*recent == place)
+		return;
+	*recent = place;
+	for (uint32_t at = 0; at < image_device_bytes(node->count); at += IMAGE_ALIGNMENT)
+		PREFETCH((const char *) node_image(node) + at, 0, 2);
+}
+
 GG_INLINE WalkStatus
 dive_advance(bool few, Dives *dives, const GgNode *nodes, uint32_t *budget)
 {
@@ -67,6 +81,8 @@ dive_advance(bool few, Dives *dives, const GgNode *nodes, uint32_t *budget)
 
 		if (!(node->flags & GG_NODE_READY))
 			break;
+		if (dives->crowded)
+			leaf_prefetch(dives, find_node(dive.next), node);
 		status = dive_visit(&dive, few, query, *node, node_image(node));
 	}
 	dives->depth = dive_suspend(&dive, few, query, status);

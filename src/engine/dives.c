@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "engine/image.h"
+#include "engine/prefetch.h"
 
 #define VISITS_BETWEEN_PAUSES 8192
 #define PREFETCH_PROBES 8
@@ -24,6 +25,7 @@ dives_start(Dives *dives, const CpuVariant *variant, GgQuery query, const GgBox 
 	dives->id_count = count;
 	dives->visit_count = 0;
 	dives->depth = 0;
+	dives->crowded = false;
 }
 
 static inline float
@@ -45,7 +47,7 @@ finds_prefetch(GgQuery query, const uint64_t *finds, const GgNode *nodes)
 	{
 		const GgNode *node = &nodes[find_node(finds[i])];
 
-		__builtin_prefetch(image_targets(node_image(node), node->count) + find_entry(finds[i]));
+		PREFETCH(image_targets(node_image(node), node->count) + find_entry(finds[i]));
 	}
 }
 
@@ -84,8 +86,7 @@ dives_advance(Dives *dives, const GgNode *nodes, Haul haul)
 	while (dives->id_count > 0 && status == WALK_DONE)
 	{
 		if (dives->id_count > PREFETCH_PROBES)
-			__builtin_prefetch(
-				&dives->probes[(size_t) dives->ids[PREFETCH_PROBES] * query_boxes(query)]);
+			PREFETCH(&dives->probes[(size_t) dives->ids[PREFETCH_PROBES] * query_boxes(query)]);
 		if (haul.found->room - haul.found->count < query.keep)
 			return WALK_FULL;
 		status = dives->variant->dive(dives, nodes, &budget);

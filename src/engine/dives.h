@@ -7,6 +7,7 @@
 
 #define MOST_KEPT 1024
 #define DIVE_STACK 256
+#define DIVE_RECENT 127
 
 /* Where dives put their results.  A probe's hits stand together, nearest first. */
 typedef struct Haul
@@ -28,6 +29,8 @@ typedef struct Dives
 	uint64_t visit_count;
 	uint32_t depth;   /* of the first of them; set it to 0 to start that one again */
 	uint32_t missing; /* the node that it waits for */
+	bool crowded;     /* the caller may set this, if most leaves that are met will be met again */
+	uint32_t recent[DIVE_RECENT]; /* nodes that were prefetched */
 	uint64_t stack[DIVE_STACK];
 	uint64_t finds[MOST_KEPT];
 } Dives;

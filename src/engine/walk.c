@@ -1,6 +1,7 @@
 #include "engine/walk.h"
 
 #include "engine/image.h"
+#include "engine/prefetch.h"
 
 #define CHUNKS_BETWEEN_PAUSES 64
 
@@ -34,7 +35,7 @@ walk_feed(Walk *walk)
 		walk->fed_limits[i] = box_limits(query, walk->fed[i]);
 		walk->stack[i] = (GgPair){i, 0};
 		if (count + i < walk->id_count)
-			__builtin_prefetch(&walk->probes[walk->ids[count + i]], 0, 2);
+			PREFETCH(&walk->probes[walk->ids[count + i]], 0, 2);
 	}
 	walk->stack_count = count;
 
@@ -120,7 +121,7 @@ walk_descend(Walk *walk, uint32_t count)
 		else
 		{
 			walk->entry_steps[left++] = step;
-			__builtin_prefetch(visit_targets(visit) + step_place(step));
+			PREFETCH(visit_targets(visit) + step_place(step));
 		}
 	}
 	walk->pair_count += top - walk->stack_count;

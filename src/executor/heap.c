@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "engine/order.h"
+#include "engine/prefetch.h"
 #include "executor/heap.h"
 
 /* How many pages before it is read a page is listed, is pinned, and has its rows prefetched. */
@@ -114,13 +115,13 @@ page_list(HeapReader *reader, PageVisit *visit)
 		   item - reader->unlisted < MOST_HITS_A_LOCK;
 		 item++)
 		if (item + PREFETCH_HITS < reader->end)
-			__builtin_prefetch(&reader->hits[item_value(item[PREFETCH_HITS])]);
+			PREFETCH(&reader->hits[item_value(item[PREFETCH_HITS])]);
 	*visit = (PageVisit){reader->unlisted, (uint32) (item - reader->unlisted), hint};
 	reader->unlisted = item;
 	if (hint > 0)
 	{
-		__builtin_prefetch(GetBufferDescriptor(hint - 1), 1);
-		__builtin_prefetch(BufferGetPage(hint));
+		PREFETCH(GetBufferDescriptor(hint - 1), 1);
+		PREFETCH(BufferGetPage(hint));
 	}
 }
 
@@ -140,9 +141,9 @@ page_pin(HeapReader *reader, PageVisit *visit)
 		visit->buffer = reader->hints[block & reader->hint_mask] = ReadBuffer(reader->heap, block);
 
 	page = BufferGetPage(visit->buffer);
-	__builtin_prefetch(page);
+	PREFETCH(page);
 	for (uint32 i = 0; i < visit->count; i++)
-		__builtin_prefetch(PageGetItemId(page, visit_line(reader, visit, i)));
+		PREFETCH(PageGetItemId(page, visit_line(reader, visit, i)));
 }
 
 /* Without the lock a line pointer may be anything, which does a prefetch no harm. */
@@ -156,8 +157,8 @@ page_prefetch(const HeapReader *reader, const PageVisit *visit)
 		OffsetNumber line = Min(visit_line(reader, visit, i), MaxHeapTuplesPerPage);
 		const char *tuple = (char *) page + ItemIdGetOffset(PageGetItemId(page, line));
 
-		__builtin_prefetch(tuple + offsetof(HeapTupleHeaderData, t_infomask2));
-		__builtin_prefetch(tuple + 56);
+		PREFETCH(tuple + offsetof(HeapTupleHeaderData, t_infomask2));
+		PREFETCH(tuple + 56);
 	}
 }
 

@@ -6,6 +6,7 @@
 
 #include "compat.h"
 #include "engine/order.h"
+#include "engine/prefetch.h"
 #include "executor/budget.h"
 #include "executor/replay.h"
 
@@ -179,9 +180,8 @@ matches_prefetch(const Replay *node, const uint64 *from, const uint64 *end, uint
 
 	for (const uint64 *item = from; item < from + count && item + 2 * PREFETCH_HITS < end; item++)
 	{
-		__builtin_prefetch(&node->ranges[hits[item_value(item[2 * PREFETCH_HITS])].probe]);
-		__builtin_prefetch(
-			&node->matches[node->ranges[hits[item_value(item[PREFETCH_HITS])].probe].end], 1);
+		PREFETCH(&node->ranges[hits[item_value(item[2 * PREFETCH_HITS])].probe]);
+		PREFETCH(&node->matches[node->ranges[hits[item_value(item[PREFETCH_HITS])].probe].end], 1);
 	}
 }
 

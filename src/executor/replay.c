@@ -9,6 +9,7 @@
 #include "pgstat.h"
 
 #include "engine/clock.h"
+#include "engine/prefetch.h"
 #include "executor/replay.h"
 
 #define PREFETCH_MATCHES 8
@@ -280,7 +281,7 @@ replay_next(CustomScanState *state)
 
 		CHECK_FOR_INTERRUPTS();
 		if (node->left.next + PREFETCH_MATCHES < node->match_count)
-			__builtin_prefetch(match[PREFETCH_MATCHES].row);
+			PREFETCH(match[PREFETCH_MATCHES].row);
 		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
 			(passed || replay_accepts(node)))
 			return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo)

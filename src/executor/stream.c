@@ -14,6 +14,7 @@
 
 #include "access/genam.h"
 #include "access/relscan.h"
+#include "engine/prefetch.h"
 #include "executor/executor.h"
 #include "lib/pairingheap.h"
 #include "nodes/makefuncs.h"
@@ -23,6 +24,8 @@
 #include "compat.h"
 #include "executor/replay.h"
 
+#define PREFETCH_PROBES 2
+#define PREFETCH_MATCHES 12
 #define WIDENING 4
 #define FEWEST_KEPT_FURTHER 16
 #define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
@@ -132,6 +135,30 @@ horizon_set(Replay *node, double horizon)
 		stream->source = NEXT_NOTHING;
 }
 
+/* The matches of dives lie in the order of the curve, and their rows in that of the heap. */
+static void
+matches_prefetch(const Replay *node, uint32 probe)
+{
+	MatchRange far, near;
+
+	if (probe + 2 * PREFETCH_PROBES >= node->run_end)
+		return;
+	far = node->ranges[probe + 2 * PREFETCH_PROBES];
+	near = node->ranges[probe + PREFETCH_PROBES];
+	for (uint32 i = far.next; i < far.end && i < far.next + PREFETCH_MATCHES; i += 2)
+	{
+		PREFETCH(&node->matches[i + 1]);
+		PREFETCH(&node->search->distances[i]);
+	}
+	if (far.next < far.end)
+		PREFETCH(&node->matches[far.next]);
+	for (uint32 i = near.next; i < near.end && i < near.next + PREFETCH_MATCHES; i++)
+	{
+		PREFETCH(node->matches[i].row);
+		PREFETCH((const char *) node->matches[i].row + PG_CACHE_LINE_SIZE / 2 - 1);
+	}
+}
+
 void
 stream_start(Replay *node, uint32 probe)
 {
@@ -142,6 +169,7 @@ stream_start(Replay *node, uint32 probe)
 		pairingheap_reset(stream->waiting);
 		MemoryContextReset(stream->waiting_memory);
 	}
+	matches_prefetch(node, probe);
 	stream->probe = probe;
 	stream->keep = node->search->query.keep;
 	stream->matches = node->matches;

@@ -9,6 +9,7 @@
 #include "storage/lwlock.h"
 
 #include "engine/arena.h"
+#include "engine/prefetch.h"
 #include "index/cache.h"
 
 #define PIN_BITS 20
@@ -197,7 +198,7 @@ void
 cache_prefetch(const Image *image)
 {
 	if (image->extent != NO_EXTENT)
-		__builtin_prefetch(&cache.entries[image->extent], 1);
+		PREFETCH(&cache.entries[image->extent], 1);
 }
 
 static void

@@ -59,6 +59,7 @@ dives_run(Search *search, Slice *slice, const uint32 *ids, uint32 count)
 	WalkStatus status;
 
 	dives_start(dives, cpu_variants(), search->query, search->probes, ids, count);
+	dives->crowded = count > search->view->node_count;
 	do
 	{
 		CHECK_FOR_INTERRUPTS();

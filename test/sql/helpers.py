@@ -19,6 +19,14 @@ JOIN = "SELECT w.id, b.id FROM windows w JOIN boxes b ON b.b && w.b"
 DIGEST = "SELECT count(*), sum(w.id::bigint * b.id) FROM windows w JOIN boxes b ON b.b && w.b"
 
 
+PARALLEL = {
+    "max_parallel_workers_per_gather": 2,
+    "parallel_setup_cost": 0,
+    "parallel_tuple_cost": 0,
+    "min_parallel_table_scan_size": 0,
+}
+
+
 def make_boxes(session, name, count, size, side=1000, index=True, kind=""):
     session.rows(f"""
         CREATE {kind} TABLE {name} AS
@@ -122,6 +130,10 @@ def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
     on_device = session.value("SHOW gpugist.device") not in ("cpu", "auto")
     assert (found["Device Probes"] > 0) == on_device and found["Fallbacks"] == 0
     return found
+
+
+def node_types(session, query):
+    return [node["Node Type"] for node in session.plan_nodes(query, "COSTS OFF")]
 
 
 def is_batched(session, query):

@@ -8,25 +8,16 @@ import pytest
 from helpers import (
     DIGEST,
     JOIN,
+    PARALLEL,
     assert_batched,
     assert_stock_rows,
     is_batched,
     make_boxes,
+    node_types,
     replays,
     using,
     wait_until,
 )
-
-PARALLEL = {
-    "max_parallel_workers_per_gather": 2,
-    "parallel_setup_cost": 0,
-    "parallel_tuple_cost": 0,
-    "min_parallel_table_scan_size": 0,
-}
-
-
-def node_types(db, query):
-    return [node["Node Type"] for node in db.plan_nodes(query, "COSTS OFF")]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,9 @@ def test_unit(program, device):
 
 
 @pytest.mark.pocl_host
-@pytest.mark.parametrize("program", ["test_paging", "test_primitives", "test_traversal"])
+@pytest.mark.parametrize(
+    "program", ["test_dives", "test_paging", "test_primitives", "test_traversal"]
+)
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"
     checker = [
@@ -48,6 +50,7 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     small = {"GPUGIST_SMALL": "1"}
     table = run(["build/engine-bench", "search", DEVICES[0]], small)
     assert all(f"\n{route}," in table for route in ("portable", "boost", DEVICES[0]))
+    assert f"\n{DEVICES[0]}," in run(["build/engine-bench", "nearest", DEVICES[0]], small)
     assert "\ntogether," in run(["build/engine-bench", "hybrid", DEVICES[0]], small)
     with (tmp_path / "paging.csv").open("w") as file:
         command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
@@ -80,3 +83,8 @@ def test_builds_and_works_with_no_back_end(tmp_path):
 def test_the_library_links_no_gpu_runtime():
     libraries = run(["ldd", "gpugist.so"]).lower()
     assert "libc.so" in libraries and "cuda" not in libraries and "opencl" not in libraries
+
+
+def test_no_prefetch_can_be_optimized_away():
+    sources = [path for path in (PROJECT / "src").rglob("*.[ch]") if path.name != "prefetch.h"]
+    assert [path.name for path in sources if "__builtin_prefetch" in path.read_text()] == []

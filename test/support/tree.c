@@ -195,6 +195,7 @@ tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBo
 		ids[i] = i;
 	probes_order(probes, query_boxes(query), ids, count, scratch);
 	dives_start(&dives, variant, query, probes, ids, count);
+	dives.crowded = count > tree->node_count;
 	haul.found->count = 0;
 	do
 		status = dives_advance(&dives, tree->nodes, haul);
