@@ -41,7 +41,8 @@ typedef struct Keeping
 	uint32 keep; /* for the next run; 0 for all */
 	uint32 searched, hits, cut_short;
 	uint32 streamed, resumed;
-	uint64 taken; /* by the streams */
+	uint32 outrun; /* went on to the stock scan */
+	uint64 taken;  /* by the streams */
 } Keeping;
 
 typedef struct Replay

@@ -219,19 +219,28 @@ batch_goes_to_stock(Replay *node)
 	return true;
 }
 
+/* As when a filter passes next to nothing, or most entries are those of dead rows. */
+static bool
+dives_are_wasted(const Replay *node)
+{
+	return batching_mode == MODE_AUTO && node->keeping.streamed >= FEWEST_PROBES &&
+		   node->keeping.outrun > node->keeping.streamed / 4;
+}
+
 bool
 probes_search(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
 	uint32 first = from->next - 1;
 
+	if (dives_are_wasted(node) ||
+		(node->batch != from->batch && (!probes_prepare(node) || batch_goes_to_stock(node))))
+	{
+		node->stock_batch = from->batch;
+		return false;
+	}
 	if (node->batch != from->batch)
 	{
-		if (!probes_prepare(node) || batch_goes_to_stock(node))
-		{
-			node->stock_batch = from->batch;
-			return false;
-		}
 		if (node->search == NULL)
 			search_prepare(node);
 		probes_make(node);

@@ -269,6 +269,7 @@ index_scan_start(Replay *node)
 	stream->distances = &stream->scan_distance;
 	stream->source = IN_INDEX;
 	node->counts.of[COUNT_STOCK_PROBES]++;
+	node->keeping.outrun++;
 }
 
 /* Makes the scan's next entry the one candidate, unless it was seen. */

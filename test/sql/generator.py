@@ -92,7 +92,7 @@ SEARCHES = [
     "SELECT a.id, t.id FROM {A} a JOIN {T} t ON {P} AND t.part = a.part",
     "SELECT a.id, t.id, o.id FROM {A} a JOIN {T} t ON {P} AND t.id % 9 = 0 JOIN asks o ON o.id = t.id",
     "SELECT count(*) FROM (SELECT FROM {A} a JOIN {T} t ON {P} LIMIT 20 * {K}) s",
-    "SELECT g, (SELECT count(*) FROM {A} a WHERE a.tag = g AND EXISTS (SELECT FROM {T} t WHERE {P})) FROM generate_series(0, 2) g",
+    "SELECT n, (SELECT count(*) FROM {A} a WHERE a.tag = n AND EXISTS (SELECT FROM {T} t WHERE {P})) FROM generate_series(0, 2) n",
     "UPDATE {T} t SET tag = t.tag + 1 FROM {A} a WHERE {P} AND {F} RETURNING t.id, t.tag",
     "DELETE FROM {A} a WHERE NOT EXISTS (SELECT FROM {T} t WHERE {P}) RETURNING a.id",
     "SELECT a.id, t.id FROM {A} a JOIN {T} t ON {P} AND {F} FOR UPDATE OF t",

@@ -19,7 +19,7 @@ def outcome(db, settings, query):
     try:
         return Counter(map(repr, db.rows(query)))
     except psycopg2.Error as error:
-        return error.pgcode
+        return error.diag.message_primary
     finally:
         db.rows("ROLLBACK")
 
@@ -30,7 +30,7 @@ def searched(db):
 
 def test_generated_queries(db):
     rng = random.Random(SEED)
-    tally = Counter()
+    tally, errors = Counter(), Counter()
     tables_create(db)
     for number in range(QUERIES):
         query = query_make(rng)
@@ -40,7 +40,8 @@ def test_generated_queries(db):
         assert outcome(db, {**planner, **ours}, query) == expected, (number, planner, ours, query)
         after = searched(db)
         tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
-        tally["failed with stock too"] += isinstance(expected, str)
+        if isinstance(expected, str):
+            errors[expected] += 1
         if number % 200 == 199:
             db.rows("VACUUM (TRUNCATE off)")
     print(
@@ -48,4 +49,5 @@ def test_generated_queries(db):
         ", ".join(f"{n} {what}" for what, n in tally.items()),
     )
     assert tally["batched"] > 0.7 * QUERIES and tally["on a device"] > 0.2 * QUERIES
-    assert tally["failed with stock too"] < 0.02 * QUERIES
+    print("the same errors as stock:", dict(errors))
+    assert errors.total() < 0.01 * QUERIES

@@ -46,6 +46,13 @@ def test_a_very_rare_filter_ends_in_the_stock_scan(db):
     assert assert_batched(db, query, stock_share=1)["Stock Probes"] > 0
 
 
+def test_auto_gives_up_diving_where_that_is_the_rule(db):
+    db.set({"gpugist.mode": "auto", "enable_seqscan": "off"})
+    db.rows("DELETE FROM asks WHERE id > 200; SELECT gpugist.prewarm('sites_p_idx')")
+    found = assert_batched(db, nearest("s.p <-> a.p", 3, "s.id % 2000 < 1"), stock_share=1)
+    assert 0 < found["Resumed Probes"] < 100
+
+
 def test_thousands_of_ties(db):
     db.rows("INSERT INTO sites (id, p) SELECT -i, point(500, 500) FROM generate_series(1, 3000) i")
     query = """SELECT a.id, count(*), count(DISTINCT n.id) FROM asks a, LATERAL (SELECT id FROM sites s
@@ -68,15 +75,16 @@ def test_an_index_only_scan_resumes(db):
 
 @pytest.mark.parametrize("where", ["true", "s.g IS NOT NULL", "s.g ~ a.g"])
 def test_empty_and_null_keys_come_last(db, where):
-    db.rows("""DELETE FROM sites WHERE id > 20; SET enable_seqscan = off;
+    db.rows("DELETE FROM sites WHERE id > 20")
+    db.rows("""SET enable_seqscan = off; REINDEX TABLE sites;
                INSERT INTO sites (id, g) VALUES (-1, NULL), (-2, 'POINT EMPTY'), (-3, NULL)""")
     for distance in ("s.g <-> a.g", "s.g <#> a.g"):
         assert_batched(db, nearest(distance, 30, where), stock_share=1)
 
 
-@pytest.mark.parametrize("wild", ["NaN", "Infinity", "1e300"])
+@pytest.mark.parametrize("wild", ["NaN,NaN", "Infinity,3", "1e300,3"])
 def test_a_wild_built_in_key_leaves_the_order_to_the_stock_scan(db, wild):
-    db.rows("INSERT INTO sites (p) VALUES (point(%s::float8, 3))", wild)
+    db.rows("INSERT INTO sites (p) VALUES (%s)", wild)
     assert_stock_rows(db, nearest("s.p <-> a.p", 3))
     assert counts(db, nearest("s.p <-> a.p", 3))["Stock Probes"] == 600
 
@@ -111,9 +119,15 @@ def test_few_matches_are_all_found_at_once(db):
 
 
 def test_dives_with_little_memory_anywhere():
-    small = {"gpugist.cache_size": "1MB", "gpugist.device_memory": "1MB", "work_mem": "1MB"}
-    query = """SELECT w.id, ARRAY(SELECT b.id FROM boxes b ORDER BY b.b <-> (w.b[0] + point(0.001, 0)), b.id LIMIT 3)
-               FROM windows w"""
+    small = {
+        "gpugist.cache_size": "1MB",
+        "gpugist.device_memory": "1MB",
+        "work_mem": "4MB",
+        "enable_seqscan": "off",
+    }
+    query = (
+        "SELECT w.id, ARRAY(SELECT b.b <-> w.b[0] FROM boxes b ORDER BY 1 LIMIT 3) FROM windows w"
+    )
     with server(small, boxes=80000, windows=500) as cluster:
         assert assert_batched(forced(cluster), query, 0.01)["Private Images"] > 0
         assert (

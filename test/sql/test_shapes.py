@@ -258,7 +258,7 @@ NEAR = "ST_DWithin(p.g, w.g, 3)"
 def test_writes_under_a_concurrent_update(db, cluster, statement):
     db.rows("""CREATE TABLE asks AS SELECT x * 100 + y AS id, ST_Point(x * 30, y * 30) AS g
                FROM generate_series(1, 30) x, generate_series(1, 30) y;
-               CREATE INDEX ON asks USING gist (g); ANALYZE asks""")
+               CREATE INDEX ON asks USING gist (g); ANALYZE asks; SET enable_seqscan = off""")
     other = cluster.connect()
     outcomes = []
     for mode in ("off", "force"):

@@ -53,7 +53,13 @@ def test_a_row_for_each_gist_scan(db):
             "cannot be read ahead",
         ),
         (
-            {**PARALLEL, "gpugist.mode": "auto", "enable_indexscan": "off"},
+            {
+                **PARALLEL,
+                "gpugist.mode": "auto",
+                "enable_indexscan": "off",
+                "min_parallel_index_scan_size": 0,
+                "cpu_tuple_cost": 10,
+            },
             "SELECT count(md5(id::text)) FROM boxes WHERE b && '1,1,2,2'",
             "parallel workers",
         ),
