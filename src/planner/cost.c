@@ -138,7 +138,8 @@ path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double p
 	}
 	if (total < path->total_cost)
 	{
-		path->startup_cost = Min(path->startup_cost, startup);
+		/* Its stock probes would build a whole bitmap for their first row. */
+		path->startup_cost = Min(path->startup_cost, IsA(path, BitmapHeapPath) ? total : startup);
 		path->total_cost = total;
 	}
 }

@@ -93,6 +93,8 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 		below.columns = child_columns_read(plan, *child);
 		below.certain &= child_is_certain(plan, *child, place.appetite);
 		below.skips = false;
+		below.siblings +=
+			IsA(plan, Append) || IsA(plan, MergeAppend) ? list_length(plan_children(plan)) - 1 : 0;
 		if (IsA(plan, NestLoop) && *child == innerPlan(plan))
 			below.changing = params_add(place.changing, ((NestLoop *) plan)->nestParams);
 		feed_descend(rewrite, child, feed, below);
@@ -113,6 +115,7 @@ feed_begin(const Reading *reading, Bitmapset *params)
 	FeedPlan *feed = palloc0(sizeof(FeedPlan));
 
 	feed->params = params;
+	feed->rows = reading->source->plan_rows;
 	feed->unfailing = reading->certain && reading->place.demand != DEMAND_SOME;
 	if (reading->effects == EFFECTS_ANY)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
@@ -199,7 +202,7 @@ join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 	reading = reading_begin(rewrite, outerPlan(join), place, OUTER_VAR);
 	feed = feed_begin(&reading, params_add(NULL, join->nestParams));
 	feed_descend(rewrite, inner, feed,
-				 (Place){.appetite = !join_reads_all(&join->join),
+				 (Place){.appetite = join_reads_all(&join->join) ? place.appetite : 1,
 						 .columns = join_columns_read(join, INNER_VAR),
 						 .certain = true,
 						 .skips = type == JOIN_INNER || type == JOIN_SEMI,

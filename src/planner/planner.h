@@ -105,6 +105,7 @@ typedef struct FeedPlan
 {
 	int link;
 	Bitmapset *params;
+	double rows;
 	Obstacle obstacle; /* to reading its rows ahead */
 	bool unfailing;    /* its plan runs for every row, and every row is wanted */
 	int replay_count;
@@ -130,6 +131,7 @@ typedef struct Place
 	int appetite;
 	Bitmapset *columns;  /* of its own, that its parent reads */
 	Bitmapset *changing; /* parameters that are set on the way down */
+	int siblings;        /* partitions beside its own */
 	bool certain;
 	bool skips;
 	bool parallel;

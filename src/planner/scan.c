@@ -142,9 +142,9 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 			 Relation heap)
 {
 	Effects effects = expression_effects(rewrite->statement, (Node *) use->operands);
-	bool certain = !partition_is_prunable(heap, use->scan, bms_union(feed->params, place.changing),
-										  &use->guard) &&
-				   place.certain;
+	bool prunable = partition_is_prunable(heap, use->scan, bms_union(feed->params, place.changing),
+										  &use->guard);
+	bool certain = place.certain && !prunable;
 
 	/* A condition that is not known is put to the consistent function, with keys that the stock
 	 * scan might not reach. */
@@ -159,6 +159,9 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 		return OBSTACLE_SIDE_EFFECTS;
 	if (feed->obstacle != OBSTACLE_NONE)
 		return feed->obstacle;
+	if (prunable && batching_mode != MODE_FORCE &&
+		feed->rows / (place.siblings + 1) <= FEWEST_PROBES)
+		return OBSTACLE_FEW_PROBES;
 	return effects == EFFECTS_ERRORS && !(certain && feed->unfailing) ? OBSTACLE_PROBE_ERRORS
 																	  : OBSTACLE_NONE;
 }

@@ -18,10 +18,11 @@ class Kind:
     array: str = ""  # an operator and its operand, for ANY
 
 
-ENVELOPE = "ST_MakeEnvelope(x, y, x + w, y + h)"
+# Valid geometries only: for others, PostGIS's answer depends on what it has prepared.
+ENVELOPE = "ST_MakeEnvelope(x, y, x + w + 1, y + h + 1)"
 GEOMETRY = f"""CASE id % 40 WHEN 0 THEN 'POINT EMPTY' WHEN 1 THEN ST_Boundary({ENVELOPE})
                WHEN 2 THEN ST_Buffer(ST_Point(x, y), w + 1, 40)
-               ELSE CASE WHEN id % 2 = 0 THEN ST_Point(x, y) ELSE ST_Envelope({ENVELOPE}) END END"""
+               ELSE CASE WHEN id % 2 = 0 THEN ST_Point(x, y) ELSE {ENVELOPE} END END"""
 BOX = "box(point(x, y), point(x + w, y + h))"
 CIRCLE = "circle(point(x, y), w)"
 BOXLIKE = ("&&", "&&", "@>", "<@", "~=")
