@@ -21,6 +21,20 @@
 #define GUC_ALLOC(bytes) malloc(bytes)
 #endif
 
+/* A setting's record, or NULL.  It needs utils/guc_tables.h. */
+#if PG_VERSION_NUM >= 160000
+#define setting_find(name) find_option(name, false, true, ERROR)
+#else
+#define setting_find(wanted)                                                                       \
+	({                                                                                             \
+		struct config_generic *found = NULL;                                                       \
+		for (int i = 0; i < GetNumConfigOptions(); i++)                                            \
+			found = strcmp(get_guc_variables()[i]->name, wanted) == 0 ? get_guc_variables()[i]     \
+																	  : found;                     \
+		found;                                                                                     \
+	})
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define OLD_SNAPSHOTS_EXPIRE false
 #define WAIT_SET_OWNER NULL
@@ -32,12 +46,14 @@
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count
+#define COLLATION_IS_C(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define INDEX_SCAN_INSTRUMENT NULL,
 #define EXPLAIN_HEADER "commands/explain_format.h"
 #define EXPLAIN_STATE_HEADER "commands/explain_state.h"
 #else
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+#define COLLATION_IS_C(collation) lc_collate_is_c(collation)
 #define INDEX_SCAN_INSTRUMENT
 #define EXPLAIN_HEADER "commands/explain.h"
 #define EXPLAIN_STATE_HEADER "commands/explain.h"

@@ -120,7 +120,7 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 		found = (HitList){NULL, boost_search(work->probes, work->probe_count, work->scratch)};
 	*seconds = clock_seconds() - began;
 	for (uint32_t i = 0; on_device && work->query.keep > 0 && i < work->probe_count; i++)
-		finds_haul(work->query, work->probes, i,
+		finds_haul(&work->query, work->probes, i,
 				   (const uint64_t *) contestant->rig.hits + (size_t) i * work->query.keep,
 				   work->tree.nodes, haul);
 
@@ -186,7 +186,7 @@ device_contestant(const char *name, Gpu gpu, const Workload *work, double share)
 	uint64_t whole = 0;
 
 	for (uint32_t node = 0; node < work->tree.node_count; node++)
-		whole += arena_rounded(image_device_bytes(work->tree.nodes[node].count));
+		whole += arena_rounded(image_device_bytes(work->tree.nodes[node].count, GG_PLANE_ROWS));
 	return (Contestant){name, NULL,
 						rig_create(gpu, &work->tree, (uint64_t) (share * (double) whole),
 								   work->probe_count, work->hit_room),

@@ -9,7 +9,7 @@
 #define GG_BOX_TESTS_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/tree.h"
+#include "kernels/query.h"
 #endif
 
 typedef enum GgVerdict
@@ -27,36 +27,22 @@ typedef struct GgFrame
 
 #define GG_CURVE_BITS 18u
 
-/* A probe is one box; an ordered one with a window is its origin and then that. */
-GG_INLINE uint32_t
-query_boxes(GgQuery query)
-{
-	return (query.flags & GG_ORDERED) && (query.flags & GG_WINDOWED) ? 2 : 1;
-}
-
-/* The most hits that a probe of a query which keeps few can have. */
-GG_INLINE uint32_t
-query_hits(GgQuery query)
-{
-	return query.keep - ((query.flags & GG_ORDERED) != 0);
-}
-
 /*
  * How far in from a probe's edge at `at` the true edge surely lies, with the tolerance to spare.
  * 2^-21 is four float steps: one for the probe's rounding, the rest for this sum's.  The last term
  * stands in for them near zero.
  */
 GG_INLINE float
-box_margin(GgQuery query, float at)
+box_margin(const GgQuery *query, float at)
 {
-	return 2.0f * query.widening + gg_abs(at) * 0x1p-21f + 0x1p-126f;
+	return 2.0f * query->widening + gg_abs(at) * 0x1p-21f + 0x1p-126f;
 }
 
 /* The probe's core: inside the true probe by more than the tolerance.  May be inside out. */
 GG_INLINE GgBox
-box_core(GgQuery query, GgBox probe)
+box_core(const GgQuery *query, GgBox probe)
 {
-	if (!(query.flags & GG_EXACT))
+	if (!(query->flags & GG_EXACT))
 	{
 		probe.xlo += box_margin(query, probe.xlo);
 		probe.ylo += box_margin(query, probe.ylo);
@@ -76,9 +62,9 @@ box_flip(GgBox box)
 
 /* The limits that every matching key, and every key above it in the tree, encloses. */
 GG_INLINE GgBox
-box_limits(GgQuery query, GgBox probe)
+box_limits(const GgQuery *query, GgBox probe)
 {
-	if (query.relation == GG_CONTAINS || query.relation == GG_SAME)
+	if (query->relation == GG_CONTAINS || query->relation == GG_SAME)
 		return box_core(query, probe);
 	return box_flip(probe);
 }
@@ -105,10 +91,10 @@ block_lane(GG_GLOBAL const GgBlock *block, uint32_t lane)
 }
 
 GG_INLINE bool
-box_nan_passes(GgQuery query, uint32_t node_flags)
+box_nan_passes(const GgQuery *query, uint32_t node_flags)
 {
-	return (query.flags &
-			((node_flags & GG_NODE_LEAF) ? GG_NAN_PASSES_LEAF : GG_NAN_PASSES_INNER)) != 0;
+	return (query->flags &
+			((node_flags & GG_NODE_LEAF) ? GG_STRAYS_PASS_LEAF : GG_STRAYS_PASS_INNER)) != 0;
 }
 
 /* The test primitive: one bit for each lane that reaches the limits. */
@@ -128,23 +114,23 @@ block_test(GG_GLOBAL const GgBlock *block, GgBox limits, bool nan_passes)
 
 /* Judges a leaf key that passed block_test(). */
 GG_INLINE GgVerdict
-box_judge(GgQuery query, GgBox probe, GgBox key)
+box_judge(const GgQuery *query, GgBox probe, GgBox key)
 {
 	bool certain;
 
 	if (key.xlo != key.xlo)
 		return GG_DOUBTFUL;
-	if ((query.relation == GG_WITHIN || query.relation == GG_SAME) && !box_encloses(probe, key))
+	if ((query->relation == GG_WITHIN || query->relation == GG_SAME) && !box_encloses(probe, key))
 		return GG_MISS;
 
-	if (query.flags & (GG_NEVER_CERTAIN | GG_EXACT))
-		certain = !(query.flags & GG_NEVER_CERTAIN);
-	else if (query.relation == GG_OVERLAPS)
+	if (query->flags & (GG_NEVER_CERTAIN | GG_EXACT))
+		certain = !(query->flags & GG_NEVER_CERTAIN);
+	else if (query->relation == GG_OVERLAPS)
 		certain = box_encloses_strictly(key, box_flip(box_core(query, probe)));
-	else if (query.relation == GG_CONTAINS)
+	else if (query->relation == GG_CONTAINS)
 		certain = box_encloses_strictly(key, probe);
 	else
-		certain = query.relation == GG_WITHIN && box_encloses(box_core(query, probe), key);
+		certain = query->relation == GG_WITHIN && box_encloses(box_core(query, probe), key);
 	return certain ? GG_CERTAIN : GG_DOUBTFUL;
 }
 

@@ -11,7 +11,7 @@
 #define GG_DIVE_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/box_tests.h"
+#include "kernels/parts.h"
 #endif
 
 #define GG_FEW 8u /* so many finds are kept in registers */
@@ -23,6 +23,17 @@
 #define GG_RANK_LANE 31u
 #define GG_NO_RANK 0x7fffffffu
 
+/* Which of these it is, is a constant wherever a dive's functions are inlined. */
+typedef enum GgDiveKind
+{
+	GG_DIVE_FEW, /* in the plane, keeping at most GG_FEW */
+	GG_DIVE_MANY,
+	GG_DIVE_WIDE
+} GgDiveKind;
+
+/* Going through a wide node again is dear, so a visit puts so many of its entries on the stack. */
+#define GG_WIDE_CHOICES 8u
+
 typedef enum GgDiveStatus
 {
 	GG_DIVE_GOES_ON,
@@ -32,7 +43,8 @@ typedef enum GgDiveStatus
 
 typedef struct GgDive
 {
-	GgBox origin, window;
+	GG_GLOBAL const GgBox *probe;
+	GgBox origin, window; /* in the plane */
 	GG_GLOBAL uint64_t *finds, *stack;
 	uint32_t depth, stack_room;
 	uint64_t next;        /* the top of the stack, held apart */
@@ -64,16 +76,23 @@ find_entry(uint64_t find)
 	return (uint32_t) find & GG_HIT_ENTRY;
 }
 
-/* Room for a frame and a right link on each level. */
-GG_INLINE uint32_t
-dive_stack_room(uint32_t levels)
+/* The first visit of the node that an inner entry leads to. */
+GG_INLINE uint64_t
+find_child(uint64_t find, GgNode node)
 {
-	return 2 * levels + 2;
+	return find_make(find_rank(find), node.first_child + find_entry(find), GG_WHOLE_NODE);
+}
+
+/* Room for a visit's choices and a right link on each level. */
+GG_INLINE uint32_t
+dive_stack_room(const GgQuery *query, uint32_t levels)
+{
+	return ((query->rows != 0 ? GG_WIDE_CHOICES : 2) + 1) * (levels + 1);
 }
 
 /* Ranks the first `used` lanes, but for those outside the window.  A NaN key has no gap. */
 GG_INLINE void
-block_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDive *dive, GgQuery query,
+plane_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDive *dive, const GgQuery *query,
 		   bool nan_passes, uint32_t *ranks)
 {
 	GgBox origin = dive->origin;
@@ -89,7 +108,7 @@ block_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDive *dive, Gg
 
 		ranks[lane] = lane < used ? rank : GG_NO_RANK;
 	}
-	if (query.flags & GG_WINDOWED)
+	if (query->flags & GG_WINDOWED)
 	{
 		GgBox limits = box_limits(query, dive->window);
 
@@ -108,6 +127,41 @@ block_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDive *dive, Gg
 	}
 }
 
+/* An entry with no extent has no distance that could be ordered by. */
+GG_INLINE void
+wide_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
+		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
+{
+	uint32_t passed = parts_test(query, block, used, probe, leaf, entries);
+	uint32_t none = (query->flags & GG_ORDERED) ? GG_ENTRY_NONE(query->order.column) : 0;
+	float gaps[GG_LANES];
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		gaps[lane] = 0.0f;
+	if (passed != 0 && none != 0 && (query->order.family != GG_SETS || (leaf && entries)))
+		part_gaps(query->order, block, probe, gaps);
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		uint32_t kept = (passed >> lane) & (uint32_t) ((ROW(uint32_t, block, 0)[lane] & none) == 0);
+
+		ranks[lane] =
+			(gg_float_bits(gaps[lane]) & ~GG_RANK_LANE) | lane | ((kept - 1u) & GG_NO_RANK);
+	}
+}
+
+GG_INLINE void
+block_rank(const GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
+		   GG_GLOBAL const GgBlock *block, uint32_t used, bool entries, uint32_t *ranks)
+{
+	if (kind == GG_DIVE_WIDE)
+		wide_rank(block, used, dive->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries,
+				  ranks);
+	else
+		plane_rank(block, used, dive, query, entries && box_nan_passes(query, node.flags), ranks);
+}
+
 /* The select primitive: the least rank from `least` on, or else one beyond any reach. */
 GG_INLINE uint32_t
 ranks_next(const uint32_t *ranks, uint32_t least)
@@ -120,13 +174,12 @@ ranks_next(const uint32_t *ranks, uint32_t least)
 	return least + step;
 }
 
-/* `few` says whether query.keep is at most GG_FEW, and is a constant wherever these are inlined. */
 GG_INLINE void
-dive_keep(GgDive *dive, bool few, uint32_t keep, uint64_t find)
+dive_keep(GgDive *dive, GgDiveKind kind, uint32_t keep, uint64_t find)
 {
 	uint32_t place = keep - 1;
 
-	if (few)
+	if (kind == GG_DIVE_FEW)
 	{
 		GG_UNROLL
 		for (uint32_t i = 0; i < GG_FEW; i++)
@@ -147,36 +200,38 @@ dive_keep(GgDive *dive, bool few, uint32_t keep, uint64_t find)
 
 /* Takes up a dive with `depth` items on its stack; with none, it starts. */
 GG_INLINE void
-dive_resume(GgDive *dive, bool few, GgQuery query, GG_GLOBAL const GgBox *probe, uint32_t depth)
+dive_resume(GgDive *dive, GgDiveKind kind, const GgQuery *query, GG_GLOBAL const GgBox *probe,
+			uint32_t depth)
 {
+	dive->probe = probe;
 	dive->origin = probe[0];
 	dive->window = probe[query_boxes(query) - 1];
 	dive->depth = depth == 0 ? 0 : depth - 1;
 	dive->next = depth == 0 ? find_make(0, 0, GG_WHOLE_NODE) : dive->stack[depth - 1];
-	dive->reach = find_rank(depth == 0 ? GG_NO_FIND : dive->finds[query.keep - 1]);
-	if (few)
+	dive->reach = find_rank(depth == 0 ? GG_NO_FIND : dive->finds[query->keep - 1]);
+	if (kind == GG_DIVE_FEW)
 	{
 		GG_UNROLL
 		for (uint32_t i = 0; i < GG_FEW; i++)
-			dive->few[i] = i + query.keep < GG_FEW ? 0
-						   : depth == 0            ? GG_NO_FIND
-												   : dive->finds[i + query.keep - GG_FEW];
+			dive->few[i] = i + query->keep < GG_FEW ? 0
+						   : depth == 0             ? GG_NO_FIND
+													: dive->finds[i + query->keep - GG_FEW];
 	}
 	else if (depth == 0)
-		for (uint32_t i = 0; i < query.keep; i++)
+		for (uint32_t i = 0; i < query->keep; i++)
 			dive->finds[i] = GG_NO_FIND;
 }
 
 /* Writes the finds, and returns the depth to resume with. */
 GG_INLINE uint32_t
-dive_suspend(GgDive *dive, bool few, GgQuery query, GgDiveStatus status)
+dive_suspend(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgDiveStatus status)
 {
-	if (few)
+	if (kind == GG_DIVE_FEW)
 	{
 		GG_UNROLL
 		for (uint32_t i = 0; i < GG_FEW; i++)
-			if (i + query.keep >= GG_FEW)
-				dive->finds[i + query.keep - GG_FEW] = dive->few[i];
+			if (i + query->keep >= GG_FEW)
+				dive->finds[i + query->keep - GG_FEW] = dive->few[i];
 	}
 	if (status != GG_DIVE_GOES_ON)
 		return 0;
@@ -197,55 +252,90 @@ dive_pop(GgDive *dive)
 	return GG_DIVE_DONE;
 }
 
-/* A NaN key has no distance that could be ordered by. */
+/* Nor has a NaN key in the plane. */
 GG_INLINE bool
-dive_takes(const GgDive *dive, GgQuery query, GG_GLOBAL const GgBlock *block, uint32_t lane)
+dive_takes(const GgDive *dive, GgDiveKind kind, const GgQuery *query,
+		   GG_GLOBAL const GgBlock *block, uint32_t lane)
 {
-	if ((query.flags & GG_ORDERED) && block->xlo[lane] != block->xlo[lane])
+	if (kind == GG_DIVE_WIDE)
+		return parts_judge(query, block, lane, dive->probe) != GG_MISS;
+	if ((query->flags & GG_ORDERED) && block->xlo[lane] != block->xlo[lane])
 		return false;
-	return !(query.flags & GG_WINDOWED) ||
+	return !(query->flags & GG_WINDOWED) ||
 		   box_judge(query, dive->window, block_lane(block, lane)) != GG_MISS;
 }
 
-/* An inner node's two nearest entries from `least` on.  Ties count, or a later visit would miss
- * them. */
+/* An inner node's nearest entries from `least` on, in order.  The last says where to visit it from
+ * again. */
 typedef struct GgChoice
 {
-	uint64_t least, first, second;
+	uint64_t least;
+	uint64_t nearest[GG_WIDE_CHOICES];
 } GgChoice;
 
 GG_INLINE uint32_t
-choice_offer(GgChoice *choice, uint64_t find, uint32_t reach)
+dive_choices(GgDiveKind kind)
 {
-	if (find >= choice->least && find < choice->second)
+	return kind == GG_DIVE_WIDE ? GG_WIDE_CHOICES : 2;
+}
+
+/* Returns the new reach.  Ties with the last are within it, or the next visit could miss them. */
+GG_INLINE uint32_t
+choice_offer(GgChoice *choice, GgDiveKind kind, uint64_t find, uint32_t reach)
+{
+	uint32_t last;
+
+	find = find < choice->least ? GG_NO_FIND : find;
+	GG_UNROLL
+	for (uint32_t i = 0; i < dive_choices(kind); i++)
 	{
-		choice->second = find < choice->first ? choice->first : find;
-		choice->first = find < choice->first ? find : choice->first;
+		uint64_t kept = choice->nearest[i];
+
+		choice->nearest[i] = kept < find ? kept : find;
+		find = kept < find ? find : kept;
 	}
-	return find_rank(choice->second) < reach ? find_rank(choice->second) + GG_RANK_LANE + 1 : reach;
+	last = find_rank(choice->nearest[dive_choices(kind) - 1]);
+	return last < reach ? last + GG_RANK_LANE + 1 : reach;
+}
+
+/* False where a look at the signatures shows that no entry of these blocks is within reach. */
+GG_INLINE bool
+sets_in_reach(const GgDive *dive, const GgQuery *query, GG_GLOBAL const GgBlock *blocks,
+			  uint32_t count)
+{
+	if ((query->flags & GG_WINDOWED) &&
+		!set_may_match(query->parts[0], query->rows, blocks, count, dive->probe,
+					   *PROBE_PART(GgSetNeed, dive->probe, query->parts[0].at)))
+		return false;
+	return !(query->flags & GG_ORDERED) || dive->reach == find_rank(GG_NO_FIND) ||
+		   set_may_match(query->order, query->rows, blocks, count, dive->probe,
+						 set_need_within(query->order, dive->probe, gg_bits_float(dive->reach)));
 }
 
 /* Keeps a leaf's entries, or offers an inner node's, nearest block first. */
 GG_INLINE void
-dive_scan(GgDive *dive, bool few, GgQuery query, GgNode node, GG_GLOBAL const GgBlock *bounds,
-		  GgChoice *choice)
+dive_scan(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
+		  GG_GLOBAL const GgBlock *image, GgChoice *choice)
 {
-	uint32_t bound_blocks = image_bound_blocks(node.count);
+	uint32_t rows = kind == GG_DIVE_WIDE ? query->rows : GG_PLANE_ROWS;
 	uint32_t reach = dive->reach;
 	uint32_t blocks[GG_LANES], entries[GG_LANES];
 
-	for (uint32_t group = 0; group < bound_blocks; group++)
+	for (uint32_t group = 0; group < image_bound_blocks(node.count); group++)
 	{
-		block_rank(&bounds[group], image_entry_blocks(node.count) - group * GG_LANES, dive, query,
-				   false, blocks);
+		block_rank(dive, kind, query, node, image_block(image, rows, group),
+				   image_entry_blocks(node.count) - group * GG_LANES, false, blocks);
 		for (uint32_t near = ranks_next(blocks, 0); near < reach;
 			 near = ranks_next(blocks, near + 1))
 		{
 			uint32_t place = group * GG_LANES + (near & GG_RANK_LANE);
-			GG_GLOBAL const GgBlock *block = &bounds[bound_blocks + place];
+			GG_GLOBAL const GgBlock *block = image_entry_block(image, node.count, rows, place);
 
-			block_rank(block, node.count - place * GG_LANES, dive, query,
-					   box_nan_passes(query, node.flags), entries);
+			if (kind == GG_DIVE_WIDE && (query->flags & GG_FLAT) &&
+				!sets_in_reach(dive, query, block, 1))
+				continue;
+			block_rank(dive, kind, query, node, block, node.count - place * GG_LANES, true,
+					   entries);
 			for (uint32_t rank = ranks_next(entries, find_rank(choice->least)); rank < reach;
 				 rank = ranks_next(entries, rank + 1))
 			{
@@ -253,10 +343,10 @@ dive_scan(GgDive *dive, bool few, GgQuery query, GgNode node, GG_GLOBAL const Gg
 										  place * GG_LANES + (rank & GG_RANK_LANE));
 
 				if (!(node.flags & GG_NODE_LEAF))
-					reach = choice_offer(choice, find, reach);
-				else if (dive_takes(dive, query, block, rank & GG_RANK_LANE))
+					reach = choice_offer(choice, kind, find, reach);
+				else if (dive_takes(dive, kind, query, block, rank & GG_RANK_LANE))
 				{
-					dive_keep(dive, few, query.keep, find);
+					dive_keep(dive, kind, query->keep, find);
 					reach = dive->reach;
 				}
 			}
@@ -264,24 +354,49 @@ dive_scan(GgDive *dive, bool few, GgQuery query, GgNode node, GG_GLOBAL const Gg
 	}
 }
 
+/* All the entries of a flat query's inner node are equally near, so they are taken in their order.
+ */
+GG_INLINE void
+choice_take_next(GgChoice *choice, GgNode node, uint32_t place)
+{
+	GG_UNROLL
+	for (uint32_t i = 0; i < GG_WIDE_CHOICES; i++)
+		if (find_entry(choice->least) + i < node.count)
+			choice->nearest[i] = find_make(0, place, find_entry(choice->least) + i);
+}
+
 /* Visits find_node(dive->next), which is ready and has this image. */
 GG_INLINE GgDiveStatus
-dive_visit(GgDive *dive, bool few, GgQuery query, GgNode node, GG_GLOBAL const GgBlock *image)
+dive_visit(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
+		   GG_GLOBAL const GgBlock *image)
 {
 	bool whole = find_entry(dive->next) == GG_WHOLE_NODE;
-	GgChoice choice = {whole ? 0 : dive->next, GG_NO_FIND, GG_NO_FIND};
+	bool flat = kind == GG_DIVE_WIDE && (query->flags & GG_FLAT);
+	GgChoice choice;
 
-	if (dive->depth + 3 > dive->stack_room)
+	choice.least = whole ? 0 : dive->next;
+	GG_UNROLL
+	for (uint32_t i = 0; i < dive_choices(kind); i++)
+		choice.nearest[i] = GG_NO_FIND;
+	if (dive->depth + dive_choices(kind) + 1 > dive->stack_room)
 		return GG_DIVE_TOO_DEEP;
 	if (whole && node.right != 0)
 		dive->stack[dive->depth++] = find_make(find_rank(dive->next), node.right, GG_WHOLE_NODE);
-	dive_scan(dive, few, query, node, image, &choice);
-	if (choice.first == GG_NO_FIND)
+	if (flat && !(node.flags & GG_NODE_LEAF))
+		choice_take_next(&choice, node, find_node(dive->next));
+	else if (!flat ||
+			 sets_in_reach(dive, query, image_entry_block(image, node.count, query->rows, 0),
+						   image_entry_blocks(node.count)))
+		dive_scan(dive, kind, query, node, image, &choice);
+	if (choice.nearest[0] == GG_NO_FIND)
 		return dive_pop(dive);
-	if (choice.second != GG_NO_FIND)
-		dive->stack[dive->depth++] = choice.second;
-	dive->next = find_make(find_rank(choice.first), node.first_child + find_entry(choice.first),
-						   GG_WHOLE_NODE);
+	if (choice.nearest[dive_choices(kind) - 1] != GG_NO_FIND)
+		dive->stack[dive->depth++] = choice.nearest[dive_choices(kind) - 1];
+	GG_UNROLL
+	for (uint32_t i = dive_choices(kind) - 2; i > 0; i--)
+		if (choice.nearest[i] != GG_NO_FIND)
+			dive->stack[dive->depth++] = find_child(choice.nearest[i], node);
+	dive->next = find_child(choice.nearest[0], node);
 	return GG_DIVE_GOES_ON;
 }
 

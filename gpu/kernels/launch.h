@@ -9,7 +9,9 @@
 /* Every kernel takes a GgLaunch and then buffers. */
 #define GG_KERNELS(X)                                                                              \
 	X(gg_curve_keys)                                                                               \
-	X(gg_seed) X(gg_level) X(gg_dive_few) X(gg_dive_many) X(gg_compact) X(gg_page_in)
+	X(gg_seed)                                                                                     \
+	X(gg_level) X(gg_dive_few) X(gg_dive_many) X(gg_wide_level) X(gg_wide_dive) X(gg_compact)      \
+		X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
 #define GG_GROUP 128u /* threads in a work group */
@@ -27,11 +29,19 @@ typedef struct GgLaunch
 	GgQuery query;
 	GgFrame frame;
 	uint32_t first, count; /* the items to work on; for gg_level, the nodes */
+	uint32_t probe_count;
 	uint32_t in_counter, out_counter;
 	uint32_t pair_room, hit_room;
 	uint32_t stack_room; /* of each dive */
 	uint32_t in_wave;    /* only the nodes that pairs wait at are sure to be there */
 } GgLaunch;
+
+/* The probes that one pair stands for. */
+GG_INLINE uint32_t
+query_group(const GgQuery *query)
+{
+	return (query->flags & GG_FLAT) && query->keep == 0 ? GG_GROUP : 1;
+}
 
 /* One image to bring into device memory. */
 typedef struct GgMove

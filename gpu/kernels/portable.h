@@ -12,6 +12,8 @@ typedef uchar uint8_t;
 typedef ushort uint16_t;
 typedef uint uint32_t;
 typedef ulong uint64_t;
+typedef int int32_t;
+typedef long int64_t;
 #define GG_GLOBAL __global
 #define GG_INLINE static inline
 #define GG_KERNEL __kernel
@@ -24,6 +26,7 @@ typedef ulong uint64_t;
 #define gg_abs(x) fabs(x)
 #define gg_max(a, b) fmax(a, b)
 #define gg_float_bits(x) as_uint(x)
+#define gg_bits_float(x) as_float(x)
 #define GG_VECTORIZE GG_UNROLL
 
 #elif defined(__CUDACC__)
@@ -40,10 +43,12 @@ typedef ulong uint64_t;
 #define gg_abs(x) fabsf(x)
 #define gg_max(a, b) fmaxf(a, b)
 #define gg_float_bits(x) __float_as_uint(x)
+#define gg_bits_float(x) __uint_as_float(x)
 #define GG_VECTORIZE GG_UNROLL
 
 #else
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #define GG_GLOBAL
 #define GG_INLINE static inline __attribute__((always_inline))
@@ -60,15 +65,15 @@ gg_max(float a, float b)
 	return a > b ? a : b;
 }
 
-GG_INLINE uint32_t
-gg_float_bits(float value)
+typedef union GgFloatBits
 {
-	return (union {
-			   float value;
-			   uint32_t bits;
-		   }){value}
-		.bits;
-}
+	float value;
+	uint32_t bits;
+} GgFloatBits;
+
+#define gg_float_bits(x) ((GgFloatBits){.value = (x)}.bits)
+#define gg_bits_float(x) ((GgFloatBits){.bits = (x)}.value)
+
 #endif
 
 #endif

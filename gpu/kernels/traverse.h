@@ -15,7 +15,7 @@ gg_curve_keys(GgLaunch launch, GG_GLOBAL const GgBox *probes, GG_GLOBAL uint32_t
 
 	if (i < launch.count)
 	{
-		keys[i] = box_curve_key(launch.frame, probes[(size_t) i * query_boxes(launch.query)]);
+		keys[i] = box_curve_key(launch.frame, probes[(size_t) i * query_boxes(&launch.query)]);
 		ids[i] = i;
 	}
 }
@@ -88,8 +88,8 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
 		GG_GLOBAL const GgBlock *bounds = (GG_GLOBAL const GgBlock *) (images + node.image);
 		uint32_t bound_blocks = image_bound_blocks(node.count);
 		GgBox probe = probes[pair.probe];
-		GgBox limits = box_limits(launch.query, probe);
-		bool nan_passes = box_nan_passes(launch.query, node.flags);
+		GgBox limits = box_limits(&launch.query, probe);
+		bool nan_passes = box_nan_passes(&launch.query, node.flags);
 
 		for (uint32_t group = 0; group < bound_blocks; group++)
 			for (uint32_t blocks = block_test(&bounds[group], limits, false); blocks != 0;
@@ -112,7 +112,7 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
 					}
 
 					GgVerdict verdict =
-						box_judge(launch.query, probe, block_lane(block, entry % GG_LANES));
+						box_judge(&launch.query, probe, block_lane(block, entry % GG_LANES));
 
 					if (verdict == GG_MISS)
 						continue;
@@ -122,9 +122,85 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
 					if (hit >= launch.hit_room)
 						return;
 					hits[hit] =
-						hit_make(pair, entry, image_targets(bounds, node.count)[entry], verdict);
+						hit_make(pair, entry,
+								 image_targets(bounds, node.count, GG_PLANE_ROWS)[entry], verdict);
 				}
 			}
+	}
+}
+
+/*
+ * The same for a wide query.  In a flat one, a pair's probe is a work group's worth of them, so
+ * that all of a group's threads read one leaf.  The first of them does the rest for all.
+ */
+GG_KERNEL void
+gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
+			  GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
+			  GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL GgHit *hits,
+			  GG_GLOBAL uint32_t *counters)
+{
+	const GgQuery *query = &launch.query;
+	uint32_t count = counters[launch.in_counter];
+	uint32_t group = query_group(query);
+	GG_GLOBAL uint32_t *out_count = &counters[launch.out_counter];
+
+	if (count > launch.pair_room)
+		return;
+	for (uint32_t i = gg_thread(); i < count * group; i += gg_threads())
+	{
+		GgPair pair = in[i / group];
+		GgPair own = {pair.probe * group + i % group, pair.node};
+		bool leads = i % group == 0;
+
+		if (pair.node - launch.first >= launch.count || own.probe >= launch.probe_count)
+			continue;
+
+		GgNode node = nodes[pair.node];
+
+		if (!(node.flags & GG_NODE_READY))
+		{
+			if (leads)
+				wanted[pair.node] = 1;
+			if (leads && !pair_push(aside, &counters[GG_COUNT_ASIDE], launch.pair_room, pair.probe,
+									pair.node))
+				return;
+			continue;
+		}
+		if (leads && node.right != 0 &&
+			!pair_push(out, out_count, launch.pair_room, pair.probe, node.right))
+			return;
+		if (!leads && !(node.flags & GG_NODE_LEAF))
+			continue;
+
+		GG_GLOBAL const GgBlock *image = (GG_GLOBAL const GgBlock *) (images + node.image);
+		GG_GLOBAL const GgBox *probe = probes + (size_t) own.probe * query->probe_boxes;
+		GgCursor cursor = cursor_start(query, node, image, probe);
+
+		while (cursor_next(&cursor, query, node, image, probe))
+		{
+			if (!(node.flags & GG_NODE_LEAF))
+			{
+				if (!pair_push(out, out_count, launch.pair_room, pair.probe,
+							   node.first_child + cursor.entry))
+					return;
+				continue;
+			}
+
+			GgVerdict verdict = parts_judge(
+				query, image_entry_block(image, node.count, query->rows, cursor.entry / GG_LANES),
+				cursor.entry % GG_LANES, probe);
+
+			if (verdict == GG_MISS)
+				continue;
+
+			uint32_t hit = gg_atomic_add(&counters[GG_COUNT_HITS], 1u);
+
+			if (hit >= launch.hit_room)
+				return;
+			hits[hit] =
+				hit_make(own, cursor.entry,
+						 image_targets(image, node.count, query->rows)[cursor.entry], verdict);
+		}
 	}
 }
 
@@ -134,7 +210,7 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
  * can.
  */
 GG_INLINE uint32_t
-dive_run(GgDive *dive, bool few, GgLaunch launch, GG_GLOBAL const char *images,
+dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
 		 GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDiveStatus *status,
 		 uint32_t *visits)
 {
@@ -147,7 +223,7 @@ dive_run(GgDive *dive, bool few, GgLaunch launch, GG_GLOBAL const char *images,
 
 		if (node.flags & GG_NODE_READY)
 		{
-			*status = dive_visit(dive, few, launch.query, node,
+			*status = dive_visit(dive, kind, &launch.query, node,
 								 (GG_GLOBAL const GgBlock *) (images + node.image));
 			++*visits;
 			continue;
@@ -165,22 +241,23 @@ dive_run(GgDive *dive, bool few, GgLaunch launch, GG_GLOBAL const char *images,
  * The counterpart of gg_level, with one pair for each dive that is not done.  In a wave a dive
  * makes one visit.  A stack that overflows counts as too many hits.
  */
-#define DIVE_KERNEL(name, few)                                                                     \
+#define DIVE_KERNEL(name, kind)                                                                    \
 	GG_KERNEL void name(                                                                           \
 		GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,              \
 		GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,          \
 		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,            \
 		GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)      \
 	{                                                                                              \
-		dives_run(few, launch, images, nodes, probes, in, out, aside, wanted, finds, counters,     \
+		dives_run(kind, launch, images, nodes, probes, in, out, aside, wanted, finds, counters,    \
 				  stacks, depths);                                                                 \
 	}
 
 GG_INLINE void
-dives_run(bool few, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
-		  GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
-		  GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,
-		  GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)
+dives_run(GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
+		  GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in,
+		  GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,
+		  GG_GLOBAL uint64_t *finds, GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks,
+		  GG_GLOBAL uint32_t *depths)
 {
 	uint32_t count = counters[launch.in_counter];
 	uint32_t visits = 0;
@@ -197,10 +274,10 @@ dives_run(bool few, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL con
 		dive.finds = finds + (size_t) pair.probe * launch.query.keep;
 		dive.stack = stacks + (size_t) pair.probe * launch.stack_room;
 		dive.stack_room = launch.stack_room;
-		dive_resume(&dive, few, launch.query,
-					probes + (size_t) pair.probe * query_boxes(launch.query), depths[pair.probe]);
-		waits_for = dive_run(&dive, few, launch, images, nodes, wanted, &status, &visits);
-		depths[pair.probe] = dive_suspend(&dive, few, launch.query, status);
+		dive_resume(&dive, kind, &launch.query,
+					probes + (size_t) pair.probe * query_boxes(&launch.query), depths[pair.probe]);
+		waits_for = dive_run(&dive, kind, launch, images, nodes, wanted, &status, &visits);
+		depths[pair.probe] = dive_suspend(&dive, kind, &launch.query, status);
 		if (status == GG_DIVE_TOO_DEEP)
 			counters[GG_COUNT_HITS] = launch.hit_room + 1;
 		else if (waits_for != 0)
@@ -213,8 +290,9 @@ dives_run(bool few, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL con
 		gg_atomic_add(&counters[GG_COUNT_VISITS], visits);
 }
 
-DIVE_KERNEL(gg_dive_few, true)
-DIVE_KERNEL(gg_dive_many, false)
+DIVE_KERNEL(gg_dive_few, GG_DIVE_FEW)
+DIVE_KERNEL(gg_dive_many, GG_DIVE_MANY)
+DIVE_KERNEL(gg_wide_dive, GG_DIVE_WIDE)
 
 /* Lists the places of the set flags, given their exclusive sum, and clears them. */
 GG_KERNEL void

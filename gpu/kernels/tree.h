@@ -10,6 +10,7 @@
  *
  * Every offset follows from the entry count, which the node table holds, so there is no header.
  * Unused lanes hold an inside-out infinite box, which no probe reaches.
+ * That is the layout in the plane; a wide index has blocks of other rows, as query.h says.
  */
 #ifndef GG_TREE_H
 #define GG_TREE_H
@@ -20,6 +21,9 @@
 #endif
 
 #define GG_LANES 16u
+#define GG_ROW_BYTES 64u
+#define GG_PLANE_ROWS 4u
+#define GG_MOST_ROWS 256u
 #define GG_MOST_ENTRIES 2048u /* above what a 32 kB page holds */
 
 typedef struct __attribute__((aligned(64))) GgBlock
@@ -77,18 +81,31 @@ image_bound_blocks(uint32_t count)
 	return image_entry_blocks(image_entry_blocks(count));
 }
 
-GG_INLINE GG_GLOBAL const GgTarget *
-image_targets(GG_GLOBAL const GgBlock *image, uint32_t count)
+GG_INLINE GG_GLOBAL const GgBlock *
+image_block(GG_GLOBAL const GgBlock *image, uint32_t rows, uint32_t place)
 {
-	return (GG_GLOBAL const GgTarget *) (image + image_bound_blocks(count) +
-										 image_entry_blocks(count));
+	return (GG_GLOBAL const GgBlock *) ((GG_GLOBAL const char *) image +
+										(size_t) place * rows * GG_ROW_BYTES);
+}
+
+GG_INLINE GG_GLOBAL const GgBlock *
+image_entry_block(GG_GLOBAL const GgBlock *image, uint32_t count, uint32_t rows, uint32_t place)
+{
+	return image_block(image, rows, image_bound_blocks(count) + place);
+}
+
+GG_INLINE GG_GLOBAL const GgTarget *
+image_targets(GG_GLOBAL const GgBlock *image, uint32_t count, uint32_t rows)
+{
+	return (GG_GLOBAL const GgTarget *) image_entry_block(image, count, rows,
+														  image_entry_blocks(count));
 }
 
 /* The part of an image that devices hold: a multiple of 16 bytes. */
 GG_INLINE uint32_t
-image_device_bytes(uint32_t count)
+image_device_bytes(uint32_t count, uint32_t rows)
 {
-	return (image_bound_blocks(count) + image_entry_blocks(count)) * (uint32_t) sizeof(GgBlock) +
+	return (image_bound_blocks(count) + image_entry_blocks(count)) * rows * GG_ROW_BYTES +
 		   (count + count % 2) * (uint32_t) sizeof(GgTarget);
 }
 

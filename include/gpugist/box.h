@@ -1,7 +1,5 @@
-/*
- * The two-dimensional box family: the terms into which an operator class turns keys and probes.
- * Compiles as C, CUDA and OpenCL C.
- */
+/* The terms that an operator class shares with gpugist's kernels.  Compiles as C, CUDA and OpenCL
+ * C. */
 #ifndef GPUGIST_BOX_H
 #define GPUGIST_BOX_H
 
@@ -11,10 +9,20 @@ typedef struct __attribute__((aligned(16))) GgBox
 	float xlo, ylo, xhi, yhi;
 } GgBox;
 
-/* Probe coordinates must lie within this, so that the arithmetic on them stays finite. */
+/* A probe's coordinates in the plane must lie within this, so that the arithmetic on them stays
+ * finite. */
 #define GG_PROBE_LIMIT 1e37
 
-/* How a leaf key must lie to the probe. */
+/* What keys and probes are turned into.  See GgShape. */
+typedef enum GgFamily
+{
+	GG_PLANE,
+	GG_INTERVALS,
+	GG_BOXES,
+	GG_SETS
+} GgFamily;
+
+/* How a leaf key must lie to the probe.  Sets have no relation: their probes say what they need. */
 typedef enum GgRelation
 {
 	GG_OVERLAPS,
@@ -23,24 +31,26 @@ typedef enum GgRelation
 	GG_SAME
 } GgRelation;
 
-/* Boxes are the class's own keys and probes: nothing was rounded and there is no tolerance. */
-#define GG_EXACT 1u
-/* The box test is only a first step, so every hit is doubtful. */
-#define GG_NEVER_CERTAIN 2u
-/* A NaN key matches nothing, unless these let it pass on inner pages or on leaves. */
-#define GG_NAN_PASSES_INNER 4u
-#define GG_NAN_PASSES_LEAF 8u
-
-/* Set by gpugist, for a search that keeps few hits: by distance; among those that match a box. */
-#define GG_ORDERED 16u
-#define GG_WINDOWED 32u
-
-typedef struct GgQuery
+/* The plane has only the first; between intervals the first three are all the plain difference. */
+typedef enum GgMetric
 {
-	unsigned int relation; /* a GgRelation */
-	unsigned int flags;
-	float widening;    /* what was added to each side of a probe; at least the tolerance */
-	unsigned int keep; /* set by gpugist: the most entries to find for a probe, or 0 for all */
-} GgQuery;
+	GG_EUCLID,
+	GG_TAXICAB,
+	GG_CHEBYSHEV,
+	GG_JACCARD, /* one less the shared elements' part of the union */
+	GG_LACKING  /* one less their part of the probe */
+} GgMetric;
+
+/* The relation between the shapes is the operator itself: nothing was rounded, and there is no
+ * tolerance. */
+#define GG_EXACT 1u
+
+/* It is only a first step, so every hit is doubtful. */
+#define GG_NEVER_CERTAIN 2u
+
+/* A stray key, which in the plane is a NaN one, passes on inner pages; or on leaves, as doubtful.
+ */
+#define GG_STRAYS_PASS_INNER 4u
+#define GG_STRAYS_PASS_LEAF 8u
 
 #endif

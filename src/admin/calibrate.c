@@ -156,7 +156,7 @@ reference_read(void)
 	Relation index = index_open(
 		RangeVarGetRelid(makeRangeVar("gpugist", "calibration_large_p", -1), NoLock, false),
 		AccessShareLock);
-	IndexKey key = index_key(index, &point_ops);
+	IndexKey key = index_key(index, layout_of_index(RelationGetRelid(index), NULL));
 	Reference reference = {0};
 
 	index_close(index, NoLock);

@@ -20,6 +20,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "index/root.h"
 #include "index/view.h"
 #include "search/knowledge.h"
 
@@ -27,46 +28,30 @@ PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
 PG_FUNCTION_INFO_V1(gpugist_prewarm);
 
 static Oid
-access_method_of(Oid relation)
+file_of(Oid relation)
 {
 	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-	Oid method = InvalidOid;
+	Oid file = InvalidOid;
 
 	if (HeapTupleIsValid(row))
 	{
-		method = ((Form_pg_class) GETSTRUCT(row))->relam;
+		file = ((Form_pg_class) GETSTRUCT(row))->relfilenode;
 		ReleaseSysCache(row);
 	}
-	return method;
+	return file;
 }
 
 /* By the catalogs alone, so that the view waits for no lock.  NULL if the index is accelerated. */
 static const char *
 index_obstacle(Oid index)
 {
-	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
 	const char *reason = NULL;
-	Form_pg_index form;
-	Oid opclass;
-	bool null;
 
-	if (!HeapTupleIsValid(row))
-		return "it is not an index";
-	form = (Form_pg_index) GETSTRUCT(row);
-	opclass = ((oidvector *) DatumGetPointer(
-				   SysCacheGetAttr(INDEXRELID, row, Anum_pg_index_indclass, &null)))
-				  ->values[0];
-	if (access_method_of(index) != GIST_AM_OID)
-		reason = "it is not a GiST index";
-	else if (!form->indisvalid)
-		reason = "it is not valid";
-	else if (OLD_SNAPSHOTS_EXPIRE)
-		reason = "old_snapshot_threshold is set";
-	else
-		opclass_of_columns(form->indnkeyatts, get_opclass_family(opclass),
-						   get_opclass_input_type(opclass), get_atttype(index, 1), &reason);
-	ReleaseSysCache(row);
-	return reason;
+	if (layout_of_index(index, &reason) == NULL)
+		return reason;
+	if (!get_index_isvalid(index))
+		return "it is not valid";
+	return OLD_SNAPSHOTS_EXPIRE ? "old_snapshot_threshold is set" : NULL;
 }
 
 Datum
@@ -74,6 +59,9 @@ gpugist_why_not_accelerated(PG_FUNCTION_ARGS)
 {
 	const char *reason = index_obstacle(PG_GETARG_OID(0));
 
+	if (reason == NULL && index_is_flawed(MyDatabaseId, file_of(PG_GETARG_OID(0))))
+		reason = "a scan has met a key that is malformed, NaN or too wide; scans that meet it use "
+				 "PostgreSQL's own";
 	if (reason == NULL)
 		PG_RETURN_NULL();
 	PG_RETURN_TEXT_P(cstring_to_text(reason));
@@ -109,11 +97,15 @@ index_prewarm(Oid oid)
 	if (index->rd_rel->relkind == RELKIND_INDEX && !RelationUsesLocalBuffers(index) &&
 		(RelationIsPermanent(index) || !RecoveryInProgress()))
 	{
-		const GgOpclass *opclass = opclass_of_index(index, NULL);
-		IndexKey key = index_key(index, opclass);
+		Layout *layout = layout_of_index(oid, NULL);
+		bool opened = layout_open(layout, index);
+		IndexKey key = index_key(index, layout);
+		View *view =
+			view_create(index, layout, GetActiveSnapshot(), (Size) work_mem * 1024, counts);
 
-		view_load_all(
-			view_create(index, opclass, GetActiveSnapshot(), (Size) work_mem * 1024, counts));
+		if (opened)
+			view_load_all(view);
+		index_set_flawed(&key, !opened || view->flawed);
 		knowledge_lock();
 		knowledge_index(&key)->resident[CPU_ROUTE] =
 			(float) Min(cache_size_kb * 1024.0 / (key.pages * BLCKSZ), 1);

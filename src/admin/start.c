@@ -48,6 +48,7 @@ void
 _PG_init(void)
 { /* NOLINT(bugprone-reserved-identifier) */
 	settings_define();
+	opclasses_register();
 	planner_install();
 	executor_install();
 	if (!process_shared_preload_libraries_in_progress)

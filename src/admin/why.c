@@ -76,7 +76,7 @@ scan_report(const Report *report, const Plan *scan, const CustomScan *replay)
 
 	if (index->rd_rel->relam == GIST_AM_OID)
 	{
-		if (opclass_of_index(index, &why_not) == NULL)
+		if (layout_of_index(RelationGetRelid(index), &why_not) == NULL)
 			obstacle = OBSTACLE_INDEX;
 		put(&row, true, ObjectIdGetDatum(RelationGetRelid(index)));
 		put_text(&row, table->eref->aliasname);

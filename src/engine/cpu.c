@@ -6,9 +6,8 @@
 #include <immintrin.h>
 #endif
 
-#include "engine/dives.h"
-#include "engine/image.h"
-#include "engine/prefetch.h"
+#include "engine/cpu_wide.h"
+#include "engine/dive_loop.h"
 
 #define PREFETCH_STEPS 48
 
@@ -53,51 +52,12 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const 
 	return total;
 }
 
-/* A dive's cache misses come one after another.  Those that follow it will want the rest. */
-static inline void
-leaf_prefetch(Dives *dives, uint32_t place, const GgNode *node)
-{
-	uint32_t *recent = &dives->recent[place % DIVE_RECENT];
-
-	if (*recent == place)
-		return;
-	*recent = place;
-	for (uint32_t at = 0; at < image_device_bytes(node->count); at += IMAGE_ALIGNMENT)
-		PREFETCH((const char *) node_image(node) + at, 0, 2);
-}
-
-GG_INLINE WalkStatus
-dive_advance(bool few, Dives *dives, const GgNode *nodes, uint32_t *budget)
-{
-	const GgQuery query = dives->query;
-	GgDive dive = {.finds = dives->finds, .stack = dives->stack, .stack_room = DIVE_STACK};
-	GgDiveStatus status = GG_DIVE_GOES_ON;
-
-	dive_resume(&dive, few, query, &dives->probes[(size_t) *dives->ids * query_boxes(query)],
-				dives->depth);
-	for (; status == GG_DIVE_GOES_ON && *budget > 0; --*budget)
-	{
-		const GgNode *node = &nodes[find_node(dive.next)];
-
-		if (!(node->flags & GG_NODE_READY))
-			break;
-		if (dives->crowded)
-			leaf_prefetch(dives, find_node(dive.next), node);
-		status = dive_visit(&dive, few, query, *node, node_image(node));
-	}
-	dives->depth = dive_suspend(&dive, few, query, status);
-	dives->missing = find_node(dive.next);
-	if (status == GG_DIVE_GOES_ON)
-		return *budget == 0 ? WALK_PAUSED : WALK_MISSING;
-	return status == GG_DIVE_DONE ? WALK_DONE : WALK_FULL;
-}
-
 /* The compiler vectorizes a dive's loops over lanes for the target that it is given. */
 #define DIVE_VARIANT(target, name)                                                                 \
 	target static WalkStatus name(Dives *dives, const GgNode *nodes, uint32_t *budget)             \
 	{                                                                                              \
-		return dives->query.keep <= GG_FEW ? dive_advance(true, dives, nodes, budget)              \
-										   : dive_advance(false, dives, nodes, budget);            \
+		return dives->query.keep <= GG_FEW ? dive_advance(GG_DIVE_FEW, dives, nodes, budget)       \
+										   : dive_advance(GG_DIVE_MANY, dives, nodes, budget);     \
 	}
 
 DIVE_VARIANT(, portable_dive)
@@ -121,9 +81,6 @@ portable_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *ste
 }
 
 #ifdef __x86_64__
-
-#define AVX2 __attribute__((target("avx2,popcnt")))
-#define AVX512 __attribute__((target("avx512f,popcnt")))
 
 DIVE_VARIANT(AVX2, avx2_dive)
 DIVE_VARIANT(AVX512, avx512_dive)
@@ -216,10 +173,14 @@ cpu_variants(void)
 #ifdef __x86_64__
 	mask_lanes_fill();
 	if (__builtin_cpu_supports("avx512f"))
-		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dive};
+		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dive,
+							   __builtin_cpu_supports("avx512vpopcntdq") &&
+									   __builtin_cpu_supports("avx512bw")
+								   ? &avx512_counting_wide
+								   : &avx512_wide};
 	if (__builtin_cpu_supports("avx2"))
-		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive};
+		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive, &avx2_wide};
 #endif
-	*next = (CpuVariant){"portable", portable_test, portable_dive};
+	*next = (CpuVariant){"portable", portable_test, portable_dive, &portable_wide};
 	return usable;
 }

@@ -55,14 +55,27 @@ typedef enum WalkStatus
 } WalkStatus;
 
 struct Dives;
+struct Walk;
+struct HitList;
+
+#define AVX2 __attribute__((target("avx2,popcnt")))
+#define AVX512 __attribute__((target("avx512f,popcnt")))
+
+/* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
+typedef WalkStatus (*DiveLoop)(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
+
+typedef struct WideLoops
+{
+	WalkStatus (*walk)(struct Walk *walk, const GgNode *nodes, struct HitList *found);
+	DiveLoop dive;
+} WideLoops;
 
 typedef struct CpuVariant
 {
 	const char *name;
 	StepsTest test;
-
-	/* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
-	WalkStatus (*dive)(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
+	DiveLoop dive;
+	const WideLoops *wide;
 } CpuVariant;
 
 /* The variants that this processor runs, best first.  A NULL name ends the list. */

@@ -2,7 +2,6 @@
 
 #include <float.h>
 #include <math.h>
-#include <string.h>
 
 #include "engine/image.h"
 #include "engine/prefetch.h"
@@ -10,8 +9,10 @@
 #define VISITS_BETWEEN_PAUSES 8192
 #define PREFETCH_PROBES 8
 
-/* The square of a float gap is off by a few steps at most, or else by less than FLT_MIN. */
-#define RELATIVE_ERROR 0x1p-20f
+/* A float gap is off by a few steps, or one for each dimension; or its square by less than FLT_MIN.
+ */
+#define PLANE_ERROR 0x1p-20f
+#define WIDE_ERROR 0x1p-16f
 #define ABSOLUTE_ERROR 0x1p-63f
 
 void
@@ -29,57 +30,70 @@ dives_start(Dives *dives, const CpuVariant *variant, GgQuery query, const GgBox 
 }
 
 static inline float
-find_distance(uint64_t find)
+find_distance(const GgQuery *query, uint64_t find)
 {
-	uint32_t rank = find_rank(find);
-	float square, distance;
+	float gap = gg_bits_float(find_rank(find));
+	bool squared = query->rows == 0 ||
+				   (query->order.family != GG_INTERVALS && query->order.flags == GG_EUCLID);
 
-	memcpy(&square, &rank, sizeof(square));
-	distance = __builtin_sqrtf(square < FLT_MAX ? square : FLT_MAX) * (1 - RELATIVE_ERROR) -
-			   ABSOLUTE_ERROR;
-	return distance > 0 ? distance : 0;
+	gap = gap < FLT_MAX ? gap : FLT_MAX;
+	gap = (squared ? __builtin_sqrtf(gap) : gap) *
+			  (1 - (query->rows == 0 ? PLANE_ERROR : WIDE_ERROR)) -
+		  ABSOLUTE_ERROR;
+	return gap <= 0 ? 0 : query->scale == 0 ? gap : fminf(gap * query->scale, FLT_MAX);
 }
 
 void
-finds_prefetch(GgQuery query, const uint64_t *finds, const GgNode *nodes)
+finds_prefetch(const GgQuery *query, const uint64_t *finds, const GgNode *nodes)
 {
 	for (uint32_t i = 0; i < query_hits(query) && finds[i] != GG_NO_FIND; i++)
 	{
 		const GgNode *node = &nodes[find_node(finds[i])];
 
-		PREFETCH(image_targets(node_image(node), node->count) + find_entry(finds[i]));
+		PREFETCH(image_targets(node_image(node), node->count, query_rows(query)) +
+				 find_entry(finds[i]));
 	}
 }
 
+static inline GgVerdict
+entry_judge(const GgQuery *query, const GgBox *probe, const GgNode *node, uint32_t entry)
+{
+	if (query->rows != 0)
+		return parts_judge(
+			query, image_entry_block(node_image(node), node->count, query->rows, entry / GG_LANES),
+			entry % GG_LANES, probe);
+	return (query->flags & GG_WINDOWED)
+			   ? box_judge(query, probe[query_boxes(query) - 1], node_entry_box(node, entry))
+			   : GG_CERTAIN;
+}
+
 void
-finds_haul(GgQuery query, const GgBox *probes, uint32_t probe, const uint64_t *finds,
+finds_haul(const GgQuery *query, const GgBox *probes, uint32_t probe, const uint64_t *finds,
 		   const GgNode *nodes, Haul haul)
 {
 	uint32_t count = haul.found->count;
-	uint64_t last = finds[query.keep - 1];
+	uint64_t last = finds[query->keep - 1];
 
 	for (uint32_t i = 0; i < query_hits(query) && finds[i] != GG_NO_FIND; i++, count++)
 	{
 		GgPair pair = {probe, find_node(finds[i])};
 		const GgNode *node = &nodes[pair.node];
 		uint32_t entry = find_entry(finds[i]);
-		GgVerdict verdict = GG_CERTAIN;
 
-		if (query.flags & GG_WINDOWED)
-			verdict = box_judge(query, probes[(size_t) (probe + 1) * query_boxes(query) - 1],
-								node_entry_box(node, entry));
-		haul.found->hits[count] =
-			hit_make(pair, entry, image_targets(node_image(node), node->count)[entry], verdict);
-		haul.distances[count] = find_distance(finds[i]);
+		haul.found->hits[count] = hit_make(
+			pair, entry, image_targets(node_image(node), node->count, query_rows(query))[entry],
+			entry_judge(query, &probes[(size_t) probe * query_boxes(query)], node, entry));
+		haul.distances[count] = find_distance(query, finds[i]);
 	}
 	haul.found->count = count;
-	haul.horizons[probe] = last == GG_NO_FIND ? INFINITY : find_distance(last);
+	haul.horizons[probe] = last == GG_NO_FIND ? INFINITY : find_distance(query, last);
 }
 
 WalkStatus
 dives_advance(Dives *dives, const GgNode *nodes, Haul haul)
 {
-	const GgQuery query = dives->query;
+	const GgQuery *query = &dives->query;
+	DiveLoop dive = query->rows != 0 ? dives->variant->wide->dive : dives->variant->dive;
 	uint32_t budget = VISITS_BETWEEN_PAUSES;
 	WalkStatus status = WALK_DONE;
 
@@ -87,9 +101,9 @@ dives_advance(Dives *dives, const GgNode *nodes, Haul haul)
 	{
 		if (dives->id_count > PREFETCH_PROBES)
 			PREFETCH(&dives->probes[(size_t) dives->ids[PREFETCH_PROBES] * query_boxes(query)]);
-		if (haul.found->room - haul.found->count < query.keep)
+		if (haul.found->room - haul.found->count < query->keep)
 			return WALK_FULL;
-		status = dives->variant->dive(dives, nodes, &budget);
+		status = dive(dives, nodes, &budget);
 		if (status == WALK_DONE)
 		{
 			finds_haul(query, dives->probes, *dives->ids++, dives->finds, nodes, haul);

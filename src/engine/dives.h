@@ -6,7 +6,7 @@
 #include "kernels/dive.h"
 
 #define MOST_KEPT 1024
-#define DIVE_STACK 256
+#define DIVE_STACK 1024
 #define DIVE_RECENT 127
 
 /* Where dives put their results.  A probe's hits stand together, nearest first. */
@@ -46,10 +46,10 @@ extern WalkStatus dives_advance(Dives *dives, const GgNode *nodes, Haul haul);
  * Adds the hits of a probe's finds.  An ordered query's last find only gives the horizon.  There
  * must be room for query.keep hits.
  */
-extern void finds_haul(GgQuery query, const GgBox *probes, uint32_t probe, const uint64_t *finds,
-					   const GgNode *nodes, Haul haul);
+extern void finds_haul(const GgQuery *query, const GgBox *probes, uint32_t probe,
+					   const uint64_t *finds, const GgNode *nodes, Haul haul);
 
 /* Makes a coming finds_haul() faster. */
-extern void finds_prefetch(GgQuery query, const uint64_t *finds, const GgNode *nodes);
+extern void finds_prefetch(const GgQuery *query, const uint64_t *finds, const GgNode *nodes);
 
 #endif

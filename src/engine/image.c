@@ -21,18 +21,8 @@ box_union(GgBox a, GgBox b)
 				   a.xhi > b.xhi ? a.xhi : b.xhi, a.yhi > b.yhi ? a.yhi : b.yhi};
 }
 
-/* Unsigned order of the result is the order of the floats. */
-static uint64_t
-float_rank(float value)
-{
-	uint32_t bits;
-
-	memcpy(&bits, &value, sizeof(bits));
-	return bits ^ ((bits >> 31) ? UINT32_MAX : 0x80000000u);
-}
-
-/* Moves the `k` smallest of distinct items to the front.  The partition has no branch. */
-static void
+/* The partition has no branch. */
+void
 items_select(uint64_t *items, uint32_t count, uint32_t k)
 {
 	while (k > 0 && k < count)
@@ -111,8 +101,8 @@ image_build(GgBlock *image, const ImageEntries *entries)
 {
 	uint32_t count = entries->count;
 	GgBlock *blocks = image + image_bound_blocks(count);
-	GgTarget *targets = (GgTarget *) image_targets(image, count);
-	char *keys = (char *) image + image_device_bytes(count);
+	GgTarget *targets = (GgTarget *) image_targets(image, count, GG_PLANE_ROWS);
+	char *keys = (char *) image + image_device_bytes(count, GG_PLANE_ROWS);
 	uint64_t items[GG_MOST_ENTRIES];
 	uint32_t ordinary = 0;
 	GgBox bound = unreachable;

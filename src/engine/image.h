@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "kernels/box_tests.h"
+#include "kernels/parts.h"
 
 #define IMAGE_ALIGNMENT 64
 
@@ -22,7 +22,7 @@ typedef struct ImageEntries
 static inline size_t
 image_bytes(uint32_t count, uint32_t key_size)
 {
-	return image_device_bytes(count) + (size_t) count * key_size;
+	return image_device_bytes(count, GG_PLANE_ROWS) + (size_t) count * key_size;
 }
 
 static inline const GgBlock *
@@ -41,7 +41,7 @@ node_entry_box(const GgNode *node, uint32_t entry)
 static inline const char *
 node_entry_key(const GgNode *node, uint32_t entry, uint32_t key_size)
 {
-	return (const char *) node_image(node) + image_device_bytes(node->count) +
+	return (const char *) node_image(node) + image_device_bytes(node->count, GG_PLANE_ROWS) +
 		   (size_t) entry * key_size;
 }
 
@@ -55,5 +55,17 @@ image_has_nan(const GgBlock *image, uint32_t count)
 
 /* Fills image_bytes() bytes at `image`, which is aligned to IMAGE_ALIGNMENT. */
 extern void image_build(GgBlock *image, const ImageEntries *entries);
+
+/* Unsigned order of the result is the order of the floats. */
+static inline uint64_t
+float_rank(float value)
+{
+	uint32_t bits = gg_float_bits(value);
+
+	return bits ^ ((bits >> 31) ? UINT32_MAX : 0x80000000u);
+}
+
+/* Moves the `k` smallest of distinct items to the front. */
+extern void items_select(uint64_t *items, uint32_t count, uint32_t k);
 
 #endif

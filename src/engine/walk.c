@@ -10,11 +10,12 @@ walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *pr
 		   const uint32_t *ids, uint32_t count)
 {
 	walk->test = variant->test;
+	walk->wide = variant->wide;
 	walk->query = query;
 	walk->probes = probes;
 	walk->ids = ids;
 	walk->id_count = count;
-	walk->pair_count = count;
+	walk->pair_count = query.rows == 0 ? count : 0;
 	walk->hit_count = 0;
 	walk->aside_count = 0;
 	walk->stack_count = 0;
@@ -32,7 +33,7 @@ walk_feed(Walk *walk)
 		walk->fed[i] = walk->probes[walk->ids[i]];
 	for (uint32_t i = 0; i < count; i++)
 	{
-		walk->fed_limits[i] = box_limits(query, walk->fed[i]);
+		walk->fed_limits[i] = box_limits(&query, walk->fed[i]);
 		walk->stack[i] = (GgPair){i, 0};
 		if (count + i < walk->id_count)
 			PREFETCH(&walk->probes[walk->ids[count + i]], 0, 2);
@@ -51,8 +52,8 @@ walk_feed(Walk *walk)
 static uint32_t
 walk_take_chunk(Walk *walk, const GgNode *nodes, bool *has_leaves)
 {
-	const uint32_t nan_lanes[] = {box_nan_passes(walk->query, 0) ? UINT32_MAX : 0,
-								  box_nan_passes(walk->query, GG_NODE_LEAF) ? UINT32_MAX : 0};
+	const uint32_t nan_lanes[] = {box_nan_passes(&walk->query, 0) ? UINT32_MAX : 0,
+								  box_nan_passes(&walk->query, GG_NODE_LEAF) ? UINT32_MAX : 0};
 	uint32_t top = walk->stack_count;
 	uint32_t room = (WALK_STACK - top) / 2;
 	uint32_t *steps = walk->bound_steps;
@@ -141,7 +142,7 @@ walk_emit(Walk *walk, uint32_t count, HitList *found)
 		const Visit *visit = &walk->visits[step_visit(walk->entry_steps[i])];
 		uint32_t entry = step_place(walk->entry_steps[i]);
 		GgVerdict verdict =
-			box_judge(query, walk->fed[visit->pair.probe],
+			box_judge(&query, walk->fed[visit->pair.probe],
 					  block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES));
 
 		if (verdict == GG_MISS)
@@ -162,6 +163,8 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 	while (walk->aside_count > 0)
 		walk->stack[walk->stack_count++] = walk->aside[--walk->aside_count];
 
+	if (walk->query.rows != 0)
+		return walk->wide->walk(walk, nodes, found);
 	for (int chunk = 0; chunk < CHUNKS_BETWEEN_PAUSES; chunk++)
 	{
 		uint32_t count;

@@ -25,13 +25,15 @@ typedef struct HitList
 typedef struct Walk
 {
 	StepsTest test;
+	const WideLoops *wide;
 	GgQuery query;
 	const GgBox *probes;
 	const uint32_t *ids; /* the probes still to start */
 	uint32_t id_count;
 
-	/* The probes under way.  Pairs number them by their place here. */
+	/* The probes under way.  In the plane, pairs number them by their place here. */
 	const uint32_t *fed_ids;
+	uint32_t fed_count;
 	GgBox fed[WALK_CHUNK];
 	GgBox fed_limits[WALK_CHUNK];
 

@@ -4,12 +4,13 @@
 
 #include "miscadmin.h"
 
-/* Percentages.  The view's table is on top, and small unless the index is huge. */
+/* Percentages.  The last two are on top; a view's table is small unless the index is huge. */
 #define SHARE_OUTER_ROWS 45
 #define SHARE_HITS 25
 #define SHARE_INNER_ROWS 20
 #define SHARE_PRIVATE_IMAGES 10
 #define SHARE_VIEW 50
+#define SHARE_WIDE_PROBES 25
 
 /* What a replay node and its search keep for each outer row. */
 #define BYTES_PER_PROBE 52

@@ -83,9 +83,8 @@ key_row(Replay *node, uint32 hit)
 	TupleTableSlot *slot = node->css.ss.ss_ScanTupleSlot;
 
 	ExecClearTuple(slot);
-	slot->tts_values[0] =
-		PointerGetDatum(node->search->keys + (Size) hit * node->spec.opclass->key_size);
-	slot->tts_isnull[0] = false;
+	slot->tts_values[0] = PointerGetDatum(node->search->keys + hit * spec_key_size(&node->spec));
+	slot->tts_isnull[0] = spec_key_size(&node->spec) == 0;
 	return rows_add(&node->store, ExecStoreVirtualTuple(slot));
 }
 
@@ -112,7 +111,7 @@ hits_by_page(Replay *node, uint32 first, uint32 *count)
 			blocks |= hit->block;
 		}
 	}
-	exact = node->css.ss.ps.qual != NULL || node->spec.order != NULL ? total : doubtful;
+	exact = node->css.ss.ps.qual != NULL || node->spec.terms.order != NULL ? total : doubtful;
 	node->counts.of[COUNT_EXACT_PAIRS] += exact;
 	node->counts.of[COUNT_KERNEL_PAIRS] += total - exact;
 	node->counts.of[COUNT_HEAP_SKIPS] += total - *count;
@@ -147,7 +146,7 @@ page_matches_add(Replay *node, const PageRows *page)
 	const GgHit *hits = node->search->found.hits;
 	const uint64 *items = page->items;
 	bool may_test_early = replay_wants_every_pair(node) && (node->flags & REPLAY_OWN_FILTER) &&
-						  node->spec.order == NULL;
+						  node->spec.terms.order == NULL;
 	uint32 heavy_count = 0, visible = 0;
 
 	for (uint32 i = 0; i < page->count; i++)

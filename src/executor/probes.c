@@ -8,6 +8,7 @@
 #include "utils/memutils.h"
 
 #include "executor/replay.h"
+#include "index/root.h"
 #include "search/memory.h"
 
 /* Evaluates one operand for the bound row, in the operand context's memory. */
@@ -25,9 +26,9 @@ conditions_bind(void *caller, uint32 probe)
 
 	ResetExprContext(node->operand_context);
 	feed_bind(node->feed, probe);
-	for (int i = 0; i < node->spec.condition_count + (node->spec.order != NULL); i++)
+	for (int i = 0; i < node->spec.terms.condition_count + (node->spec.terms.order != NULL); i++)
 	{
-		ScanKey condition = &node->spec.conditions[i];
+		ScanKey condition = &node->spec.terms.keys[i];
 		bool null;
 
 		condition->sk_argument = operand_value(node, i, &null);
@@ -38,67 +39,80 @@ conditions_bind(void *caller, uint32 probe)
 }
 
 static void
-condition_prepare(Replay *node, int place, const OpExpr *condition)
+probe_decline(void *caller, uint32 probe)
 {
-	SearchSpec *spec = &node->spec;
-	Oid family = spec->index->rd_opfamily[0];
-	bool orders = place == spec->condition_count;
-	int strategy;
-	Oid key_type, operand_type;
-
-	get_op_opfamily_properties(condition->opno, family, orders, &strategy, &key_type,
-							   &operand_type);
-	ScanKeyEntryInitialize(&spec->conditions[place], orders ? SK_ORDER_BY : 0, 1,
-						   (StrategyNumber) strategy, operand_type, condition->inputcollid,
-						   condition->opfuncid, 0);
-	spec->operators[place] =
-		(orders ? opclass_distance : opclass_operator)(spec->opclass, family, condition->opno);
-	node->operands[place] = ExecInitExpr(lsecond(condition->args), &node->css.ss.ps);
-	node->toastable[place] = TypeIsToastable(operand_type);
+	((Replay *) caller)->kinds[probe] = PROBE_STOCK;
 }
 
 static void
-conditions_prepare(Replay *node)
+term_read(Replay *node, int place, const OpExpr *clause)
 {
-	SearchSpec *spec = &node->spec;
+	Terms *terms = &node->spec.terms;
+	AttrNumber number = linitial_node(Var, clause->args)->varattno;
+	const Column *column = &terms->layout->columns[number - 1];
+	bool orders = place == terms->condition_count;
+	int strategy;
+	Oid key_type, operand_type;
+
+	get_op_opfamily_properties(clause->opno, column->family, orders, &strategy, &key_type,
+							   &operand_type);
+	ScanKeyEntryInitialize(&terms->keys[place], orders ? SK_ORDER_BY : 0, number,
+						   (StrategyNumber) strategy, operand_type, clause->inputcollid,
+						   clause->opfuncid, 0);
+	terms->all[place].op = (orders ? column_distance : column_operator)(column, clause->opno);
+	node->operands[place] = ExecInitExpr(lsecond(clause->args), &node->css.ss.ps);
+	node->toastable[place] = TypeIsToastable(operand_type);
+}
+
+/* False if the engine would have nothing to go by. */
+static bool
+terms_read(Replay *node)
+{
+	Terms *terms = &node->spec.terms;
 	List *conditions = ((CustomScan *) node->css.ss.ps.plan)->custom_exprs;
 	const OpExpr *order = replay_private(node, REPLAY_ORDER);
 	Size count = list_length(conditions) + 1;
 	ListCell *cell;
 
-	spec->condition_count = list_length(conditions);
-	spec->conditions = palloc(count * sizeof(ScanKeyData));
-	spec->operators = palloc0(count * sizeof(GgOperator *));
+	terms->condition_count = list_length(conditions);
+	terms->keys = palloc(count * sizeof(ScanKeyData));
+	terms->all = palloc0(count * sizeof(ScanTerm));
+	terms->order = order != NULL ? &terms->all[terms->condition_count] : NULL;
 	node->operands = palloc(count * sizeof(ExprState *));
 	node->toastable = palloc(count * sizeof(bool));
 	foreach(cell, conditions)
-		condition_prepare(node, foreach_current_index(cell), lfirst(cell));
+		term_read(node, foreach_current_index(cell), lfirst(cell));
 	if (order != NULL)
-		condition_prepare(node, spec->condition_count, order);
-	spec->op = (node->flags & REPLAY_WINDOWED) ? spec->operators[0] : NULL;
-	spec->order = spec->operators[spec->condition_count];
+		term_read(node, terms->condition_count, order);
+	if ((order != NULL ? terms->order : terms->all)->op == NULL)
+		return false;
+	terms_prepare(terms, node->spec.index, node->flags & REPLAY_WINDOWED);
 	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), &node->css.ss.ps);
 	node->operand_context = CreateExprContext(node->css.ss.ps.state);
+	return true;
 }
 
-/* An extension can be upgraded under a cached plan. */
+/* An extension can be upgraded under a cached plan, and a parallel worker can lack an adapter. */
 bool
 probes_prepare(Replay *node)
 {
 	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
 	Relation index = node->spec.index;
+	Layout *layout;
 
 	if (index != NULL)
-		return node->spec.opclass != NULL;
+		return node->searchable;
 	/* The stock scan holds the lock. */
 	index = index_open(linitial_oid(replay_private(node, REPLAY_INDEX)), NoLock);
+	layout = layout_of_index(RelationGetRelid(index), NULL);
 	node->spec = (SearchSpec){
 		.index = index,
 		.heap = node->css.ss.ss_currentRelation,
 		.snapshot = node->css.ss.ps.state->es_snapshot,
-		.opclass = opclass_of_index(index, NULL),
+		.terms.layout = layout,
 		.bind = conditions_bind,
 		.deliver = replay_private(node, REPLAY_ARRAY) != NIL ? array_gather : matches_gather,
+		.decline = probe_decline,
 		.caller = node,
 		.dives = node->appetite > 0,
 		.index_only = plan->custom_scan_tlist != NIL,
@@ -108,33 +122,39 @@ probes_prepare(Replay *node)
 		.caller_bytes_per_hit = sizeof(Match),
 		.counts = &node->counts,
 	};
-	if (node->spec.opclass == NULL)
+	if (layout == NULL)
 		return false;
-	conditions_prepare(node);
-	advisor_init(&node->advisor, index, node->spec.opclass);
-	return true;
+	node->searchable = layout_open(layout, index);
+	advisor_init(&node->advisor, index, layout);
+	if (!node->searchable)
+		index_set_flawed(&node->advisor.key, true);
+	return node->searchable = node->searchable && terms_read(node);
 }
 
-static inline Size
-probe_boxes(const Replay *node)
-{
-	return (node->spec.order != NULL) + (node->spec.op != NULL);
-}
-
+/* Wide probes can be large, so they are made for only as many rows at a time as their share holds.
+ */
 static void
-probes_reserve(Replay *node, uint32 count)
+probes_reserve(Replay *node, uint32 count, Size boxes)
 {
+	Size most = replay_budget(node, SHARE_WIDE_PROBES) / (boxes * sizeof(GgBox)) + 1;
 	MemoryContext before;
 
-	if (count <= node->probe_room)
-		return;
 	if (node->probe_memory == NULL)
+	{
 		node->probe_memory =
 			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
+		node->memo_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist memos", ALLOCSET_DEFAULT_SIZES);
+	}
+	MemoryContextReset(node->memo_memory);
+	if (count <= node->probe_room)
+		return;
 	MemoryContextReset(node->probe_memory);
 	before = MemoryContextSwitchTo(node->probe_memory);
 	node->probe_room = count + count / 8;
-	node->probes = batch_array(node->probe_room * probe_boxes(node) * sizeof(GgBox));
+	node->made_room = boxes <= 2 ? node->probe_room : (uint32) Min(node->probe_room, most);
+	node->probe_space = batch_array(node->made_room * boxes * sizeof(GgBox));
+	node->memos = palloc(node->spec.terms.has_memos ? node->probe_room * sizeof(void *[2]) : 0);
 	node->horizons = palloc(node->spec.dives ? node->probe_room * sizeof(float) : 0);
 	node->kinds = palloc(node->probe_room);
 	node->ids = palloc(node->probe_room * sizeof(uint32));
@@ -142,31 +162,35 @@ probes_reserve(Replay *node, uint32 count)
 	MemoryContextSwitchTo(before);
 }
 
-/* Every known operator must accept its operand, or its consistent function might raise an error. */
+/* Every known operator must accept its operand, or its support function might raise an error. */
 ProbeKind
-probe_make(Replay *node, GgBox *probe)
+probe_make(Replay *node, GgBox *probe, const void **memos)
 {
-	const SearchSpec *spec = &node->spec;
-	GgBox *window = probe + (spec->order != NULL);
-	bool null, any_null = false, accepted = true;
-	Datum operand;
+	const Terms *terms = &node->spec.terms;
+	bool any_null = false, accepted = true;
+	GgShape shape;
 
 	if (node->guard != NULL && !ExecQual(node->guard, node->operand_context))
 		return PROBE_STOCK;
-	for (int i = 0; i < spec->condition_count; i++)
+	probe_begin(terms, probe);
+	for (int i = 0; i < terms->condition_count + (terms->order != NULL); i++)
 	{
-		const GgOperator *op = spec->operators[i];
-		GgBox unused;
+		const ScanTerm *term = &terms->all[i];
+		bool null;
+		Datum operand = operand_value(node, i, &null);
 
-		operand = operand_value(node, i, &null);
-		any_null |= null;
-		if (!null && op != NULL)
-			accepted &= op->probe(operand, i == 0 && spec->op != NULL ? window : &unused);
-	}
-	if (spec->order != NULL)
-	{
-		operand = operand_value(node, spec->condition_count, &null);
-		accepted &= !null && spec->order->probe(operand, probe);
+		any_null |= null && term != terms->order;
+		accepted &= !null;
+		if (!accepted || term->op == NULL)
+			continue;
+		shape_clear(&shape, term->column->opclass->family);
+		accepted = term->op->probe(&term->column->info, operand, &shape);
+		if (accepted)
+			probe_add(terms, term, &shape, probe);
+		if (accepted && memos != NULL && shape.memo != NULL && (i == 0 || term == terms->order))
+			memos[term == terms->order] =
+				memcpy(MemoryContextAlloc(node->memo_memory, shape.memo_size), shape.memo,
+					   shape.memo_size);
 	}
 	return any_null ? PROBE_NULL : accepted ? PROBE_BATCHED : PROBE_STOCK;
 }
@@ -175,17 +199,23 @@ void
 probes_make(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
-	Size boxes = probe_boxes(node);
+	Size boxes = terms_probe_boxes(&node->spec.terms);
+	uint32 first = from->next - 1;
 	MemoryContext before;
 
-	probes_reserve(node, from->count);
+	probes_reserve(node, from->count, boxes);
 	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
-	for (uint32 i = from->next - 1; i < from->count; i++)
+
+	/* They are numbered by their rows. */
+	node->probes = (GgBox *) ((uintptr_t) node->probe_space - first * boxes * sizeof(GgBox));
+	node->made_end = Min(first + node->made_room, from->count);
+	for (uint32 i = first; i < node->made_end; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(node->operand_context);
 		feed_bind(node->feed, i);
-		node->kinds[i] = probe_make(node, &node->probes[i * boxes]);
+		node->kinds[i] = probe_make(node, &node->probes[i * boxes],
+									node->spec.terms.has_memos ? &node->memos[2 * (Size) i] : NULL);
 	}
 	MemoryContextSwitchTo(before);
 }

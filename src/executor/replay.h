@@ -63,6 +63,7 @@ typedef struct Replay
 	IndexInfo *index_info;
 
 	/* Made with the first batch. */
+	bool searchable;
 	SearchSpec spec;
 	Advisor advisor;
 	Search *search;
@@ -77,9 +78,11 @@ typedef struct Replay
 
 	/* For each row of the look-ahead's batch. */
 	uint64 batch;
-	MemoryContext probe_memory;
-	uint32 probe_room;
-	GgBox *probes;
+	MemoryContext probe_memory, memo_memory;
+	uint32 probe_room, made_room;
+	uint32 made_end; /* the rows from the feed's up to here have their probes */
+	GgBox *probe_space, *probes;
+	const void **memos;
 	float *horizons;
 	uint8 *kinds;
 	uint32 *ids;
@@ -130,10 +133,10 @@ replay_budget(const Replay *node, int share)
 /* Opens the index, and prepares the operands.  False if it cannot be batched after all. */
 extern bool probes_prepare(Replay *node);
 
-/* The probe of the row that is bound: one box or two, as query_boxes() says. */
-extern ProbeKind probe_make(Replay *node, GgBox *probe);
+/* The probe of the row that is bound, and its two memos if they are wanted. */
+extern ProbeKind probe_make(Replay *node, GgBox *probe, const void **memos);
 
-/* Makes those of the feed's whole batch. */
+/* Makes those of the feed's row and of the rows after it, as far as memory allows. */
 extern void probes_make(Replay *node);
 
 /* runs.c */

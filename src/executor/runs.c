@@ -7,8 +7,9 @@
 #include "compat.h"
 #include "engine/clock.h"
 #include "executor/replay.h"
+#include "index/root.h"
 #include "search/memory.h"
-#include "search/root.h"
+
 #include "search/route.h"
 
 #define SHRINK_FACTOR 4
@@ -25,21 +26,15 @@
 static uint32
 fewest_kept(const Replay *node)
 {
-	return Min(node->appetite + (node->spec.order != NULL ? 1 : SPARE_MATCHES), MOST_KEPT);
+	return Min(node->appetite + (node->spec.terms.order != NULL ? 1 : SPARE_MATCHES), MOST_KEPT);
 }
 
 static GgQuery
 query_of(const Replay *node)
 {
-	GgQuery query = node->spec.op != NULL ? node->spec.op->query : (GgQuery){0};
-
-	query.keep = node->search != NULL ? node->keeping.keep
-				 : node->appetite > 0 ? fewest_kept(node)
-									  : 0;
-	if (query.keep > 0)
-		query.flags |=
-			(node->spec.op != NULL ? GG_WINDOWED : 0) | (node->spec.order != NULL ? GG_ORDERED : 0);
-	return query;
+	return terms_query(&node->spec.terms, node->search != NULL ? node->keeping.keep
+										  : node->appetite > 0 ? fewest_kept(node)
+															   : 0);
 }
 
 /* Put off until now, so that a join of a few rows pays for none of it. */
@@ -74,7 +69,7 @@ keep_adapt(Replay *node)
 		keep = keeping->hits > 2 * (uint64) keeping->searched * fewest_kept(node)
 				   ? fewest_kept(node)
 				   : 0;
-	else if (node->spec.order == NULL && keeping->cut_short < keeping->searched / 4)
+	else if (node->spec.terms.order == NULL && keeping->cut_short < keeping->searched / 4)
 		keep = 0;
 	else if (keeping->resumed > keeping->streamed / 16)
 		keep = (uint32) Min(Max(keep + keep / 2 + 1, 2 * keeping->taken / keeping->streamed),
@@ -89,7 +84,7 @@ run_list(Replay *node, uint32 first)
 {
 	uint32 keep = node->keeping.keep;
 	uint32 most = keep > 0 ? node->search->found.room / keep : PG_UINT32_MAX;
-	uint32 end = first + Min(node->run_limit, node->feed->from->count - first);
+	uint32 end = first + Min(node->run_limit, node->made_end - first);
 	uint32 count = 0, row = first;
 
 	for (; row < end && count < most; row++)
@@ -100,6 +95,7 @@ run_list(Replay *node, uint32 first)
 	node->run_end = row;
 	node->search->query = query_of(node);
 	node->search->probes = node->probes;
+	node->search->memos = node->memos;
 	node->search->horizons = node->horizons;
 	matches_reset(node, first);
 	return count;
@@ -134,8 +130,9 @@ run_count(Replay *node, uint32 count)
 /*
  * Rows are replayed in order, so a run's hits must all fit.  One that overflows is tried again
  * shorter, and a single probe that overflows is left to the stock scan, which streams.
+ * False if the index proves to have a flaw.
  */
-static void
+static bool
 run_search(Replay *node, uint32 first)
 {
 	uint32 count;
@@ -145,6 +142,8 @@ run_search(Replay *node, uint32 first)
 		count = run_list(node, first);
 		if (search_run(node->search, node->ids, count, rows_to_come(node, node->run_end)))
 			break;
+		if (node->search->view->flawed)
+			return false;
 		if (count == 1 && (node->appetite == 0 || node->keeping.keep > 0))
 			node->kinds[node->ids[0]] = PROBE_STOCK;
 		else
@@ -153,6 +152,7 @@ run_search(Replay *node, uint32 first)
 			node->keeping = (Keeping){fewest_kept(node)};
 	}
 	run_count(node, count);
+	return true;
 }
 
 /* Aims the next run at the size that fills the scarcer of the hits' and the rows' memory. */
@@ -172,23 +172,29 @@ stock_slice_end(Replay *node)
 {
 	/* A filter's time would be the same on any route. */
 	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
-		(node->spec.op == NULL || !node->spec.op->recheck))
+		!node->spec.terms.recheck)
 		advisor_learn(&node->advisor, node->stock_slice);
 	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
 }
 
-/* A lone probe repays a search only with many hits, which must all be wanted and fit. */
+/* A lone probe repays a search if it would meet most pages, or has many hits that are all wanted
+ * and fit. */
 static bool
-lone_probe_is_wide(Replay *node)
+lone_probe_is_heavy(Replay *node)
 {
-	double entries = Max(node->spec.index->rd_rel->reltuples, 0);
-	double share;
+	const Terms *terms = &node->spec.terms;
+	double entries = Max(node->spec.index->rd_rel->reltuples, 1);
+	double share = Min(node->stock->plan->plan_rows / entries, 1);
 	GgBox window;
 
-	if (node->appetite > 0 || !node->feed->from->eager ||
-		probe_make(node, &window) != PROBE_BATCHED)
+	if ((terms->query.flags & GG_FLAT) && (terms->order != NULL || node->feed->from->eager))
+		return true;
+	if (node->appetite > 0 || !node->feed->from->eager)
 		return false;
-	share = root_share(node->spec.index, node->spec.opclass, window);
+	if (terms->layout->plane != NULL)
+		share = probe_make(node, &window, NULL) == PROBE_BATCHED
+					? root_share(node->spec.index, terms->layout, window)
+					: 0;
 	advisor_foresee(&node->advisor, share, entries);
 	return share * entries >= FEWEST_LONE_ROWS &&
 		   share * entries * HITS_MARGIN < search_hit_room(&node->spec);
@@ -199,16 +205,17 @@ static bool
 batch_goes_to_stock(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
+	const Terms *terms = &node->spec.terms;
 	const View *view = node->search != NULL ? node->search->view : NULL;
 
 	stock_slice_end(node);
-	if (node->spec.order != NULL && node->spec.opclass->distances_need_finite_keys &&
-		root_has_wild_key(node->spec.index, node->spec.opclass))
+	if (terms->order != NULL && root_has_wild_key(node->spec.index, terms->layout,
+												  terms->keys[terms->condition_count].sk_attno - 1))
 		return true;
 	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
 		return false;
 	advisor_set_query(&node->advisor, query_of(node));
-	if (node->lone && node->array == NULL && !lone_probe_is_wide(node))
+	if (node->lone && node->array == NULL && !lone_probe_is_heavy(node))
 		return true;
 	advisor_expect(&node->advisor, from->count, rows_to_come(node, from->count),
 				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
@@ -239,15 +246,21 @@ probes_search(Replay *node)
 		node->stock_batch = from->batch;
 		return false;
 	}
-	if (node->batch != from->batch)
-	{
-		if (node->search == NULL)
-			search_prepare(node);
+	if (node->search == NULL)
+		search_prepare(node);
+	if (node->batch != from->batch || first >= node->made_end)
 		probes_make(node);
-		node->batch = from->batch;
-	}
+	node->batch = from->batch;
 	keep_adapt(node);
-	run_search(node, first);
+	if (!run_search(node, first))
+	{
+		index_set_flawed(&node->advisor.key, true);
+		node->searchable = false;
+		node->stock_batch = from->batch;
+		node->batch = PG_UINT64_MAX;
+		feed_bind(node->feed, first);
+		return false;
+	}
 	run_limit_adapt(node, first);
 	counts_publish(node);
 	feed_bind(node->feed, first);

@@ -43,6 +43,7 @@ typedef struct Waiting
 struct Stream
 {
 	ExprState *distance; /* NULL where the candidates' distances are exact */
+	bool narrow;         /* it is a float4 */
 	ProjectionInfo *projection;
 	MemoryContext waiting_memory;
 	pairingheap *waiting;
@@ -86,7 +87,7 @@ projection_with_distance(PlanState *state, const Expr *distance)
 	CaseTestExpr *known = makeNode(CaseTestExpr);
 	ListCell *cell;
 
-	known->typeId = FLOAT8OID;
+	known->typeId = exprType((const Node *) distance);
 	known->typeMod = -1;
 	foreach(cell, entries)
 		if (equal(lfirst_node(TargetEntry, cell)->expr, distance))
@@ -102,8 +103,9 @@ stream_create(Replay *node)
 	Stream *stream = palloc0(sizeof(Stream));
 
 	stream->projection = state->ps_ProjInfo;
-	if (node->spec.order != NULL && node->spec.order->recheck)
+	if (node->spec.terms.order != NULL && node->spec.terms.order->op->recheck)
 	{
+		stream->narrow = exprType(replay_private(node, REPLAY_DISTANCE)) == FLOAT4OID;
 		stream->distance = ExecInitExpr(replay_private(node, REPLAY_DISTANCE), state);
 		if (stream->projection != NULL)
 			stream->projection =
@@ -120,13 +122,11 @@ static void
 horizon_set(Replay *node, double horizon)
 {
 	Stream *stream = node->stream;
-	const SearchSpec *spec = &node->spec;
 
 	stream->horizon = horizon;
 	if (!isinf(horizon))
 		stream->source = stream->keep < MOST_KEPT ? NEXT_DIVE : NEXT_INDEX;
-	else if (spec->order != NULL && node->search->view->has_strays &&
-			 (spec->op == NULL || (spec->op->query.flags & GG_NAN_PASSES_LEAF)))
+	else if (node->search->view->has_strays)
 	{
 		stream->source = NEXT_INDEX;
 		stream->horizon = FLT_MAX;
@@ -194,13 +194,12 @@ number_compare(const void *a, const void *b)
 		   (*(const uint64 *) a < *(const uint64 *) b);
 }
 
-static bool
-row_was_seen(const Stream *stream, BlockNumber block, OffsetNumber offset)
+static uint64 *
+row_seen(const Stream *stream, BlockNumber block, OffsetNumber offset)
 {
 	uint64 number = row_number(block, offset);
 
-	return bsearch(&number, stream->seen, stream->seen_count, sizeof(uint64), number_compare) !=
-		   NULL;
+	return bsearch(&number, stream->seen, stream->seen_count, sizeof(uint64), number_compare);
 }
 
 static void
@@ -232,6 +231,7 @@ dive_further(Replay *node)
 	further->query = node->search->query;
 	further->query.keep = stream->keep;
 	further->probes = node->probes;
+	further->memos = node->memos;
 	further->horizons = node->horizons;
 	stream->source = NEXT_INDEX;
 	if (search_further(further, stream->probe))
@@ -240,7 +240,7 @@ dive_further(Replay *node)
 		{
 			const GgHit *hit = &further->found.hits[i];
 
-			if (row_was_seen(stream, hit->block, hit->offset))
+			if (row_seen(stream, hit->block, hit->offset) != NULL)
 				continue;
 			further->distances[stream->end] = further->distances[i];
 			stream->further_matches[stream->end++] =
@@ -253,19 +253,47 @@ dive_further(Replay *node)
 	node->horizons[stream->probe] = batch_horizon;
 }
 
+static inline double
+distance_value(const Stream *stream, Datum distance)
+{
+	return stream->narrow ? DatumGetFloat4(distance) : DatumGetFloat8(distance);
+}
+
+/* Exact distances may be of a type that the scan does not give.  Its order is then the only one,
+ * for the rows that wait too. */
+static void
+waiting_forget(Stream *stream)
+{
+	while (!pairingheap_is_empty(stream->waiting))
+	{
+		const Match *match = &((Waiting *) pairingheap_remove_first(stream->waiting))->match;
+		uint64 *seen = row_seen(stream, match->block, match->offset);
+
+		memmove(seen, seen + 1, (stream->seen + --stream->seen_count - seen) * sizeof(uint64));
+	}
+	MemoryContextReset(stream->waiting_memory);
+}
+
 static void
 index_scan_start(Replay *node)
 {
 	Stream *stream = node->stream;
 	const SearchSpec *spec = &node->spec;
-	int orders = spec->order != NULL;
+	int count = spec->terms.condition_count, orders = spec->terms.order != NULL;
+	int all = count + ((node->flags & REPLAY_NOT_NULL) != 0);
+	ScanKey keys = palloc((count + 1) * sizeof(ScanKeyData));
 
 	if (stream->scan == NULL)
 		stream->scan = index_beginscan(spec->heap, spec->index, spec->snapshot,
-									   INDEX_SCAN_INSTRUMENT spec->condition_count, orders);
+									   INDEX_SCAN_INSTRUMENT all, orders);
 	spec->bind(spec->caller, stream->probe);
-	index_rescan(stream->scan, spec->conditions, spec->condition_count,
-				 &spec->conditions[spec->condition_count], orders);
+	memcpy(keys, spec->terms.keys, count * sizeof(ScanKeyData));
+	ScanKeyEntryInitialize(&keys[count], SK_ISNULL | SK_SEARCHNOTNULL, 1, InvalidStrategy,
+						   InvalidOid, InvalidOid, InvalidOid, 0);
+	index_rescan(stream->scan, keys, all, &spec->terms.keys[count], orders);
+	pfree(keys);
+	if (stream->distance == NULL)
+		waiting_forget(stream);
 	stream->distances = &stream->scan_distance;
 	stream->source = IN_INDEX;
 	node->counts.of[COUNT_STOCK_PROBES]++;
@@ -279,23 +307,23 @@ index_scan_step(Replay *node)
 	Stream *stream = node->stream;
 	IndexScanDesc scan = stream->scan;
 	ItemPointer tid = index_getnext_tid(scan, ForwardScanDirection);
-	bool null = tid != NULL && node->spec.order != NULL && scan->xs_orderbynulls[0];
 	Match *match = stream->further_matches;
 
 	stream->next = stream->end = 0;
-	if (tid == NULL || (null && (node->flags & REPLAY_NOT_NULL)))
+	if (tid == NULL)
 	{
 		stream->source = NEXT_NOTHING;
 		stream->horizon = INFINITY;
 		return;
 	}
-	stream->scan_distance = node->spec.order == NULL ? 0
-							: null                   ? INFINITY
-													 : DatumGetFloat8(scan->xs_orderbyvals[0]);
+	stream->scan_distance = stream->distance == NULL ? 0
+							: scan->xs_orderbynulls[0]
+								? INFINITY
+								: distance_value(stream, scan->xs_orderbyvals[0]);
 	stream->horizon = stream->scan_distance;
 	*match = (Match){NULL, ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid),
 					 scan->xs_recheck ? HIT_RECHECK : 0};
-	stream->end = !row_was_seen(stream, match->block, match->offset);
+	stream->end = row_seen(stream, match->block, match->offset) == NULL;
 }
 
 static pg_noinline void
@@ -342,7 +370,8 @@ candidate_take(Replay *node, Waiting *row)
 		!replay_rechecks(node, row->match.flags))
 		return false;
 	if (stream->distance != NULL)
-		row->distance = DatumGetFloat8(
+		row->distance = distance_value(
+			stream,
 			ExecEvalExprSwitchContext(stream->distance, node->css.ss.ps.ps_ExprContext, &null));
 	if (null)
 	{
@@ -391,7 +420,8 @@ stream_next(Replay *node)
 			candidates_refill(node);
 		if (!due || !replay_accepts(node))
 			continue;
-		context->caseValue_datum = Float8GetDatum(row.distance);
+		context->caseValue_datum =
+			stream->narrow ? Float4GetDatum((float4) row.distance) : Float8GetDatum(row.distance);
 		context->caseValue_isNull = row.match.flags & MATCH_NO_DISTANCE;
 		return stream->projection != NULL ? ExecProject(stream->projection)
 										  : node->css.ss.ss_ScanTupleSlot;

@@ -17,6 +17,7 @@ typedef struct PageKey
 {
 	Oid tablespace, database, file;
 	TransactionId index_xmin;
+	uint32 layout; /* its id */
 	BlockNumber block;
 } PageKey;
 

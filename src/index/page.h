@@ -1,20 +1,48 @@
-/* From a GiST page to a node image. */
+/* From a GiST page to shapes, and to a node image. */
 #ifndef GG_PAGE_H
 #define GG_PAGE_H
 
+#include "access/itup.h"
 #include "storage/bufpage.h"
+#include "utils/relcache.h"
 
-#include "engine/image.h"
 #include "opclass/opclass.h"
 
-/*
- * Copies out the entries of a page that is locked and not deleted.  NULL keys match no operator and
- * are left out; LP_DEAD ones stay, as a standby may not trust that mark.  The result lasts until
- * the next call.
- */
-extern const ImageEntries *page_decode(Relation index, const GgOpclass *opclass, Page page);
+typedef struct PageImage
+{
+	const GgBlock *data;
+	uint32 count, bytes;
+} PageImage;
 
-/* The image of such entries.  It too lasts until the next call. */
-extern const GgBlock *page_image(const ImageEntries *entries);
+typedef enum KeyState
+{
+	KEY_SOUND,
+	KEY_NULL,
+	KEY_MALFORMED
+} KeyState;
+
+/* The columns before this one must not be malformed.  The key may be in the current memory context.
+ */
+extern KeyState tuple_key(Relation index, IndexTuple tuple, int column, bool leaf, GgKey *key);
+
+/* The same, decoded. */
+extern KeyState tuple_shape(Relation index, const Layout *layout, IndexTuple tuple, int column,
+							bool leaf, GgShape *shape);
+
+/*
+ * Takes a copy of a page that is not deleted.  LP_DEAD entries stay, as a standby may not trust
+ * that mark; in the plane, NULL keys are left out.  The image lasts until the next call.  False if
+ * a key cannot be decoded, or the image would be larger than a cache can hold.
+ */
+extern bool page_image(Relation index, const Layout *layout, Page page, PageImage *image);
+
+/* A wide leaf's image ends with its tuples, after the offset of each. */
+static inline IndexTuple
+node_entry_tuple(const GgNode *node, uint32 entry, uint32 rows)
+{
+	const char *tuples = (const char *) node_image(node) + image_device_bytes(node->count, rows);
+
+	return (IndexTuple) (tuples + ((const uint16 *) tuples)[entry]);
+}
 
 #endif

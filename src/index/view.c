@@ -38,17 +38,18 @@ node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
 }
 
 View *
-view_create(Relation index, const GgOpclass *opclass, Snapshot snapshot, Size private_limit,
+view_create(Relation index, const Layout *layout, Snapshot snapshot, Size private_limit,
 			uint64 *counts)
 {
 	View *view = palloc(sizeof(View));
 
 	*view = (View){
 		.index = index,
-		.opclass = opclass,
+		.layout = layout,
 		.snapshot = snapshot,
 		.counts = counts,
-		.key = {RELATION_FILE(index), HeapTupleHeaderGetRawXmin(index->rd_indextuple->t_data), 0},
+		.key = {RELATION_FILE(index), HeapTupleHeaderGetRawXmin(index->rd_indextuple->t_data),
+				layout->id},
 		.nodes = palloc(FIRST_NODE_ROOM * sizeof(GgNode)),
 		.pages = palloc(FIRST_NODE_ROOM * sizeof(ViewPage)),
 		.pinned = palloc(FIRST_NODE_ROOM * sizeof(uint32)),
@@ -83,15 +84,15 @@ node_pin_again(View *view, uint32 node)
 
 /* Into the cache if it may and there is room, and else into private memory. */
 static void
-node_build(View *view, uint32 node, PageVersion version, const ImageEntries *entries)
+node_build(View *view, uint32 node, PageVersion version, const PageImage *made)
 {
 	Image *image = &view->pages[node].image;
-	const GgBlock *data = page_image(entries);
-	Size bytes = image_bytes(entries->count, entries->key_size);
+	const GgBlock *data = made->data;
+	Size bytes = made->bytes;
 	char *copy;
 
-	*image = (Image){.count = entries->count};
-	if (entries->count == 0)
+	*image = (Image){.count = made->count};
+	if (made->count == 0)
 	{
 		node_hold(view, node, NULL);
 		return;
@@ -124,7 +125,8 @@ node_link(View *view, uint32 node, BlockNumber split_to)
 	view->nodes[node].first_child = view->node_count;
 	if (!(view->nodes[node].flags & GG_NODE_LEAF))
 	{
-		const GgTarget *children = image_targets(node_image(&view->nodes[node]), page.image.count);
+		const GgTarget *children =
+			image_targets(node_image(&view->nodes[node]), page.image.count, view_rows(view));
 
 		for (uint32 i = 0; i < page.image.count; i++)
 			node_add(view, children[i].block, page.version.lsn, page.depth + 1);
@@ -143,10 +145,25 @@ node_lock(View *view, uint32 node, PageVersion *version)
 	return buffer;
 }
 
+static bool
+node_has_strays(const View *view, uint32 node, uint32 lines)
+{
+	const GgBlock *image = node_image(&view->nodes[node]);
+	uint32 count = view->pages[node].image.count;
+	uint32 flags = 0;
+
+	if (view->layout->plane != NULL)
+		return count < lines || (count > 0 && image_has_nan(image, count));
+	for (uint32 block = 0; block < image_entry_blocks(count); block++)
+		flags |= ROW(uint32, image_block(image, view->layout->rows, block / GG_LANES),
+					 0)[block % GG_LANES];
+	return (flags & view->watched_flags) != 0;
+}
+
 static void
 node_check(View *view, uint32 node)
 {
-	static const ImageEntries nothing;
+	static PGAlignedBlock copy;
 	ViewPage *known = &view->pages[node];
 	PageVersion version;
 	Buffer buffer = node_lock(view, node, &version);
@@ -154,29 +171,28 @@ node_check(View *view, uint32 node)
 	bool split = !XLogRecPtrIsInvalid(known->parent_lsn) &&
 				 (GistFollowRight(page) || known->parent_lsn < GistPageGetNSN(page));
 	BlockNumber split_to = split ? GistPageGetOpaque(page)->rightlink : InvalidBlockNumber;
-	OffsetNumber lines = PageGetMaxOffsetNumber(page);
-	const ImageEntries *entries = NULL;
+	/* A deleted page seems to hold items, but its right link still counts. */
+	uint32 lines = GistPageIsDeleted(page) ? 0 : PageGetMaxOffsetNumber(page);
+	PageImage made = {0};
+	bool cached;
 
 	PredicateLockPage(view->index, known->block, view->snapshot);
 	view->counts[COUNT_PAGES_CHECKED]++;
 	view->key.block = known->block;
 	view->nodes[node].flags = GistPageIsLeaf(page) ? GG_NODE_LEAF : 0;
-
-	/* A deleted page seems to hold items, but its right link still counts. */
-	if (GistPageIsDeleted(page))
-		entries = &nothing;
-	else if (!RelationUsesLocalBuffers(view->index) &&
-			 cache_find(&view->key, version, &known->image))
+	cached = lines > 0 && !RelationUsesLocalBuffers(view->index) &&
+			 cache_find(&view->key, version, &known->image);
+	if (cached)
 		node_hold(view, node, cache_address(&known->image));
-	else
-		entries = page_decode(view->index, view->opclass, page);
+	else if (lines > 0)
+		memcpy(copy.data, page, BLCKSZ);
 	UnlockReleaseBuffer(buffer);
-	if (entries != NULL)
-		node_build(view, node, version, entries);
-	if (entries != &nothing && !view->has_strays)
-		view->has_strays = known->image.count < lines ||
-						   (known->image.count > 0 &&
-							image_has_nan(node_image(&view->nodes[node]), known->image.count));
+	if (!cached && lines > 0 && !page_image(view->index, view->layout, copy.data, &made))
+		view->flawed = true;
+	if (!cached)
+		node_build(view, node, version, &made);
+	if (view->watched_flags != 0 && !view->has_strays)
+		view->has_strays = node_has_strays(view, node, lines);
 	/* One version always gives one image, so entries keep their children. */
 	if (!known->checked || !page_version_equal(known->version, version))
 	{

@@ -16,6 +16,7 @@
 #ifndef GG_VIEW_H
 #define GG_VIEW_H
 
+#include "utils/relcache.h"
 #include "utils/snapshot.h"
 
 #include "engine/image.h"
@@ -36,7 +37,7 @@ typedef struct ViewPage
 typedef struct View
 {
 	Relation index;
-	const GgOpclass *opclass;
+	const Layout *layout;
 	Snapshot snapshot;
 	uint64 *counts;
 	PageKey key;
@@ -47,7 +48,13 @@ typedef struct View
 	uint32 node_count, node_room;
 	uint32 checked_count;
 	uint32 levels;
-	bool has_strays; /* it has met NULL or NaN keys, which a search by distance leaves out */
+
+	/* It has met NULL or NaN keys, which a dive leaves out, where its user has set these flags of
+	 * bounds. */
+	bool has_strays;
+	uint32 watched_flags;
+
+	bool flawed; /* it has met a page that it could not image, and took for an empty one */
 
 	uint32 *pinned; /* the nodes whose cached images are pinned */
 	uint32 pinned_count;
@@ -56,8 +63,14 @@ typedef struct View
 } View;
 
 /* Allocates in the current memory context, and adds to `counts` as it works. */
-extern View *view_create(Relation index, const GgOpclass *opclass, Snapshot snapshot,
+extern View *view_create(Relation index, const Layout *layout, Snapshot snapshot,
 						 Size private_limit, uint64 *counts);
+
+static inline uint32
+view_rows(const View *view)
+{
+	return view->layout->plane != NULL ? GG_PLANE_ROWS : view->layout->rows;
+}
 
 /* Makes a node ready.  Pins stay until view_unpin(), which the caller must reach on errors too. */
 extern void view_load(View *view, uint32 node);

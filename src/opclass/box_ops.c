@@ -4,13 +4,13 @@
 #include "opclass/opclass.h"
 
 static bool
-box_probe(Datum operand, GgBox *probe)
+box_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	return geometric_widen(DatumGetBoxP(operand), FUZZ, probe);
 }
 
 static bool
-same_probe(Datum operand, GgBox *probe)
+same_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	return geometric_same_probe(DatumGetBoxP(operand), probe);
 }
@@ -25,7 +25,7 @@ static const GgOperator operators[] = {
 
 /* Widened, for a key that is inside out. */
 static bool
-point_probe(Datum operand, GgBox *probe)
+point_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const Point *point = DatumGetPointP(operand);
 
@@ -34,12 +34,12 @@ point_probe(Datum operand, GgBox *probe)
 
 static const GgOperator distances[] = {{RTKNNSearchStrategyNumber, .probe = point_probe}, {0}};
 
-const GgOpclass box_ops = {
-	.name = "box_ops",
-	.consistent_symbol = "gist_box_consistent",
-	.key_size = sizeof(BOX),
-	.key_box = geometric_key_box,
-	.operators = operators,
-	.distances = distances,
-	.distances_need_finite_keys = true,
-};
+const GgOpclass box_ops[] = {{
+								 .name = "box_ops",
+								 .consistent_symbol = "gist_box_consistent",
+								 .key_size = sizeof(BOX),
+								 .decode = geometric_decode,
+								 .operators = operators,
+								 .distances = distances,
+							 },
+							 {NULL}};

@@ -5,12 +5,12 @@
 
 static const GgOperator operators[] = {BOUNDING_BOX_OPERATORS(geometric_circle_probe), {0}};
 
-const GgOpclass circle_ops = {
-	.name = "circle_ops",
-	.consistent_symbol = "gist_circle_consistent",
-	.key_size = sizeof(BOX),
-	.key_box = geometric_key_box,
-	.operators = operators,
-	.distances = geometric_rechecked_distances,
-	.distances_need_finite_keys = true,
-};
+const GgOpclass circle_ops[] = {{
+									.name = "circle_ops",
+									.consistent_symbol = "gist_circle_consistent",
+									.key_size = sizeof(BOX),
+									.decode = geometric_decode,
+									.operators = operators,
+									.distances = geometric_rechecked_distances,
+								},
+								{NULL}};

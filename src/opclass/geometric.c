@@ -1,22 +1,27 @@
 #include "postgres.h"
 
 #include "opclass/geometric.h"
-#include "opclass/rounding.h"
+#include "opclass/shapes.h"
 
-GgBox
-geometric_key_box(const void *key)
+/* One key that is not finite can upset the order of others, or raise an error. */
+bool
+geometric_decode(const GgColumn *column, GgKey key, GgShape *shape)
 {
-	const BOX *box = key;
+	BOX box;
 
-	return round_outward(box->low.x, box->low.y, box->high.x, box->high.y);
+	if (!key_take(&key, &box, sizeof(box)))
+		return false;
+	shape->box = round_outward(box.low.x, box.low.y, box.high.x, box.high.y);
+	shape->flags = box_in_range(shape->box) ? 0 : GG_SHAPE_WILD;
+	return true;
 }
 
 bool
-geometric_widen(const BOX *box, double widening, GgBox *probe)
+geometric_widen(const BOX *box, double widening, GgShape *probe)
 {
-	*probe = round_outward(box->low.x - widening, box->low.y - widening, box->high.x + widening,
-						   box->high.y + widening);
-	return probe_in_range(*probe);
+	probe->box = round_outward(box->low.x - widening, box->low.y - widening, box->high.x + widening,
+							   box->high.y + widening);
+	return box_in_range(probe->box);
 }
 
 static bool
@@ -30,20 +35,20 @@ near_zero(double value)
  * the stock answer depends on which keys share a page.
  */
 bool
-geometric_same_probe(const BOX *box, GgBox *probe)
+geometric_same_probe(const BOX *box, GgShape *probe)
 {
 	return !near_zero(box->low.x) && !near_zero(box->low.y) && !near_zero(box->high.x) &&
 		   !near_zero(box->high.y) && geometric_widen(box, FUZZ, probe);
 }
 
 bool
-geometric_polygon_probe(Datum operand, GgBox *probe)
+geometric_polygon_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	return geometric_widen(&DatumGetPolygonP(operand)->boundbox, FUZZ, probe);
 }
 
 bool
-geometric_circle_probe(Datum operand, GgBox *probe)
+geometric_circle_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const CIRCLE *circle = DatumGetCircleP(operand);
 	Point center = circle->center;
@@ -54,7 +59,7 @@ geometric_circle_probe(Datum operand, GgBox *probe)
 }
 
 bool
-geometric_point_probe(Datum operand, GgBox *probe)
+geometric_point_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const Point *point = DatumGetPointP(operand);
 

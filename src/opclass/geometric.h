@@ -9,20 +9,17 @@
 /* EPSILON, and as much again for a box that box_intersect() left inside out by that much. */
 #define FUZZ 2.5e-6f
 
-#define FUZZY(relation, flags)                                                                     \
-	{                                                                                              \
-		relation, flags, FUZZ                                                                      \
-	}
+#define FUZZY(relation, flags) relation, flags, FUZZ
 
-extern GgBox geometric_key_box(const void *key);
+extern bool geometric_decode(const GgColumn *column, GgKey key, GgShape *shape);
 
-extern bool geometric_widen(const BOX *box, double widening, GgBox *probe);
-extern bool geometric_same_probe(const BOX *box, GgBox *probe);
+extern bool geometric_widen(const BOX *box, double widening, GgShape *probe);
+extern bool geometric_same_probe(const BOX *box, GgShape *probe);
 
-extern bool geometric_polygon_probe(Datum operand, GgBox *probe);
-extern bool geometric_circle_probe(Datum operand, GgBox *probe);
+extern bool geometric_polygon_probe(const GgColumn *column, Datum operand, GgShape *probe);
+extern bool geometric_circle_probe(const GgColumn *column, Datum operand, GgShape *probe);
 
-extern bool geometric_point_probe(Datum operand, GgBox *probe);
+extern bool geometric_point_probe(const GgColumn *column, Datum operand, GgShape *probe);
 
 /* Polygons and circles are ordered by their bounding boxes first. */
 extern const GgOperator geometric_rechecked_distances[];

@@ -1,96 +1,206 @@
 #include "postgres.h"
 
 #include "access/gist.h"
+#include "access/htup_details.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_index.h"
+#include "catalog/pg_opclass.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "opclass/function.h"
 #include "opclass/opclass.h"
 
-#define OPCLASS_ADDRESS(name) &(name),
-static const GgOpclass *const opclasses[] = {OPCLASSES(OPCLASS_ADDRESS)};
+#define OPCLASS_ARRAY(name) name,
 
-static const GgOpclass *
-refuse(const char **why_not, const char *reason)
+void
+opclasses_register(void)
 {
-	if (why_not != NULL)
-		*why_not = reason;
-	return NULL;
+	static const GgOpclass *const files[] = {OPCLASS_FILES(OPCLASS_ARRAY)};
+
+	for (size_t i = 0; i < lengthof(files); i++)
+		for (const GgOpclass *opclass = files[i]; opclass->name != NULL; opclass++)
+			gpugist_register_opclass(opclass);
 }
 
 static FunctionOrigin
-support_origin(Oid family, Oid type, int16 number)
+support_origin(const Column *column, int16 number)
 {
-	return function_origin(get_opfamily_proc(family, type, type, number));
+	return function_origin(get_opfamily_proc(column->family, column->info.input_type,
+											 column->info.input_type, number));
 }
 
+/* The latest that fits.  Of one from a later version of the API, nothing can be read. */
+static const GgOpclass *
+registered_find(const Column *column, const FunctionOrigin *consistent, bool *any_later)
+{
+	FunctionOrigin distance = support_origin(column, GIST_DISTANCE_PROC);
+
+	for (const GgRegistration *known = *gpugist_registrations(); known != NULL; known = known->next)
+		if (known->api_version > GPUGIST_API_VERSION)
+			*any_later = true;
+		else if (function_is(consistent, known->opclass->extension,
+							 known->opclass->consistent_symbol) &&
+				 (known->opclass->distance_symbol == NULL ||
+				  function_is(&distance, known->opclass->extension,
+							  known->opclass->distance_symbol)))
+			return known->opclass;
+	return NULL;
+}
+
+/* These decide what a stored key means. */
 static bool
-same_owner(const FunctionOrigin *a, const FunctionOrigin *b)
+has_one_owner(const Column *column, const FunctionOrigin *consistent)
 {
-	return a->built_in == b->built_in && strcmp(NameStr(a->extension), NameStr(b->extension)) == 0;
+	static const int16 functions[] = {GIST_UNION_PROC, GIST_COMPRESS_PROC, GIST_DECOMPRESS_PROC,
+									  GIST_FETCH_PROC, GIST_DISTANCE_PROC};
+
+	for (size_t i = 0; i < lengthof(functions); i++)
+	{
+		FunctionOrigin other = support_origin(column, functions[i]);
+
+		if (OidIsValid(other.function) &&
+			(other.built_in != consistent->built_in ||
+			 strcmp(NameStr(other.extension), NameStr(consistent->extension)) != 0))
+			return false;
+	}
+	return true;
 }
 
-const GgOpclass *
-opclass_of_columns(int count, Oid family, Oid input_type, Oid key_type, const char **why_not)
+/* Sets the column's class, or returns why it has none. */
+static const char *
+column_recognise(Column *column, Oid key_type)
 {
-	/* These decide what a stored key means. */
-	static const int16 key_functions[] = {GIST_UNION_PROC, GIST_COMPRESS_PROC, GIST_DECOMPRESS_PROC,
-										  GIST_FETCH_PROC, GIST_DISTANCE_PROC};
-	FunctionOrigin consistent = support_origin(family, input_type, GIST_CONSISTENT_PROC);
-	const GgOpclass *opclass = NULL;
+	FunctionOrigin consistent = support_origin(column, GIST_CONSISTENT_PROC);
+	bool any_later = false;
+	const GgOpclass *opclass = registered_find(column, &consistent, &any_later);
+	const char *why_not;
+	FmgrInfo loaded;
 
-	if (count != 1)
-		return refuse(why_not, "it has more than one key column");
-	for (size_t i = 0; i < lengthof(opclasses); i++)
-		if (function_is(&consistent, opclasses[i]->extension, opclasses[i]->consistent_symbol))
-			opclass = opclasses[i];
+	/* The class's own library may register it. */
+	if (opclass == NULL && NameStr(consistent.extension)[0] != '\0')
+	{
+		fmgr_info(consistent.function, &loaded);
+		opclass = registered_find(column, &consistent, &any_later);
+	}
 	if (opclass == NULL)
-		return refuse(why_not, "its operator class is not supported");
+		return any_later ? "its operator class is not supported, unless by an adapter that needs a "
+						   "later gpugist"
+						 : "its operator class is not supported";
 	if (opclass->extension != NULL && strncmp(NameStr(consistent.version), opclass->version_prefix,
 											  strlen(opclass->version_prefix)) != 0)
-		return refuse(why_not, psprintf("version %s of %s is not supported",
-										NameStr(consistent.version), opclass->extension));
-	if (get_typlen(key_type) != opclass->key_size)
-		return refuse(why_not, "its keys have an unexpected size");
-	for (size_t i = 0; i < lengthof(key_functions); i++)
-	{
-		FunctionOrigin other = support_origin(family, input_type, key_functions[i]);
-
-		if (OidIsValid(other.function) && !same_owner(&other, &consistent))
-			return refuse(why_not, "its operator class mixes in other support functions");
-	}
-	return opclass;
+		return psprintf("version %s of %s is not supported", NameStr(consistent.version),
+						opclass->extension);
+	if (get_typlen(key_type) != opclass->key_size ||
+		(opclass->family == GG_PLANE &&
+		 (opclass->key_size % sizeof(double) != 0 || opclass->key_size > GG_MOST_KEY_BYTES)))
+		return "its keys have an unexpected size";
+	if (!has_one_owner(column, &consistent))
+		return "its operator class mixes in other support functions";
+	why_not = opclass->setup != NULL ? opclass->setup(&column->info) : NULL;
+	column->opclass = why_not == NULL ? opclass : NULL;
+	return why_not;
 }
 
-const GgOpclass *
-opclass_of_index(Relation index, const char **why_not)
+static Oid
+index_oid(HeapTuple row, AttrNumber vector, int place)
 {
-	return opclass_of_columns(IndexRelationGetNumberOfKeyAttributes(index), index->rd_opfamily[0],
-							  index->rd_opcintype[0],
-							  TupleDescAttr(RelationGetDescr(index), 0)->atttypid, why_not);
+	bool null;
+
+	return ((oidvector *) DatumGetPointer(SysCacheGetAttr(INDEXRELID, row, vector, &null)))
+		->values[place];
+}
+
+static Oid
+indexed_type(HeapTuple row, int place)
+{
+	Form_pg_index form = (Form_pg_index) GETSTRUCT(row);
+	int expression = 0;
+	bool null;
+
+	if (form->indkey.values[place] != 0)
+		return getBaseType(get_atttype(form->indrelid, form->indkey.values[place]));
+	for (int i = 0; i < place; i++)
+		expression += form->indkey.values[i] == 0;
+	return getBaseType(exprType(list_nth(stringToNode(TextDatumGetCString(SysCacheGetAttr(
+											 INDEXRELID, row, Anum_pg_index_indexprs, &null))),
+										 expression)));
+}
+
+/* Returns why it has no class, if so. */
+static const char *
+column_read(Column *column, HeapTuple index, int place)
+{
+	HeapTuple row =
+		SearchSysCache1(CLAOID, ObjectIdGetDatum(index_oid(index, Anum_pg_index_indclass, place)));
+	FormData_pg_opclass form;
+
+	if (!HeapTupleIsValid(row))
+		return "its operator class is gone";
+	form = *(Form_pg_opclass) GETSTRUCT(row);
+	ReleaseSysCache(row);
+	if (form.opcmethod != GIST_AM_OID)
+		return "it is not a GiST index";
+	column->family = form.opcfamily;
+	column->info = (GgColumn){indexed_type(index, place), form.opcintype,
+							  index_oid(index, Anum_pg_index_indcollation, place), .hashes = 1};
+	return column_recognise(column, get_atttype(((Form_pg_index) GETSTRUCT(index))->indexrelid,
+												(AttrNumber) (place + 1)));
+}
+
+Layout *
+layout_of_index(Oid index, const char **why_not)
+{
+	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	int count = HeapTupleIsValid(row) ? ((Form_pg_index) GETSTRUCT(row))->indnkeyatts : 0;
+	Layout *layout = palloc0(sizeof(Layout) + count * sizeof(Column));
+	const char *reason = count == 0 ? "it is not an index" : NULL;
+	uint32 known = 0;
+
+	layout->column_count = count;
+	for (int i = 0; i < count; i++)
+	{
+		const char *own = column_read(&layout->columns[i], row, i);
+
+		reason = reason != NULL ? reason : own;
+		if (own == NULL && ++known > GG_MOST_PARTS)
+			layout->columns[i].opclass = NULL;
+	}
+	if (HeapTupleIsValid(row))
+		ReleaseSysCache(row);
+	if (known == 0 && why_not != NULL)
+		*why_not = reason;
+	if (known > 0 && count == 1 && layout->columns[0].opclass->family == GG_PLANE)
+		layout->plane = layout->columns[0].opclass;
+	return known > 0 ? layout : NULL;
 }
 
 static const GgOperator *
-strategy_find(const GgOperator *known, int strategy)
+operator_find(const Column *column, const GgOperator *known, Oid op, bool orders)
 {
+	int strategy;
+	Oid left, right;
+
+	get_op_opfamily_properties(op, column->family, orders, &strategy, &left, &right);
 	for (; known != NULL && known->strategy != 0; known++)
-		if (known->strategy == strategy)
+		if (known->strategy == strategy &&
+			(!OidIsValid(known->operand_type) || known->operand_type == right))
 			return known;
 	return NULL;
 }
 
 const GgOperator *
-opclass_operator(const GgOpclass *opclass, Oid family, Oid op)
+column_operator(const Column *column, Oid op)
 {
-	return strategy_find(opclass->operators, get_op_opfamily_strategy(op, family));
+	return column->opclass == NULL ? NULL
+								   : operator_find(column, column->opclass->operators, op, false);
 }
 
 const GgOperator *
-opclass_distance(const GgOpclass *opclass, Oid family, Oid op)
+column_distance(const Column *column, Oid op)
 {
-	int strategy;
-	Oid left, right;
-
-	get_op_opfamily_properties(op, family, true, &strategy, &left, &right);
-	return strategy_find(opclass->distances, strategy);
+	return column->opclass == NULL ? NULL
+								   : operator_find(column, column->opclass->distances, op, true);
 }

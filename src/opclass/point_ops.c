@@ -4,6 +4,7 @@
 
 #include "opclass/geometric.h"
 #include "opclass/opclass.h"
+#include "opclass/shapes.h"
 
 #define IN_BOX_STRATEGY 28
 #define IN_POLYGON_STRATEGY 48
@@ -12,13 +13,13 @@
 
 /* This test alone has no tolerance. */
 static bool
-box_probe(Datum operand, GgBox *probe)
+box_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	return geometric_widen(DatumGetBoxP(operand), 0, probe);
 }
 
 static bool
-same_probe(Datum operand, GgBox *probe)
+same_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const Point *point = DatumGetPointP(operand);
 
@@ -27,15 +28,22 @@ same_probe(Datum operand, GgBox *probe)
 
 /* The winding test multiplies differences of coordinates, and raises an error on underflow. */
 static bool
-point_is_tiny(const void *key)
+point_is_tiny(const Point *point)
 {
-	const Point *point = key;
 
 	return (point->x != 0 && fabs(point->x) < TINY) || (point->y != 0 && fabs(point->y) < TINY);
 }
 
 static bool
-polygon_probe(Datum operand, GgBox *probe)
+key_is_tiny(const GgColumn *column, GgKey key)
+{
+	Point point;
+
+	return !key_take(&key, &point, sizeof(point)) || point_is_tiny(&point);
+}
+
+static bool
+polygon_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const POLYGON *polygon = DatumGetPolygonP(operand);
 
@@ -46,24 +54,24 @@ polygon_probe(Datum operand, GgBox *probe)
 }
 
 static const GgOperator operators[] = {
-	{IN_BOX_STRATEGY, {GG_OVERLAPS, 0, 0}, .probe = box_probe},
+	{IN_BOX_STRATEGY, GG_OVERLAPS, 0, .probe = box_probe},
 	{RTSameStrategyNumber, FUZZY(GG_SAME, 0), .probe = same_probe},
 	{IN_CIRCLE_STRATEGY, FUZZY(GG_OVERLAPS, GG_NEVER_CERTAIN), .probe = geometric_circle_probe},
 
 	{IN_POLYGON_STRATEGY, FUZZY(GG_OVERLAPS, GG_NEVER_CERTAIN), .probe = polygon_probe,
-	 .may_fail = point_is_tiny},
+	 .declines = key_is_tiny},
 	{0},
 };
 
 static const GgOperator distances[] = {{RTKNNSearchStrategyNumber, .probe = geometric_point_probe},
 									   {0}};
 
-const GgOpclass point_ops = {
-	.name = "point_ops",
-	.consistent_symbol = "gist_point_consistent",
-	.key_size = sizeof(BOX),
-	.key_box = geometric_key_box,
-	.operators = operators,
-	.distances = distances,
-	.distances_need_finite_keys = true,
-};
+const GgOpclass point_ops[] = {{
+								   .name = "point_ops",
+								   .consistent_symbol = "gist_point_consistent",
+								   .key_size = sizeof(BOX),
+								   .decode = geometric_decode,
+								   .operators = operators,
+								   .distances = distances,
+							   },
+							   {NULL}};

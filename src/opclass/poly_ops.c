@@ -5,12 +5,12 @@
 
 static const GgOperator operators[] = {BOUNDING_BOX_OPERATORS(geometric_polygon_probe), {0}};
 
-const GgOpclass poly_ops = {
-	.name = "poly_ops",
-	.consistent_symbol = "gist_poly_consistent",
-	.key_size = sizeof(BOX),
-	.key_box = geometric_key_box,
-	.operators = operators,
-	.distances = geometric_rechecked_distances,
-	.distances_need_finite_keys = true,
-};
+const GgOpclass poly_ops[] = {{
+								  .name = "poly_ops",
+								  .consistent_symbol = "gist_poly_consistent",
+								  .key_size = sizeof(BOX),
+								  .decode = geometric_decode,
+								  .operators = operators,
+								  .distances = geometric_rechecked_distances,
+							  },
+							  {NULL}};

@@ -4,29 +4,15 @@
  */
 #include "postgres.h"
 
-#include "fmgr.h"
-
-#include "compat.h"
 #include "opclass/opclass.h"
-#include "opclass/rounding.h"
+#include "opclass/postgis.h"
 
-#define DISTANCE_STRATEGY 13
 #define BOX_DISTANCE_STRATEGY 14
 
 typedef struct Key
 {
 	float xmin, xmax, ymin, ymax;
 } Key;
-
-/* A serialized geometry starts with three bytes of SRID and a byte of flags. */
-#define HEAD_BYTES 4
-#define FLAG_Z 1
-#define FLAG_M 2
-#define FLAG_BOX 4
-#define FLAG_GEODETIC 8
-#define FLAG_EXTENDED 16
-#define FLAG_VERSION_2 64
-#define EXTENSION_BYTES 8
 
 /* Without a box there follows the shape, and in a small one this is all of its vertices. */
 typedef struct Shape
@@ -38,14 +24,16 @@ typedef struct Shape
 #define TYPE_LINE 2
 #define TYPE_MULTIPOINT 4
 #define TYPE_MULTILINE 5
-#define MOST_BYTES_READ (HEAD_BYTES + EXTENSION_BYTES + 2 * sizeof(Shape) + 8 * sizeof(double))
 
-static GgBox
-key_box(const void *key)
+static bool
+decode(const GgColumn *column, GgKey key, GgShape *shape)
 {
-	const Key *box = key;
+	Key box;
 
-	return (GgBox){box->xmin, box->ymin, box->xmax, box->ymax};
+	if (!key_take(&key, &box, sizeof(box)))
+		return false;
+	shape->box = (GgBox){box.xmin, box.ymin, box.xmax, box.ymax};
+	return true;
 }
 
 static void
@@ -81,44 +69,26 @@ small_shape_box(const char *at, const char *end, uint8 flags, GgBox *box)
 
 /* An empty probe is refused: what it matches depends on the version of PostGIS. */
 static bool
-geometry_probe(Datum operand, GgBox *probe)
+geometry_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
-	const struct varlena *value = (const struct varlena *) DatumGetPointer(operand);
-	const char *at, *end;
 	uint8 flags;
+	GgKey rest;
 
-	if (VARATT_IS_EXTERNAL(value) || VARATT_IS_COMPRESSED(value))
-		value = PG_DETOAST_DATUM_SLICE(operand, 0, MOST_BYTES_READ);
-	at = VARDATA_ANY(value);
-	end = at + VARSIZE_ANY_EXHDR(value);
-	if (at + HEAD_BYTES > end)
+	if (!serialized_open(operand, &flags, &rest) || (flags & FLAG_GEODETIC))
 		return false;
-	flags = (uint8) at[HEAD_BYTES - 1];
-	at += HEAD_BYTES + ((flags & FLAG_VERSION_2) && (flags & FLAG_EXTENDED) ? EXTENSION_BYTES : 0);
-
-	if (flags & FLAG_GEODETIC)
-		return false;
-	if ((flags & FLAG_BOX) && at + sizeof(Key) <= end)
-	{
-		Key key;
-
-		memcpy(&key, at, sizeof(key));
-		*probe = key_box(&key);
-	}
-	else if (!small_shape_box(at, end, flags, probe))
-		return false;
-	return probe_in_range(*probe);
+	return ((flags & FLAG_BOX)
+				? decode(column, rest, probe)
+				: small_shape_box(rest.data, rest.data + rest.size, flags, &probe->box)) &&
+		   box_in_range(probe->box);
 }
 
 static const GgOperator operators[] = {
-	{RTOverlapStrategyNumber, {GG_OVERLAPS, GG_EXACT, 0}, .probe = geometry_probe},
-	{RTContainsStrategyNumber,
-	 {GG_CONTAINS, GG_EXACT | GG_NAN_PASSES_INNER | GG_NAN_PASSES_LEAF, 0},
+	{RTOverlapStrategyNumber, GG_OVERLAPS, GG_EXACT, .probe = geometry_probe},
+	{RTContainsStrategyNumber, GG_CONTAINS, GG_EXACT | GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF,
 	 .probe = geometry_probe},
-	{RTContainedByStrategyNumber,
-	 {GG_WITHIN, GG_EXACT | GG_NAN_PASSES_LEAF, 0},
+	{RTContainedByStrategyNumber, GG_WITHIN, GG_EXACT | GG_STRAYS_PASS_LEAF,
 	 .probe = geometry_probe},
-	{RTSameStrategyNumber, {GG_SAME, GG_EXACT, 0}, .probe = geometry_probe},
+	{RTSameStrategyNumber, GG_SAME, GG_EXACT, .probe = geometry_probe},
 	{0},
 };
 
@@ -128,14 +98,15 @@ static const GgOperator distances[] = {
 	{0},
 };
 
-const GgOpclass postgis_2d = {
-	.name = "gist_geometry_ops_2d",
-	.consistent_symbol = "gserialized_gist_consistent_2d",
-	.extension = "postgis",
-	.version_prefix = "3.",
-	.key_size = sizeof(Key),
-	.key_box = key_box,
-	.key_restore = key_restore,
-	.operators = operators,
-	.distances = distances,
-};
+const GgOpclass postgis_2d[] = {{
+									.name = "gist_geometry_ops_2d",
+									.consistent_symbol = "gserialized_gist_consistent_2d",
+									.extension = "postgis",
+									.version_prefix = "3.",
+									.key_size = sizeof(Key),
+									.decode = decode,
+									.key_restore = key_restore,
+									.operators = operators,
+									.distances = distances,
+								},
+								{NULL}};

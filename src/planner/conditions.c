@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "utils/array.h"
+#include "utils/lsyscache.h"
 
 #include "planner/planner.h"
 
@@ -22,37 +23,48 @@ clause_window(const Node *clause, const Bitmapset *fed)
 	return IsA(clause_operand(clause), Const) ? WINDOW_CONSTANT : WINDOW_OTHER;
 }
 
+static Oid
+clause_operator(const Node *clause)
+{
+	return IsA(clause, OpExpr) ? ((const OpExpr *) clause)->opno
+							   : ((const ScalarArrayOpExpr *) clause)->opno;
+}
+
 bool
-conditions_sort(const GgOpclass *opclass, Oid family, List *clauses, const Bitmapset *fed,
+conditions_sort(const Layout *layout, List *clauses, List *columns, const Bitmapset *fed,
 				Conditions *conditions)
 {
 	Node *chosen = NULL;
 	int arrays = 0;
-	ListCell *cell;
+	ListCell *cell, *place;
 
-	*conditions = (Conditions){NIL};
-	foreach(cell, clauses)
-		if (IsA(lfirst(cell), OpExpr) || IsA(lfirst(cell), ScalarArrayOpExpr))
-			conditions->tests = lappend(conditions->tests, lfirst(cell));
-		else if (IsA(lfirst(cell), NullTest) &&
-				 lfirst_node(NullTest, cell)->nulltesttype == IS_NOT_NULL)
-			conditions->not_null = true;
-		else
-			return false;
-	foreach(cell, conditions->tests)
+	*conditions = (Conditions){.flat = true};
+	forboth(cell, clauses, place, columns)
 	{
+		const Column *column = &layout->columns[lfirst_int(place)];
 		Node *clause = lfirst(cell);
-		Window window = clause_window(clause, fed);
-		const GgOperator *known =
-			opclass_operator(opclass, family,
-							 window == WINDOW_ARRAY ? ((ScalarArrayOpExpr *) clause)->opno
-													: ((OpExpr *) clause)->opno);
+		const GgOperator *known;
+		Window window;
 
+		if (!IsA(clause, OpExpr) && !IsA(clause, ScalarArrayOpExpr))
+		{
+			conditions->not_null = true;
+			if (!IsA(clause, NullTest) || ((NullTest *) clause)->nulltesttype != IS_NOT_NULL ||
+				layout->column_count > 1)
+				return false;
+			continue;
+		}
+		window = clause_window(clause, fed);
+		known = column_operator(column, clause_operator(clause));
 		arrays += window == WINDOW_ARRAY;
-		conditions->any_unknown |= known == NULL;
+		conditions->tests = lappend(conditions->tests, clause);
+		conditions->may_fail |=
+			known == NULL && !get_func_leakproof(get_opcode(clause_operator(clause)));
+		conditions->flat &= known == NULL || column->opclass->family == GG_SETS;
 		/* Whether the stock scan reaches a NaN key depends on every condition's inner test. */
 		if (known == NULL || window <= conditions->window ||
-			(list_length(conditions->tests) > 1 && (known->query.flags & GG_NAN_PASSES_LEAF)))
+			(layout->plane != NULL && list_length(clauses) > 1 &&
+			 (known->flags & GG_STRAYS_PASS_LEAF)))
 			continue;
 		chosen = clause;
 		conditions->window = window;

@@ -6,7 +6,6 @@
 
 #include <math.h>
 
-#include "access/genam.h"
 #include "catalog/pg_am.h"
 
 #include "optimizer/cost.h"
@@ -40,28 +39,23 @@ index_path_of(Path *path)
 	return IsA(path, IndexPath) ? (IndexPath *) path : NULL;
 }
 
-static List *
-path_conditions(const IndexPath *path)
-{
-	List *conditions = NIL;
-	ListCell *cell;
-
-	foreach(cell, path->indexclauses)
-		conditions = list_concat(
-			conditions, extract_actual_clauses(lfirst_node(IndexClause, cell)->indexquals, false));
-	return conditions;
-}
-
 /* WINDOW_NONE if it cannot be batched; a distance counts as a window. */
 static Window
 path_window(const IndexPath *path, Conditions *conditions)
 {
-	Relation index = index_open(path->indexinfo->indexoid, NoLock);
-	const GgOpclass *opclass = opclass_of_index(index, NULL);
+	const Layout *layout = layout_of_index(path->indexinfo->indexoid, NULL);
+	List *clauses = NIL, *columns = NIL;
+	ListCell *cell;
 
-	index_close(index, NoLock);
-	if (opclass == NULL || !conditions_sort(opclass, path->indexinfo->opfamily[0],
-											path_conditions(path), NULL, conditions))
+	foreach(cell, path->indexclauses)
+	{
+		const IndexClause *clause = lfirst(cell);
+
+		clauses = list_concat(clauses, extract_actual_clauses(clause->indexquals, false));
+		while (list_length(columns) < list_length(clauses))
+			columns = lappend_int(columns, clause->indexcol);
+	}
+	if (layout == NULL || !conditions_sort(layout, clauses, columns, NULL, conditions))
 		return WINDOW_NONE;
 	return path->indexorderbys != NIL ? WINDOW_OTHER : conditions->window;
 }

@@ -28,6 +28,7 @@ static const struct
 	{"postgis", "ST_Point"},
 	{"postgis", "LWGEOM_makepoint"},
 	{"postgis", "LWGEOM_expand"},
+	{"postgis", "geography_expand"},
 };
 
 static bool

@@ -36,11 +36,13 @@ typedef struct Conditions
 	Window window;
 	const GgOperator *op; /* the window's */
 	bool not_null;
-	bool any_unknown; /* of their operators */
+	bool may_fail; /* one has an operator that is neither known nor leakproof */
+	bool flat;     /* the known ones are all on sets */
 } Conditions;
 
-/* Sorts out an index's clauses.  False if one of them rules batching out. */
-extern bool conditions_sort(const GgOpclass *opclass, Oid family, List *clauses,
+/* Sorts out an index's clauses, each on the column at its place in `columns`.  False if one rules
+ * batching out. */
+extern bool conditions_sort(const Layout *layout, List *clauses, List *columns,
 							const Bitmapset *fed, Conditions *conditions);
 extern Node *clause_operand(const Node *clause);
 

@@ -1,11 +1,9 @@
 /* From an index, index-only or bitmap scan to a replay node. */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 
-#include "catalog/pg_am.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -31,6 +29,7 @@ typedef struct IndexUse
 	Conditions conditions;
 	List *operands;
 	List *guard;
+	bool keeps_key; /* an index-only scan can have it from the images */
 	int flags, appetite;
 } IndexUse;
 
@@ -72,25 +71,34 @@ index_use_of(Plan *plan, IndexUse *use)
 	return true;
 }
 
+static int
+clause_column(const Node *clause)
+{
+	return bms_singleton_member(columns_read((Node *) clause, INDEX_VAR)) - COLUMN_MEMBER(1);
+}
+
 static Obstacle
 conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 {
-	Relation index = index_open(scan_index(use->index_scan), NoLock);
-	const GgOpclass *opclass =
-		index->rd_rel->relam == GIST_AM_OID ? opclass_of_index(index, NULL) : NULL;
-	Oid family = index->rd_opfamily[0];
+	const Layout *layout = layout_of_index(scan_index(use->index_scan), NULL);
+	const Column *ordered;
+	List *columns = NIL;
+	ListCell *cell;
 
-	index_close(index, NoLock);
-	if (opclass == NULL)
+	if (layout == NULL)
 		return OBSTACLE_INDEX;
-	if (list_length(use->order) > 1 ||
-		(use->order != NIL &&
-		 opclass_distance(opclass, family, linitial_node(OpExpr, use->order)->opno) == NULL))
+	use->keeps_key = layout->plane != NULL;
+	ordered = use->order != NIL ? &layout->columns[clause_column(linitial(use->order))] : NULL;
+	if (ordered != NULL &&
+		(list_length(use->order) > 1 ||
+		 column_distance(ordered, linitial_node(OpExpr, use->order)->opno) == NULL))
 		return OBSTACLE_DISTANCE;
-	if (!conditions_sort(opclass, family, use->clauses, fed, &use->conditions) ||
-		(use->order == NIL &&
-		 use->conditions.window < (fed != NULL ? WINDOW_FED : WINDOW_CONSTANT)))
+	foreach(cell, use->clauses)
+		columns = lappend_int(columns, clause_column(lfirst(cell)));
+	if (!conditions_sort(layout, use->clauses, columns, fed, &use->conditions) ||
+		(ordered == NULL && use->conditions.window < (fed != NULL ? WINDOW_FED : WINDOW_CONSTANT)))
 		return OBSTACLE_OPERATOR;
+	use->conditions.flat &= ordered == NULL || ordered->opclass->family == GG_SETS;
 	return OBSTACLE_NONE;
 }
 
@@ -131,8 +139,9 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 	}
 	else if (!bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params))
 		return OBSTACLE_NO_FEED;
-	else if (batching_mode != MODE_FORCE && (use->appetite > 0 || place.demand == DEMAND_SOME ||
-											 use->index_scan->plan_rows < FEWEST_LONE_ROWS))
+	else if (batching_mode != MODE_FORCE && !(use->conditions.flat && use->order != NIL) &&
+			 (use->appetite > 0 || place.demand == DEMAND_SOME ||
+			  (!use->conditions.flat && use->index_scan->plan_rows < FEWEST_LONE_ROWS)))
 		return OBSTACLE_FEW_ROWS;
 	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
 }
@@ -148,7 +157,7 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 
 	/* A condition that is not known is put to the consistent function, with keys that the stock
 	 * scan might not reach. */
-	if (use->conditions.any_unknown)
+	if (use->conditions.may_fail)
 		effects = Max(effects, EFFECTS_ERRORS);
 	if (bms_overlap(params_read((Node *) use->guard), place.changing))
 		use->guard = NIL;
@@ -223,9 +232,9 @@ expressions_copy(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 	replay->custom_scan_tlist = copyObject(use->index_columns);
 	replay->custom_exprs = copyObject(use->conditions.tests);
 	columns = scan_columns_read(replay, use, wanted);
-	if (use->index_columns == NIL || bms_next_member(columns, COLUMN_MEMBER(1)) < 0)
+	if (use->index_columns == NIL || bms_next_member(columns, COLUMN_MEMBER(use->keeps_key)) < 0)
 		return columns;
-	/* Images have no INCLUDE columns, so these come from the heap. */
+	/* Other columns, those of INCLUDE among them, come from the heap. */
 	replay->scan.plan.targetlist =
 		(List *) index_column_replace((Node *) scan->targetlist, use->index_columns);
 	replay->scan.plan.qual = (List *) index_column_replace((Node *) scan->qual, use->index_columns);

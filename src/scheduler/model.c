@@ -28,6 +28,8 @@ index_work(const IndexModel *index, int kind)
 {
 	if (index->work[kind].pairs > 0)
 		return index->work[kind];
+	if (kind >= KIND_FLAT)
+		return (Work){index->pages, 1};
 	return (Work){PAIRS_A_LEVEL * (1 + ceil(log(index->pages) / log(ENTRIES_A_PAGE))), 1};
 }
 

@@ -13,10 +13,14 @@
 #define STOCK_ROUTE (DEVICE_ROUTES + 1)
 #define ROUTES (DEVICE_ROUTES + 2)
 
-/* A kind is a search of a key family.  The box family's four GgRelations come first. */
+/* A kind is a search of a key family.  The plane's four GgRelations come first. */
 #define KIND_NEAREST 4
 #define KIND_FIRST_MATCHES 5
-#define KINDS 6
+#define KIND_WIDE 6
+#define KIND_WIDE_DIVES 7
+#define KIND_FLAT 8 /* these two meet every page */
+#define KIND_FLAT_DIVES 9
+#define KINDS 10
 
 /*
  * `run` is the search itself.  `host` is the backend's own time around it: for a device, writing

@@ -9,9 +9,9 @@
 static double session_batches;
 
 void
-advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass)
+advisor_init(Advisor *advisor, Relation index, const Layout *layout)
 {
-	*advisor = (Advisor){index->rd_rel->relname, index_key(index, opclass)};
+	*advisor = (Advisor){index->rd_rel->relname, index_key(index, layout)};
 	knowledge_prepare(0);
 }
 
@@ -22,6 +22,8 @@ advisor_set_query(Advisor *advisor, GgQuery query)
 			   : (query.flags & GG_ORDERED) ? KIND_NEAREST
 											: KIND_FIRST_MATCHES;
 
+	if (query.rows != 0)
+		kind = ((query.flags & GG_FLAT) ? KIND_FLAT : KIND_WIDE) + (query.keep > 0);
 	if (kind != advisor->batch.kind)
 		advisor->work = (Work){0};
 	advisor->batch.kind = kind;

@@ -16,7 +16,7 @@ typedef struct Advisor
 	double probes_done; /* since its view started */
 } Advisor;
 
-extern void advisor_init(Advisor *advisor, Relation index, const GgOpclass *opclass);
+extern void advisor_init(Advisor *advisor, Relation index, const Layout *layout);
 extern void advisor_set_query(Advisor *advisor, GgQuery query);
 
 /* Says what share of the index's entries the next probe will find. */

@@ -22,6 +22,7 @@ StaticAssertDecl(MOST_DEVICES == DEVICE_ROUTES && GG_SAME + 1 == KIND_NEAREST,
 typedef struct IndexSlot
 {
 	Oid database, file;
+	bool flawed;
 	IndexModel model;
 } IndexSlot;
 
@@ -71,19 +72,49 @@ knowledge_unlock(void)
 
 /* Reckons with pages two thirds full. */
 IndexKey
-index_key(Relation index, const GgOpclass *opclass)
+index_key(Relation index, const Layout *layout)
 {
-	uint32 entries =
-		BLCKSZ * 2 / 3 / (opclass->key_size + sizeof(IndexTupleData) + sizeof(ItemIdData));
+	IndexKey key = {RELATION_FILE(index), Max(RelationGetNumberOfBlocks(index), 1)};
+	Size entry_bytes =
+		sizeof(IndexTupleData) + sizeof(ItemIdData) +
+		(layout->plane != NULL ? layout->plane->key_size : layout->rows * sizeof(uint32));
 
-	return (IndexKey){RELATION_FILE(index), Max(RelationGetNumberOfBlocks(index), 1),
-					  image_device_bytes(entries)};
+	key.page_bytes = image_device_bytes(BLCKSZ * 2 / 3 / entry_bytes,
+										layout->plane != NULL ? GG_PLANE_ROWS : layout->rows);
+	return key;
+}
+
+static IndexSlot *
+slot_of(Oid database, Oid file)
+{
+	return &knowledge->indexes[(murmurhash32(database) + file) % INDEX_SLOTS];
+}
+
+bool
+index_is_flawed(Oid database, Oid file)
+{
+	const IndexSlot *slot = slot_of(database, file);
+	bool flawed;
+
+	knowledge_lock();
+	flawed = slot->database == database && slot->file == file && slot->flawed;
+	knowledge_unlock();
+	return flawed;
+}
+
+void
+index_set_flawed(const IndexKey *key, bool flawed)
+{
+	knowledge_lock();
+	knowledge_index(key);
+	slot_of(key->database, key->file)->flawed = flawed;
+	knowledge_unlock();
 }
 
 IndexModel *
 knowledge_index(const IndexKey *key)
 {
-	IndexSlot *slot = &knowledge->indexes[(murmurhash32(key->database) + key->file) % INDEX_SLOTS];
+	IndexSlot *slot = slot_of(key->database, key->file);
 
 	if (slot->database != key->database || slot->file != key->file)
 		*slot = (IndexSlot){key->database, key->file};

@@ -18,7 +18,12 @@ typedef struct IndexKey
 extern Size knowledge_shmem_size(void);
 extern void knowledge_shmem_init(void);
 
-extern IndexKey index_key(Relation index, const GgOpclass *opclass);
+extern IndexKey index_key(Relation index, const Layout *layout);
+
+/* Has a scan met a page of it that could not be imaged?  That is only remembered for people to see.
+ */
+extern bool index_is_flawed(Oid database, Oid file);
+extern void index_set_flawed(const IndexKey *key, bool flawed);
 
 /* Gives the stock scan, the CPU and these devices their first prices, unless they have them. */
 extern void knowledge_prepare(DeviceSet devices);

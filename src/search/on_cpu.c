@@ -100,7 +100,7 @@ search_on_cpu(Search *search, uint32 *ids, uint32 count)
 	/* That is quicker than stopping for each node, where most will be met. */
 	if (count >= search->view->node_count)
 		view_pin_known(search->view);
-	probes_order(search->probes, query_boxes(search->query), ids, count,
+	probes_order(search->probes, query_boxes(&search->query), ids, count,
 				 search_scratch(search, count));
 	status = (search->query.keep > 0 ? dives_run : walk_run)(search, &slice, ids, count);
 	slice.event.seconds = clock_seconds() - slice.event.began - slice.aside_seconds;

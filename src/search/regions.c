@@ -84,7 +84,7 @@ probes_share_out(Search *search, DeviceSet devices, uint32 *ids, uint32 count, u
 	int parts = pg_popcount32(devices);
 	uint64 *items;
 
-	if (parts == 1 || index_fits(search, devices))
+	if (parts == 1 || search->query.rows != 0 || index_fits(search, devices))
 	{
 		for (int part = 0; part < parts; part++)
 			ends[part] = (uint32) ((uint64) count * (part + 1) / parts);
@@ -97,7 +97,7 @@ probes_share_out(Search *search, DeviceSet devices, uint32 *ids, uint32 count, u
 	memset(ends, 0, parts * sizeof(uint32));
 	for (uint32 i = 0; i < count; i++)
 	{
-		GgBox probe = search->probes[(Size) ids[i] * query_boxes(search->query)];
+		GgBox probe = search->probes[(Size) ids[i] * query_boxes(&search->query)];
 		float middle = search->cuts_across_x ? probe.xlo + probe.xhi : probe.ylo + probe.yhi;
 		int part = 0;
 

@@ -24,8 +24,10 @@ nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images
 	{
 		const GgNode *node = &view->nodes[i];
 		const Image *image = &view->pages[i].image;
-		NodeSource source = {image->id,   image->replaces, 0,          node->first_child,
-							 node->right, node->count,     node->flags};
+		NodeSource source = {image->id,   image->replaces,
+							 0,           node->first_child,
+							 node->right, node->count,
+							 node->flags, image_device_bytes(node->count, view_rows(view))};
 
 		if ((node->flags & GG_NODE_READY) && image->extent != NO_EXTENT)
 			source.offset = cache_offset(image);
@@ -33,8 +35,8 @@ nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images
 		{
 			source.flags |= SOURCE_PRIVATE;
 			source.offset = images_at;
-			memcpy(exchange + images_at, node_image(node), image_device_bytes(node->count));
-			images_at += image_device_bytes(node->count);
+			memcpy(exchange + images_at, node_image(node), source.bytes);
+			images_at += source.bytes;
 		}
 		sources[i] = source;
 	}
@@ -79,7 +81,7 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 {
 	uint64 images_at;
 	char *exchange = link_prepare(device, request_lay_out(search, count, request, &images_at));
-	Size boxes = query_boxes(search->query);
+	Size boxes = query_boxes(&search->query);
 	GgBox *probes;
 
 	if (exchange == NULL)

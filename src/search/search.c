@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/gist.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
@@ -22,8 +20,7 @@ uint32
 search_hit_room(const SearchSpec *spec)
 {
 	Size bytes = sizeof(GgHit) + 2 * sizeof(uint64) + spec->caller_bytes_per_hit +
-				 (spec->index_only ? spec->opclass->key_size : 0) +
-				 (spec->dives ? sizeof(double) : 0);
+				 spec_key_size(spec) + (spec->dives ? sizeof(double) : 0);
 
 	return (uint32) Max(FEWEST_HITS, Min(spec->hit_bytes / bytes, MOST_HITS));
 }
@@ -33,7 +30,7 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 {
 	double began = clock_seconds();
 	Search *search = palloc0(sizeof(Search));
-	Size key_size = spec->index_only ? (Size) spec->opclass->key_size : 0;
+	Size key_size = spec_key_size(spec);
 	Size distance_size = spec->dives ? sizeof(double) : 0;
 
 	/* Memory that no hit reaches is never touched. */
@@ -41,20 +38,17 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 	search->found.hits = batch_array(search->found.room * sizeof(GgHit));
 	search->keys = batch_array(search->found.room * key_size);
 	search->distances = batch_array(search->found.room * distance_size);
-	search->walk = spec->order == NULL ? batch_array(sizeof(Walk)) : NULL;
+	search->walk = spec->terms.order == NULL ? batch_array(sizeof(Walk)) : NULL;
 	search->dives = spec->dives ? palloc0(sizeof(Dives)) : NULL;
 
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
 	search->scratch_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist scratch", ALLOCSET_SMALL_SIZES);
-	search->view = view_create(spec->index, spec->opclass, spec->snapshot, spec->image_bytes,
+	search->view = view_create(spec->index, spec->terms.layout, spec->snapshot, spec->image_bytes,
 							   spec->counts->of);
-	fmgr_info_copy(&search->consistent, index_getprocinfo(spec->index, 1, GIST_CONSISTENT_PROC),
-				   CurrentMemoryContext);
-	if (spec->order != NULL)
-		fmgr_info_copy(&search->distance, index_getprocinfo(spec->index, 1, GIST_DISTANCE_PROC),
-					   CurrentMemoryContext);
+	if (spec->terms.orders_strays)
+		search->view->watched_flags = GG_ENTRY_SOME_NONE(spec->terms.query.order.column);
 	search->advisor = advisor;
 	search->fresh = true;
 	search->loading_seconds = clock_seconds() - began;
@@ -68,6 +62,7 @@ search_create_beside(const Search *search)
 	SearchSpec *spec = memcpy(palloc(sizeof(SearchSpec)), search->spec, sizeof(SearchSpec));
 
 	spec->index_only = false;
+	spec->decline = NULL;
 	beside->spec = spec;
 	beside->found = (HitList){batch_array(MOST_KEPT * sizeof(GgHit)), 0, MOST_KEPT};
 	beside->distances = palloc(MOST_KEPT * sizeof(double));
@@ -186,6 +181,7 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	routes_run(search, ids, count);
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	view_unpin(search->view);
+	search->overflowed |= search->view->flawed;
 	loading_report(search, before, began);
 
 	if (search->overflowed)
@@ -216,5 +212,5 @@ search_further(Search *search, uint32 id)
 		search->overflowed = true;
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	view_unpin(search->view);
-	return !search->overflowed;
+	return !search->overflowed && !search->view->flawed;
 }

@@ -10,6 +10,7 @@
 #include "engine/dives.h"
 #include "index/view.h"
 #include "search/advisor.h"
+#include "search/terms.h"
 
 /* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
 #define HIT_RECHECK 0x4000u
@@ -33,22 +34,20 @@ typedef struct SearchSpec
 {
 	Relation index, heap;
 	Snapshot snapshot;
-	const GgOpclass *opclass;
-	const GgOperator *op;    /* of the first condition, which gives the windows; or NULL */
-	const GgOperator *order; /* the distance, or NULL */
-	int condition_count;
-	const GgOperator **operators; /* of the conditions; NULL for one that is not known */
-	ScanKey conditions;           /* followed by the distance's */
+	Terms terms;
 
-	/* Sets the conditions' arguments to a probe's, detoasted.  May run any query. */
+	/* Sets the terms' arguments to a probe's, detoasted.  May run any query. */
 	void (*bind)(void *caller, uint32 probe);
 	/* Takes the settled hits from `first` on, which are all of their probes'.  May run any query.
 	 */
 	void (*deliver)(void *caller, uint32 first);
+
+	/* Says that a probe is for the stock scan after all.  Without it, the search overflows. */
+	void (*decline)(void *caller, uint32 probe);
 	void *caller;
 
 	bool dives;      /* its queries may keep few */
-	bool index_only; /* keep the hits' keys, and consult the visibility map */
+	bool index_only; /* consult the visibility map, and in the plane keep the hits' keys */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
 	SearchCounts *counts;
@@ -75,6 +74,8 @@ typedef struct Search
 	/* The caller sets these before a run. */
 	GgQuery query;
 	const GgBox *probes;
+	const void *const
+		*memos;      /* for each probe, that of its only condition and that of its distance */
 	float *horizons; /* for dives to fill in; see Haul */
 
 	uint32 probe_limit; /* above every id of the run */
@@ -84,12 +85,20 @@ typedef struct Search
 	Offload *offload; /* while devices are at work */
 	Walk *walk;
 	Dives *dives;
-	FmgrInfo consistent, distance;
+
 	Buffer map_buffer;
 	float cuts[MOST_DEVICES]; /* see regions.h */
 	int cut_parts;
 	bool cuts_across_x;
 } Search;
+
+static inline Size
+spec_key_size(const SearchSpec *spec)
+{
+	return spec->index_only && spec->terms.layout->plane != NULL
+			   ? spec->terms.layout->plane->key_size
+			   : 0;
+}
 
 extern uint32 search_hit_room(const SearchSpec *spec);
 
@@ -102,8 +111,9 @@ extern void search_end(Search *search);
 
 /*
  * Delivers the hits of probes[ids[...]], in no order unless they are a dive's; or returns false if
- * there are too many, perhaps after delivering some.  Dives must all fit at their fullest.  `ids`
- * rise, and are shuffled by the call.  No image stays pinned afterwards, errors included.
+ * there are too many or the view is flawed, perhaps after delivering some.  Dives must all fit at
+ * their fullest.  `ids` rise, and are shuffled by the call.  No image stays pinned afterwards,
+ * errors included.
  */
 extern bool search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come);
 

@@ -5,16 +5,20 @@
 #include "miscadmin.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "engine/order.h"
+#include "engine/prefetch.h"
+#include "index/page.h"
 #include "search/settle.h"
 
 #define HIT_REJECTED 0x1000u
+#define PREFETCH_HITS 4
 
 static void
-hit_key(const Search *search, const GgHit *hit, void *key)
+plane_key(const Search *search, const GgHit *hit, void *key)
 {
-	const GgOpclass *opclass = search->spec->opclass;
+	const GgOpclass *opclass = search->spec->terms.layout->plane;
 	const GgNode *node = &search->view->nodes[hit->node];
 
 	if (opclass->key_restore != NULL)
@@ -38,82 +42,172 @@ any_leaf_page(void)
 	return leaf.data;
 }
 
+/* A hit's exact key, for one term after another. */
+typedef struct Inquiry
+{
+	Search *search;
+	Terms *terms;
+	const GgHit *hit;
+	IndexTuple tuple; /* if the layout is wide */
+	double plane_key[GG_MOST_KEY_BYTES / sizeof(double)];
+	uint32 bound; /* the probe whose operands the terms have */
+} Inquiry;
+
+static void
+inquiry_move(Inquiry *inquiry, const GgHit *hit)
+{
+	const Layout *layout = inquiry->terms->layout;
+
+	inquiry->hit = hit;
+	if (layout->plane != NULL)
+		plane_key(inquiry->search, hit, inquiry->plane_key);
+	else
+		inquiry->tuple = node_entry_tuple(&inquiry->search->view->nodes[hit->node],
+										  hit->entry & GG_HIT_ENTRY, layout->rows);
+}
+
+/* The term is one that the engine tested, so its key is not NULL. */
+static GgKey
+inquiry_key(const Inquiry *inquiry, const ScanTerm *term)
+{
+	GgKey key = {(const char *) inquiry->plane_key, term->column->opclass->key_size, true};
+
+	if (inquiry->tuple != NULL &&
+		tuple_key(inquiry->search->spec->index, inquiry->tuple,
+				  (int) (term->column - inquiry->terms->layout->columns), true, &key) != KEY_SOUND)
+		key.size = 0;
+	return key;
+}
+
+/* Calls the term's consistent or distance function.  False if its key is NULL. */
+static bool
+support_call(Inquiry *inquiry, int place, Datum *result, bool *recheck)
+{
+	const SearchSpec *spec = inquiry->search->spec;
+	ScanTerm *term = &inquiry->terms->all[place];
+	ScanKey scan_key = &inquiry->terms->keys[place];
+	Datum key = PointerGetDatum(inquiry->plane_key);
+	bool null = false;
+	GISTENTRY stored, *entry = &stored;
+
+	if (inquiry->tuple != NULL)
+		key =
+			index_getattr(inquiry->tuple, scan_key->sk_attno, RelationGetDescr(spec->index), &null);
+	if (null)
+		return false;
+	if (inquiry->bound != inquiry->hit->probe)
+		spec->bind(spec->caller, inquiry->bound = inquiry->hit->probe);
+	gistentryinit(stored, key, spec->index, any_leaf_page(), FirstOffsetNumber, false);
+	if (OidIsValid(term->decompress.fn_oid))
+		entry = (GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
+			&term->decompress, term->column->info.collation, PointerGetDatum(entry)));
+	*result = FunctionCall5Coll(&term->support, scan_key->sk_collation, PointerGetDatum(entry),
+								scan_key->sk_argument, UInt16GetDatum(scan_key->sk_strategy),
+								ObjectIdGetDatum(scan_key->sk_subtype), PointerGetDatum(recheck));
+	return true;
+}
+
+static const void *
+inquiry_memo(const Inquiry *inquiry, bool of_distance)
+{
+	return inquiry->search->memos[2 * (Size) inquiry->hit->probe + of_distance];
+}
+
 /* Returns the flags that the hit earns. */
 static uint16
-hit_ask(Search *search, const GgHit *hit)
+hit_ask(Inquiry *inquiry)
 {
-	const SearchSpec *spec = search->spec;
-	double key[GG_MOST_KEY_BYTES / sizeof(double)];
+	const SearchSpec *spec = inquiry->search->spec;
 	uint16 flags = GG_HIT_DOUBTFUL;
 
-	hit_key(search, hit, key);
-	for (int i = 0; i < spec->condition_count; i++)
+	for (int i = 0; i < inquiry->terms->condition_count; i++)
 	{
-		ScanKey condition = &spec->conditions[i];
-		const GgOperator *op = spec->operators[i];
+		const ScanTerm *term = &inquiry->terms->all[i];
+		const GgOperator *op = term->op;
 		bool recheck = true;
-		GISTENTRY entry;
+		Datum passes;
 
-		if (op != NULL && op->may_fail != NULL && op->may_fail(key))
+		if (op != NULL && op->declines != NULL &&
+			op->declines(&term->column->info, inquiry_key(inquiry, term)))
 		{
-			search->overflowed = true;
+			if (spec->decline != NULL)
+				spec->decline(spec->caller, inquiry->hit->probe);
+			inquiry->search->overflowed |= spec->decline == NULL;
 			return HIT_REJECTED;
 		}
-
-		gistentryinit(entry, PointerGetDatum(key), spec->index, any_leaf_page(), FirstOffsetNumber,
-					  false);
-		if (!DatumGetBool(FunctionCall5Coll(
-				&search->consistent, condition->sk_collation, PointerGetDatum(&entry),
-				condition->sk_argument, UInt16GetDatum(condition->sk_strategy),
-				ObjectIdGetDatum(condition->sk_subtype), PointerGetDatum(&recheck))))
+		if (i == 0 && op != NULL && op->test != NULL)
+		{
+			passes =
+				BoolGetDatum(op->test(inquiry_memo(inquiry, false), inquiry_key(inquiry, term)));
+			recheck = op->recheck;
+		}
+		else if (!support_call(inquiry, i, &passes, &recheck))
 			return HIT_REJECTED;
-		if (recheck)
-			flags |= HIT_RECHECK;
+		if (!DatumGetBool(passes))
+			return HIT_REJECTED;
+		flags |= recheck ? HIT_RECHECK : 0;
 	}
 	return flags;
 }
 
 static double
-hit_measure(Search *search, const GgHit *hit)
+hit_measure(Inquiry *inquiry)
 {
-	const SearchSpec *spec = search->spec;
-	ScanKey order = &spec->conditions[spec->condition_count];
-	double key[GG_MOST_KEY_BYTES / sizeof(double)];
+	const ScanTerm *order = inquiry->terms->order;
 	bool recheck = false;
-	GISTENTRY entry;
+	Datum distance;
 
-	hit_key(search, hit, key);
-	gistentryinit(entry, PointerGetDatum(key), spec->index, any_leaf_page(), FirstOffsetNumber,
-				  false);
-	return DatumGetFloat8(
-		FunctionCall5Coll(&search->distance, order->sk_collation, PointerGetDatum(&entry),
-						  order->sk_argument, UInt16GetDatum(order->sk_strategy),
-						  ObjectIdGetDatum(order->sk_subtype), PointerGetDatum(&recheck)));
+	if (order->op->measure != NULL)
+		return order->op->measure(inquiry_memo(inquiry, true), inquiry_key(inquiry, order));
+	return support_call(inquiry, inquiry->terms->condition_count, &distance, &recheck)
+			   ? DatumGetFloat8(distance)
+			   : INFINITY;
 }
 
 static inline bool
-hit_is_doubtful(const SearchSpec *spec, const GgHit *hit)
+hit_is_doubtful(const Terms *terms, const GgHit *hit)
 {
-	return (hit->entry & GG_HIT_DOUBTFUL) || spec->condition_count > (spec->op != NULL);
+	return terms->condition_count > 0 && ((hit->entry & GG_HIT_DOUBTFUL) || !terms->all_tested);
+}
+
+/* Exact keys lie anywhere, and a wide one is found by its offset. */
+static void
+keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint32 left)
+{
+	uint32 rows = search->query.rows;
+	const GgHit *far = &hits[item_value(items[Min(2 * PREFETCH_HITS, left - 1)])];
+	const GgHit *near = &hits[item_value(items[Min(PREFETCH_HITS, left - 1)])];
+	const GgNode *node = &search->view->nodes[far->node];
+
+	if (rows == 0)
+		return;
+	PREFETCH(
+		(const uint16 *) ((const char *) node_image(node) + image_device_bytes(node->count, rows)) +
+		(far->entry & GG_HIT_ENTRY));
+	PREFETCH(node_entry_tuple(&search->view->nodes[near->node], near->entry & GG_HIT_ENTRY, rows));
+	PREFETCH((char *) node_entry_tuple(&search->view->nodes[near->node], near->entry & GG_HIT_ENTRY,
+									   rows) +
+			 PG_CACHE_LINE_SIZE / 2);
 }
 
 /* Goes probe by probe, so that each operand is worked out and detoasted once. */
 static void
 support_functions_ask(Search *search, GgHit *hits, uint32 count)
 {
-	const SearchSpec *spec = search->spec;
-	bool measures = spec->order != NULL && !spec->order->recheck;
+	Inquiry inquiry = {search, (Terms *) &search->spec->terms, .bound = PG_UINT32_MAX};
+	const Terms *terms = inquiry.terms;
+	bool measures = terms->order != NULL && !terms->order->op->recheck;
 	uint64 *items = search_scratch(search, count);
 	uint32 asked = 0;
 	MemoryContext scrap, before;
 
 	for (uint32 i = 0; i < count; i++)
 	{
-		bool doubtful = hit_is_doubtful(spec, &hits[i]);
+		bool doubtful = hit_is_doubtful(terms, &hits[i]);
 
 		if (doubtful || measures)
 			items[asked++] = keyed_item(hits[i].probe, i);
-		if (!doubtful && spec->op != NULL && spec->op->recheck)
+		if (!doubtful && terms->recheck)
 			hits[i].entry |= HIT_RECHECK;
 	}
 	if (asked == 0)
@@ -127,12 +221,12 @@ support_functions_ask(Search *search, GgHit *hits, uint32 count)
 		GgHit *hit = &hits[item_value(items[i])];
 
 		CHECK_FOR_INTERRUPTS();
-		if (i == 0 || item_key(items[i - 1]) != hit->probe)
-			spec->bind(spec->caller, hit->probe);
-		if (hit_is_doubtful(spec, hit))
-			hit->entry |= hit_ask(search, hit);
-		if (measures)
-			search->distances[hit - search->found.hits] = hit_measure(search, hit);
+		keys_prefetch(search, hits, items + i, asked - i);
+		inquiry_move(&inquiry, hit);
+		if (hit_is_doubtful(terms, hit))
+			hit->entry |= hit_ask(&inquiry);
+		if (measures && !(hit->entry & HIT_REJECTED))
+			search->distances[hit - search->found.hits] = hit_measure(&inquiry);
 		MemoryContextReset(scrap);
 	}
 	MemoryContextSwitchTo(before);
@@ -220,9 +314,9 @@ hits_settle(Search *search)
 		}
 	if (search->spec->index_only)
 	{
-		for (uint32 i = 0; i < kept; i++)
-			hit_key(search, &hits[i],
-					search->keys + (Size) (search->settled + i) * search->spec->opclass->key_size);
+		for (uint32 i = 0; i < kept && spec_key_size(search->spec) > 0; i++)
+			plane_key(search, &hits[i],
+					  search->keys + (search->settled + i) * spec_key_size(search->spec));
 		visibility_vouch(search, hits, kept);
 	}
 	search->found.count = search->settled += kept;

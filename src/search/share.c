@@ -65,8 +65,9 @@ finds_take(Search *search, const Share *share)
 	for (uint32 i = 0; i < count; i++, finds += query.keep)
 	{
 		if (i + PREFETCH_PROBES < count)
-			finds_prefetch(query, finds + (Size) PREFETCH_PROBES * query.keep, search->view->nodes);
-		finds_haul(query, search->probes, share->ids[i], finds, search->view->nodes,
+			finds_prefetch(&query, finds + (Size) PREFETCH_PROBES * query.keep,
+						   search->view->nodes);
+		finds_haul(&query, search->probes, share->ids[i], finds, search->view->nodes,
 				   search_haul(search));
 	}
 }
@@ -164,7 +165,7 @@ share_narrow(Search *search, Share *share)
 	if (!share->advanced)
 	{
 		if (!share->ordered)
-			probes_order(search->probes, query_boxes(search->query), share->ids, share->count,
+			probes_order(search->probes, query_boxes(&search->query), share->ids, share->count,
 						 search_scratch(search, share->count));
 		share->ordered = true;
 		share->run = share->request.probe_count / 2;

@@ -135,8 +135,7 @@ wave_fill(Pager *pager, char *bounce)
 	{
 		uint32_t node = pager->wanted[pager->done];
 		const NodeSource *source = &pager->sources[node];
-		GgMove move = {
-			.from = source->offset, .bytes = image_device_bytes(source->count), .node = node};
+		GgMove move = {.from = source->offset, .bytes = source->bytes, .node = node};
 		bool absent;
 
 		if (total + move.bytes > wave_bytes(pager) ||

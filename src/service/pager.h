@@ -24,7 +24,7 @@ typedef struct Wanted
 static inline void
 wanted_note(Wanted *wanted, const NodeSource *source)
 {
-	uint32_t bytes = image_device_bytes(source->count);
+	uint32_t bytes = source->bytes;
 
 	wanted->bytes += arena_rounded(bytes);
 	wanted->end = source->offset + bytes > wanted->end ? source->offset + bytes : wanted->end;

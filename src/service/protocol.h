@@ -63,7 +63,8 @@ typedef struct NodeSource
 	uint64_t replaces; /* an older image of the same page, or 0 */
 	uint64_t offset;
 	uint32_t first_child, right;
-	uint32_t count, flags;
+	uint16_t count, flags;
+	uint32_t bytes; /* that a device holds of it */
 } NodeSource;
 
 /* Points at which tests make a service fail. */
@@ -91,7 +92,7 @@ typedef struct Request
 static inline size_t
 request_probe_bytes(const Request *request)
 {
-	return request->probe_count * sizeof(GgBox) * query_boxes(request->query);
+	return request->probe_count * sizeof(GgBox) * query_boxes(&request->query);
 }
 
 /* Where the query keeps few, the results are that many finds for each probe, and not hits. */

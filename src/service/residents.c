@@ -122,7 +122,7 @@ take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
 static uint32_t
 admit(Residents *residents, const NodeSource *source)
 {
-	uint32_t bytes = image_device_bytes(source->count);
+	uint32_t bytes = source->bytes;
 	uint32_t outdated = source->replaces != 0 ? *link_to(residents, source->replaces) : NO_EXTENT;
 	uint32_t extent = NO_EXTENT;
 

@@ -11,6 +11,7 @@
  */
 #include "service/runner.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -74,7 +75,8 @@ struct Runner
 	const Request *request;
 	Exchange exchange;
 	GgLaunch launch;
-	uint32_t levels; /* to launch before looking */
+	uint32_t levels;     /* to launch before looking */
+	uint32_t seed_count; /* the pairs that it started with */
 	uint32_t missing_count;
 	Reply reply;
 	double phase_began;
@@ -173,6 +175,7 @@ probes_seed(Runner *runner)
 	uint32_t count = runner->request->probe_count;
 	const GgBox *probes = (const GgBox *) (runner->exchange.base + runner->request->probes_at);
 	size_t bytes = request_probe_bytes(runner->request);
+	uint32_t group = query_group(&runner->request->query);
 	int ids = IDS;
 
 	if (!runner->exchange.pinned)
@@ -183,14 +186,15 @@ probes_seed(Runner *runner)
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
 
 	runner->launch.count = count;
-	runner->launch.frame = probes_frame(probes, query_boxes(runner->request->query), NULL, count);
+	runner->launch.frame = probes_frame(probes, query_boxes(&runner->request->query), NULL, count);
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(KEYS), BUFFER(IDS), NULL});
-	if (count >= FEWEST_WORTH_ORDERING)
+	if (count >= FEWEST_WORTH_ORDERING && !(runner->request->query.flags & GG_FLAT))
 	{
 		QUEUE(sort, BUFFER(KEYS), BUFFER(IDS), BUFFER(SORTED_IDS), count);
 		ids = SORTED_IDS;
 	}
+	runner->launch.count = runner->seed_count = (count + group - 1) / group;
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_seed, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(ids), BUFFER(FRONTIER), BUFFER(COUNTERS), NULL});
 	/* Dives keep their depths where the keys were. */
@@ -208,6 +212,16 @@ nodes_send(Runner *runner)
 		  count * sizeof(GgNode));
 }
 
+static KernelId
+level_kernel(const GgQuery *query)
+{
+	if (query->rows != 0)
+		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dive;
+	return query->keep == 0        ? KERNEL_gg_level
+		   : query->keep <= GG_FEW ? KERNEL_gg_dive_few
+								   : KERNEL_gg_dive_many;
+}
+
 /* Runs the pairs in `in` into NEXT_FRONTIER. */
 static void
 level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
@@ -215,16 +229,17 @@ level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 	uint32_t keep = runner->request->query.keep;
 	uint32_t threads =
 		keep > 0 ? runner->request->probe_count : 2 * runner->request->probe_count + FEWEST_THREADS;
-	KernelId kernel = keep == 0        ? KERNEL_gg_level
-					  : keep <= GG_FEW ? KERNEL_gg_dive_few
-									   : KERNEL_gg_dive_many;
 	/* A wave leaves most of the GPU to the kernel that fetches the next. */
 	uint32_t most = in == ASIDE ? MOST_WAVE_THREADS : MOST_THREADS;
 
 	runner->launch.in_counter = in_counter;
 	runner->launch.out_counter = out_counter;
 	runner->launch.in_wave = in == ASIDE;
-	QUEUE(launch, QUEUE_WORK, kernel, threads < most ? threads : most, &runner->launch,
+	if (query_group(&runner->request->query) > 1)
+		threads = (uint32_t) fmin(
+			(double) runner->request->node_count * (runner->request->probe_count + GG_GROUP), most);
+	QUEUE(launch, QUEUE_WORK, level_kernel(&runner->request->query),
+		  threads < most ? threads : most, &runner->launch,
 		  (GpuBuffer[]){runner->pager.images.buffer, BUFFER(NODES), BUFFER(PROBES), BUFFER(in),
 						BUFFER(NEXT_FRONTIER), BUFFER(ASIDE), BUFFER(WANTED), BUFFER(HITS),
 						BUFFER(COUNTERS), keep > 0 ? BUFFER(STACKS) : NULL, BUFFER(KEYS), NULL});
@@ -285,7 +300,8 @@ descend(Runner *runner)
 		counters = counters_read(runner);
 		phase_end(runner, PHASE_KERNELS, 0);
 		for (uint32_t level = 0; level < levels; level++)
-			runner->reply.pairs += counters[GG_COUNT_FRONTIER + level];
+			runner->reply.pairs += (uint64_t) counters[GG_COUNT_FRONTIER + level] *
+								   runner->request->probe_count / runner->seed_count;
 		if (runner->request->query.keep > 0)
 			runner->reply.pairs = counters[GG_COUNT_VISITS];
 		outcome = counters_check(runner, counters);
@@ -355,6 +371,19 @@ pass(Runner *runner)
 	return OUTCOME_GO_ON;
 }
 
+/* Flat dives meet every node, one after another.  Asking for all at once saves a pass for each. */
+static void
+all_nodes_want(Runner *runner)
+{
+	const GgNode *nodes = runner->pinned[HOST_NODES].host;
+	uint32_t *wanted = runner->pinned[HOST_LIST].host;
+
+	for (uint32_t i = 0; i < runner->request->node_count; i++)
+		wanted[i] = !(nodes[i].flags & GG_NODE_READY);
+	QUEUE(upload, QUEUE_WORK, BUFFER(WANTED), 0, wanted,
+		  runner->request->node_count * sizeof(uint32_t));
+}
+
 static Outcome
 traverse(Runner *runner)
 {
@@ -370,6 +399,8 @@ traverse(Runner *runner)
 		return OUTCOME_HITS_FULL;
 	probes_seed(runner);
 	nodes_send(runner);
+	if ((runner->request->query.flags & GG_FLAT) && (runner->request->query.flags & GG_ORDERED))
+		all_nodes_want(runner);
 	while (outcome == OUTCOME_GO_ON && (outcome = descend(runner)) == OUTCOME_GO_ON)
 		outcome = pass(runner);
 	return outcome;
@@ -409,7 +440,8 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	runner->missing_count = 0;
 	runner->launch.query = request->query;
 	runner->launch.hit_room = request->hit_room;
-	runner->launch.stack_room = dive_stack_room(request->levels);
+	runner->launch.stack_room = dive_stack_room(&request->query, request->levels);
+	runner->launch.probe_count = request->probe_count;
 	runner->pager.residents.job++;
 	while (runner->launch.pair_room < 2 * request->probe_count)
 		runner->launch.pair_room *= 2;

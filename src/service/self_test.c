@@ -36,8 +36,10 @@ runner_self_test(Gpu gpu)
 	{
 		image_build(trial->image,
 					&(ImageEntries){1, 0, &(GgBox){0, 0, 1, 1}, &(GgTarget){7, 3}, NULL});
-		trial->root = (NodeSource){
-			.id = 1, .count = 1, .flags = GG_NODE_LEAF | GG_NODE_READY | SOURCE_PRIVATE};
+		trial->root = (NodeSource){.id = 1,
+								   .count = 1,
+								   .flags = GG_NODE_LEAF | GG_NODE_READY | SOURCE_PRIVATE,
+								   .bytes = image_device_bytes(1, GG_PLANE_ROWS)};
 		for (uint32_t i = 0; i < PROBES; i++)
 			trial->probes[i] = i % 2 ? (GgBox){1, 1, 2, 2} : (GgBox){2, 2, 3, 3};
 	}

@@ -111,12 +111,14 @@ node_fill(Builder *builder, uint32_t node, uint32_t level, const Item *items, ui
 	const GgBlock *image = image_add(tree, items, kept);
 
 	tree->nodes[node] = (GgNode){(uintptr_t) image, first_child, right, kept, flags};
-	tree->sources[node] = (NodeSource){++last_id, 0, offset, first_child, right, kept, flags};
+	tree->sources[node] =
+		(NodeSource){++last_id, 0,    offset, first_child,
+					 right,     kept, flags,  image_device_bytes(kept, GG_PLANE_ROWS)};
 	tree->node_count += level > 0 ? kept : 0;
 	for (uint32_t i = 0; level > 0 && i < kept; i++)
 	{
 		Level below = builder->levels[level - 1];
-		uint32_t first = image_targets(image, kept)[i].block * builder->fanout;
+		uint32_t first = image_targets(image, kept, GG_PLANE_ROWS)[i].block * builder->fanout;
 
 		node_fill(builder, first_child + i, level - 1, below.items + first,
 				  least(builder->fanout, below.count - first), builder->splits);
@@ -193,7 +195,7 @@ tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBo
 
 	for (uint32_t i = 0; i < count; i++)
 		ids[i] = i;
-	probes_order(probes, query_boxes(query), ids, count, scratch);
+	probes_order(probes, query_boxes(&query), ids, count, scratch);
 	dives_start(&dives, variant, query, probes, ids, count);
 	dives.crowded = count > tree->node_count;
 	haul.found->count = 0;

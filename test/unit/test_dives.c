@@ -32,7 +32,7 @@ trial_init(Trial *trial, GgQuery query, uint32_t key_count, uint32_t probe_count
 		   float step)
 {
 	uint32_t cells = 2 + 2 * (uint32_t) sqrt(key_count), widest = 1 + random_below(2) * 4;
-	uint32_t boxes = probe_count * query_boxes(query), room = probe_count * query.keep;
+	uint32_t boxes = probe_count * query_boxes(&query), room = probe_count * query.keep;
 
 	*trial = (Trial){query,
 					 key_count,
@@ -47,7 +47,8 @@ trial_init(Trial *trial, GgQuery query, uint32_t key_count, uint32_t probe_count
 			random_below(200) == 0 ? (GgBox){NAN, NAN, NAN, NAN} : random_box(cells, widest, step);
 	for (uint32_t i = 0; i < boxes; i++)
 		trial->probes[i] = random_box(
-			cells, (query.flags & GG_WINDOWED) && (i + 1) % query_boxes(query) == 0 ? cells / 2 : 2,
+			cells,
+			(query.flags & GG_WINDOWED) && (i + 1) % query_boxes(&query) == 0 ? cells / 2 : 2,
 			step);
 	trial->tree = tree_build(trial->keys, key_count, fanout, true);
 }
@@ -67,8 +68,8 @@ trial_free(Trial *trial)
 static double
 true_distance(const Trial *trial, uint32_t probe, GgBox key)
 {
-	const GgBox *boxes = &trial->probes[(size_t) probe * query_boxes(trial->query)];
-	GgBox window = boxes[query_boxes(trial->query) - 1];
+	const GgBox *boxes = &trial->probes[(size_t) probe * query_boxes(&trial->query)];
+	GgBox window = boxes[query_boxes(&trial->query) - 1];
 
 	if (isnan(key.xlo) ||
 		((trial->query.flags & GG_WINDOWED) &&
@@ -98,7 +99,7 @@ assert_probe(const Trial *trial, const GgHit *hit, bool *taken)
 		assert_true(*bound >= fmin(distance * 0.9999 - 1e-18, 1e19));
 	}
 	assert_true(isinf(horizon) ? hit - first < trial->query.keep
-							   : hit - first == query_hits(trial->query));
+							   : hit - first == query_hits(&trial->query));
 	return hit;
 }
 
@@ -123,7 +124,7 @@ assert_haul(const Trial *trial)
 static Rig
 trial_rig(const Trial *trial, uint64_t capacity)
 {
-	uint32_t boxes = trial->probe_count * query_boxes(trial->query);
+	uint32_t boxes = trial->probe_count * query_boxes(&trial->query);
 	Rig rig = rig_create(test_gpu(), &trial->tree, capacity, boxes, trial->found.room);
 
 	memcpy(rig.probes, trial->probes, boxes * sizeof(GgBox));
@@ -135,7 +136,7 @@ assert_finds(Trial *trial, const Rig *rig)
 {
 	trial->found.count = 0;
 	for (uint32_t i = 0; i < trial->probe_count; i++)
-		finds_haul(trial->query, trial->probes, i,
+		finds_haul(&trial->query, trial->probes, i,
 				   (const uint64_t *) rig->hits + (size_t) i * trial->query.keep, trial->tree.nodes,
 				   trial->haul);
 	assert_haul(trial);

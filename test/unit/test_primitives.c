@@ -185,7 +185,7 @@ an_image_keeps_each_entry_within_its_bounds(void **state)
 		assert_int_equal(memory[image_bytes(count, sizeof(uint64_t))], 0);
 		for (uint32_t i = 0; i < count; i++)
 		{
-			uint32_t from = image_targets(node_image(&node), count)[i].block;
+			uint32_t from = image_targets(node_image(&node), count, GG_PLANE_ROWS)[i].block;
 			GgBox box = node_entry_box(&node, i);
 
 			assert_false(seen[from]);

@@ -77,7 +77,7 @@ truly_matches(GgQuery query, Rect key, Rect probe)
 	double slack = query.widening > 0 ? TOLERANCE : 0;
 
 	if (isnan(key.xlo))
-		return query.flags & GG_NAN_PASSES_LEAF;
+		return query.flags & GG_STRAYS_PASS_LEAF;
 	if (query.relation == GG_OVERLAPS)
 		return holds(key, (Rect){probe.xhi, probe.yhi, probe.xlo, probe.ylo}, slack);
 	return (query.relation == GG_WITHIN || holds(key, probe, slack)) &&
@@ -139,9 +139,10 @@ assert_hits(const Trial *trial, const GgHit *hits, uint32_t count)
 
 		assert_int_equal(*verdict, GG_MISS);
 		assert_int_equal(hits[i].offset, 1 + hits[i].block % 100);
-		assert_int_equal(
-			image_targets(node_image(leaf), leaf->count)[hits[i].entry & GG_HIT_ENTRY].block,
-			hits[i].block);
+		assert_int_equal(image_targets(node_image(leaf), leaf->count,
+									   GG_PLANE_ROWS)[hits[i].entry & GG_HIT_ENTRY]
+							 .block,
+						 hits[i].block);
 		*verdict = (hits[i].entry & GG_HIT_DOUBTFUL) ? GG_DOUBTFUL : GG_CERTAIN;
 		certain += *verdict == GG_CERTAIN;
 	}
@@ -210,7 +211,7 @@ static void
 check_every_kind(uint32_t (*check)(const Trial *))
 {
 	static const GgQuery kinds[] = {{0, GG_EXACT, 0},
-									{0, GG_EXACT | GG_NAN_PASSES_INNER | GG_NAN_PASSES_LEAF, 0},
+									{0, GG_EXACT | GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF, 0},
 									{0, 0, 0},
 									{0, 0, WIDENING},
 									{0, GG_NEVER_CERTAIN, WIDENING}};

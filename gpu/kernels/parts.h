@@ -1,0 +1,362 @@
+/* The tests and distances of a wide query's parts: intervals, boxes and sets. */
+#ifndef GG_PARTS_H
+#define GG_PARTS_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/box_tests.h"
+#endif
+
+#define ROW(type, block, row)                                                                      \
+	((GG_GLOBAL const type *) ((GG_GLOBAL const char *) (block) + (size_t) (row) *GG_ROW_BYTES))
+#define PROBE_PART(type, probe, at) ((GG_GLOBAL const type *) ((probe) + (at)))
+
+/* More than float arithmetic can be off by, for counts below a million. */
+#define GG_SET_MARGIN (1.0f - 0x1p-18f)
+
+GG_INLINE uint32_t
+lanes_used(uint32_t used)
+{
+	return used < GG_LANES ? (1u << used) - 1 : (1u << GG_LANES) - 1;
+}
+
+GG_INLINE uint32_t
+set_boxes(GgPart part)
+{
+	return 1 + (part.width + 3u) / 4;
+}
+
+/* The bits that each lane's signature shares with the probe's.  Most words of a long one are empty.
+ */
+GG_INLINE void
+set_count(GgPart part, uint32_t hash, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
+		  int32_t *counts)
+{
+	GG_GLOBAL const uint32_t *words =
+		PROBE_PART(uint32_t, probe, part.at + hash * set_boxes(part) + 1);
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		counts[lane] = 0;
+	for (uint32_t i = 0; i < part.width; i++)
+	{
+		GG_GLOBAL const uint32_t *bits = ROW(uint32_t, block, part.row + 1 + hash * part.width + i);
+		uint32_t word = words[i];
+
+		if (word == 0)
+			continue;
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+			counts[lane] += (int32_t) gg_bit_count(bits[lane] & word);
+	}
+}
+
+/* False if no entry of these blocks has enough bits of the first signature.  Nearly all time goes
+ * here. */
+GG_INLINE bool
+set_may_match(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_t block_count,
+			  GG_GLOBAL const GgBox *probe, GgSetNeed need)
+{
+	GG_GLOBAL const uint32_t *words = PROBE_PART(uint32_t, probe, part.at + 1);
+	uint32_t w0 = words[0], w1 = words[1], w2 = words[2], w3 = words[3];
+	uint32_t any = 0;
+	float most[GG_LANES];
+
+	if (part.width != 4)
+		return true;
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		most[lane] = -0x1p100f;
+	for (uint32_t i = 0; i < block_count; i++)
+	{
+		GG_GLOBAL const float *sizes = ROW(float, blocks, i *rows + part.row);
+		GG_GLOBAL const uint32_t *bits = ROW(uint32_t, sizes, 1);
+
+		GG_VECTORIZE
+		for (size_t lane = 0; lane < GG_LANES; lane++)
+		{
+			uint32_t count = gg_bit_count(bits[lane] & w0) + gg_bit_count(bits[lane + 16] & w1) +
+							 gg_bit_count(bits[lane + 32] & w2) +
+							 gg_bit_count(bits[lane + 48] & w3);
+
+			most[lane] =
+				gg_max((float) (int32_t) count - need.least_per_size * sizes[lane], most[lane]);
+		}
+	}
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		any |= (uint32_t) (most[lane] >= need.least);
+	return any != 0;
+}
+
+GG_INLINE void
+set_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, uint32_t *fails)
+{
+	for (uint32_t hash = 0; hash < part.hashes; hash++)
+	{
+		GgSetNeed need = *PROBE_PART(GgSetNeed, probe, part.at + hash * set_boxes(part));
+		int32_t counts[GG_LANES];
+
+		set_count(part, hash, block, probe, counts);
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+			fails[lane] |= (uint32_t) ((float) counts[lane] -
+										   need.least_per_size * ROW(float, block, part.row)[lane] <
+									   need.least);
+	}
+}
+
+GG_INLINE void
+span_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
+		  uint32_t *fails)
+{
+	GgSpanLimits limits = *PROBE_PART(GgSpanLimits, probe, part.at);
+	GG_GLOBAL const int64_t *lows = ROW(int64_t, block, part.row),
+							*highs = ROW(int64_t, block, part.row + 2);
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		fails[lane] |= (uint32_t) (lows[lane] > limits.b) | (uint32_t) (highs[lane] < limits.c);
+}
+
+GG_INLINE void
+axes_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
+		  uint32_t *fails)
+{
+	for (uint32_t axis = 0; axis < part.width; axis++)
+	{
+		GgAxisLimits limits = PROBE_PART(GgAxisLimits, probe, part.at)[axis];
+		GG_GLOBAL const float *lows = ROW(float, block, part.row + 2 * axis),
+							  *highs = ROW(float, lows, 1);
+
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+			fails[lane] |= (uint32_t) (lows[lane] > limits.b) | (uint32_t) (highs[lane] < limits.c);
+	}
+}
+
+GG_INLINE uint32_t
+part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, bool leaf)
+{
+	uint32_t strays = (part.flags & (leaf ? GG_STRAYS_PASS_LEAF : GG_STRAYS_PASS_INNER))
+						  ? GG_ENTRY_STRAY(part.column)
+						  : 0;
+	GG_GLOBAL const uint32_t *flags = ROW(uint32_t, block, 0);
+	uint32_t fails[GG_LANES];
+	uint32_t mask = 0;
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		fails[lane] = flags[lane] & GG_ENTRY_NONE(part.column);
+	if (part.family == GG_INTERVALS)
+		span_test(part, block, probe, fails);
+	else if (part.family == GG_SETS)
+		set_test(part, block, probe, fails);
+	else
+		axes_test(part, block, probe, fails);
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		mask |= ((uint32_t) (fails[lane] == 0) | (uint32_t) ((flags[lane] & strays) != 0)) << lane;
+	return mask;
+}
+
+/* The test primitive, for the first `used` lanes.  Only the entries of a leaf have sets. */
+GG_INLINE uint32_t
+parts_test(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t used,
+		   GG_GLOBAL const GgBox *probe, bool leaf, bool entries)
+{
+	uint32_t mask = lanes_used(used);
+
+	for (uint32_t i = 0; i < query->part_count && mask != 0; i++)
+		if (query->parts[i].family != GG_SETS || (leaf && entries))
+			mask &= part_test(query->parts[i], block, probe, leaf);
+	return mask;
+}
+
+/* Goes through the entries of a node that pass. */
+typedef struct GgCursor
+{
+	uint32_t group, blocks; /* the next bound block, and what is left of the last */
+	uint32_t lanes, entry;
+} GgCursor;
+
+GG_INLINE GgCursor
+cursor_start(const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image,
+			 GG_GLOBAL const GgBox *probe)
+{
+	GgCursor cursor = {0, 0, 0, 0};
+
+	if ((query->flags & GG_FLAT) && (node.flags & GG_NODE_LEAF) &&
+		!set_may_match(query->parts[0], query->rows,
+					   image_entry_block(image, node.count, query->rows, 0),
+					   image_entry_blocks(node.count), probe,
+					   *PROBE_PART(GgSetNeed, probe, query->parts[0].at)))
+		cursor.group = image_bound_blocks(node.count);
+	return cursor;
+}
+
+GG_INLINE bool
+cursor_next(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image,
+			GG_GLOBAL const GgBox *probe)
+{
+	bool leaf = (node.flags & GG_NODE_LEAF) != 0;
+
+	while (cursor->lanes == 0)
+	{
+		uint32_t place;
+
+		for (; cursor->blocks == 0; cursor->group++)
+		{
+			if (cursor->group == image_bound_blocks(node.count))
+				return false;
+			cursor->blocks =
+				node.count <= GG_LANES
+					? 1
+					: parts_test(query, image_block(image, query->rows, cursor->group),
+								 image_entry_blocks(node.count) - cursor->group * GG_LANES, probe,
+								 leaf, false);
+		}
+		place = (cursor->group - 1) * GG_LANES + gg_lowest_bit(cursor->blocks);
+		cursor->blocks &= cursor->blocks - 1;
+		cursor->entry = place * GG_LANES;
+		cursor->lanes = parts_test(query, image_entry_block(image, node.count, query->rows, place),
+								   node.count - cursor->entry, probe, leaf, true);
+	}
+	cursor->entry = cursor->entry / GG_LANES * GG_LANES + gg_lowest_bit(cursor->lanes);
+	cursor->lanes &= cursor->lanes - 1;
+	return true;
+}
+
+GG_INLINE GgVerdict
+part_judge(GgPart part, GG_GLOBAL const GgBlock *block, uint32_t lane, GG_GLOBAL const GgBox *probe,
+		   bool exact)
+{
+	if (part.family == GG_SETS || (ROW(uint32_t, block, 0)[lane] & GG_ENTRY_STRAY(part.column)))
+		return GG_DOUBTFUL;
+	if (part.family == GG_INTERVALS)
+	{
+		GgSpanLimits limits = *PROBE_PART(GgSpanLimits, probe, part.at);
+		int64_t low = ROW(int64_t, block, part.row)[lane],
+				high = ROW(int64_t, block, part.row + 2)[lane];
+
+		if (low < limits.a || high > limits.d)
+			return GG_MISS;
+		return exact || (limits.a < low && low < limits.b && limits.c < high && high < limits.d)
+				   ? GG_CERTAIN
+				   : GG_DOUBTFUL;
+	}
+	for (uint32_t axis = 0; axis < part.width; axis++)
+	{
+		GgAxisLimits limits = PROBE_PART(GgAxisLimits, probe, part.at)[axis];
+
+		if (ROW(float, block, part.row + 2 * axis)[lane] < limits.a ||
+			ROW(float, block, part.row + 2 * axis + 1)[lane] > limits.d)
+			return GG_MISS;
+	}
+	return exact ? GG_CERTAIN : GG_DOUBTFUL;
+}
+
+/* Judges a leaf entry that passed parts_test(). */
+GG_INLINE GgVerdict
+parts_judge(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t lane,
+			GG_GLOBAL const GgBox *probe)
+{
+	GgVerdict verdict = (query->flags & GG_NEVER_CERTAIN) ? GG_DOUBTFUL : GG_CERTAIN;
+
+	for (uint32_t i = 0; i < query->part_count; i++)
+	{
+		GgVerdict own = part_judge(query->parts[i], block, lane, probe,
+								   !(PROBE_PART(GgProbeHead, probe, 0)->inexact >> i & 1));
+
+		verdict = own < verdict ? own : verdict;
+	}
+	return verdict;
+}
+
+GG_INLINE void
+axes_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
+		  uint32_t metric, float *gaps)
+{
+	for (uint32_t axis = 0; axis < part.width; axis++)
+	{
+		GgAxisLimits origin = PROBE_PART(GgAxisLimits, probe, part.at)[axis];
+		GG_GLOBAL const float *lows = ROW(float, block, part.row + 2 * axis),
+							  *highs = ROW(float, lows, 1);
+
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		{
+			float gap = gg_max(gg_max(lows[lane] - origin.d, origin.a - highs[lane]), 0.0f);
+
+			gaps[lane] = metric == GG_EUCLID    ? gaps[lane] + gap * gap
+						 : metric == GG_TAXICAB ? gaps[lane] + gap
+												: gg_max(gap, gaps[lane]);
+		}
+	}
+}
+
+GG_INLINE void
+set_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, float *gaps)
+{
+	float jaccard = part.flags == GG_JACCARD ? 1.0f : 0.0f;
+
+	for (uint32_t hash = 0; hash < part.hashes; hash++)
+	{
+		GgSetNeed need = *PROBE_PART(GgSetNeed, probe, part.at + hash * set_boxes(part));
+		int32_t counts[GG_LANES];
+
+		set_count(part, hash, block, probe, counts);
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		{
+			float size = ROW(float, block, part.row)[lane];
+			float shared = -gg_max(-(float) counts[lane] - need.slack, -size);
+
+			gaps[lane] = gg_max(GG_SET_MARGIN - shared / (need.size + jaccard * (size - shared)),
+								gaps[lane]);
+		}
+	}
+}
+
+/* What a set must share with the probe for a gap below `gap`. */
+GG_INLINE GgSetNeed
+set_need_within(GgPart part, GG_GLOBAL const GgBox *probe, float gap)
+{
+	GgSetNeed need = *PROBE_PART(GgSetNeed, probe, part.at);
+	float share = gg_max(GG_SET_MARGIN * GG_SET_MARGIN * GG_SET_MARGIN - gap, 0.0f);
+
+	share = part.flags == GG_JACCARD ? share / (1.0f + share) : share;
+	need.least = share * need.size - need.slack;
+	need.least_per_size = part.flags == GG_JACCARD ? share : 0.0f;
+	return need;
+}
+
+/* Each lane's gap from the probe; squared, between boxes by Euclid. */
+GG_INLINE void
+part_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, float *gaps)
+{
+	if (part.family == GG_INTERVALS)
+	{
+		GgSpanLimits origin = *PROBE_PART(GgSpanLimits, probe, part.at);
+
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		{
+			int64_t low = ROW(int64_t, block, part.row)[lane],
+					high = ROW(int64_t, block, part.row + 2)[lane];
+
+			gaps[lane] = (float) (low > origin.d    ? (uint64_t) low - (uint64_t) origin.d
+								  : high < origin.a ? (uint64_t) origin.a - (uint64_t) high
+													: 0);
+		}
+	}
+	else if (part.family == GG_SETS)
+		set_gaps(part, block, probe, gaps);
+	else if (part.flags == GG_EUCLID)
+		axes_gaps(part, block, probe, GG_EUCLID, gaps);
+	else if (part.flags == GG_TAXICAB)
+		axes_gaps(part, block, probe, GG_TAXICAB, gaps);
+	else
+		axes_gaps(part, block, probe, GG_CHEBYSHEV, gaps);
+}
+
+#endif

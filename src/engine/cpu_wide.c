@@ -1,0 +1,116 @@
+/*
+ * A wide walk takes one pair at a time, depth first.  In a flat one, a pair stands for all the
+ * probes under way, which meet each leaf together while it is in cache.
+ */
+#include "engine/cpu_wide.h"
+
+#include "engine/dive_loop.h"
+
+#define PAIRS_BETWEEN_PAUSES 16384
+
+GG_INLINE bool
+pair_run(Walk *walk, GgPair pair, const GgNode *node, HitList *found)
+{
+	const GgQuery *query = &walk->query;
+	const GgBox *probe = &walk->probes[(size_t) pair.probe * query->probe_boxes];
+	const GgBlock *image = node_image(node);
+	GgCursor cursor = cursor_start(query, *node, image, probe);
+
+	while (cursor_next(&cursor, query, *node, image, probe))
+	{
+		GgVerdict verdict;
+
+		if (!(node->flags & GG_NODE_LEAF))
+		{
+			walk->stack[walk->stack_count++] =
+				(GgPair){pair.probe, node->first_child + cursor.entry};
+			continue;
+		}
+		verdict = parts_judge(
+			query, image_entry_block(image, node->count, query->rows, cursor.entry / GG_LANES),
+			cursor.entry % GG_LANES, probe);
+		if (verdict == GG_MISS)
+			continue;
+		if (found->count == found->room)
+			return false;
+		found->hits[found->count++] =
+			hit_make(pair, cursor.entry,
+					 image_targets(image, node->count, query->rows)[cursor.entry], verdict);
+		walk->hit_count++;
+	}
+	return true;
+}
+
+static void
+walk_feed(Walk *walk, bool flat)
+{
+	walk->fed_ids = walk->ids;
+	walk->fed_count = walk->id_count < WALK_CHUNK ? walk->id_count : WALK_CHUNK;
+	walk->ids += walk->fed_count;
+	walk->id_count -= walk->fed_count;
+	for (uint32_t i = flat ? 1 : walk->fed_count; i-- > 0;)
+	{
+		const GgBox *probe = &walk->probes[(size_t) walk->fed_ids[i] * walk->query.probe_boxes];
+
+		PREFETCH(probe);
+		PREFETCH(probe + walk->query.probe_boxes - 1);
+		walk->stack[walk->stack_count++] = (GgPair){walk->fed_ids[i], 0};
+	}
+}
+
+GG_INLINE WalkStatus
+wide_advance(Walk *walk, const GgNode *nodes, HitList *found)
+{
+	const bool flat = walk->query.flags & GG_FLAT;
+	const uint64_t pause_at = walk->pair_count + PAIRS_BETWEEN_PAUSES;
+
+	while (walk->pair_count < pause_at && walk->aside_count < WALK_CHUNK)
+	{
+		const GgNode *node;
+		GgPair pair;
+		uint32_t probes;
+
+		if (walk->stack_count == 0 && (walk->aside_count > 0 || walk->id_count == 0))
+			return walk->aside_count > 0 ? WALK_MISSING : WALK_DONE;
+		if (walk->stack_count == 0)
+			walk_feed(walk, flat);
+		if (WALK_STACK - walk->stack_count < GG_MOST_ENTRIES + WALK_CHUNK)
+			return WALK_FULL;
+		pair = walk->stack[--walk->stack_count];
+		node = &nodes[pair.node];
+		if (!(node->flags & GG_NODE_READY))
+		{
+			walk->aside[walk->aside_count++] = pair;
+			continue;
+		}
+		if (node->right != 0)
+			walk->stack[walk->stack_count++] = (GgPair){pair.probe, node->right};
+		probes = flat && (node->flags & GG_NODE_LEAF) ? walk->fed_count : 1;
+		walk->pair_count += probes;
+		for (uint32_t i = 0; i < probes; i++)
+			if (!pair_run(walk, (GgPair){flat ? walk->fed_ids[i] : pair.probe, pair.node}, node,
+						  found))
+				return WALK_FULL;
+	}
+	return walk->aside_count > 0 ? WALK_MISSING : WALK_PAUSED;
+}
+
+/* The compiler vectorizes the loops over lanes for the target that it is given. */
+#define WIDE_LOOPS(target, name)                                                                   \
+	target static WalkStatus name##_walk(Walk *walk, const GgNode *nodes, HitList *found)          \
+	{                                                                                              \
+		return wide_advance(walk, nodes, found);                                                   \
+	}                                                                                              \
+	target static WalkStatus name##_dive(Dives *dives, const GgNode *nodes, uint32_t *budget)      \
+	{                                                                                              \
+		return dive_advance(GG_DIVE_WIDE, dives, nodes, budget);                                   \
+	}                                                                                              \
+	const WideLoops name = {name##_walk, name##_dive}
+
+WIDE_LOOPS(, portable_wide);
+#ifdef __x86_64__
+WIDE_LOOPS(AVX2, avx2_wide);
+WIDE_LOOPS(AVX512, avx512_wide);
+WIDE_LOOPS(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq,popcnt"))),
+		   avx512_counting_wide);
+#endif

@@ -1,0 +1,30 @@
+/* Building the images of a wide index.  Their layout is in kernels/tree.h and kernels/query.h. */
+#ifndef GG_WIDE_IMAGE_H
+#define GG_WIDE_IMAGE_H
+
+#include "engine/image.h"
+
+/* A page's entries in page order, each `rows` words: its lane of every row, with 64-bit values
+ * whole. */
+typedef struct WideEntries
+{
+	uint32_t count, rows;
+	uint32_t column_count;
+	const GgPart *columns;
+	const uint32_t *words;
+	const GgTarget *targets;
+} WideEntries;
+
+/* Fills image_device_bytes() at `image`, and writes which entry went to each place. */
+extern void wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order);
+
+/* The rows that a column takes. */
+static inline uint32_t
+part_rows(GgPart part)
+{
+	return part.family == GG_INTERVALS ? 4
+		   : part.family == GG_SETS    ? 1u + part.hashes * part.width
+									   : 2u * part.width;
+}
+
+#endif

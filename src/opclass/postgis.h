@@ -1,0 +1,41 @@
+/* The start of a serialized geometry or geography: three bytes of SRID, a byte of flags, and
+ * perhaps a box. */
+#ifndef GG_POSTGIS_H
+#define GG_POSTGIS_H
+
+#include "opclass/shapes.h"
+
+#define FLAG_Z 1
+#define FLAG_M 2
+#define FLAG_BOX 4
+#define FLAG_GEODETIC 8
+#define FLAG_EXTENDED 16
+#define FLAG_VERSION_2 64
+
+#define HEAD_BYTES 4
+#define EXTENSION_BYTES 8
+
+/* Enough for any box, and for a shape that is too small to have one. */
+#define MOST_BYTES_READ 96
+
+#define DISTANCE_STRATEGY 13
+
+/* Sets the flags, and gives the first bytes after the head.  False if the value is too short. */
+static inline bool
+serialized_open(Datum operand, uint8 *flags, GgKey *rest)
+{
+	uint8 head[EXTENSION_BYTES];
+
+	if (VARATT_IS_EXTERNAL(DatumGetPointer(operand)) ||
+		VARATT_IS_COMPRESSED(DatumGetPointer(operand)))
+		operand = PointerGetDatum(PG_DETOAST_DATUM_SLICE(operand, 0, MOST_BYTES_READ));
+	*rest =
+		(GgKey){VARDATA_ANY(DatumGetPointer(operand)), VARSIZE_ANY_EXHDR(DatumGetPointer(operand))};
+	if (!key_take(rest, head, HEAD_BYTES))
+		return false;
+	*flags = head[HEAD_BYTES - 1];
+	return !((*flags & FLAG_VERSION_2) && (*flags & FLAG_EXTENDED)) ||
+		   key_take(rest, head, EXTENSION_BYTES);
+}
+
+#endif

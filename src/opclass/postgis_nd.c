@@ -1,0 +1,104 @@
+/*
+ * PostGIS's gist_geometry_ops_nd and gist_geography_ops.  A key is a float4 low and high for each
+ * of up to four axes, and its operators are defined on those.  Only the axes that both sides have
+ * count.
+ */
+#include "postgres.h"
+
+#include <float.h>
+
+#include "opclass/opclass.h"
+#include "opclass/postgis.h"
+
+#define MOST_AXES 4
+#define SPHERE_AXES 3
+#define Z_AXIS 2
+#define M_AXIS 3
+#define MEAN_RADIUS                                                                                \
+	6371008.7714 /* of WGS 84, rounded down: the sphere's keys are of the unit one */
+
+static const char *
+geometry_setup(GgColumn *column)
+{
+	column->width = MOST_AXES;
+	return NULL;
+}
+
+static const char *
+geography_setup(GgColumn *column)
+{
+	column->width = SPHERE_AXES;
+	return NULL;
+}
+
+/* An empty or infinite value has no axes, and one with M alone has Z up to FLT_MAX. */
+static bool
+decode(const GgColumn *column, GgKey key, GgShape *shape)
+{
+	float sides[2];
+
+	shape->flags = key.size == 0 ? GG_SHAPE_NONE : 0;
+	shape->dimensions = column->width;
+	for (int axis = 0; axis < column->width; axis++)
+	{
+		bool has_axis = key_take(&key, sides, sizeof(sides));
+
+		if (has_axis && !(sides[0] <= sides[1]))
+			return false;
+		shape->lows[axis] = has_axis && sides[1] != FLT_MAX ? sides[0] : NAN;
+		shape->highs[axis] = has_axis && sides[1] != FLT_MAX ? sides[1] : NAN;
+	}
+	return key.size == 0;
+}
+
+/* A value's own box is read as it is, since making a key of it would turn one that is inside out.
+ */
+static bool
+value_probe(const GgColumn *column, Datum operand, GgShape *probe)
+{
+	uint8 flags;
+	GgKey box;
+	Size axes;
+
+	if (!serialized_open(operand, &flags, &box))
+		return false;
+	if (!(flags & FLAG_BOX))
+		return decode(column, key_of_value(column, operand), probe) &&
+			   !(probe->flags & GG_SHAPE_NONE);
+	axes = (flags & FLAG_GEODETIC) ? SPHERE_AXES
+								   : 2 + ((flags & FLAG_Z) != 0) + ((flags & FLAG_M) != 0);
+	if (box.size < axes * sizeof(float[2]) || ((flags & FLAG_GEODETIC) && (flags & FLAG_M)) ||
+		!decode(column, (GgKey){box.data, axes * sizeof(float[2])}, probe))
+		return false;
+	if ((flags & FLAG_M) && !(flags & FLAG_Z))
+	{
+		probe->lows[M_AXIS] = probe->lows[Z_AXIS];
+		probe->highs[M_AXIS] = probe->highs[Z_AXIS];
+		probe->lows[Z_AXIS] = probe->highs[Z_AXIS] = NAN;
+	}
+	for (int axis = 0; axis < column->width; axis++)
+		if (isinf(probe->lows[axis]) || isinf(probe->highs[axis]))
+			return false;
+	return true;
+}
+
+static const GgOperator operators[] = {
+	{RTOverlapStrategyNumber, GG_OVERLAPS, GG_EXACT, .probe = value_probe},
+	{RTContainsStrategyNumber, GG_CONTAINS, GG_EXACT, .probe = value_probe},
+	{RTContainedByStrategyNumber, GG_WITHIN, GG_EXACT, .probe = value_probe},
+	{RTSameStrategyNumber, GG_SAME, GG_EXACT, .probe = value_probe},
+	{0},
+};
+
+static const GgOperator geometry_distances[] = {
+	{DISTANCE_STRATEGY, .recheck = true, .probe = value_probe}, {0}};
+static const GgOperator geography_distances[] = {
+	{DISTANCE_STRATEGY, .recheck = true, .scale = MEAN_RADIUS, .probe = value_probe}, {0}};
+
+const GgOpclass postgis_nd[] = {
+	{"gist_geometry_ops_nd", "gserialized_gist_consistent", "gserialized_gist_distance", "postgis",
+	 "3.", GG_BOXES, -1, geometry_setup, decode, operators, geometry_distances},
+	{"gist_geography_ops", "gserialized_gist_consistent", "gserialized_gist_geog_distance",
+	 "postgis", "3.", GG_BOXES, -1, geography_setup, decode, operators, geography_distances},
+	{NULL},
+};

@@ -1,0 +1,64 @@
+#include "postgres.h"
+
+#include "access/gist.h"
+
+#include "opclass/shapes.h"
+
+#define SIGNATURE_WORDS 16
+
+#define ST_SORT elements_sort
+#define ST_ELEMENT_TYPE uint32
+#define ST_COMPARE(a, b) ((*(a) > *(b)) - (*(a) < *(b)))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+GgKey
+key_of_value(const GgColumn *column, Datum value)
+{
+	GISTENTRY entry;
+
+	gistentryinit(entry, value, NULL, NULL, 0, true);
+	return varlena_key(((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
+							column->compress, column->collation, PointerGetDatum(&entry))))
+						   ->key);
+}
+
+int
+set_add_all(const GgColumn *column, GgShape *set, uint32 *elements, int count)
+{
+	int distinct = 0;
+
+	elements_sort(elements, count);
+	for (int i = 0; i < count; i++)
+		if (i == 0 || elements[i] != elements[i - 1])
+		{
+			gpugist_set_add(column, set, elements[i]);
+			elements[distinct++] = elements[i];
+		}
+	return distinct;
+}
+
+/* The options of such a class are a varlena header and the signature's length. */
+void
+signature_setup(GgColumn *column, int default_bytes)
+{
+	column->width = SIGNATURE_WORDS;
+	column->own = column->options != NULL ? ((const int *) column->options)[1] : default_bytes;
+}
+
+bool
+signature_decode(const GgColumn *column, const GgKey *signature, GgShape *set)
+{
+	if (signature == NULL)
+	{
+		memset(set->bits, 0xff, sizeof(set->bits));
+		return true;
+	}
+	if (signature->size != (Size) column->own)
+		return false;
+	for (uint32 bit = 0; bit < signature->size * BITS_PER_BYTE; bit++)
+		if ((uint8) signature->data[bit / BITS_PER_BYTE] >> bit % BITS_PER_BYTE & 1)
+			gpugist_set_add(column, set, bit);
+	return true;
+}

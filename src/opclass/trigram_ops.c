@@ -1,0 +1,225 @@
+/* pg_trgm's gist_trgm_ops.  A leaf key is a byte of flags and the text's distinct trigrams, of
+ * three bytes each. */
+#include "postgres.h"
+
+#include "utils/guc.h"
+#include "utils/guc_tables.h"
+
+#include "opclass/opclass.h"
+#include "opclass/shapes.h"
+
+#define TRIGRAM_BYTES 3
+#define FLAG_ARRAY 1
+
+/* Two short signatures, of which the second is seldom reached, are quicker than one long one. */
+#define SIGNATURE_WORDS 4
+
+enum
+{
+	SIMILAR = 1,
+	DISTANCE,
+	LIKE,
+	ILIKE,
+	WORD_SIMILAR = 7,
+	WORD_DISTANCE,
+	STRICT_WORD_SIMILAR,
+	STRICT_WORD_DISTANCE,
+	EQUAL
+};
+
+typedef struct Memo
+{
+	double threshold;
+	bool of_union; /* similarity is the shared trigrams' part of that; else of the probe's */
+	int count;
+	uint32 trigrams[FLEXIBLE_ARRAY_MEMBER]; /* rising */
+} Memo;
+
+static const char *
+setup(GgColumn *column)
+{
+	column->width = SIGNATURE_WORDS;
+	column->hashes = 2;
+	return NULL;
+}
+
+static inline uint32
+trigram_at(const char *bytes)
+{
+	return (uint32) (uint8) bytes[0] << 16 | (uint32) (uint8) bytes[1] << 8 | (uint8) bytes[2];
+}
+
+static bool
+decode(const GgColumn *column, GgKey key, GgShape *set)
+{
+	uint8 flags;
+
+	if (!key_take(&key, &flags, sizeof(flags)) || flags != FLAG_ARRAY ||
+		key.size % TRIGRAM_BYTES != 0)
+		return false;
+	for (Size at = 0; at < key.size; at += TRIGRAM_BYTES)
+		gpugist_set_add(column, set, trigram_at(key.data + at));
+	return true;
+}
+
+/* A text with no trigrams is refused: what it finds depends on which inner keys are full. */
+static Memo *
+text_add(const GgColumn *column, Datum operand, GgShape *probe)
+{
+	GgKey key = key_of_value(column, operand);
+	int count = (int) (key.size / TRIGRAM_BYTES);
+	Memo *memo;
+
+	if (count == 0)
+		return NULL;
+	probe->memo_size = sizeof(Memo) + count * sizeof(uint32);
+	probe->memo = memo = palloc(probe->memo_size);
+	for (int i = 0; i < count; i++)
+		memo->trigrams[i] = trigram_at(key.data + 1 + (Size) i * TRIGRAM_BYTES);
+	memo->count = set_add_all(column, probe, memo->trigrams, count);
+	memo->of_union = true;
+	return memo;
+}
+
+/* As the class works it out: in float4. */
+static float
+similarity(const Memo *memo, GgKey key)
+{
+	int size = (int) (key.size / TRIGRAM_BYTES), shared = 0;
+
+	for (Size at = 1; at + TRIGRAM_BYTES <= key.size; at += TRIGRAM_BYTES)
+	{
+		uint32 trigram = trigram_at(key.data + at);
+		const uint32 *low = memo->trigrams;
+
+		for (int span = memo->count; span > 1; span -= span / 2)
+			low += low[span / 2] <= trigram ? span / 2 : 0;
+		shared += *low == trigram;
+	}
+	return (float) shared / (float) (memo->count + (memo->of_union ? size - shared : 0));
+}
+
+static bool
+is_similar(const void *memo, GgKey key)
+{
+	return similarity(memo, key) >= ((const Memo *) memo)->threshold;
+}
+
+static double
+distance(const void *memo, GgKey key)
+{
+	return 1.0 - similarity(memo, key);
+}
+
+/* Only the setting's own record has all of its digits. */
+static const double *
+threshold_find(const char *name)
+{
+	const struct config_generic *setting = setting_find(name);
+
+	return setting != NULL && setting->vartype == PGC_REAL
+			   ? ((const struct config_real *) setting)->variable
+			   : NULL;
+}
+
+/* Inner pages divide in float8.  Where that fails a count that a leaf passes, the stock scan's
+ * answer depends on the pages. */
+static bool
+threshold_probe(const GgColumn *column, Datum operand, GgShape *probe, const double **threshold,
+				const char *setting, bool of_union)
+{
+	Memo *memo = text_add(column, operand, probe);
+	double share, nearest;
+
+	if (*threshold == NULL)
+		*threshold = threshold_find(setting);
+	if (memo == NULL || *threshold == NULL)
+		return false;
+	memo->threshold = **threshold;
+	memo->of_union = of_union;
+	share = of_union ? memo->threshold / (1 + memo->threshold) : memo->threshold;
+	probe->least = (float) (share * memo->count);
+	probe->least_per_size = of_union ? (float) share : 0;
+	nearest = rint(memo->threshold * memo->count);
+	return nearest / memo->count >= memo->threshold ||
+		   (float) nearest / (float) memo->count < memo->threshold;
+}
+
+#define THRESHOLD_PROBE(name, setting, of_union)                                                   \
+	static bool name(const GgColumn *column, Datum operand, GgShape *probe)                        \
+	{                                                                                              \
+		static const double *threshold;                                                            \
+		return threshold_probe(column, operand, probe, &threshold, setting, of_union);             \
+	}
+
+THRESHOLD_PROBE(similar_probe, "pg_trgm.similarity_threshold", true)
+THRESHOLD_PROBE(word_probe, "pg_trgm.word_similarity_threshold", false)
+THRESHOLD_PROBE(strict_word_probe, "pg_trgm.strict_word_similarity_threshold", false)
+
+static bool
+whole_probe(const GgColumn *column, Datum operand, GgShape *probe)
+{
+	bool any = text_add(column, operand, probe) != NULL;
+
+	probe->least = (float) probe->size;
+	return any;
+}
+
+/* A pattern's character as it stands in trigrams: a blank between words, and 0 where that is not
+ * sure. */
+static uint8
+pattern_character(uint8 c)
+{
+	/* A locale may lower I to another letter than i. */
+	if (IS_HIGHBIT_SET(c) || c == '%' || c == '_' || c == '\\' || c == 'I')
+		return 0;
+	c = pg_ascii_tolower(c);
+	return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : ' ';
+}
+
+/* Takes those of the pattern's trigrams that lie in plain ASCII, and leaves the rest to the
+ * consistent function. */
+static bool
+pattern_probe(const GgColumn *column, Datum operand, GgShape *probe)
+{
+	GgKey pattern = varlena_key(operand);
+	uint32 *trigrams = palloc((pattern.size + 1) * sizeof(uint32));
+	char last[TRIGRAM_BYTES] = {' ', ' ', ' '};
+	int count = 0;
+
+	for (Size i = 0; i <= pattern.size; i++)
+	{
+		last[0] = last[2] == ' ' ? ' ' : last[1];
+		last[1] = last[2];
+		last[2] = (char) (i == pattern.size ? ' ' : pattern_character(pattern.data[i]));
+		if (i > 0 && pattern.data[i - 1] == '\\')
+			last[2] = 0;
+		if (last[0] != 0 && last[1] != 0 && last[2] != 0 && (last[1] != ' ' || last[2] != ' '))
+			trigrams[count++] = trigram_at(last);
+	}
+	probe->least = (float) set_add_all(column, probe, trigrams, count);
+	return count > 0;
+}
+
+static const GgOperator operators[] = {
+	{SIMILAR, .probe = similar_probe, .test = is_similar},
+	{WORD_SIMILAR, .recheck = true, .probe = word_probe, .test = is_similar},
+	{STRICT_WORD_SIMILAR, .recheck = true, .probe = strict_word_probe, .test = is_similar},
+	{LIKE, .recheck = true, .probe = pattern_probe},
+	{ILIKE, .recheck = true, .probe = pattern_probe},
+	{EQUAL, .recheck = true, .probe = whole_probe},
+	{0},
+};
+
+static const GgOperator distances[] = {
+	{DISTANCE, .metric = GG_JACCARD, .probe = whole_probe, .measure = distance},
+	{WORD_DISTANCE, .recheck = true, .metric = GG_LACKING, .probe = whole_probe},
+	{STRICT_WORD_DISTANCE, .recheck = true, .metric = GG_LACKING, .probe = whole_probe},
+	{0},
+};
+
+const GgOpclass trigram_ops[] = {
+	{"gist_trgm_ops", "gtrgm_consistent", NULL, "pg_trgm", "1.", GG_SETS, -1, setup, decode,
+	 operators, distances},
+	{NULL},
+};
