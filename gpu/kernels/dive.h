@@ -298,18 +298,38 @@ choice_offer(GgChoice *choice, GgDiveKind kind, uint64_t find, uint32_t reach)
 	return last < reach ? last + GG_RANK_LANE + 1 : reach;
 }
 
-/* False where a look at the signatures shows that no entry of these blocks is within reach. */
-GG_INLINE bool
-sets_in_reach(const GgDive *dive, const GgQuery *query, GG_GLOBAL const GgBlock *blocks,
-			  uint32_t count)
+/* Keeps a flat query's entries, from the blocks that a look at their signatures leaves within
+ * reach. */
+GG_INLINE void
+sets_scan(GgDive *dive, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image)
 {
-	if ((query->flags & GG_WINDOWED) &&
-		!set_may_match(query->parts[0], query->rows, blocks, count, dive->probe,
-					   *PROBE_PART(GgSetNeed, dive->probe, query->parts[0].at)))
-		return false;
-	return !(query->flags & GG_ORDERED) || dive->reach == find_rank(GG_NO_FIND) ||
-		   set_may_match(query->order, query->rows, blocks, count, dive->probe,
-						 set_need_within(query->order, dive->probe, gg_bits_float(dive->reach)));
+	for (uint32_t group = 0; group < image_bound_blocks(leaf.count); group++)
+	{
+		uint32_t used = image_entry_blocks(leaf.count) - group * GG_LANES;
+		uint32_t blocks = (query->flags & GG_WINDOWED)
+							  ? blocks_test(query, leaf, image, group, dive->probe)
+							  : lanes_used(used);
+
+		if ((query->flags & GG_ORDERED) && blocks != 0 && dive->reach != find_rank(GG_NO_FIND))
+			blocks &=
+				sets_screen(query->order, query->rows,
+							image_entry_block(image, leaf.count, query->rows, group * GG_LANES),
+							used, dive->probe,
+							set_need_within(query->order, dive->probe, gg_bits_float(dive->reach)));
+		for (; blocks != 0; blocks &= blocks - 1)
+		{
+			uint32_t place = group * GG_LANES + gg_lowest_bit(blocks);
+			uint32_t ranks[GG_LANES];
+
+			wide_rank(image_entry_block(image, leaf.count, query->rows, place),
+					  leaf.count - place * GG_LANES, dive->probe, query, true, true, ranks);
+			for (uint32_t rank = ranks_next(ranks, 0); rank < dive->reach;
+				 rank = ranks_next(ranks, rank + 1))
+				dive_keep(dive, GG_DIVE_WIDE, query->keep,
+						  find_make(rank, find_node(dive->next),
+									place * GG_LANES + (rank & GG_RANK_LANE)));
+		}
+	}
 }
 
 /* Keeps a leaf's entries, or offers an inner node's, nearest block first. */
@@ -331,9 +351,6 @@ dive_scan(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 			uint32_t place = group * GG_LANES + (near & GG_RANK_LANE);
 			GG_GLOBAL const GgBlock *block = image_entry_block(image, node.count, rows, place);
 
-			if (kind == GG_DIVE_WIDE && (query->flags & GG_FLAT) &&
-				!sets_in_reach(dive, query, block, 1))
-				continue;
 			block_rank(dive, kind, query, node, block, node.count - place * GG_LANES, true,
 					   entries);
 			for (uint32_t rank = ranks_next(entries, find_rank(choice->least)); rank < reach;
@@ -384,9 +401,9 @@ dive_visit(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 		dive->stack[dive->depth++] = find_make(find_rank(dive->next), node.right, GG_WHOLE_NODE);
 	if (flat && !(node.flags & GG_NODE_LEAF))
 		choice_take_next(&choice, node, find_node(dive->next));
-	else if (!flat ||
-			 sets_in_reach(dive, query, image_entry_block(image, node.count, query->rows, 0),
-						   image_entry_blocks(node.count)))
+	else if (flat)
+		sets_scan(dive, query, node, image);
+	else
 		dive_scan(dive, kind, query, node, image, &choice);
 	if (choice.nearest[0] == GG_NO_FIND)
 		return dive_pop(dive);

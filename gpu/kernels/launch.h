@@ -10,8 +10,8 @@
 #define GG_KERNELS(X)                                                                              \
 	X(gg_curve_keys)                                                                               \
 	X(gg_seed)                                                                                     \
-	X(gg_level) X(gg_dive_few) X(gg_dive_many) X(gg_wide_level) X(gg_wide_dive) X(gg_compact)      \
-		X(gg_page_in)
+	X(gg_level)                                                                                    \
+	X(gg_dive_few) X(gg_dive_many) X(gg_wide_level) X(gg_wide_dive) X(gg_compact) X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
 #define GG_GROUP 128u /* threads in a work group */
@@ -49,10 +49,5 @@ typedef struct GgMove
 	uint64_t from, to;
 	uint32_t bytes, node;
 } GgMove;
-
-typedef struct __attribute__((aligned(16))) GgWord
-{
-	uint32_t a, b, c, d;
-} GgWord;
 
 #endif

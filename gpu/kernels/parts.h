@@ -10,6 +10,8 @@
 	((GG_GLOBAL const type *) ((GG_GLOBAL const char *) (block) + (size_t) (row) *GG_ROW_BYTES))
 #define PROBE_PART(type, probe, at) ((GG_GLOBAL const type *) ((probe) + (at)))
 
+#define GG_SHORT_SET 4u /* words of a signature that has quicker tests */
+
 /* More than float arithmetic can be off by, for counts below a million. */
 #define GG_SET_MARGIN (1.0f - 0x1p-18f)
 
@@ -25,6 +27,14 @@ set_boxes(GgPart part)
 	return 1 + (part.width + 3u) / 4;
 }
 
+/* Of a signature of GG_SHORT_SET words. */
+GG_INLINE uint32_t
+short_set_count(GG_GLOBAL const uint32_t *bits, size_t lane, GgWord words)
+{
+	return gg_bit_count(bits[lane] & words.a) + gg_bit_count(bits[lane + 16] & words.b) +
+		   gg_bit_count(bits[lane + 32] & words.c) + gg_bit_count(bits[lane + 48] & words.d);
+}
+
 /* The bits that each lane's signature shares with the probe's.  Most words of a long one are empty.
  */
 GG_INLINE void
@@ -34,6 +44,16 @@ set_count(GgPart part, uint32_t hash, GG_GLOBAL const GgBlock *block, GG_GLOBAL 
 	GG_GLOBAL const uint32_t *words =
 		PROBE_PART(uint32_t, probe, part.at + hash * set_boxes(part) + 1);
 
+	if (part.width == GG_SHORT_SET)
+	{
+		GgWord all = *(GG_GLOBAL const GgWord *) words;
+
+		GG_VECTORIZE
+		for (size_t lane = 0; lane < GG_LANES; lane++)
+			counts[lane] = (int32_t) short_set_count(
+				ROW(uint32_t, block, part.row + 1 + hash * GG_SHORT_SET), lane, all);
+		return;
+	}
 	GG_VECTORIZE
 	for (uint32_t lane = 0; lane < GG_LANES; lane++)
 		counts[lane] = 0;
@@ -50,23 +70,22 @@ set_count(GgPart part, uint32_t hash, GG_GLOBAL const GgBlock *block, GG_GLOBAL 
 	}
 }
 
-/* False if no entry of these blocks has enough bits of the first signature.  Nearly all time goes
- * here. */
-GG_INLINE bool
-set_may_match(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_t block_count,
-			  GG_GLOBAL const GgBox *probe, GgSetNeed need)
+/* A bit for each of up to 16 blocks in which an entry may have enough bits of the first signature.
+ * Nearly all time goes here. */
+GG_INLINE uint32_t
+sets_screen(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_t block_count,
+			GG_GLOBAL const GgBox *probe, GgSetNeed need)
 {
-	GG_GLOBAL const uint32_t *words = PROBE_PART(uint32_t, probe, part.at + 1);
-	uint32_t w0 = words[0], w1 = words[1], w2 = words[2], w3 = words[3];
-	uint32_t any = 0;
-	float most[GG_LANES];
+	GgWord words = *PROBE_PART(GgWord, probe, part.at + 1);
+	uint32_t passed[GG_LANES];
+	uint32_t mask = 0;
 
-	if (part.width != 4)
-		return true;
+	if (part.width != GG_SHORT_SET)
+		return lanes_used(block_count);
 	GG_VECTORIZE
 	for (uint32_t lane = 0; lane < GG_LANES; lane++)
-		most[lane] = -0x1p100f;
-	for (uint32_t i = 0; i < block_count; i++)
+		passed[lane] = 0;
+	for (uint32_t i = 0, bit = 1; i < block_count && i < GG_LANES; i++, bit *= 2)
 	{
 		GG_GLOBAL const float *sizes = ROW(float, blocks, i *rows + part.row);
 		GG_GLOBAL const uint32_t *bits = ROW(uint32_t, sizes, 1);
@@ -74,18 +93,16 @@ set_may_match(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint3
 		GG_VECTORIZE
 		for (size_t lane = 0; lane < GG_LANES; lane++)
 		{
-			uint32_t count = gg_bit_count(bits[lane] & w0) + gg_bit_count(bits[lane + 16] & w1) +
-							 gg_bit_count(bits[lane + 32] & w2) +
-							 gg_bit_count(bits[lane + 48] & w3);
+			uint32_t count = short_set_count(bits, lane, words);
 
-			most[lane] =
-				gg_max((float) (int32_t) count - need.least_per_size * sizes[lane], most[lane]);
+			passed[lane] |=
+				(float) (int32_t) count >= need.least + need.least_per_size * sizes[lane] ? bit : 0;
 		}
 	}
 	GG_VECTORIZE
 	for (uint32_t lane = 0; lane < GG_LANES; lane++)
-		any |= (uint32_t) (most[lane] >= need.least);
-	return any != 0;
+		mask |= passed[lane];
+	return mask;
 }
 
 GG_INLINE void
@@ -172,26 +189,28 @@ parts_test(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t used,
 	return mask;
 }
 
-/* Goes through the entries of a node that pass. */
+/* Goes through the entries of a node that pass.  It starts as zeroes. */
 typedef struct GgCursor
 {
 	uint32_t group, blocks; /* the next bound block, and what is left of the last */
 	uint32_t lanes, entry;
 } GgCursor;
 
-GG_INLINE GgCursor
-cursor_start(const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image,
-			 GG_GLOBAL const GgBox *probe)
+/* The blocks under one bound block that may hold a match. */
+GG_INLINE uint32_t
+blocks_test(const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image, uint32_t group,
+			GG_GLOBAL const GgBox *probe)
 {
-	GgCursor cursor = {0, 0, 0, 0};
+	uint32_t used = image_entry_blocks(node.count) - group * GG_LANES;
+	bool leaf = (node.flags & GG_NODE_LEAF) != 0;
 
-	if ((query->flags & GG_FLAT) && (node.flags & GG_NODE_LEAF) &&
-		!set_may_match(query->parts[0], query->rows,
-					   image_entry_block(image, node.count, query->rows, 0),
-					   image_entry_blocks(node.count), probe,
-					   *PROBE_PART(GgSetNeed, probe, query->parts[0].at)))
-		cursor.group = image_bound_blocks(node.count);
-	return cursor;
+	if ((query->flags & GG_FLAT) && leaf)
+		return sets_screen(query->parts[0], query->rows,
+						   image_entry_block(image, node.count, query->rows, group * GG_LANES),
+						   used, probe, *PROBE_PART(GgSetNeed, probe, query->parts[0].at));
+	return node.count <= GG_LANES ? 1
+								  : parts_test(query, image_block(image, query->rows, group), used,
+											   probe, leaf, false);
 }
 
 GG_INLINE bool
@@ -208,12 +227,7 @@ cursor_next(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL const
 		{
 			if (cursor->group == image_bound_blocks(node.count))
 				return false;
-			cursor->blocks =
-				node.count <= GG_LANES
-					? 1
-					: parts_test(query, image_block(image, query->rows, cursor->group),
-								 image_entry_blocks(node.count) - cursor->group * GG_LANES, probe,
-								 leaf, false);
+			cursor->blocks = blocks_test(query, node, image, cursor->group, probe);
 		}
 		place = (cursor->group - 1) * GG_LANES + gg_lowest_bit(cursor->blocks);
 		cursor->blocks &= cursor->blocks - 1;
@@ -298,23 +312,30 @@ GG_INLINE void
 set_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, float *gaps)
 {
 	float jaccard = part.flags == GG_JACCARD ? 1.0f : 0.0f;
+	float probe_size = PROBE_PART(GgSetNeed, probe, part.at)->size;
+	GG_GLOBAL const float *sizes = ROW(float, block, part.row);
+	float shared[GG_LANES];
 
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		shared[lane] = sizes[lane];
 	for (uint32_t hash = 0; hash < part.hashes; hash++)
 	{
-		GgSetNeed need = *PROBE_PART(GgSetNeed, probe, part.at + hash * set_boxes(part));
+		float slack = PROBE_PART(GgSetNeed, probe, part.at + hash * set_boxes(part))->slack;
 		int32_t counts[GG_LANES];
 
 		set_count(part, hash, block, probe, counts);
 		GG_VECTORIZE
 		for (uint32_t lane = 0; lane < GG_LANES; lane++)
-		{
-			float size = ROW(float, block, part.row)[lane];
-			float shared = -gg_max(-(float) counts[lane] - need.slack, -size);
-
-			gaps[lane] = gg_max(GG_SET_MARGIN - shared / (need.size + jaccard * (size - shared)),
-								gaps[lane]);
-		}
+			shared[lane] = (float) counts[lane] + slack < shared[lane]
+							   ? (float) counts[lane] + slack
+							   : shared[lane];
 	}
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		gaps[lane] = gg_max(
+			GG_SET_MARGIN - shared[lane] / (probe_size + jaccard * (sizes[lane] - shared[lane])),
+			0.0f);
 }
 
 /* What a set must share with the probe for a gap below `gap`. */

@@ -53,7 +53,7 @@ typedef long int64_t;
 #define GG_GLOBAL
 #define GG_INLINE static inline __attribute__((always_inline))
 #define GG_UNROLL _Pragma("GCC unroll 16")
-#define GG_VECTORIZE /* a loop that is left whole is vectorized */
+#define GG_VECTORIZE _Pragma("GCC ivdep") /* a loop over lanes that is left whole is vectorized */
 #define gg_bit_count(mask) ((uint32_t) __builtin_popcount(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __builtin_ctz(mask))
 #define gg_abs(x) __builtin_fabsf(x)

@@ -174,7 +174,7 @@ gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgN
 
 		GG_GLOBAL const GgBlock *image = (GG_GLOBAL const GgBlock *) (images + node.image);
 		GG_GLOBAL const GgBox *probe = probes + (size_t) own.probe * query->probe_boxes;
-		GgCursor cursor = cursor_start(query, node, image, probe);
+		GgCursor cursor = {0, 0, 0, 0};
 
 		while (cursor_next(&cursor, query, node, image, probe))
 		{

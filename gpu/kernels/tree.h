@@ -31,6 +31,11 @@ typedef struct __attribute__((aligned(64))) GgBlock
 	float xlo[GG_LANES], ylo[GG_LANES], xhi[GG_LANES], yhi[GG_LANES];
 } GgBlock;
 
+typedef struct __attribute__((aligned(16))) GgWord
+{
+	uint32_t a, b, c, d;
+} GgWord;
+
 /* The heap row of a leaf entry, or the child page of an inner one. */
 typedef struct __attribute__((aligned(8))) GgTarget
 {

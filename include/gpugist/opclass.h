@@ -22,7 +22,7 @@
 
 #define GG_MOST_DIMENSIONS 100
 #define GG_MOST_SET_WORDS 16
-#define GG_MOST_HASHES 2
+#define GG_MOST_HASHES 4
 #define GG_MOST_KEY_BYTES 32 /* in the plane */
 
 /* A key's bytes, detoasted and without any varlena header.  They may lie at any address. */

@@ -2,6 +2,7 @@
 
 #include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "engine/image.h"
 #include "engine/prefetch.h"
@@ -26,7 +27,9 @@ dives_start(Dives *dives, const CpuVariant *variant, GgQuery query, const GgBox 
 	dives->id_count = count;
 	dives->visit_count = 0;
 	dives->depth = 0;
+	dives->group = 1;
 	dives->crowded = false;
+	memset(dives->recent, 0, sizeof(dives->recent));
 }
 
 static inline float
@@ -67,6 +70,22 @@ entry_judge(const GgQuery *query, const GgBox *probe, const GgNode *node, uint32
 			   : GG_CERTAIN;
 }
 
+/*
+ * Between sets, distances are fractions, and ties are many.  Two that differ do so by at least one
+ * over the product of their denominators, and those near the horizon have small ones.  Where that
+ * is more than the gap's error, the horizon may rise by that error, to take in the distance that it
+ * stands for.
+ */
+static float
+set_horizon(const GgQuery *query, const GgBox *probe, float horizon)
+{
+	float size = PROBE_PART(GgSetNeed, probe, query->order.at)->size;
+	float raised = horizon + 2 * WIDE_ERROR;
+	float denominator = query->order.flags == GG_JACCARD ? size / (1 - raised) : size;
+
+	return raised < 1 && denominator * denominator * 3 * WIDE_ERROR < 1 ? raised : horizon;
+}
+
 void
 finds_haul(const GgQuery *query, const GgBox *probes, uint32_t probe, const uint64_t *finds,
 		   const GgNode *nodes, Haul haul)
@@ -87,6 +106,9 @@ finds_haul(const GgQuery *query, const GgBox *probes, uint32_t probe, const uint
 	}
 	haul.found->count = count;
 	haul.horizons[probe] = last == GG_NO_FIND ? INFINITY : find_distance(query, last);
+	if ((query->flags & GG_ORDERED) && query->order.family == GG_SETS)
+		haul.horizons[probe] =
+			set_horizon(query, &probes[(size_t) probe * query_boxes(query)], haul.horizons[probe]);
 }
 
 WalkStatus
@@ -101,14 +123,13 @@ dives_advance(Dives *dives, const GgNode *nodes, Haul haul)
 	{
 		if (dives->id_count > PREFETCH_PROBES)
 			PREFETCH(&dives->probes[(size_t) dives->ids[PREFETCH_PROBES] * query_boxes(query)]);
-		if (haul.found->room - haul.found->count < query->keep)
-			return WALK_FULL;
 		status = dive(dives, nodes, &budget);
-		if (status == WALK_DONE)
-		{
-			finds_haul(query, dives->probes, *dives->ids++, dives->finds, nodes, haul);
-			dives->id_count--;
-		}
+		if (status == WALK_DONE &&
+			haul.found->room - haul.found->count < dives->group * query_hits(query))
+			return WALK_FULL;
+		for (uint32_t i = 0; status == WALK_DONE && i < dives->group; i++, dives->id_count--)
+			finds_haul(query, dives->probes, *dives->ids++, &dives->finds[(size_t) i * query->keep],
+					   nodes, haul);
 	}
 	dives->visit_count += VISITS_BETWEEN_PAUSES - budget;
 	return status;

@@ -6,7 +6,9 @@
 #include "kernels/dive.h"
 
 #define MOST_KEPT 1024
-#define DIVE_STACK 1024
+#define DIVE_STACK 8192
+#define DIVE_GROUP 256
+#define DIVE_FINDS (32 * MOST_KEPT)
 #define DIVE_RECENT 127
 
 /* Where dives put their results.  A probe's hits stand together, nearest first. */
@@ -27,12 +29,14 @@ typedef struct Dives
 	const uint32_t *ids; /* the probes still to finish */
 	uint32_t id_count;
 	uint64_t visit_count;
-	uint32_t depth;   /* of the first of them; set it to 0 to start that one again */
-	uint32_t missing; /* the node that it waits for */
-	bool crowded;     /* the caller may set this, if most leaves that are met will be met again */
+	uint32_t group, unfinished; /* those of them under way: one, unless they are flat */
+	uint32_t depth;             /* of their stack; set it to 0 to start them again */
+	uint32_t missing;           /* the node that it waits for */
+	bool crowded; /* the caller may set this, if most leaves that are met will be met again */
 	uint32_t recent[DIVE_RECENT]; /* nodes that were prefetched */
 	uint64_t stack[DIVE_STACK];
-	uint64_t finds[MOST_KEPT];
+	uint32_t reaches[DIVE_GROUP];
+	uint64_t finds[DIVE_FINDS];
 } Dives;
 
 /* As walk_start(), for a query that keeps at most MOST_KEPT. */

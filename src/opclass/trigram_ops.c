@@ -11,7 +11,8 @@
 #define TRIGRAM_BYTES 3
 #define FLAG_ARRAY 1
 
-/* Two short signatures, of which the second is seldom reached, are quicker than one long one. */
+/* Short signatures, of which all but the first are seldom reached, are quicker than one long one.
+ */
 #define SIGNATURE_WORDS 4
 
 enum
@@ -39,7 +40,7 @@ static const char *
 setup(GgColumn *column)
 {
 	column->width = SIGNATURE_WORDS;
-	column->hashes = 2;
+	column->hashes = GG_MOST_HASHES;
 	return NULL;
 }
 

@@ -39,7 +39,7 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 	search->keys = batch_array(search->found.room * key_size);
 	search->distances = batch_array(search->found.room * distance_size);
 	search->walk = spec->terms.order == NULL ? batch_array(sizeof(Walk)) : NULL;
-	search->dives = spec->dives ? palloc0(sizeof(Dives)) : NULL;
+	search->dives = spec->dives ? palloc(sizeof(Dives)) : NULL;
 
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
