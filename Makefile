@@ -23,6 +23,7 @@ MODULE_big = gpugist
 OBJS = $(patsubst %.c,%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))
 EXTENSION = gpugist
 DATA = $(wildcard sql/gpugist--*.sql)
+HEADERS = $(wildcard include/gpugist/*.h)
 EXTRA_CLEAN = build $(OBJS:.o=.d)
 
 INCLUDES = -Iinclude -Igpu -Isrc
@@ -41,4 +42,10 @@ include $(PGXS)
 include tools/standalone.mk
 
 -include $(OBJS:.o=.d)
+
+# The adapters under sanitizers, for the tests.
+build/fuzz.so: test/fuzz/decoders.c $(wildcard src/opclass/*.[ch]) src/index/page.c src/index/root.c \
+		src/engine/image.c src/engine/wide_image.c $(KERNELS)
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -O1 -fPIC -shared -Wl,-Bsymbolic -fsanitize=address,undefined $(filter %.c,$^) -o $@
 endif

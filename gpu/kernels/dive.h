@@ -298,7 +298,22 @@ choice_offer(GgChoice *choice, GgDiveKind kind, uint64_t find, uint32_t reach)
 	return last < reach ? last + GG_RANK_LANE + 1 : reach;
 }
 
-/* Keeps a flat query's entries, from the blocks that a look at their signatures leaves within
+/* Keeps a flat query's entries from one block. */
+GG_INLINE void
+sets_keep(GgDive *dive, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image,
+		  uint32_t place)
+{
+	uint32_t ranks[GG_LANES];
+
+	wide_rank(image_entry_block(image, leaf.count, query->rows, place),
+			  leaf.count - place * GG_LANES, dive->probe, query, true, true, ranks);
+	for (uint32_t rank = ranks_next(ranks, 0); rank < dive->reach;
+		 rank = ranks_next(ranks, rank + 1))
+		dive_keep(dive, GG_DIVE_WIDE, query->keep,
+				  find_make(rank, find_node(dive->next), place * GG_LANES + (rank & GG_RANK_LANE)));
+}
+
+/* The same from the blocks that a look at their signatures leaves within
  * reach. */
 GG_INLINE void
 sets_scan(GgDive *dive, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image)
@@ -317,18 +332,7 @@ sets_scan(GgDive *dive, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlo
 							used, dive->probe,
 							set_need_within(query->order, dive->probe, gg_bits_float(dive->reach)));
 		for (; blocks != 0; blocks &= blocks - 1)
-		{
-			uint32_t place = group * GG_LANES + gg_lowest_bit(blocks);
-			uint32_t ranks[GG_LANES];
-
-			wide_rank(image_entry_block(image, leaf.count, query->rows, place),
-					  leaf.count - place * GG_LANES, dive->probe, query, true, true, ranks);
-			for (uint32_t rank = ranks_next(ranks, 0); rank < dive->reach;
-				 rank = ranks_next(ranks, rank + 1))
-				dive_keep(dive, GG_DIVE_WIDE, query->keep,
-						  find_make(rank, find_node(dive->next),
-									place * GG_LANES + (rank & GG_RANK_LANE)));
-		}
+			sets_keep(dive, query, leaf, image, group * GG_LANES + gg_lowest_bit(blocks));
 	}
 }
 

@@ -7,7 +7,7 @@
 
 #define MOST_KEPT 1024
 #define DIVE_STACK 8192
-#define DIVE_GROUP 256
+
 #define DIVE_FINDS (32 * MOST_KEPT)
 #define DIVE_RECENT 127
 
@@ -35,7 +35,9 @@ typedef struct Dives
 	bool crowded; /* the caller may set this, if most leaves that are met will be met again */
 	uint32_t recent[DIVE_RECENT]; /* nodes that were prefetched */
 	uint64_t stack[DIVE_STACK];
-	uint32_t reaches[DIVE_GROUP];
+	uint32_t leaves_met;
+	uint32_t reaches[SIEVE_PROBES];
+	Sieve sieve;
 	uint64_t finds[DIVE_FINDS];
 } Dives;
 

@@ -9,6 +9,7 @@
 #define GG_WALK_H
 
 #include "engine/cpu.h"
+#include "engine/sieve.h"
 
 #define WALK_CHUNK 256
 #define WALK_STACK 32768
@@ -46,6 +47,7 @@ typedef struct Walk
 	uint32_t block_steps[WALK_CHUNK + WALK_CHUNK_ENTRIES / GG_LANES + GG_LANES];
 	uint32_t entry_steps[WALK_CHUNK_ENTRIES + GG_LANES];
 	GgPair stack[WALK_STACK];
+	Sieve sieve;
 } Walk;
 
 /* Sets out to search for probes[ids[...]], which are best ordered first.  Keeps both pointers. */

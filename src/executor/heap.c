@@ -9,14 +9,12 @@
 #include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 #include "port/pg_bitutils.h"
-#include "storage/buf_internals.h"
 
-#include "compat.h"
 #include "engine/order.h"
 #include "engine/prefetch.h"
 #include "executor/heap.h"
+#include "index/buffer.h"
 
 /* How many pages before it is read a page is listed, is pinned, and has its rows prefetched. */
 #define LISTED_AHEAD 5
@@ -116,13 +114,9 @@ page_list(HeapReader *reader, PageVisit *visit)
 		 item++)
 		if (item + PREFETCH_HITS < reader->end)
 			PREFETCH(&reader->hits[item_value(item[PREFETCH_HITS])]);
-	*visit = (PageVisit){reader->unlisted, (uint32) (item - reader->unlisted), hint};
+	*visit = (PageVisit){reader->unlisted, (uint32) (item - reader->unlisted)};
 	reader->unlisted = item;
-	if (hint > 0)
-	{
-		PREFETCH(GetBufferDescriptor(hint - 1), 1);
-		PREFETCH(BufferGetPage(hint));
-	}
+	buffer_prefetch(hint);
 }
 
 static void
@@ -131,15 +125,8 @@ page_pin(HeapReader *reader, PageVisit *visit)
 	BlockNumber block = item_key(visit->items[0]);
 	Page page;
 
-	if (visit->buffer > 0 &&
-		ReadRecentBuffer(RELATION_LOCATOR(reader->heap), MAIN_FORKNUM, block, visit->buffer))
-	{
-		pgstat_count_buffer_read(reader->heap);
-		pgstat_count_buffer_hit(reader->heap);
-	}
-	else
-		visit->buffer = reader->hints[block & reader->hint_mask] = ReadBuffer(reader->heap, block);
-
+	visit->buffer =
+		buffer_read_hinted(reader->heap, block, &reader->hints[block & reader->hint_mask]);
 	page = BufferGetPage(visit->buffer);
 	PREFETCH(page);
 	for (uint32 i = 0; i < visit->count; i++)

@@ -23,10 +23,18 @@
 /* So many first matches beyond the appetite are kept, which also tells if there are many. */
 #define SPARE_MATCHES 3
 
+/* A signature only bounds a distance, and resuming means another pass over the whole index. */
+#define SPARE_SETS 10
+
 static uint32
 fewest_kept(const Replay *node)
 {
-	return Min(node->appetite + (node->spec.terms.order != NULL ? 1 : SPARE_MATCHES), MOST_KEPT);
+	const Terms *terms = &node->spec.terms;
+	uint32 spare = terms->order == NULL             ? SPARE_MATCHES
+				   : (terms->query.flags & GG_FLAT) ? SPARE_SETS + node->appetite
+													: 1;
+
+	return Min(node->appetite + spare, MOST_KEPT);
 }
 
 static GgQuery

@@ -131,12 +131,28 @@ cache_unlock(void)
 		LWLockRelease(cache.lock);
 }
 
+static inline uint32 *
+bucket_of(const PageKey *key)
+{
+	return &cache.buckets[(murmurhash32(key->database + murmurhash32(key->file)) + key->block) &
+						  cache.bucket_mask];
+}
+
+void
+cache_prefetch_page(const PageKey *key, uint32 extent)
+{
+	if (extent == NO_EXTENT)
+		return;
+	PREFETCH(bucket_of(key));
+	PREFETCH(&cache.entries[extent], 1);
+	PREFETCH((char *) &cache.entries[extent + 1] - 1, 1);
+}
+
 /* The link that holds the page's extent, or that ends its bucket. */
 static uint32 *
 link_to(const PageKey *key)
 {
-	uint32 *link =
-		&cache.buckets[hash_bytes((const unsigned char *) key, sizeof(*key)) & cache.bucket_mask];
+	uint32 *link = bucket_of(key);
 
 	while (*link != NO_EXTENT && memcmp(&cache.entries[*link].key, key, sizeof(*key)) != 0)
 		link = &cache.entries[*link].next;

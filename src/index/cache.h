@@ -65,6 +65,9 @@ extern void cache_unpin(const Image *image);
 /* Makes a coming pin or unpin faster. */
 extern void cache_prefetch(const Image *image);
 
+/* The same for cache_find(), given a guess at the extent that it will find. */
+extern void cache_prefetch_page(const PageKey *key, uint32 extent);
+
 extern uint64 cache_new_id(void);
 extern uint64 cache_offset(const Image *image);
 extern const char *cache_address(const Image *image);

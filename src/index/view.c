@@ -2,6 +2,7 @@
 
 #include "access/gist_private.h"
 #include "access/htup_details.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/predicate.h"
@@ -10,11 +11,29 @@
 
 #include "compat.h"
 #include "engine/arena.h"
+#include "index/buffer.h"
 #include "index/page.h"
 #include "index/view.h"
 
 #define FIRST_NODE_ROOM 256
 #define PREFETCH_NODES 16
+#define PAGE_HINTS 32768
+
+/* Where this session last found a page.  Trying there saves cache misses that could not be
+ * foreseen. */
+typedef struct PageHint
+{
+	Buffer buffer;
+	uint32 extent;
+} PageHint;
+
+static PageHint *
+page_hint(const View *view, BlockNumber block)
+{
+	static PageHint hints[PAGE_HINTS];
+
+	return &hints[(murmurhash32(view->key.file) + block) % PAGE_HINTS];
+}
 
 static uint32
 node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
@@ -136,7 +155,9 @@ node_link(View *view, uint32 node, BlockNumber split_to)
 static Buffer
 node_lock(View *view, uint32 node, PageVersion *version)
 {
-	Buffer buffer = ReadBuffer(view->index, view->pages[node].block);
+	BlockNumber block = view->pages[node].block;
+	PageHint *hint = page_hint(view, block);
+	Buffer buffer = buffer_read_hinted(view->index, block, &hint->buffer);
 
 	LockBuffer(buffer, GIST_SHARE);
 	gistcheckpage(view->index, buffer);
@@ -191,6 +212,7 @@ node_check(View *view, uint32 node)
 		view->flawed = true;
 	if (!cached)
 		node_build(view, node, version, &made);
+	page_hint(view, known->block)->extent = known->image.extent;
 	if (view->watched_flags != 0 && !view->has_strays)
 		view->has_strays = node_has_strays(view, node, lines);
 	/* One version always gives one image, so entries keep their children. */
@@ -201,6 +223,18 @@ node_check(View *view, uint32 node)
 		known->version = version;
 		node_link(view, node, split_to);
 	}
+}
+
+void
+view_prefetch(View *view, uint32 node)
+{
+	const PageHint *hint = page_hint(view, view->pages[node].block);
+
+	view->key.block = view->pages[node].block;
+	cache_prefetch_page(&view->key, hint->extent);
+	buffer_prefetch(hint->buffer);
+	if (hint->buffer > 0)
+		PREFETCH(BufferGetPage(hint->buffer) + BLCKSZ - sizeof(GISTPageOpaqueData));
 }
 
 void

@@ -75,6 +75,11 @@ view_rows(const View *view)
 /* Makes a node ready.  Pins stay until view_unpin(), which the caller must reach on errors too. */
 extern void view_load(View *view, uint32 node);
 
+/* Makes a view_load() that is a few loads away faster. */
+extern void view_prefetch(View *view, uint32 node);
+
+#define VIEW_PREFETCH_AHEAD 4
+
 /* Makes ready, without reading a page, each node whose image is still in the cache. */
 extern void view_pin_known(View *view);
 

@@ -25,7 +25,7 @@ typedef enum Subtype
 
 #define MOST_DOUBLED ((INT64CONST(1) << 62) - 2)
 #define MOST_WHOLE (PG_INT64_MAX - 2)
-#define NUMERIC_HEAD_BYTES 4
+#define NUMERIC_BASE 10000
 
 static const char *
 setup(GgColumn *column)
@@ -69,6 +69,18 @@ bound_rank(Subtype subtype, const RangeBound *bound, GgShape *shape)
 	return value * (subtype == WHOLE_64 ? 1 : 2) + inward;
 }
 
+/* They follow a word of flags, and in the long form, whose top bit is clear, a weight. */
+static bool
+digits_are_sound(const uint16 *words, Size count)
+{
+	Size first = (words[0] & 0x8000) ? 1 : 2;
+
+	for (Size i = first; i < count; i++)
+		if (words[i] >= NUMERIC_BASE)
+			return false;
+	return count >= first;
+}
+
 /* It has a short header, or else is aligned and has a long one. */
 static bool
 numeric_take(GgKey *key, Size offset, Datum *value)
@@ -88,12 +100,11 @@ numeric_take(GgKey *key, Size offset, Datum *value)
 	size = VARSIZE_ANY(&head) - head_size;
 	if (size > key->size || size < sizeof(uint16))
 		return false;
-	copy = palloc0(VARHDRSZ + Max(size, NUMERIC_HEAD_BYTES));
+	copy = palloc(VARHDRSZ + size);
 	SET_VARSIZE(copy, VARHDRSZ + size);
 	key_take(key, VARDATA(copy), size);
 	*value = PointerGetDatum(copy);
-	/* The long form, whose top bit is clear, has a weight too. */
-	return size >= NUMERIC_HEAD_BYTES || (*(uint16 *) VARDATA(copy) & 0x8000) != 0;
+	return digits_are_sound((const uint16 *) VARDATA(copy), size / sizeof(uint16));
 }
 
 static bool

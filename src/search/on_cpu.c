@@ -8,14 +8,14 @@
 #include "search/search.h"
 
 /* Loading is timed apart from the search, and making room not at all. */
-typedef struct Slice
+typedef struct Timing
 {
 	Event event;
 	double aside_seconds;
-} Slice;
+} Timing;
 
 static void
-nodes_load(Search *search, Slice *slice, const GgPair *pairs, uint32 count)
+nodes_load(Search *search, Timing *slice, const GgPair *pairs, uint32 count)
 {
 	double began = clock_seconds(), loading_began = began;
 	double ended;
@@ -26,14 +26,18 @@ nodes_load(Search *search, Slice *slice, const GgPair *pairs, uint32 count)
 		loading_began = clock_seconds();
 	}
 	for (uint32 i = 0; i < count && !view_is_full(search->view); i++)
+	{
+		if (i + VIEW_PREFETCH_AHEAD < count)
+			view_prefetch(search->view, pairs[i + VIEW_PREFETCH_AHEAD].node);
 		view_load(search->view, pairs[i].node);
+	}
 	ended = clock_seconds();
 	search->loading_seconds += ended - loading_began;
 	slice->aside_seconds += ended - began;
 }
 
 static WalkStatus
-walk_run(Search *search, Slice *slice, const uint32 *ids, uint32 count)
+walk_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
 {
 	Walk *walk = search->walk;
 	WalkStatus status;
@@ -52,7 +56,7 @@ walk_run(Search *search, Slice *slice, const uint32 *ids, uint32 count)
 
 /* Finds point into images, so dropping those starts the dive again.  Twice means it cannot fit. */
 static WalkStatus
-dives_run(Search *search, Slice *slice, const uint32 *ids, uint32 count)
+dives_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
 {
 	Dives *dives = search->dives;
 	const uint32 *restarted = NULL;
@@ -83,14 +87,14 @@ dives_run(Search *search, Slice *slice, const uint32 *ids, uint32 count)
 bool
 search_one_on_cpu(Search *search, uint32 id)
 {
-	return dives_run(search, &(Slice){0}, &id, 1) == WALK_DONE;
+	return dives_run(search, &(Timing){0}, &id, 1) == WALK_DONE;
 }
 
 void
 search_on_cpu(Search *search, uint32 *ids, uint32 count)
 {
 	RouteCounts *route = &search->spec->counts->routes[CPU_ROUTE];
-	Slice slice = {{EVENT_SLICE, CPU_ROUTE}};
+	Timing slice = {{EVENT_SLICE, CPU_ROUTE}};
 	WalkStatus status;
 
 	if (count == 0 || search->overflowed)

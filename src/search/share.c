@@ -192,7 +192,11 @@ share_supply(Search *search, Share *share)
 	began = clock_seconds();
 	share->missing_count = 0;
 	while (loaded < count && !view_is_full(search->view))
+	{
+		if (loaded + VIEW_PREFETCH_AHEAD < count)
+			view_prefetch(search->view, share->missing[loaded + VIEW_PREFETCH_AHEAD]);
 		view_load(search->view, share->missing[loaded++]);
+	}
 	search->loading_seconds += clock_seconds() - began;
 	if (loaded < count)
 		share_narrow(search, share);

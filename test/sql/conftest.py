@@ -24,8 +24,7 @@ def kernel_cache():
 
 @pytest.fixture(scope="session")
 def cluster():
-    with server() as running:
-        running.connect().rows("CREATE EXTENSION postgis")
+    with server(extensions=True) as running:
         yield running
 
 

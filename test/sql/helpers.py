@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cluster import throwaway_cluster
+from kinds import EXTENSIONS
 
 PROJECT = Path(__file__).resolve().parents[2]
 SEED = int(os.environ.get("GPUGIST_SEED", "1"))
@@ -39,7 +40,7 @@ def make_boxes(session, name, count, size, side=1000, index=True, kind=""):
 
 
 @contextmanager
-def server(settings=None, boxes=20000, windows=2000, environment=None):
+def server(settings=None, boxes=20000, windows=2000, environment=None, extensions=False):
     defaults = {
         "shared_preload_libraries": "gpugist",
         "gpugist.allowed_devices": ",".join(DEVICES),
@@ -53,6 +54,8 @@ def server(settings=None, boxes=20000, windows=2000, environment=None):
     with throwaway_cluster({**defaults, **(settings or {})}, environment) as cluster:
         session = cluster.connect()
         session.rows("CREATE EXTENSION gpugist; SELECT setseed(%s)", SEED % 1000 / 1000)
+        for extension in EXTENSIONS if extensions else ():
+            session.rows(f"CREATE EXTENSION {extension}")
         make_boxes(session, "boxes", boxes, 2000 / boxes**0.5)
         make_boxes(session, "windows", windows, 1, index=False)
         session.close()

@@ -132,7 +132,9 @@ def test_it_stands_aside_for_old_snapshot_threshold(db):
 
 def test_indexes_view(db):
     db.rows("""
-        CREATE TABLE t (b box, p point, y polygon, c circle, g geometry, r int4range, n int);
+        CREATE TABLE t (b box, p point, y polygon, c circle, g geometry, r int4range, n int,
+                        q tsquery, words text);
+        CREATE INDEX query ON t USING gist (q); CREATE INDEX words ON t USING gist (words);
         CREATE INDEX box ON t USING gist (b); CREATE INDEX point ON t USING gist (p);
         CREATE INDEX poly ON t USING gist (y); CREATE INDEX circle ON t USING gist (c);
         CREATE INDEX geometry ON t USING gist (g); CREATE INDEX range ON t USING gist (r);
@@ -153,9 +155,9 @@ def test_indexes_view(db):
     )
     assert all(accelerated is (reason is None) for _, accelerated, reason in rows)
     assert {name: reason for name, _, reason in rows} == {
-        **dict.fromkeys(["box", "point", "poly", "circle", "geometry"]),
-        "range": "its operator class is not supported",
-        "two": "it has more than one key column",
+        **dict.fromkeys(["box", "point", "poly", "circle", "geometry", "range", "two"]),
+        "query": "its operator class is not supported",
+        "words": "its text is not in the C collation",
         "invalid": "it is not valid",
         "impostor": "its operator class mixes in other support functions",
     }

@@ -28,7 +28,7 @@ def test_unit(program, device):
 
 @pytest.mark.pocl_host
 @pytest.mark.parametrize(
-    "program", ["test_dives", "test_paging", "test_primitives", "test_traversal"]
+    "program", ["test_dives", "test_paging", "test_primitives", "test_traversal", "test_wide"]
 )
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"

@@ -176,7 +176,7 @@ tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query, const Gg
 
 	for (uint32_t i = 0; i < count; i++)
 		ids[i] = i;
-	probes_order(probes, 1, ids, count, scratch);
+	probes_order(probes, query_boxes(&query), ids, count, scratch);
 	walk_start(&walk, variant, query, probes, ids, count);
 	found->count = 0;
 	do

@@ -1,0 +1,90 @@
+"""Times a similarity self-join of place names and nearest neighbours among cubes, on each route."""
+
+from __future__ import annotations
+
+import argparse
+import gzip
+import statistics
+import time
+from pathlib import Path
+
+from cluster import Session, throwaway_cluster
+
+NAMES = "SELECT count(*) FROM places a JOIN places b ON b.name % a.name"
+CUBES = """SELECT sum(n.id) FROM features a, LATERAL (SELECT id FROM features b ORDER BY b.v <-> a.v LIMIT 10) n
+           WHERE a.id <= {probes}"""
+CHECKED_PROBES = 300
+
+
+def median_seconds(session: Session, device: str, query: str, rounds: int) -> tuple[float, int]:
+    """With the answer. The first run is not timed, and the CPU needs none."""
+    session.set({"gpugist.device": device})
+    times = []
+    for _ in range(rounds + 1 if device != "cpu" else 1):
+        began = time.perf_counter()
+        answer = session.value(query)
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[-rounds:]), answer
+
+
+def names(session: Session, options: argparse.Namespace) -> None:
+    session.rows("CREATE TABLE places (name text, country text, lon float8, lat float8)")
+    with gzip.open(options.data / "cities.csv.gz") as file, session.connection.cursor() as cursor:
+        cursor.copy_expert("COPY places FROM STDIN (FORMAT csv, HEADER)", file)
+    session.rows("CREATE INDEX ON places USING gist (name gist_trgm_ops)")
+    session.rows("VACUUM ANALYZE places")
+    session.rows("SET pg_trgm.similarity_threshold = 0.5; SELECT gpugist.prewarm('places')")
+    for device in ("cpu", *options.devices, "auto"):
+        seconds, pairs = median_seconds(session, device, NAMES, options.rounds)
+        print(f"similar names, {device}: {seconds:.3f} s for {pairs} pairs", flush=True)
+
+
+def cubes(session: Session, options: argparse.Namespace) -> None:
+    session.rows(f"""
+        CREATE TABLE features AS SELECT id, cube(ARRAY(SELECT random() FROM generate_series(1, 16) WHERE id > 0)) AS v
+        FROM generate_series(1, {options.rows}) id;
+        CREATE INDEX ON features USING gist (v) WITH (buffering = off); CREATE INDEX ON features (id)""")
+    session.rows("VACUUM ANALYZE features")
+    session.rows("SELECT gpugist.prewarm('features')")
+    few = CUBES.format(probes=CHECKED_PROBES)
+    seconds, expected = median_seconds(session, "cpu", few, 1)
+    print(f"10 nearest cubes, cpu: {seconds / CHECKED_PROBES * 1e6:.0f} us a probe", flush=True)
+    for device in options.devices:
+        if median_seconds(session, device, few, 0)[1] != expected:
+            raise SystemExit(f"{device} found other neighbours than the CPU")
+        seconds, _ = median_seconds(session, device, CUBES.format(probes=options.probes), 1)
+        print(
+            f"10 nearest cubes, {device}: {seconds / options.probes * 1e6:.1f} us a probe",
+            flush=True,
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--devices", nargs="+", default=["cuda:0"])
+    parser.add_argument("--data", type=Path, help="a folder with cities.csv.gz, for the names")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of cubes; 0 leaves them out")
+    parser.add_argument("--probes", type=int, default=30_000)
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
+    settings = {
+        "shared_preload_libraries": "gpugist",
+        "gpugist.allowed_devices": ",".join(options.devices),
+        "shared_buffers": "2GB",
+        "work_mem": "256MB",
+        "max_parallel_workers_per_gather": 0,
+        "jit": "off",
+        "autovacuum": "off",
+        "fsync": "off",
+    }
+    with throwaway_cluster(settings) as cluster:
+        session = cluster.connect()
+        session.rows("CREATE EXTENSION cube; CREATE EXTENSION pg_trgm; CREATE EXTENSION gpugist")
+        if options.data:
+            names(session, options)
+        if options.rows:
+            cubes(session, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,134 @@
+/*
+ * Screens the short signatures of a leaf for hundreds of probes at once, with no bit count.
+ *
+ * A slice has one bit for each probe.  For each bit of a signature there is a slice of the probes
+ * that have it.  An entry adds up the slices of its own bits in a counter of four slices, which
+ * starts so far below overflow as each probe needs from an entry of that size.
+ */
+#ifndef GG_SIEVE_H
+#define GG_SIEVE_H
+
+#include <math.h>
+#include <string.h>
+
+#include "kernels/parts.h"
+
+#define SIEVE_PROBES 512
+#define SIEVE_FEWEST_PROBES 48 /* below this, counting bits for each is quicker */
+#define SIEVE_BITS (32 * GG_SHORT_SET)
+#define SIEVE_SIZES 64 /* a larger set needs no less than one of the last size */
+#define SIEVE_DIGITS 4
+#define SIEVE_MOST_NEED (1 << SIEVE_DIGITS)
+
+typedef uint64_t Slice __attribute__((vector_size(SIEVE_PROBES / 8), aligned(8)));
+
+typedef struct Sieve
+{
+	Slice of_bit[SIEVE_BITS + 1];                /* the last is empty */
+	Slice starts[SIEVE_SIZES][SIEVE_DIGITS + 1]; /* the last digit is the overflow */
+	uint64_t sizes_started;                      /* clear it after changing `needs` */
+	uint32_t count;
+	GgSetNeed needs[SIEVE_PROBES];
+} Sieve;
+
+static inline bool
+sieve_suits(GgPart part, uint32_t probes)
+{
+	return part.width == GG_SHORT_SET && probes >= SIEVE_FEWEST_PROBES;
+}
+
+static inline void
+sieve_fill(Sieve *sieve, GgPart part, const GgBox *probes, size_t stride, const uint32_t *ids,
+		   uint32_t count)
+{
+	memset(sieve->of_bit, 0, sizeof(sieve->of_bit));
+	sieve->sizes_started = 0;
+	sieve->count = count;
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const GgBox *probe = &probes[ids[i] * stride];
+
+		sieve->needs[i] = *PROBE_PART(GgSetNeed, probe, part.at);
+		for (uint32_t word = 0; word < GG_SHORT_SET; word++)
+			for (uint32_t bits = PROBE_PART(uint32_t, probe, part.at + 1)[word]; bits != 0;
+				 bits &= bits - 1)
+				sieve->of_bit[32 * word + gg_lowest_bit(bits)][i / 64] |= UINT64_C(1) << i % 64;
+	}
+}
+
+static inline void
+sieve_size_start(Sieve *sieve, uint32_t size)
+{
+	Slice *digits = memset(sieve->starts[size], 0, sizeof(sieve->starts[size]));
+
+	for (uint32_t i = 0; i < sieve->count; i++)
+	{
+		float least = sieve->needs[i].least + sieve->needs[i].least_per_size * (float) size;
+		uint64_t start =
+			(uint64_t) (SIEVE_MOST_NEED - (least < 0 ? 0
+										   : least < SIEVE_MOST_NEED
+											   ? (int) least + ((float) (int) least < least)
+											   : SIEVE_MOST_NEED));
+
+		for (int digit = 0; digit <= SIEVE_DIGITS; digit++)
+			digits[digit][i / 64] |= (start >> digit & 1) << i % 64;
+	}
+	sieve->sizes_started |= UINT64_C(1) << size;
+}
+
+/* Takes the lowest bit, or else the empty one. */
+GG_INLINE uint32_t
+signature_take(uint64_t *low, uint64_t *high)
+{
+	uint32_t bit = *low != 0    ? (uint32_t) __builtin_ctzll(*low)
+				   : *high != 0 ? 64 + (uint32_t) __builtin_ctzll(*high)
+								: SIEVE_BITS;
+
+	*high &= *high - (*low == 0);
+	*low &= *low - 1;
+	return bit;
+}
+
+/* Writes the probes for which any of the block's first `used` entries may have enough bits. */
+GG_INLINE void
+sieve_block(Sieve *sieve, GgPart part, const GgBlock *block, uint32_t used, Slice *passed)
+{
+	const uint32_t *words = ROW(uint32_t, block, part.row + 1);
+	Slice any = {0};
+
+	for (uint32_t lane = 0; lane < used && lane < GG_LANES; lane++)
+	{
+		float whole_size = ROW(float, block, part.row)[lane];
+		uint32_t size = whole_size < SIEVE_SIZES ? (uint32_t) whole_size : SIEVE_SIZES - 1;
+		uint64_t low = words[lane] | (uint64_t) words[lane + 16] << 32;
+		uint64_t high = words[lane + 32] | (uint64_t) words[lane + 48] << 32;
+		Slice digits[SIEVE_DIGITS];
+
+		if (!(sieve->sizes_started >> size & 1))
+			sieve_size_start(sieve, size);
+		GG_UNROLL
+		for (int digit = 0; digit < SIEVE_DIGITS; digit++)
+			digits[digit] = sieve->starts[size][digit];
+		any |= sieve->starts[size][SIEVE_DIGITS];
+		for (int left = __builtin_popcountll(low) + __builtin_popcountll(high); left > 0; left -= 2)
+		{
+			Slice a = sieve->of_bit[signature_take(&low, &high)];
+			Slice b = sieve->of_bit[signature_take(&low, &high)];
+			Slice carry = (a & b) | (digits[0] & (a ^ b));
+
+			digits[0] ^= a ^ b;
+			GG_UNROLL
+			for (int digit = 1; digit < SIEVE_DIGITS; digit++)
+			{
+				Slice onward = digits[digit] & carry;
+
+				digits[digit] ^= carry;
+				carry = onward;
+			}
+			any |= carry;
+		}
+	}
+	*passed = any;
+}
+
+#endif

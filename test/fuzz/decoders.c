@@ -1,0 +1,119 @@
+/*
+ * A module with the adapters in it, built with sanitizers.  It spoils the keys of a real index, and
+ * hands them to its decoder in allocations of just their size.
+ */
+#include "postgres.h"
+
+#include <sanitizer/asan_interface.h>
+
+#include "access/genam.h"
+#include "access/gist_private.h"
+#include "common/pg_prng.h"
+#include "storage/bufmgr.h"
+
+#include "index/page.h"
+#include "index/root.h"
+
+PG_MODULE_MAGIC;
+
+PG_FUNCTION_INFO_V1(gpugist_fuzz);
+
+#define MOST_GROWTH 24
+
+typedef struct Fuzzer
+{
+	const Column *column;
+	pg_prng_state random;
+	int64 tried, refused;
+} Fuzzer;
+
+static Size
+below(Fuzzer *fuzzer, Size limit)
+{
+	return pg_prng_uint64_range(&fuzzer->random, 0, limit - 1);
+}
+
+/* Headers are at the front, and a range's flags at the back. */
+static void
+bytes_spoil(Fuzzer *fuzzer, char *bytes, Size size)
+{
+	static const uint8 edges[] = {0, 1, 2, 4, 0x7f, 0x80, 0xff};
+
+	for (Size changes = below(fuzzer, 4); changes > 0 && size > 0; changes--)
+	{
+		Size where = below(fuzzer, 3);
+		Size at = where == 0 ? size - 1 : below(fuzzer, where == 1 ? size : Min(size, 16));
+
+		bytes[at] =
+			(char) (below(fuzzer, 2) ? edges[below(fuzzer, lengthof(edges))] : below(fuzzer, 256));
+	}
+}
+
+static void
+key_fuzz(Fuzzer *fuzzer, GgKey key)
+{
+	const GgOpclass *opclass = fuzzer->column->opclass;
+	Size size = below(fuzzer, 2) ? key.size : below(fuzzer, key.size + MOST_GROWTH);
+	Size offset = 1 + below(fuzzer, sizeof(double));
+	char *memory = calloc(offset + size, 1);
+	GgShape shape;
+
+	if (memory == NULL || !__asan_address_is_poisoned(memory + offset + size))
+		elog(ERROR, "reading past a key would go unnoticed");
+	memcpy(memory + offset, key.data, Min(size, key.size));
+	bytes_spoil(fuzzer, memory + offset, size);
+	key = (GgKey){memory + offset, size, key.leaf};
+	shape_clear(&shape, opclass->family);
+	fuzzer->refused += !opclass->decode(&fuzzer->column->info, key, &shape);
+	fuzzer->tried++;
+	for (const GgOperator *op = opclass->operators; op->strategy != 0; op++)
+		if (op->declines != NULL)
+			op->declines(&fuzzer->column->info, key);
+	free(memory);
+}
+
+static void
+page_fuzz(Fuzzer *fuzzer, Relation index, Page page)
+{
+	for (OffsetNumber line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
+	{
+		GgKey key;
+
+		if (tuple_key(index, (IndexTuple) PageGetItem(page, PageGetItemId(page, line)), 0,
+					  GistPageIsLeaf(page), &key) == KEY_SOUND &&
+			(key.leaf || fuzzer->column->opclass->family != GG_SETS))
+			key_fuzz(fuzzer, key);
+	}
+}
+
+/* gpugist_fuzz(index, keys, seed) returns how many of so many keys were refused. */
+Datum
+gpugist_fuzz(PG_FUNCTION_ARGS)
+{
+	Relation index = index_open(PG_GETARG_OID(0), AccessShareLock);
+	MemoryContext scrap =
+		AllocSetContextCreate(CurrentMemoryContext, "fuzz", ALLOCSET_DEFAULT_SIZES);
+	Fuzzer fuzzer = {0};
+	Layout *layout;
+
+	if (*gpugist_registrations() == NULL)
+		opclasses_register();
+	layout = layout_of_index(RelationGetRelid(index), NULL);
+	if (layout == NULL || !layout_open(layout, index) || layout->columns[0].opclass == NULL)
+		elog(ERROR, "the index has no decoder");
+	fuzzer.column = &layout->columns[0];
+	pg_prng_seed(&fuzzer.random, PG_GETARG_INT32(2));
+	while (fuzzer.tried < PG_GETARG_INT32(1))
+	{
+		Buffer buffer = ReadBuffer(index, below(&fuzzer, RelationGetNumberOfBlocks(index)));
+		MemoryContext before = MemoryContextSwitchTo(scrap);
+
+		LockBuffer(buffer, GIST_SHARE);
+		page_fuzz(&fuzzer, index, BufferGetPage(buffer));
+		UnlockReleaseBuffer(buffer);
+		MemoryContextSwitchTo(before);
+		MemoryContextReset(scrap);
+	}
+	index_close(index, AccessShareLock);
+	PG_RETURN_INT64(fuzzer.refused);
+}

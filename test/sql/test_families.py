@@ -1,0 +1,221 @@
+"""Each adapter against its class's own functions, as the stock scan calls them, on every route."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from helpers import (
+    DEVICE,
+    DEVICES,
+    FULL,
+    PROJECT,
+    SEED,
+    assert_batched,
+    assert_stock_rows,
+    counts,
+    forced,
+    is_batched,
+    server,
+    using,
+)
+from kinds import KINDS, WIDE_KINDS, asks_create, kind_create
+
+
+@pytest.fixture
+def db(db):
+    db.set({"enable_seqscan": "off", "enable_hashjoin": "off", "enable_mergejoin": "off"})
+    asks_create(db)
+    return db
+
+
+def kind_named(name):
+    return next(kind for kind in KINDS if kind.name == name)
+
+
+def nearest(kind, distance, limit):
+    return f"""SELECT a.id, ARRAY(SELECT ({distance})::{kind.shown} FROM {kind.name} t
+               ORDER BY {distance} LIMIT {limit}) FROM asks a"""
+
+
+@pytest.mark.parametrize("kind", WIDE_KINDS, ids=lambda kind: kind.name)
+def test_every_operator_is_batched_on_every_route(db, kind):
+    kind_create(db, kind)
+    for device in ("cpu", *DEVICES):
+        db.set({"gpugist.device": device})
+        for test in kind.tests:
+            stock_share = 0.7 if "LIKE" in test else 0.45
+            assert_batched(
+                db,
+                f"SELECT a.id, t.id FROM asks a JOIN {kind.name} t ON {test}",
+                stock_share,
+                test == "room = a.n",
+            )
+        for distance in kind.distances:
+            assert_batched(db, nearest(kind, distance, 4), stock_share=0.2)
+
+
+def test_64_bit_values_are_decided_by_the_kernels(db, device):
+    db.set({"gpugist.device": device})
+    kind_create(db, kind_named("serials"))
+    found = assert_batched(
+        db, "SELECT a.id, t.id FROM asks a JOIN serials t ON k @> a.big WHERE a.n > 3"
+    )
+    assert found["Exact Pairs"] == 0 < found["Kernel Pairs"]
+
+
+def test_a_column_with_no_adapter_is_left_to_its_consistent_function(db):
+    kind_create(db, kind_named("tenants"))
+    query = "SELECT a.id, t.id FROM asks a JOIN tenants t ON k && a.g AND {} = a.tag{}"
+    assert assert_batched(db, query.format("owner", "::text"), 0.1)["Kernel Pairs"] == 0
+    assert assert_batched(db, query.format("room", ""), 0.1)["Exact Pairs"] == 0
+    assert not is_batched(db, "SELECT FROM asks a JOIN tenants t ON owner = a.tag::text")
+
+
+def test_a_few_entries_to_order_end_with_the_null_ones(db):
+    for name in ("moments", "places", "names", "tenants"):
+        kind = kind_named(name)
+        kind_create(db, kind, 60)
+        db.rows(f"UPDATE {name} SET k = NULL WHERE id = 1")
+        assert_batched(db, nearest(kind, kind.distances[0], 70), stock_share=1)
+
+
+@pytest.mark.parametrize("threshold", [0, 0.2, 0.3, 0.30000001, 0.5, 0.7, 1])
+def test_similarity_thresholds_are_read_when_the_query_runs(db, threshold):
+    kind_create(db, kind_named("names"))
+    db.rows(
+        "PREPARE alike AS SELECT a.id, t.id FROM asks a JOIN names t ON k % a.name; EXECUTE alike"
+    )
+    db.set(
+        {"pg_trgm.similarity_threshold": threshold, "pg_trgm.word_similarity_threshold": threshold}
+    )
+    assert_batched(db, "EXECUTE alike", stock_share=0.5)
+    assert_batched(db, "SELECT a.id, t.id FROM asks a JOIN names t ON k %> a.name", stock_share=0.5)
+
+
+def test_auto_takes_a_lone_similarity_search(db):
+    kind_create(db, kind_named("names"), 30000)
+    db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
+    name = db.value("SELECT k FROM names WHERE length(k) > 7")
+    assert_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
+    assert_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
+
+
+def reason(db, index):
+    return db.value("SELECT reason FROM gpugist.indexes WHERE index_name = %s::regclass", index)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil"),
+    [
+        ("cubes", "INSERT INTO cubes (k) VALUES (cube(ARRAY[3, 'NaN', 0]::float8[]))"),
+        ("doubles", "INSERT INTO doubles (k) VALUES ('NaN'), ('NaN')"),
+        (
+            "cubes",
+            "UPDATE cubes SET k = cube(x); INSERT INTO cubes (k) SELECT cube100 FROM asks LIMIT 9",
+        ),
+    ],
+)
+def test_keys_that_cannot_be_imaged_go_to_the_stock_scan(db, device, name, spoil):
+    kind = kind_named(name)
+    kind_create(db, kind, 100 if name == "doubles" else 1500)
+    db.set({"gpugist.device": device})
+    assert reason(db, f"{name}_k") is None
+    db.rows(spoil)
+    query = f"SELECT a.id, t.id FROM asks a LEFT JOIN {name} t ON {kind.tests[0]}"
+    assert_stock_rows(db, query)
+    assert counts(db, query)["Stock Probes"] == 160 and "malformed" in reason(db, f"{name}_k")
+    db.rows(f"TRUNCATE {name}")
+    assert reason(db, f"{name}_k") is None
+
+
+def test_a_damaged_key_goes_to_the_stock_scan():
+    query = "SELECT w.id, n.id FROM windows w JOIN names n ON n.name % ('zzz' || w.id)"
+    with server(boxes=10, windows=50) as cluster:
+        db = forced(cluster)
+        db.rows("""CREATE EXTENSION pg_trgm; CREATE TABLE names AS SELECT id, 'zzz' || id AS name FROM windows;
+                   CREATE INDEX names_k ON names USING gist (name gist_trgm_ops)""")
+        path = cluster.data / db.value("SELECT pg_relation_filepath('names_k')")
+        cluster.stop()
+        path.write_bytes(path.read_bytes().replace(b"\x01  z", b"\x09  z", 1))
+        cluster.start()
+        db = forced(cluster, settings={"enable_seqscan": "off"})
+        assert_stock_rows(db, query)
+        assert counts(db, query)["Stock Probes"] == 50 and "malformed" in reason(db, "names_k")
+
+
+@pytest.mark.parametrize(
+    ("name", "extension"),
+    [("cubes", "cube"), ("names", "pg_trgm"), ("tagged", "intarray"), ("integers", "btree_gist")],
+)
+def test_an_unknown_version_goes_to_the_stock_scan(db, name, extension):
+    kind = kind_named(name)
+    kind_create(db, kind, 200)
+    db.rows(f"BEGIN; UPDATE pg_extension SET extversion = '9.0' WHERE extname = '{extension}'")
+    db.rows("CREATE FUNCTION changes_the_catalog() RETURNS int RETURN 1")
+    assert reason(db, f"{name}_k") == f"version 9.0 of {extension} is not supported"
+    assert not is_batched(db, f"SELECT FROM asks a JOIN {name} t ON {kind.tests[0]}")
+    db.rows("ROLLBACK")
+
+
+def test_wide_images_are_paged_like_any_other():
+    small = {
+        "gpugist.cache_size": "1MB",
+        "gpugist.device_memory": "1MB",
+        "work_mem": "256MB",
+        "enable_seqscan": "off",
+    }
+    with server(small, boxes=10, windows=10, extensions=True) as cluster:
+        db = forced(cluster, DEVICE)
+        asks_create(db, 40)
+        for name, rows in (("spans", 60000), ("vectors", 1500), ("names", 20000)):
+            kind = kind_named(name)
+            kind_create(db, kind, rows)
+            queries = [
+                f"SELECT a.id, count(*) FROM asks a JOIN {name} t ON {kind.tests[0]} GROUP BY 1"
+            ]
+            for query in queries + [nearest(kind, distance, 3) for distance in kind.distances[:1]]:
+                assert assert_batched(db, query, 0.4)["Private Images"] > 0
+                with using(db, {"gpugist.device": "cpu", "work_mem": "256kB"}):
+                    assert_stock_rows(db, query)
+        assert db.value("SELECT device_evictions FROM gpugist.stats") > 0
+
+
+@pytest.mark.pocl_host
+def test_no_decoder_reads_past_its_key():
+    build = [
+        "make",
+        "-s",
+        "-C",
+        PROJECT,
+        "build/fuzz.so",
+        f"PG_CONFIG={os.environ['BASE_PG_CONFIG']}",
+    ]
+    subprocess.run(build, check=True, env={**os.environ, "MAKEFLAGS": ""})
+    runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
+    environment = {
+        "LD_PRELOAD": runtime,
+        "ASAN_OPTIONS": "detect_leaks=0",
+        "UBSAN_OPTIONS": "halt_on_error=1",
+    }
+    keys = 3_000_000 if FULL else 60_000
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        server({"shared_preload_libraries": ""}, 10, 10, environment, True) as cluster,
+    ):
+        Path(folder).chmod(0o755)
+        library = shutil.copy(PROJECT / "build/fuzz.so", folder)
+        db = cluster.connect()
+        db.rows(
+            "CREATE FUNCTION fuzz(regclass, int, int) RETURNS bigint LANGUAGE C AS %s, 'gpugist_fuzz'",
+            library,
+        )
+        asks_create(db, 20)
+        for kind in (kind for kind in KINDS if kind.name != "tenants"):
+            kind_create(db, kind, 400)
+            assert 0 < db.value("SELECT fuzz(%s, %s, %s)", f"{kind.name}_k", keys, SEED) < keys, (
+                kind.name
+            )
