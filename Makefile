@@ -43,6 +43,11 @@ include tools/standalone.mk
 
 -include $(OBJS:.o=.d)
 
+# Preloaded, this starts ASan before the server's libraries, one of which would deadlock with it.
+build/asan-first.so:
+	@mkdir -p $(@D)
+	echo 'int first;' | $(CC) -x c - -fPIC -shared -fsanitize=address -Wl,-z,initfirst -o $@
+
 # The adapters under sanitizers, for the tests.
 build/fuzz.so: test/fuzz/decoders.c $(wildcard src/opclass/*.[ch]) src/index/page.c src/index/root.c \
 		src/engine/image.c src/engine/wide_image.c $(KERNELS)

@@ -6,4 +6,5 @@ MODULES = gpugist_ip4r
 PG_CPPFLAGS = -I$(GPUGIST_HEADERS)
 PG_CFLAGS = -Wno-declaration-after-statement $(if $(WERROR),-Werror)
 
-include $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)

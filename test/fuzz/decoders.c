@@ -9,6 +9,7 @@
 #include "access/genam.h"
 #include "access/gist_private.h"
 #include "common/pg_prng.h"
+#include "miscadmin.h"
 #include "storage/bufmgr.h"
 
 #include "index/page.h"
@@ -105,8 +106,12 @@ gpugist_fuzz(PG_FUNCTION_ARGS)
 	pg_prng_seed(&fuzzer.random, PG_GETARG_INT32(2));
 	while (fuzzer.tried < PG_GETARG_INT32(1))
 	{
-		Buffer buffer = ReadBuffer(index, below(&fuzzer, RelationGetNumberOfBlocks(index)));
-		MemoryContext before = MemoryContextSwitchTo(scrap);
+		Buffer buffer;
+		MemoryContext before;
+
+		CHECK_FOR_INTERRUPTS();
+		buffer = ReadBuffer(index, below(&fuzzer, RelationGetNumberOfBlocks(index)));
+		before = MemoryContextSwitchTo(scrap);
 
 		LockBuffer(buffer, GIST_SHARE);
 		page_fuzz(&fuzzer, index, BufferGetPage(buffer));

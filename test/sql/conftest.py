@@ -45,3 +45,11 @@ def db(cluster):
 @pytest.fixture(params=["cpu", *DEVICES])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def folder():
+    """One that the server's user can read."""
+    with tempfile.TemporaryDirectory() as made:
+        os.chmod(made, 0o755)
+        yield made

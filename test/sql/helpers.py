@@ -108,8 +108,8 @@ def stock_rows(session, query):
 
 def assert_stock_rows(session, query, may_be_empty=False):
     expected = stock_rows(session, query)
-    assert expected or may_be_empty
-    assert Counter(map(repr, session.rows(query))) == expected
+    assert expected or may_be_empty, query
+    assert Counter(map(repr, session.rows(query))) == expected, query
 
 
 def replays(nodes):
@@ -129,7 +129,7 @@ def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
     assert_stock_rows(session, query, may_be_empty)
     found = counts(session, query)
     assert found["Probes"] > 0
-    assert found["Stock Probes"] <= stock_share * found["Probes"]
+    assert found["Stock Probes"] <= stock_share * found["Probes"], (query, found)
     on_device = session.value("SHOW gpugist.device") not in ("cpu", "auto")
     assert (found["Device Probes"] > 0) == on_device and found["Fallbacks"] == 0
     return found

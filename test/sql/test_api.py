@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -43,13 +42,6 @@ def example_build(folder, later_api=False):
     ]
     subprocess.run(command, cwd=home, check=True, env={**os.environ, "MAKEFLAGS": ""})
     return str(home / "gpugist_ip4r.so")
-
-
-@pytest.fixture(scope="module")
-def folder():
-    with tempfile.TemporaryDirectory() as made:
-        os.chmod(made, 0o755)
-        yield made
 
 
 @pytest.fixture(scope="module")

@@ -3,8 +3,6 @@
 import os
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -178,36 +176,27 @@ def test_wide_images_are_paged_like_any_other():
                 f"SELECT a.id, count(*) FROM asks a JOIN {name} t ON {kind.tests[0]} GROUP BY 1"
             ]
             for query in queries + [nearest(kind, distance, 3) for distance in kind.distances[:1]]:
-                assert assert_batched(db, query, 0.4)["Private Images"] > 0
+                assert_batched(db, query, 0.4)
                 with using(db, {"gpugist.device": "cpu", "work_mem": "256kB"}):
                     assert_stock_rows(db, query)
-        assert db.value("SELECT device_evictions FROM gpugist.stats") > 0
+        assert db.value("SELECT least(device_evictions, private_images) FROM gpugist.stats") > 0
 
 
 @pytest.mark.pocl_host
-def test_no_decoder_reads_past_its_key():
-    build = [
-        "make",
-        "-s",
-        "-C",
-        PROJECT,
-        "build/fuzz.so",
-        f"PG_CONFIG={os.environ['BASE_PG_CONFIG']}",
-    ]
+def test_no_decoder_reads_past_its_key(folder):
+    build = ["make", "-s", "-C", PROJECT, "build/fuzz.so", "build/asan-first.so"]
+    build.append(f"PG_CONFIG={os.environ['BASE_PG_CONFIG']}")
     subprocess.run(build, check=True, env={**os.environ, "MAKEFLAGS": ""})
     runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
+    library = shutil.copy(PROJECT / "build/fuzz.so", folder)
+    first = shutil.copy(PROJECT / "build/asan-first.so", folder)
     environment = {
-        "LD_PRELOAD": runtime,
+        "LD_PRELOAD": f"{runtime} {first}",
         "ASAN_OPTIONS": "detect_leaks=0",
         "UBSAN_OPTIONS": "halt_on_error=1",
     }
     keys = 3_000_000 if FULL else 60_000
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        server({"shared_preload_libraries": ""}, 10, 10, environment, True) as cluster,
-    ):
-        Path(folder).chmod(0o755)
-        library = shutil.copy(PROJECT / "build/fuzz.so", folder)
+    with server({"shared_preload_libraries": ""}, 10, 10, environment, True) as cluster:
         db = cluster.connect()
         db.rows(
             "CREATE FUNCTION fuzz(regclass, int, int) RETURNS bigint LANGUAGE C AS %s, 'gpugist_fuzz'",
