@@ -11,7 +11,8 @@
 	X(point_ops)                                                                                   \
 	X(poly_ops)                                                                                    \
 	X(circle_ops)                                                                                  \
-	X(postgis_2d) X(postgis_nd) X(range_ops) X(inet_ops) X(btree_gist) X(cube_ops) X(trigram_ops)  \
+	X(postgis_2d)                                                                                  \
+	X(postgis_nd) X(range_ops) X(inet_ops) X(btree_gist) X(cube_ops) X(trigram_ops)                \
 		X(intarray_ops) X(tsvector_ops)
 
 #define OPCLASS_DECLARE(name) extern const GgOpclass name[];

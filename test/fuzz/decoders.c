@@ -1,6 +1,6 @@
 /*
  * A module with the adapters in it, built with sanitizers.  It spoils the keys of a real index, and
- * hands them to its decoder in allocations of just their size.
+ * hands them to its decoder with poisoned memory after them.
  */
 #include "postgres.h"
 
@@ -11,6 +11,7 @@
 #include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/rel.h"
 
 #include "index/page.h"
 #include "index/root.h"
@@ -20,6 +21,7 @@ PG_MODULE_MAGIC;
 PG_FUNCTION_INFO_V1(gpugist_fuzz);
 
 #define MOST_GROWTH 24
+#define GUARD_BYTES 2048
 
 typedef struct Fuzzer
 {
@@ -56,10 +58,13 @@ key_fuzz(Fuzzer *fuzzer, GgKey key)
 	const GgOpclass *opclass = fuzzer->column->opclass;
 	Size size = below(fuzzer, 2) ? key.size : below(fuzzer, key.size + MOST_GROWTH);
 	Size offset = 1 + below(fuzzer, sizeof(double));
-	char *memory = calloc(offset + size, 1);
+	char *memory = calloc(offset + size + GUARD_BYTES, 1);
 	GgShape shape;
 
-	if (memory == NULL || !__asan_address_is_poisoned(memory + offset + size))
+	if (memory == NULL)
+		elog(ERROR, "out of memory");
+	__asan_poison_memory_region(memory + offset + size, GUARD_BYTES);
+	if (!__asan_address_is_poisoned(memory + offset + size))
 		elog(ERROR, "reading past a key would go unnoticed");
 	memcpy(memory + offset, key.data, Min(size, key.size));
 	bytes_spoil(fuzzer, memory + offset, size);

@@ -54,7 +54,7 @@ OPERANDS = {
     "r8": ranged("int8range", EDGE),
     "during": ranged("tstzrange", MOMENT),
     "days": ranged("daterange", "(date '2000-01-01' + {} - 500)"),
-    "decimals": ranged("numrange", "(id % 2 + {} * 10.0 ^ (id % 2 * -24 - 1))"),
+    "decimals": ranged("numrange", "(id % 2 + {} * (ARRAY[0.1, 1e-25])[1 + id % 2])"),
     "many": f"int4multirange(int4range({PLACE}, {PLACE} + w::int), int4range({PLACE} + 9, {PLACE} + 9 + h::int))",
     "net": """set_masklen(CASE WHEN id % 3 = 0 THEN '2001:db8::'::inet + (x * 2 ^ (id % 2 * 55))::bigint
               ELSE '10.0.0.0'::inet + (x * 8)::int END, CASE WHEN id % 3 = 0 THEN 128 - w::int ^ 2 ELSE 32 - w END::int)""",

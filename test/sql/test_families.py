@@ -208,3 +208,4 @@ def test_no_decoder_reads_past_its_key(folder):
             assert 0 < db.value("SELECT fuzz(%s, %s, %s)", f"{kind.name}_k", keys, SEED) < keys, (
                 kind.name
             )
+        assert "runtime error" not in cluster.log.read_text()
