@@ -46,6 +46,7 @@
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count
+#include "utils/pg_locale.h"
 #define COLLATION_IS_C(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define INDEX_SCAN_INSTRUMENT NULL,
 #define EXPLAIN_HEADER "commands/explain_format.h"
@@ -53,6 +54,8 @@
 #else
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count, bool once
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count, once
+/* Its header needs those of ICU. */
+extern bool lc_collate_is_c(Oid collation);
 #define COLLATION_IS_C(collation) lc_collate_is_c(collation)
 #define INDEX_SCAN_INSTRUMENT
 #define EXPLAIN_HEADER "commands/explain.h"

@@ -7,7 +7,6 @@
 #include "catalog/pg_type.h"
 #include "port/pg_bswap.h"
 #include "utils/date.h"
-#include "utils/pg_locale.h"
 #include "utils/uuid.h"
 
 #include "opclass/opclass.h"

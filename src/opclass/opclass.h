@@ -6,14 +6,13 @@
 #include "gpugist/opclass.h"
 
 /* Each file has an array of its classes, which ends with one that has no name. */
-#define OPCLASS_FILES(X)                                                                           \
-	X(box_ops)                                                                                     \
-	X(point_ops)                                                                                   \
-	X(poly_ops)                                                                                    \
-	X(circle_ops)                                                                                  \
-	X(postgis_2d)                                                                                  \
-	X(postgis_nd) X(range_ops) X(inet_ops) X(btree_gist) X(cube_ops) X(trigram_ops)                \
-		X(intarray_ops) X(tsvector_ops)
+/* clang-format off */
+#define OPCLASS_FILES(X) \
+	X(box_ops) X(point_ops) X(poly_ops) X(circle_ops) X(postgis_2d) \
+	X(range_ops) X(inet_ops) X(btree_gist) \
+	X(cube_ops) X(postgis_nd) \
+	X(trigram_ops) X(intarray_ops) X(tsvector_ops)
+/* clang-format on */
 
 #define OPCLASS_DECLARE(name) extern const GgOpclass name[];
 OPCLASS_FILES(OPCLASS_DECLARE)
