@@ -11,7 +11,8 @@ from pathlib import Path
 from cluster import Session, throwaway_cluster
 
 NAMES = "SELECT count(*) FROM places a JOIN places b ON b.name % a.name"
-CUBES = """SELECT sum(n.id) FROM features a, LATERAL (SELECT id FROM features b ORDER BY b.v <-> a.v LIMIT 10) n
+CUBES = """SELECT sum(n.id) FROM features a, LATERAL (SELECT id FROM features b
+           ORDER BY b.v <-> a.v LIMIT 10) n
            WHERE a.id <= {probes}"""
 CHECKED_PROBES = 300
 
@@ -41,9 +42,11 @@ def names(session: Session, options: argparse.Namespace) -> None:
 
 def cubes(session: Session, options: argparse.Namespace) -> None:
     session.rows(f"""
-        CREATE TABLE features AS SELECT id, cube(ARRAY(SELECT random() FROM generate_series(1, 16) WHERE id > 0)) AS v
+        CREATE TABLE features AS SELECT id, cube(ARRAY(SELECT random()
+        FROM generate_series(1, 16) WHERE id > 0)) AS v
         FROM generate_series(1, {options.rows}) id;
-        CREATE INDEX ON features USING gist (v) WITH (buffering = off); CREATE INDEX ON features (id)""")
+        CREATE INDEX ON features USING gist (v) WITH (buffering = off); CREATE INDEX
+        ON features (id)""")
     session.rows("VACUUM ANALYZE features")
     session.rows("SELECT gpugist.prewarm('features')")
     few = CUBES.format(probes=CHECKED_PROBES)

@@ -116,7 +116,8 @@ def main() -> int:
             for day in range(16):
                 session.rows(f"CREATE TABLE split_{day} PARTITION OF split FOR VALUES IN ({day})")
             session.rows("""INSERT INTO split SELECT * FROM sites;
-                            CREATE INDEX ON sites USING gist (g); CREATE INDEX ON split USING gist (g)""")
+                            CREATE INDEX ON sites USING gist (g); CREATE INDEX
+                        ON split USING gist (g)""")
             session.rows("VACUUM ANALYZE")
             held &= sweep(cluster, session, rows, options)
     return 0 if held else 1

@@ -1,4 +1,4 @@
-"""Seeded queries over every shape and operator, whose rows do not depend on what SQL leaves open."""
+"""Seeded queries of every shape, whose rows do not depend on what SQL leaves open."""
 
 from kinds import AWKWARD, KINDS, PLANE_KINDS, asks_create, kind_create
 
@@ -13,27 +13,40 @@ SEARCHES = [
     "SELECT a.id, a.tag IN (SELECT tag FROM {T} t WHERE {P}) FROM {A} a",
     "SELECT a.id, (SELECT sum(t.id) FROM {T} t WHERE {P} AND {F}) FROM {A} a",
     "SELECT a.tag, sum((SELECT max(t.id) FROM {T} t WHERE {P})) FROM {A} a GROUP BY 1",
-    "SELECT a.id, CASE WHEN a.tag < {K} THEN ARRAY(SELECT t.id FROM {T} t WHERE {P} ORDER BY 1) END FROM {A} a",
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT count(*), min(t.id) FROM {T} t WHERE {P} AND {F}) s",
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT t.id FROM {T} t WHERE {P} ORDER BY t.id LIMIT {K}) s",
-    "SELECT a.id, count(*) FROM {A} a, LATERAL (SELECT FROM {T} t WHERE {P} AND {F} LIMIT {K}) s GROUP BY 1",
+    """SELECT a.id, CASE WHEN a.tag < {K} THEN ARRAY(SELECT t.id FROM {T} t WHERE {P}
+       ORDER BY 1) END FROM {A} a""",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT count(*), min(t.id) FROM {T} t WHERE {P}
+       AND {F}) s""",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT t.id FROM {T} t WHERE {P} ORDER BY t.id
+       LIMIT {K}) s""",
+    """SELECT a.id, count(*) FROM {A} a, LATERAL (SELECT FROM {T} t WHERE {P} AND {F}
+       LIMIT {K}) s GROUP BY 1""",
     "SELECT a.id, t.id FROM {A} a JOIN {T} t ON {P} AND t.part = a.part",
-    "SELECT a.id, t.id, o.id FROM {A} a JOIN {T} t ON {P} AND t.id % 9 = 0 JOIN asks o ON o.id = t.id",
+    """SELECT a.id, t.id, o.id FROM {A} a JOIN {T} t ON {P} AND t.id % 9 = 0 JOIN asks o
+       ON o.id = t.id""",
     "SELECT count(*) FROM (SELECT FROM {A} a JOIN {T} t ON {P} LIMIT 20 * {K}) s",
-    "SELECT s, (SELECT count(*) FROM {A} a WHERE a.tag = s AND EXISTS (SELECT FROM {T} t WHERE {P})) FROM generate_series(0, 2) s",
+    """SELECT s, (SELECT count(*) FROM {A} a WHERE a.tag = s AND EXISTS (SELECT FROM {T} t
+       WHERE {P})) FROM generate_series(0, 2) s""",
     "UPDATE {T} t SET tag = t.tag + 1 FROM {A} a WHERE {P} AND {F} RETURNING t.id, t.tag",
     "DELETE FROM {A} a WHERE NOT EXISTS (SELECT FROM {T} t WHERE {P}) RETURNING a.id",
     "SELECT a.id, t.id FROM {A} a JOIN {T} t ON {P} AND {F} FOR UPDATE OF t",
 ]
 NEAREST = [
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t WHERE {F} ORDER BY {D} LIMIT {K}) s",
-    "SELECT a.id, s.* FROM {A} a LEFT JOIN LATERAL (SELECT {R} FROM {T} t WHERE {P} ORDER BY {D} LIMIT {K}) s ON true",
-    "SELECT a.id, ARRAY(SELECT {R} FROM {T} t WHERE {F} ORDER BY {D} OFFSET a.tag LIMIT a.id % 5) FROM {A} a",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t WHERE {F} ORDER BY {D}
+       LIMIT {K}) s""",
+    """SELECT a.id, s.* FROM {A} a LEFT JOIN LATERAL (SELECT {R} FROM {T} t WHERE {P}
+       ORDER BY {D} LIMIT {K}) s ON true""",
+    """SELECT a.id, ARRAY(SELECT {R} FROM {T} t WHERE {F} ORDER BY {D} OFFSET a.tag
+       LIMIT a.id % 5) FROM {A} a""",
     "SELECT a.id, (SELECT {R} FROM {T} t WHERE k IS NOT NULL ORDER BY {D} LIMIT 1) FROM {A} a",
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t ORDER BY {D} FETCH FIRST {K} ROWS WITH TIES) s",
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT t.id FROM {T} t WHERE {F} ORDER BY {D}, t.id LIMIT {K}) s WHERE a.id < 40",
-    "SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t WHERE t.part = a.part ORDER BY {D} LIMIT {K}) s",
-    "UPDATE {A} a SET label = (SELECT {R} FROM {T} t ORDER BY {D} OFFSET {K} LIMIT 1) RETURNING id, label",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t
+       ORDER BY {D} FETCH FIRST {K} ROWS WITH TIES) s""",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT t.id FROM {T} t WHERE {F} ORDER BY {D}, t.id
+       LIMIT {K}) s WHERE a.id < 40""",
+    """SELECT a.id, s.* FROM {A} a, LATERAL (SELECT {R} FROM {T} t WHERE t.part = a.part
+       ORDER BY {D} LIMIT {K}) s""",
+    """UPDATE {A} a SET label = (SELECT {R} FROM {T} t ORDER BY {D} OFFSET {K}
+       LIMIT 1) RETURNING id, label""",
 ]
 ARRAY = "SELECT t.id FROM {T} t WHERE k {O} ANY (ARRAY(SELECT {C} FROM {A} a WHERE a.tag < {K}))"
 FILTERS = ["true", "true", "t.id <> a.id", "t.tag = a.tag", "t.id % 50 = 0", "t.tag < 5"]

@@ -55,24 +55,34 @@ OPERANDS = {
     "during": ranged("tstzrange", MOMENT),
     "days": ranged("daterange", "(date '2000-01-01' + {} - 500)"),
     "decimals": ranged("numrange", "(id % 2 + {} * (ARRAY[0.1, 1e-25])[1 + id % 2])"),
-    "many": f"int4multirange(int4range({PLACE}, {PLACE} + w::int), int4range({PLACE} + 9, {PLACE} + 9 + h::int))",
-    "net": """set_masklen(CASE WHEN id % 3 = 0 THEN '2001:db8::'::inet + (x * 2 ^ (id % 2 * 55))::bigint
-              ELSE '10.0.0.0'::inet + (x * 8)::int END, CASE WHEN id % 3 = 0 THEN 128 - w::int ^ 2 ELSE 32 - w END::int)""",
+    "many": f"""int4multirange(int4range({PLACE}, {PLACE} + w::int), int4range({PLACE} + 9,
+                {PLACE} + 9 + h::int))""",
+    "net": """set_masklen(CASE WHEN id % 3 = 0 THEN '2001:db8::'::inet + (x * 2 ^ (id % 2 *
+              55))::bigint
+              ELSE '10.0.0.0'::inet + (x * 8)::int END, CASE WHEN id % 3 = 0
+              THEN 128 - w::int ^ 2 ELSE 32 - w END::int)""",
     "cube3": "cube(ARRAY[x, y + h, w], ARRAY[x + w, y, w + id % 2])",
     "cube100": "cube(ARRAY(SELECT floor((x + i * y) / 40) FROM generate_series(1, 100) i))",
-    "ragged": "cube((ARRAY[x, y, w, h, 0])[1:1 + id % 5], (ARRAY[x + h, y + w, w, h, 0])[1:1 + id % 5])",
-    "nd": """CASE id % 5 WHEN 0 THEN ST_MakeLine(ST_MakePoint(x, y, w), ST_MakePoint(x + w, y + h, h + 1))
+    "ragged": """cube((ARRAY[x, y, w, h, 0])[1:1 + id % 5], (ARRAY[x + h, y + w, w, h, 0])[1:1 +
+                 id % 5])""",
+    "nd": """CASE id % 5 WHEN 0 THEN ST_MakeLine(ST_MakePoint(x, y, w), ST_MakePoint(x + w, y +
+             h, h + 1))
              WHEN 1 THEN ST_MakePoint(x, y, w, h) WHEN 2 THEN ST_MakePointM(x, y, w)
              WHEN 3 THEN ST_MakeLine(ST_MakePointM(x, y, w), ST_MakePointM(x + 9, y + 9, h))
-             ELSE CASE WHEN id % 100 = 4 THEN 'POINT EMPTY' ELSE ST_MakeEnvelope(x, y, x + 3, y + 3) END END""",
+             ELSE CASE WHEN id % 100 = 4 THEN 'POINT EMPTY' ELSE ST_MakeEnvelope(x, y, x + 3, y
+             + 3) END END""",
     "xyz": "ST_MakePoint(x, y, w)",
-    "geog": "ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 90 - y * 1.8)::geography",
+    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 90 - y
+               * 1.8)::geography""",
     "name": WORD.format("(x * 7919 + y)::int * 1013 + w::int"),
     "tags": NUMBERS,
-    "words": f"to_tsvector('simple', 'w' || array_to_string({NUMBERS} || ARRAY(SELECT generate_series(200, 200 + 160 * (id % 30 = 0)::int)), ' w'))",
-    "query": """to_tsquery('simple', format((ARRAY['w%s & w%s', 'w%s | w%s', 'w%s & !w%s', 'w%s <-> w%s', 'w%s & w%s:*',
+    "words": f"""to_tsvector('simple', 'w' || array_to_string({NUMBERS} || ARRAY(SELECT
+                 generate_series(200, 200 + 160 * (id % 30 = 0)::int)), ' w'))""",
+    "query": """to_tsquery('simple', format((ARRAY['w%s & w%s', 'w%s | w%s', 'w%s & !w%s',
+                'w%s <-> w%s', 'w%s & w%s:*',
                 '(w%1$s | w%2$s) & w%1$s'])[1 + id % 6], x, x + 1))""",
-    "logic": "format((ARRAY['%s & %s', '%s | %s', '%s & !%s', '(%1$s | %2$s) & %1$s'])[1 + id % 4], x, x + 1)::query_int",
+    "logic": """format((ARRAY['%s & %s', '%s | %s', '%s & !%s', '(%1$s | %2$s) & %1$s'])[1 + id
+                % 4], x, x + 1)::query_int""",
 }
 
 
@@ -262,7 +272,8 @@ def kind_create(session, kind, count=1500):
     session.rows(f"CREATE TABLE {kind.name} AS {scattered(count, {'k': kind.key, **kind.more}, 6)}")
     for operand in (name for name, value in OPERANDS.items() if value == kind.key):
         session.rows(
-            f"UPDATE {kind.name} t SET k = a.{operand} FROM asks a WHERE a.id = t.id AND a.id % 4 < 2"
+            f"""UPDATE {kind.name} t SET k = a.{operand} FROM asks a WHERE a.id = t.id
+                AND a.id % 4 < 2"""
         )
     session.rows(f"""CREATE INDEX {kind.name}_k ON {kind.name} USING gist ({kind.index});
                      DELETE FROM {kind.name} WHERE id % 7 = 0 AND id < 700; ANALYZE {kind.name}""")

@@ -15,7 +15,8 @@ pytestmark = pytest.mark.pocl_host
 TABLES = """
     CREATE EXTENSION ip4r; SET enable_seqscan = off;
     CREATE TABLE blocks AS SELECT id, ip4r(ip4(first), ip4(first + id % 9)) AS k
-    FROM (SELECT id, 2147483000 + (random() * 5000)::bigint AS first FROM generate_series(1, 5000) id) s;
+    FROM (SELECT id, 2147483000 + (random() * 5000)::bigint AS first
+    FROM generate_series(1, 5000) id) s;
     CREATE INDEX blocks_k ON blocks USING gist (k); ANALYZE blocks"""
 QUERY = "SELECT a.id, b.id FROM blocks a JOIN blocks b ON b.k {} a.k WHERE a.id < 500"
 

@@ -134,7 +134,8 @@ def test_a_damaged_key_goes_to_the_stock_scan():
     query = "SELECT w.id, n.id FROM windows w JOIN names n ON n.name % ('zzz' || w.id)"
     with server(boxes=10, windows=50) as cluster:
         db = forced(cluster)
-        db.rows("""CREATE EXTENSION pg_trgm; CREATE TABLE names AS SELECT id, 'zzz' || id AS name FROM windows;
+        db.rows("""CREATE EXTENSION pg_trgm; CREATE TABLE names AS SELECT id, 'zzz' || id AS
+                   name FROM windows;
                    CREATE INDEX names_k ON names USING gist (name gist_trgm_ops)""")
         path = cluster.data / db.value("SELECT pg_relation_filepath('names_k')")
         cluster.stop()
@@ -199,7 +200,8 @@ def test_no_decoder_reads_past_its_key(folder):
     with server({"shared_preload_libraries": ""}, 10, 10, environment, True) as cluster:
         db = cluster.connect()
         db.rows(
-            "CREATE FUNCTION fuzz(regclass, int, int) RETURNS bigint LANGUAGE C AS %s, 'gpugist_fuzz'",
+            """CREATE FUNCTION fuzz(regclass, int, int) RETURNS bigint LANGUAGE C AS %s,
+               'gpugist_fuzz'""",
             library,
         )
         asks_create(db, 20)

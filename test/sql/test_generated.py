@@ -1,4 +1,4 @@
-"""Generated queries give PostgreSQL's rows. GPUGIST_QUERIES sets how many; run with -s for the tally."""
+"""Generated queries give PostgreSQL's rows. GPUGIST_QUERIES sets how many; -s shows the tally."""
 
 import os
 import random

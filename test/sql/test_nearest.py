@@ -55,7 +55,8 @@ def test_auto_gives_up_diving_where_that_is_the_rule(db):
 
 def test_thousands_of_ties(db):
     db.rows("INSERT INTO sites (id, p) SELECT -i, point(500, 500) FROM generate_series(1, 3000) i")
-    query = """SELECT a.id, count(*), count(DISTINCT n.id) FROM asks a, LATERAL (SELECT id FROM sites s
+    query = """SELECT a.id, count(*), count(DISTINCT n.id) FROM asks a, LATERAL (SELECT id
+               FROM sites s
                ORDER BY s.p <-> point(500 + a.id / 1e6::float8, 500) FETCH FIRST 2 ROWS WITH TIES) n
                WHERE a.id < 5 GROUP BY 1"""
     assert_batched(db, query, stock_share=1)
@@ -64,7 +65,8 @@ def test_thousands_of_ties(db):
 
 def test_an_index_only_scan_resumes(db):
     db.rows(
-        "DELETE FROM sites WHERE id % 4 > 0 AND id < 3000; CREATE INDEX ON sites USING gist ((b[1]))"
+        """DELETE FROM sites WHERE id % 4 > 0 AND id < 3000; CREATE INDEX
+           ON sites USING gist ((b[1]))"""
     )
     query = nearest("s.p <-> a.p", 4, "s.p[0]::int % 9 < 1", value="s.p::text")
     db.rows("VACUUM (INDEX_CLEANUP off) sites")
@@ -97,7 +99,8 @@ def test_a_distance_that_is_not_reached_raises_no_error(db):
         db.rows(nearest("s.g <-> a.g", 3))
 
 
-EXISTS = "SELECT a.id FROM asks a WHERE {} EXISTS (SELECT FROM sites s WHERE s.p <@ circle(a.p, {}) AND {})"
+EXISTS = """SELECT a.id FROM asks a WHERE {} EXISTS (SELECT FROM sites s
+            WHERE s.p <@ circle(a.p, {}) AND {})"""
 
 
 @pytest.mark.parametrize("negation", ["", "NOT"])

@@ -28,14 +28,20 @@ FAILING = "(SELECT count(b.id) FROM boxes b WHERE b.b && (w.b * point(1 + 0 / (w
         f"SELECT w.id FROM windows w WHERE w.id % 2 = 0 AND {COUNT} > 1 AND w.id > 9",
         f"SELECT w.id % 7, sum({COUNT}) FROM windows w GROUP BY 1",
         f"SELECT {COUNT}, count(*) FROM windows w GROUP BY 1",
-        f"SELECT w.id, {COUNT} + {COUNT.replace('count', 'max')} FROM windows w ORDER BY 2, 1 LIMIT 50",
+        f"""SELECT w.id, {COUNT} + {COUNT.replace("count", "max")} FROM windows w ORDER BY 2, 1
+            LIMIT 50""",
         f"SELECT w.id, {COUNT} FROM windows w JOIN windows v USING (id)",
-        "SELECT w.id FROM windows w JOIN windows v USING (id) WHERE (SELECT count(*) FROM boxes b WHERE b.b && box(w.b[0], v.b[1])) > 1",
-        "SELECT id % 500, (SELECT count(*) FROM boxes b WHERE b.b && box(point(min(w.id), 500))) FROM windows w GROUP BY 1",
-        "SELECT w.id, s.* FROM windows w, LATERAL (SELECT count(*), array_agg(b.id ORDER BY b.id) FROM boxes b WHERE b.b && w.b) s",
+        """SELECT w.id FROM windows w JOIN windows v USING (id) WHERE (SELECT count(*)
+           FROM boxes b WHERE b.b && box(w.b[0], v.b[1])) > 1""",
+        """SELECT id % 500, (SELECT count(*) FROM boxes b
+           WHERE b.b && box(point(min(w.id), 500))) FROM windows w GROUP BY 1""",
+        """SELECT w.id, s.* FROM windows w, LATERAL (SELECT count(*), array_agg(b.id
+           ORDER BY b.id) FROM boxes b WHERE b.b && w.b) s""",
         f"SELECT w.id, s.* FROM windows w, LATERAL (SELECT {COUNT} OFFSET 0) s",
-        "SELECT u.n, b.id FROM unnest(ARRAY(SELECT b FROM windows)) WITH ORDINALITY u (w, n) JOIN boxes b ON b.b && u.w",
-        "SELECT w.id, s.* FROM windows w, LATERAL (SELECT count(*) FROM boxes b WHERE b.b && (w.b + (SELECT point(1, 1)))) s",
+        """SELECT u.n, b.id FROM unnest(ARRAY(SELECT b FROM windows)) WITH ORDINALITY u (w, n)
+           JOIN boxes b ON b.b && u.w""",
+        """SELECT w.id, s.* FROM windows w, LATERAL (SELECT count(*) FROM boxes b
+           WHERE b.b && (w.b + (SELECT point(1, 1)))) s""",
     ],
 )
 def test_sub_selects(db, device, query):
@@ -61,8 +67,10 @@ def test_rows_that_an_aggregate_put_by_get_their_own_answers(db):
         f"SELECT {FAILING} FROM windows w WHERE (SELECT w.id % 5 > 0)",
         f"SELECT {FAILING} FROM windows w LIMIT 4",
         f"SELECT s.* FROM windows w, LATERAL (SELECT * FROM {FAILING} f LIMIT w.id % 5) s",
-        f"SELECT s.* FROM windows w, LATERAL (SELECT * FROM {FAILING} f WHERE w.id % 5 > 0 OFFSET 0) s",
-        "SELECT w.id FROM windows w WHERE EXISTS (SELECT FROM boxes b WHERE b.b && box(w.b[0], point(0, 0)) AND 1 / (1 - (nextval('n') > w.id)::int) = 1)",
+        f"""SELECT s.* FROM windows w, LATERAL (SELECT * FROM {FAILING} f
+            WHERE w.id % 5 > 0 OFFSET 0) s""",
+        """SELECT w.id FROM windows w WHERE EXISTS (SELECT FROM boxes b
+           WHERE b.b && box(w.b[0], point(0, 0)) AND 1 / (1 - (nextval('n') > w.id)::int) = 1)""",
     ],
 )
 def test_what_is_not_reached_raises_no_error(db, query):
@@ -87,7 +95,8 @@ def test_auto_searches_for_a_sub_select_only_while_it_is_used(db):
 
 
 def test_serializable_takes_the_locks_of_the_stock_scan_alone(db):
-    query = "SELECT w.id FROM windows w WHERE w.id < 12 AND EXISTS (SELECT FROM boxes b WHERE b.b && box(w.b[0], point(0, 0)))"
+    query = """SELECT w.id FROM windows w WHERE w.id < 12 AND EXISTS (SELECT FROM boxes b
+               WHERE b.b && box(w.b[0], point(0, 0)))"""
     db.rows("BEGIN ISOLATION LEVEL SERIALIZABLE")
     assert counts(db, query)["Stock Probes"] == 11
     assert_batched(db, f"SELECT {COUNT} FROM windows w")
@@ -104,7 +113,8 @@ def test_a_cursor_still_goes_back_and_points_at_its_row(db):
 
 
 def test_a_held_scrollable_cursor_over_nearest_neighbours(db):
-    query = "SELECT w.id, n.* FROM windows w, LATERAL (SELECT b.b <-> point(w.id, 7) FROM boxes b ORDER BY 1 LIMIT 2) n"
+    query = """SELECT w.id, n.* FROM windows w, LATERAL (SELECT b.b <-> point(w.id, 7)
+               FROM boxes b ORDER BY 1 LIMIT 2) n"""
     declare = f"DECLARE c SCROLL CURSOR WITH HOLD FOR {query}"
     assert is_batched(db, declare)
     db.rows(f"BEGIN; {declare}; MOVE 300 IN c; COMMIT; MOVE ABSOLUTE 0 IN c")
@@ -133,7 +143,8 @@ ELEMENTS = "ARRAY(SELECT ST_Expand(b[0]::geometry, 6) FROM windows)"
 @pytest.mark.parametrize("work_mem", ["64kB", "64MB"])
 def test_any_of_an_array(db, plots, device, work_mem):
     db.set({"gpugist.device": device, "work_mem": work_mem})
-    query = f"SELECT id FROM plots WHERE g && ANY ({ELEMENTS} || ARRAY[NULL, 'POINT EMPTY']::geometry[]) AND id % 2 = 0"
+    query = f"""SELECT id FROM plots WHERE g && ANY ({ELEMENTS} || ARRAY[NULL,
+                'POINT EMPTY']::geometry[]) AND id % 2 = 0"""
     found = assert_batched(db, query, stock_share=0.01)
     assert (found["Probes"], found["Stock Probes"]) == (2001, 1)
 
@@ -150,7 +161,8 @@ def test_an_array_for_each_outer_row(db, plots):
     assert_batched(
         db,
         """SELECT n, (SELECT count(*) FROM plots WHERE g && ANY (ARRAY(
-        SELECT ST_Expand(b[0]::geometry, 6) FROM windows WHERE id % 5 = n))) FROM generate_series(0, 5) n""",
+        SELECT ST_Expand(b[0]::geometry, 6) FROM windows WHERE id % 5 = n)))
+        FROM generate_series(0, 5) n""",
     )
 
 
@@ -186,7 +198,8 @@ def partition(db, name, source, method):
         }
         db.rows(f"CREATE TABLE {name}_{part} PARTITION OF {name} FOR VALUES {bounds[method]}")
     db.rows(f"""INSERT INTO {name} SELECT id, id % 20, b FROM {source};
-                CREATE INDEX ON {name} USING gist (b); CREATE INDEX ON {name} (id); ANALYZE {name}""")
+                CREATE INDEX ON {name} USING gist (b); CREATE INDEX
+                ON {name} (id); ANALYZE {name}""")
 
 
 @pytest.mark.parametrize("method", ["RANGE", "HASH"])
@@ -199,7 +212,8 @@ def test_a_partition_searches_only_for_the_rows_that_pruning_leaves_it(db, metho
     assert counts(db, query)["Probes"] == 2000
     assert (
         db.value(
-            "SELECT sum(pg_stat_get_xact_numscans(relid)) FROM pg_partition_tree('lots_b_idx') WHERE isleaf"
+            """SELECT sum(pg_stat_get_xact_numscans(relid)) FROM pg_partition_tree('lots_b_idx')
+               WHERE isleaf"""
         )
         == 2000
     )
@@ -232,7 +246,8 @@ def test_partitions_on_both_sides(db, device):
 def test_parallel_semi_joins_over_partitions(db, device):
     partition(db, "lots", "boxes", "RANGE")
     db.set({**PARALLEL, "gpugist.device": device, "parallel_leader_participation": "off"})
-    query = "SELECT count(*), sum(w.id) FROM windows w WHERE NOT EXISTS (SELECT FROM lots l WHERE l.b && w.b)"
+    query = """SELECT count(*), sum(w.id) FROM windows w WHERE NOT EXISTS (SELECT FROM lots l
+               WHERE l.b && w.b)"""
     assert "Gather" in node_types(db, query) and len(replays(db.plan_nodes(query))) == 4
     assert_batched(db, query)
 
@@ -245,13 +260,16 @@ NEAR = "ST_DWithin(p.g, w.g, 3)"
     [
         f"UPDATE plots p SET visits = p.visits + 1 FROM asks w WHERE {NEAR}",
         f"DELETE FROM plots p USING asks w WHERE {NEAR} AND p.visits = 0",
-        f"""MERGE INTO plots p USING asks w ON {NEAR} WHEN MATCHED THEN UPDATE SET visits = visits + 1
+        f"""MERGE INTO plots p USING asks w ON {NEAR} WHEN MATCHED
+            THEN UPDATE SET visits = visits + 1
             WHEN NOT MATCHED THEN INSERT VALUES (-w.id, 0, w.g)""",
         f"""WITH locked AS (SELECT p.* FROM asks w JOIN plots p ON {NEAR} FOR UPDATE OF p)
             INSERT INTO plots SELECT -id, visits, g FROM locked""",
-        "UPDATE plots p SET visits = visits + (SELECT w.id FROM asks w ORDER BY w.g <-> p.g LIMIT 1)",
+        """UPDATE plots p SET visits = visits + (SELECT w.id FROM asks w ORDER BY w.g <-> p.g
+           LIMIT 1)""",
         f"UPDATE plots p SET visits = visits + 1 WHERE EXISTS (SELECT FROM asks w WHERE {NEAR})",
-        "UPDATE plots SET visits = visits + 1 WHERE g && ANY (ARRAY(SELECT ST_Expand(g, 3) FROM asks))",
+        """UPDATE plots SET visits = visits + 1 WHERE g && ANY (ARRAY(SELECT ST_Expand(g, 3)
+           FROM asks))""",
         "UPDATE plots SET visits = visits + 1 WHERE g && ST_MakeEnvelope(0, 0, 999, 999)",
     ],
 )
@@ -263,7 +281,8 @@ def test_writes_under_a_concurrent_update(db, cluster, statement):
     outcomes = []
     for mode in ("off", "force"):
         db.rows("""DROP TABLE IF EXISTS plots;
-                   CREATE TABLE plots AS SELECT id, 0 AS visits, b[0]::geometry AS g FROM boxes WHERE id < 6000;
+                   CREATE TABLE plots AS SELECT id, 0 AS visits, b[0]::geometry AS g FROM boxes
+                   WHERE id < 6000;
                    CREATE INDEX ON plots USING gist (g); ANALYZE plots""")
         other.rows("""BEGIN; UPDATE test.plots SET visits = 10 WHERE id % 3 = 0;
                       UPDATE test.plots SET g = ST_Translate(g, 12, 12) WHERE id % 5 = 0;

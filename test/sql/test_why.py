@@ -21,7 +21,8 @@ def test_a_row_for_each_gist_scan(db):
     assert why(db, "SELECT * FROM pg_class WHERE oid = 1") == []
     rows = why(
         db,
-        f"SELECT ({EXISTS.replace('SELECT FROM w', 'SELECT count(*) FROM w')}) FROM ({JOIN} AND random() * b.id < 2) s",
+        f"""SELECT ({EXISTS.replace("SELECT FROM w", "SELECT count(*) FROM w")}) FROM ({JOIN}
+            AND random() * b.id < 2) s""",
     )
     assert sorted(row[2] for row in rows) == [False, True]
 
@@ -75,7 +76,8 @@ def test_each_reason(db, settings, query, reason):
 
 def test_an_unsupported_index_says_why(db):
     db.rows(
-        "CREATE TABLE notes (q tsquery); CREATE INDEX ON notes USING gist (q); SET enable_seqscan = off"
+        """CREATE TABLE notes (q tsquery); CREATE INDEX
+           ON notes USING gist (q); SET enable_seqscan = off"""
     )
     assert "operator class is not supported" in why(db, "SELECT FROM notes WHERE q @> 'a'")[0][3]
 
@@ -84,7 +86,8 @@ def test_it_runs_nothing(db):
     db.rows("CREATE TABLE seen (id int); CREATE SEQUENCE n")
     why(
         db,
-        f"WITH put AS (INSERT INTO seen SELECT nextval('n') FROM ({JOIN}) s) SELECT 1 / count(*) FROM seen",
+        f"""WITH put AS (INSERT INTO seen SELECT nextval('n')
+            FROM ({JOIN}) s) SELECT 1 / count(*) FROM seen""",
     )
     assert db.rows("SELECT is_called, (SELECT count(*) FROM seen) FROM n") == [(False, 0)]
 
