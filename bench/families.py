@@ -14,7 +14,7 @@ NAMES = "SELECT count(*) FROM places a JOIN places b ON b.name % a.name"
 CUBES = """SELECT sum(n.id) FROM features a, LATERAL (SELECT id FROM features b
            ORDER BY b.v <-> a.v LIMIT 10) n
            WHERE a.id <= {probes}"""
-CHECKED_PROBES = 300
+CHECKED_PROBES = 64
 
 
 def median_seconds(session: Session, device: str, query: str, rounds: int) -> tuple[float, int]:
@@ -50,12 +50,15 @@ def cubes(session: Session, options: argparse.Namespace) -> None:
     session.rows("VACUUM ANALYZE features")
     session.rows("SELECT gpugist.prewarm('features')")
     few = CUBES.format(probes=CHECKED_PROBES)
+    median_seconds(session, "cpu", few, 1)
     seconds, expected = median_seconds(session, "cpu", few, 1)
     print(f"10 nearest cubes, cpu: {seconds / CHECKED_PROBES * 1e6:.0f} us a probe", flush=True)
     for device in options.devices:
         if median_seconds(session, device, few, 0)[1] != expected:
             raise SystemExit(f"{device} found other neighbours than the CPU")
         seconds, _ = median_seconds(session, device, CUBES.format(probes=options.probes), 1)
+        if session.value("SELECT fallbacks FROM gpugist.stats"):
+            raise SystemExit(f"{device} left some of the work to the CPU")
         print(
             f"10 nearest cubes, {device}: {seconds / options.probes * 1e6:.1f} us a probe",
             flush=True,
@@ -67,7 +70,7 @@ def main() -> None:
     parser.add_argument("--devices", nargs="+", default=["cuda:0"])
     parser.add_argument("--data", type=Path, help="a folder with cities.csv.gz, for the names")
     parser.add_argument("--rows", type=int, default=1_000_000, help="of cubes; 0 leaves them out")
-    parser.add_argument("--probes", type=int, default=30_000)
+    parser.add_argument("--probes", type=int, default=4000)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     settings = {

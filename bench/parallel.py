@@ -53,7 +53,8 @@ def main() -> None:
                 raise SystemExit(f"the answers differ: {answers}")
             one, many = (statistics.median(own) for own in times.values())
             print(
-                f"{device}: {one:.2f} s in 1 process, {many:.2f} s in {options.processes}: {one / many:.1f}x"
+                f"{device}: {one:.2f} s in 1 process, "
+                f"{many:.2f} s in {options.processes}: {one / many:.1f}x"
             )
 
 

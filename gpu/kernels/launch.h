@@ -14,7 +14,8 @@
 	X(gg_dive_few) X(gg_dive_many) X(gg_wide_level) X(gg_wide_dive) X(gg_compact) X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
-#define GG_GROUP 128u /* threads in a work group */
+#define GG_MOST_VISITS 1024u /* of a dive in one launch, so that a long request can be given up */
+#define GG_GROUP 128u        /* threads in a work group */
 
 /* Places in the buffer of counters.  A counter above its buffer's room means overflow. */
 #define GG_COUNT_HITS 0u

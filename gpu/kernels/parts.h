@@ -290,6 +290,7 @@ GG_INLINE void
 axes_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
 		  uint32_t metric, float *gaps)
 {
+	GG_OVERLAP_LOADS
 	for (uint32_t axis = 0; axis < part.width; axis++)
 	{
 		GgAxisLimits origin = PROBE_PART(GgAxisLimits, probe, part.at)[axis];

@@ -205,9 +205,9 @@ gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgN
 }
 
 /*
- * Runs a dive until it is done or must wait; returns the node that it waits for, plus one.  One
- * that meets a node which the host lacks will be asked for again, so it goes on to name all that it
- * can.
+ * Runs a dive until it is done, must wait or has had its turn; returns the node that it waits for,
+ * plus one.  One that meets a node which the host lacks will be asked for again, so it goes on to
+ * name all that it can.
  */
 GG_INLINE uint32_t
 dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
@@ -215,6 +215,7 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
 		 uint32_t *visits)
 {
 	uint32_t waits_for = 0;
+	uint32_t pause_at = *visits + (launch.in_wave ? 1 : GG_MOST_VISITS);
 
 	do
 	{
@@ -233,7 +234,7 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
 		if (!(node.flags & GG_NODE_LACKED) || dive->reach == find_rank(GG_NO_FIND))
 			break;
 		*status = dive_pop(dive);
-	} while (*status == GG_DIVE_GOES_ON && !launch.in_wave);
+	} while (*status == GG_DIVE_GOES_ON && *visits < pause_at);
 	return waits_for;
 }
 

@@ -63,23 +63,63 @@ decode(const GgColumn *column, GgKey key, GgShape *set)
 	return true;
 }
 
+/* A character as it stands in trigrams: a blank between words, and 0 where that is not sure or it
+ * may be a pattern's. */
+static inline uint8
+plain_character(uint8 c)
+{
+	/* A locale may lower I to another letter than i. */
+	if (IS_HIGHBIT_SET(c) || c == '%' || c == '_' || c == '\\' || c == 'I')
+		return 0;
+	c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
+	return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : ' ';
+}
+
+/* Writes the trigrams that are sure, at most one more than the text has bytes, and says if those
+ * are all. */
+static int
+plain_trigrams(GgKey plain, uint32 *trigrams, bool *whole)
+{
+	char last[TRIGRAM_BYTES] = {' ', ' ', ' '};
+	int count = 0;
+
+	*whole = true;
+	for (Size i = 0; i <= plain.size; i++)
+	{
+		last[0] = (char) (last[2] == ' ' ? ' ' : last[1]);
+		last[1] = last[2];
+		last[2] = (char) (i > 0 && plain.data[i - 1] == '\\' ? 0
+						  : i == plain.size                  ? ' '
+															 : plain_character(plain.data[i]));
+		*whole &= last[2] != 0;
+		if (last[0] != 0 && last[1] != 0 && last[2] != 0 && (last[1] != ' ' || last[2] != ' '))
+			trigrams[count++] = trigram_at(last);
+	}
+	return count;
+}
+
 /* A text with no trigrams is refused: what it finds depends on which inner keys are full. */
 static Memo *
 text_add(const GgColumn *column, Datum operand, GgShape *probe)
 {
-	GgKey key = key_of_value(column, operand);
-	int count = (int) (key.size / TRIGRAM_BYTES);
-	Memo *memo;
+	GgKey key = varlena_key(operand);
+	Memo *memo = palloc(sizeof(Memo) + (key.size + 1) * sizeof(uint32));
+	bool whole;
+	int count = plain_trigrams(key, memo->trigrams, &whole);
 
-	if (count == 0)
-		return NULL;
-	probe->memo_size = sizeof(Memo) + count * sizeof(uint32);
-	probe->memo = memo = palloc(probe->memo_size);
-	for (int i = 0; i < count; i++)
-		memo->trigrams[i] = trigram_at(key.data + 1 + (Size) i * TRIGRAM_BYTES);
+	if (!whole)
+	{
+		key = key_of_value(column, operand);
+		count = (int) (key.size / TRIGRAM_BYTES);
+		memo = repalloc(memo, sizeof(Memo) + count * sizeof(uint32));
+		for (int i = 0; i < count; i++)
+			memo->trigrams[i] = trigram_at(key.data + 1 + (Size) i * TRIGRAM_BYTES);
+	}
 	memo->count = set_add_all(column, probe, memo->trigrams, count);
 	memo->of_union = true;
-	return memo;
+	probe->memo = memo;
+	probe->memo_size = sizeof(Memo) + memo->count * sizeof(uint32);
+	return count > 0 ? memo : NULL;
 }
 
 /* As the class works it out: in float4. */
@@ -166,18 +206,6 @@ whole_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return any;
 }
 
-/* A pattern's character as it stands in trigrams: a blank between words, and 0 where that is not
- * sure. */
-static uint8
-pattern_character(uint8 c)
-{
-	/* A locale may lower I to another letter than i. */
-	if (IS_HIGHBIT_SET(c) || c == '%' || c == '_' || c == '\\' || c == 'I')
-		return 0;
-	c = pg_ascii_tolower(c);
-	return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : ' ';
-}
-
 /* Takes those of the pattern's trigrams that lie in plain ASCII, and leaves the rest to the
  * consistent function. */
 static bool
@@ -185,21 +213,11 @@ pattern_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	GgKey pattern = varlena_key(operand);
 	uint32 *trigrams = palloc((pattern.size + 1) * sizeof(uint32));
-	char last[TRIGRAM_BYTES] = {' ', ' ', ' '};
-	int count = 0;
+	bool whole;
 
-	for (Size i = 0; i <= pattern.size; i++)
-	{
-		last[0] = last[2] == ' ' ? ' ' : last[1];
-		last[1] = last[2];
-		last[2] = (char) (i == pattern.size ? ' ' : pattern_character(pattern.data[i]));
-		if (i > 0 && pattern.data[i - 1] == '\\')
-			last[2] = 0;
-		if (last[0] != 0 && last[1] != 0 && last[2] != 0 && (last[1] != ' ' || last[2] != ' '))
-			trigrams[count++] = trigram_at(last);
-	}
-	probe->least = (float) set_add_all(column, probe, trigrams, count);
-	return count > 0;
+	probe->least =
+		(float) set_add_all(column, probe, trigrams, plain_trigrams(pattern, trigrams, &whole));
+	return probe->size > 0;
 }
 
 static const GgOperator operators[] = {

@@ -3,7 +3,11 @@
 #include "device/link.h"
 #include "engine/arena.h"
 #include "engine/clock.h"
+#include "search/regions.h"
 #include "search/request.h"
+
+#define SHARE_OF_TIMEOUT 0.7
+#define MANY_DIMENSIONS 8
 
 int injected_fault = FAULT_NONE;
 
@@ -76,6 +80,21 @@ request_bytes(const Search *search, uint32 count)
 	return request_lay_out(search, count, &request, &images_at);
 }
 
+/* Before any is known, a dive in many dimensions is taken to meet a good part of the index. */
+static bool
+request_meets_all(const Search *search, int device, uint32 count)
+{
+	const Advisor *advisor = search->advisor;
+	const GgQuery *query = &search->query;
+	double visits = advisor->work.pairs > 0 || query->order.width < MANY_DIMENSIONS
+						? advisor->batch.work.pairs
+						: advisor->key.pages / MANY_DIMENSIONS;
+
+	return (query->flags & GG_ORDERED) && query->rows != 0 &&
+		   ((query->flags & GG_FLAT) || visits * count > advisor->key.pages) &&
+		   index_fits(search, DEVICE_BIT(device));
+}
+
 const char *
 request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
 {
@@ -91,6 +110,9 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 		for (Size box = 0; box < boxes; box++)
 			*probes++ = search->probes[ids[i] * boxes + box];
 	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
+	request->meets_all = request_meets_all(search, device, count);
+	request->most_seconds =
+		search->query.keep > 0 ? device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT : 0;
 	request->sent_at = clock_seconds();
 	return link_send(device, request) ? exchange : NULL;
 }

@@ -179,6 +179,7 @@ keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint
 	const GgHit *near = &hits[item_value(items[Min(PREFETCH_HITS, left - 1)])];
 	const GgNode *node = &search->view->nodes[far->node];
 
+	PREFETCH(&hits[item_value(items[Min(4 * PREFETCH_HITS, left - 1)])]);
 	if (rows == 0)
 		return;
 	PREFETCH(

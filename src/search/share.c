@@ -144,6 +144,8 @@ share_hear(Search *search, Share *share, bool waited)
 		share->missing = (const uint32 *) (share->exchange + share->request.missing_at);
 		share->missing_count = reply.count;
 	}
+	else if (reply.status == REPLY_LATE)
+		share->down = true;
 	else if (reply.status == REPLY_FULL || reply.count > search->found.room - search->found.count)
 		search->overflowed = true;
 	else

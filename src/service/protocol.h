@@ -84,8 +84,11 @@ typedef struct Request
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels; /* of the table's tree */
 	Fault fault;
-	bool traced; /* wait after each phase, and time it */
+	bool traced;    /* wait after each phase, and time it */
+	bool meets_all; /* its dives will, between them, meet most nodes */
 	double sent_at;
+	double
+		most_seconds; /* for dives, which could outlast the wait for a silent service; 0 for any */
 	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
@@ -107,7 +110,8 @@ typedef enum ReplyStatus
 {
 	REPLY_DONE,    /* `count` hits, whose probes are places in the request; or the finds */
 	REPLY_MISSING, /* no hits: ask again with the `count` listed nodes ready */
-	REPLY_FULL     /* no hits: ask for fewer probes */
+	REPLY_FULL,    /* no hits: ask for fewer probes */
+	REPLY_LATE     /* no hits: the time ran out */
 } ReplyStatus;
 
 typedef enum Phase

@@ -61,7 +61,8 @@ typedef enum Outcome
 	OUTCOME_DONE,
 	OUTCOME_MISSING,
 	OUTCOME_HITS_FULL,
-	OUTCOME_PAIRS_FULL
+	OUTCOME_PAIRS_FULL,
+	OUTCOME_LATE
 } Outcome;
 
 struct Runner
@@ -79,7 +80,7 @@ struct Runner
 	uint32_t seed_count; /* the pairs that it started with */
 	uint32_t missing_count;
 	Reply reply;
-	double phase_began;
+	double began, phase_began;
 };
 
 #define BUFFER(which) (runner->arrays[which].buffer)
@@ -276,7 +277,10 @@ counters_check(const Runner *runner, const uint32_t *counters)
 	for (uint32_t i = GG_COUNT_ASIDE; i < GG_COUNTERS; i++)
 		if (i != GG_COUNT_WANTED && i != GG_COUNT_VISITS && counters[i] > runner->launch.pair_room)
 			return OUTCOME_PAIRS_FULL;
-	return OUTCOME_GO_ON;
+	return runner->request->most_seconds > 0 &&
+				   clock_seconds() > runner->began + runner->request->most_seconds
+			   ? OUTCOME_LATE
+			   : OUTCOME_GO_ON;
 }
 
 /* Empties the frontier, whose size is in its first counter, through the resident nodes. */
@@ -371,17 +375,33 @@ pass(Runner *runner)
 	return OUTCOME_GO_ON;
 }
 
-/* Flat dives meet every node, one after another.  Asking for all at once saves a pass for each. */
-static void
-all_nodes_want(Runner *runner)
+/* Dives meet their nodes one after another.  Where they will meet most, fetching all at once saves
+ * a pass for each. */
+static Outcome
+all_nodes_fetch(Runner *runner)
 {
+	const NodeSource *sources = request_sources(runner);
 	const GgNode *nodes = runner->pinned[HOST_NODES].host;
+	uint32_t *missing = (uint32_t *) (runner->exchange.base + runner->request->missing_at);
 	uint32_t *wanted = runner->pinned[HOST_LIST].host;
+	Wanted summary = {wanted};
 
 	for (uint32_t i = 0; i < runner->request->node_count; i++)
-		wanted[i] = !(nodes[i].flags & GG_NODE_READY);
-	QUEUE(upload, QUEUE_WORK, BUFFER(WANTED), 0, wanted,
-		  runner->request->node_count * sizeof(uint32_t));
+		if (!(sources[i].flags & GG_NODE_READY))
+			missing[runner->missing_count++] = i;
+		else if (!(nodes[i].flags & GG_NODE_READY))
+			wanted_note(&summary, &sources[wanted[summary.count++] = i]);
+	if (runner->missing_count > 0)
+		return OUTCOME_MISSING;
+	if (summary.count == 0)
+		return OUTCOME_GO_ON;
+	QUEUE(finish, QUEUE_WORK);
+	pager_begin(&runner->pager, sources, runner->exchange.base, &summary);
+	while (pager_next_wave(&runner->pager, BUFFER(NODES), &runner->launch))
+		continue;
+	QUEUE(finish, QUEUE_WORK);
+	nodes_send(runner);
+	return OUTCOME_GO_ON;
 }
 
 static Outcome
@@ -399,8 +419,8 @@ traverse(Runner *runner)
 		return OUTCOME_HITS_FULL;
 	probes_seed(runner);
 	nodes_send(runner);
-	if ((runner->request->query.flags & GG_FLAT) && (runner->request->query.flags & GG_ORDERED))
-		all_nodes_want(runner);
+	if (runner->request->meets_all)
+		outcome = all_nodes_fetch(runner);
 	while (outcome == OUTCOME_GO_ON && (outcome = descend(runner)) == OUTCOME_GO_ON)
 		outcome = pass(runner);
 	return outcome;
@@ -433,8 +453,7 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	Outcome outcome;
 
 	*reply = (Reply){.status = REPLY_FULL, .before = runner->pager.residents.counts};
-	runner->phase_began = clock_seconds();
-
+	runner->began = runner->phase_began = clock_seconds();
 	runner->request = request;
 	runner->exchange = exchange;
 	runner->missing_count = 0;
@@ -460,6 +479,8 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 		reply->status = REPLY_MISSING;
 		reply->count = runner->missing_count;
 	}
+	else if (outcome == OUTCOME_LATE)
+		reply->status = REPLY_LATE;
 	reply->pinned_bytes = runner->pager.cache_pinned - cache_pinned;
 	reply->after = runner->pager.residents.counts;
 	return *reply;

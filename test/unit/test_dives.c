@@ -263,6 +263,29 @@ first_matches_end_the_search(void **state)
 }
 
 static void
+dives_that_meet_all_nodes_ask_for_all_at_once(void **state)
+{
+	Trial trial;
+	Reply reply;
+	Rig rig;
+
+	trial_init(&trial, nearest, 600, 2, 16, 1);
+	rig = trial_rig(&trial, 1 << 20);
+	rig.request.meets_all = true;
+	for (uint32_t node = 1; node < trial.tree.node_count; node++)
+		rig.sources[node].flags &= ~GG_NODE_READY;
+	assert_int_equal(rig_run(&rig, nearest, trial.probe_count).count, trial.tree.node_count - 1);
+	memcpy(rig.sources, trial.tree.sources, trial.tree.node_count * sizeof(NodeSource));
+	reply = rig_run(&rig, nearest, trial.probe_count);
+	assert_true(reply.status == REPLY_DONE && reply.after.page_ins > trial.tree.node_count / 2);
+	assert_finds(&trial, &rig);
+	rig.request.most_seconds = 1e-9;
+	assert_int_equal(rig_run(&rig, nearest, trial.probe_count).status, REPLY_LATE);
+	rig_free(&rig);
+	trial_free(&trial);
+}
+
+static void
 a_stack_too_small_is_refused(void **state)
 {
 	Trial trial;
@@ -280,5 +303,6 @@ RUN_TESTS(cmocka_unit_test(cpu_agrees_with_brute_force),
 		  cmocka_unit_test(device_agrees_with_brute_force),
 		  cmocka_unit_test(dives_wait_for_pages_on_a_small_device),
 		  cmocka_unit_test(a_device_lists_the_nodes_that_the_host_lacks),
+		  cmocka_unit_test(dives_that_meet_all_nodes_ask_for_all_at_once),
 		  cmocka_unit_test(first_matches_end_the_search),
 		  cmocka_unit_test(a_stack_too_small_is_refused))

@@ -224,10 +224,12 @@ inner_nodes_and_used_leaves_outlast_a_stream_of_others(void **state)
 	{
 		residents.wave++;
 		assert_int_not_equal(
-			residents_place(
-				&residents,
-				&(NodeSource){.id = id, .count = FANOUT, .flags = id == INNER ? 0 : GG_NODE_LEAF},
-				&absent),
+			residents_place(&residents,
+							&(NodeSource){.id = id,
+										  .count = FANOUT,
+										  .flags = id == INNER ? 0 : GG_NODE_LEAF,
+										  .bytes = image_device_bytes(FANOUT, GG_PLANE_ROWS)},
+							&absent),
 			NOT_RESIDENT);
 		assert_true(absent);
 		assert_true(id < BUSY || residents_find(&residents, BUSY) != NOT_RESIDENT);
