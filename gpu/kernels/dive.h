@@ -375,8 +375,7 @@ dive_scan(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 	}
 }
 
-/* All the entries of a flat query's inner node are equally near, so they are taken in their order.
- */
+/* Takes an inner node's entries in their order, as all equally near. */
 GG_INLINE void
 choice_take_next(GgChoice *choice, GgNode node, uint32_t place)
 {
@@ -397,13 +396,14 @@ dive_visit(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 
 	choice.least = whole ? 0 : dive->next;
 	GG_UNROLL
-	for (uint32_t i = 0; i < dive_choices(kind); i++)
+	for (uint32_t i = 0; i < GG_WIDE_CHOICES; i++)
 		choice.nearest[i] = GG_NO_FIND;
 	if (dive->depth + dive_choices(kind) + 1 > dive->stack_room)
 		return GG_DIVE_TOO_DEEP;
 	if (whole && node.right != 0)
 		dive->stack[dive->depth++] = find_make(find_rank(dive->next), node.right, GG_WHOLE_NODE);
-	if (flat && !(node.flags & GG_NODE_LEAF))
+	if (kind == GG_DIVE_WIDE && (query->flags & (GG_FLAT | GG_IN_STEP)) &&
+		!(node.flags & GG_NODE_LEAF))
 		choice_take_next(&choice, node, find_node(dive->next));
 	else if (flat)
 		sets_scan(dive, query, node, image);

@@ -16,7 +16,8 @@
  * both. */
 #define GG_ORDERED 16u
 #define GG_WINDOWED 32u
-#define GG_FLAT 64u /* it has only sets, which no inner key prunes */
+#define GG_IN_STEP 128u /* its dives skip no node, so that the threads of a GPU stay together */
+#define GG_FLAT 64u     /* it has only sets, which no inner key prunes */
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */
 #define GG_ENTRY_NONE(n) (1u << (n)) /* NULL, or with no extent */

@@ -339,11 +339,11 @@ flat_dives_advance(Dives *dives, const GgNode *nodes, uint32_t *budget)
 
 /* The compiler vectorizes the loops over lanes for the target that it is given. */
 #define WIDE_LOOPS(target, name)                                                                   \
-	target static WalkStatus name##_walk(Walk *walk, const GgNode *nodes, HitList *found)          \
+	static target WalkStatus name##_walk(Walk *walk, const GgNode *nodes, HitList *found)          \
 	{                                                                                              \
 		return wide_advance(walk, nodes, found);                                                   \
 	}                                                                                              \
-	target static WalkStatus name##_dive(Dives *dives, const GgNode *nodes, uint32_t *budget)      \
+	static target WalkStatus name##_dive(Dives *dives, const GgNode *nodes, uint32_t *budget)      \
 	{                                                                                              \
 		return (dives->query.flags & GG_FLAT) ? flat_dives_advance(dives, nodes, budget)           \
 											  : dive_advance(GG_DIVE_WIDE, dives, nodes, budget);  \

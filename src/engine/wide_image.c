@@ -162,7 +162,7 @@ static void
 bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes,
 		   uint32_t count)
 {
-	memset(bound, 0, entries->rows * sizeof(uint32_t));
+	memset(bound, 0, GG_MOST_ROWS * sizeof(uint32_t));
 	for (uint32_t i = 0; i < entries->column_count; i++)
 	{
 		GgPart column = entries->columns[i];

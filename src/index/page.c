@@ -145,7 +145,7 @@ shape_write(const GgShape *shape, GgPart part, uint32 *words)
 static bool
 tuple_write(Relation index, const Layout *layout, IndexTuple tuple, bool leaf, uint32 *words)
 {
-	GgShape shape;
+	static GgShape shape;
 
 	for (int i = 0; i < layout->column_count; i++)
 	{

@@ -53,7 +53,7 @@ root_survey(Relation index, const Layout *layout, int column, GgBox window)
 	gistcheckpage(index, buffer);
 	page = PageGetTempPageCopy(BufferGetPage(buffer));
 	UnlockReleaseBuffer(buffer);
-	for (OffsetNumber line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
+	for (Size line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
 	{
 		KeyState state =
 			tuple_shape(index, layout, (IndexTuple) PageGetItem(page, PageGetItemId(page, line)),

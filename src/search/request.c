@@ -7,7 +7,10 @@
 #include "search/request.h"
 
 #define SHARE_OF_TIMEOUT 0.7
-#define MANY_DIMENSIONS 8
+#define MANY_DIMENSIONS 12
+
+/* Dives that meet this share of the pages had better meet all, in step. */
+#define SHARE_WORTH_SCANNING 0.2
 
 int injected_fault = FAULT_NONE;
 
@@ -80,19 +83,23 @@ request_bytes(const Search *search, uint32 count)
 	return request_lay_out(search, count, &request, &images_at);
 }
 
-/* Before any is known, a dive in many dimensions is taken to meet a good part of the index. */
-static bool
-request_meets_all(const Search *search, int device, uint32 count)
+/* Until it is known how far they go, dives in many dimensions are taken to meet most of the index.
+ */
+static void
+dives_arrange(const Search *search, int device, Request *request)
 {
 	const Advisor *advisor = search->advisor;
-	const GgQuery *query = &search->query;
-	double visits = advisor->work.pairs > 0 || query->order.width < MANY_DIMENSIONS
-						? advisor->batch.work.pairs
-						: advisor->key.pages / MANY_DIMENSIONS;
+	GgQuery *query = &request->query;
+	bool unknown = advisor->work.pairs == 0 && query->order.width >= MANY_DIMENSIONS;
+	double share =
+		unknown || (query->flags & GG_FLAT) ? 1 : advisor->batch.work.pairs / advisor->key.pages;
 
-	return (query->flags & GG_ORDERED) && query->rows != 0 &&
-		   ((query->flags & GG_FLAT) || visits * count > advisor->key.pages) &&
-		   index_fits(search, DEVICE_BIT(device));
+	request->most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT;
+	request->meets_all = (query->flags & GG_ORDERED) && query->rows != 0 &&
+						 share * request->probe_count >= 1 &&
+						 index_fits(search, DEVICE_BIT(device));
+	if (request->meets_all && share >= SHARE_WORTH_SCANNING && query->part_count == 0)
+		query->flags |= GG_IN_STEP;
 }
 
 const char *
@@ -110,9 +117,8 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 		for (Size box = 0; box < boxes; box++)
 			*probes++ = search->probes[ids[i] * boxes + box];
 	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
-	request->meets_all = request_meets_all(search, device, count);
-	request->most_seconds =
-		search->query.keep > 0 ? device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT : 0;
+	if (search->query.keep > 0)
+		dives_arrange(search, device, request);
 	request->sent_at = clock_seconds();
 	return link_send(device, request) ? exchange : NULL;
 }

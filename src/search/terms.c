@@ -89,8 +89,10 @@ terms_prepare(Terms *terms, Relation index, bool windowed)
 			term->part = 0;
 		}
 		terms->all_tested &= term->part != NO_PART;
-		terms->recheck |= term->part != NO_PART && term->op->recheck;
-		if (terms->order != NULL && term->column == terms->order->column && term->part != NO_PART &&
+		if (term->op == NULL || term->part == NO_PART)
+			continue;
+		terms->recheck |= term->op->recheck;
+		if (terms->order != NULL && term->column == terms->order->column &&
 			!(term->op->flags & GG_STRAYS_PASS_LEAF))
 			terms->orders_strays = false;
 	}

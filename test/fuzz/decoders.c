@@ -81,7 +81,7 @@ key_fuzz(Fuzzer *fuzzer, GgKey key)
 static void
 page_fuzz(Fuzzer *fuzzer, Relation index, Page page)
 {
-	for (OffsetNumber line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
+	for (Size line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
 	{
 		GgKey key;
 

@@ -72,8 +72,8 @@ OPERANDS = {
              ELSE CASE WHEN id % 100 = 4 THEN 'POINT EMPTY' ELSE ST_MakeEnvelope(x, y, x + 3, y
              + 3) END END""",
     "xyz": "ST_MakePoint(x, y, w)",
-    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 90 - y
-               * 1.8)::geography""",
+    # Not on a pole, where PostGIS's own scan finds its distances out of order.
+    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 89.9 - y * 1.8)::geography""",
     "name": WORD.format("(x * 7919 + y)::int * 1013 + w::int"),
     "tags": NUMBERS,
     "words": f"""to_tsvector('simple', 'w' || array_to_string({NUMBERS} || ARRAY(SELECT
@@ -219,8 +219,8 @@ WIDE_KINDS = [
         GEOMETRY,
         (
             "owner = a.tag::text AND k && ST_Expand(a.g, 5)",
-            "room = a.tag AND k ~ a.g",
-            "room = a.tag AND k @ a.g",
+            "room = a.tag AND k ~ a.g AND NOT ST_IsEmpty(k)",
+            "room = a.tag AND k @ a.g AND NOT ST_IsEmpty(k)",
             "room = a.n",
         ),
         ("k <-> a.g", "room <-> a.n"),

@@ -73,6 +73,16 @@ def test_a_column_with_no_adapter_is_left_to_its_consistent_function(db):
     assert not is_batched(db, "SELECT FROM asks a JOIN tenants t ON owner = a.tag::text")
 
 
+def test_empty_geometries_pass_containment_as_they_do_in_the_index(db, device):
+    db.set({"gpugist.device": device, "enable_material": "off"})
+    kind_create(db, kind_named("tenants"))
+    db.rows("UPDATE tenants SET room = tag")
+    query = (
+        "SELECT a.id, t.id FROM asks a JOIN tenants t ON room = a.tag AND k ~ a.g WHERE a.id > 1"
+    )
+    assert_batched(db, query + " AND ST_IsEmpty(k)", 0.1)
+
+
 def test_a_few_entries_to_order_end_with_the_null_ones(db):
     for name in ("moments", "places", "names", "tenants"):
         kind = kind_named(name)

@@ -37,7 +37,9 @@ def test_generated_queries(db):
         planner, ours = settings_make(rng, DEVICES)
         expected = outcome(db, {**planner, "gpugist.mode": "off"}, query)
         before = searched(db)
-        assert outcome(db, {**planner, **ours}, query) == expected, (number, planner, ours, query)
+        assert outcome(db, {**planner, **ours}, query) == expected, (
+            f"{number}: {planner} {ours} {query}"
+        )
         after = searched(db)
         tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
         if isinstance(expected, str):

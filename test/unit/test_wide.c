@@ -188,10 +188,10 @@ true_distance(const GgQuery *query, const Key *key, const Probe *probe)
 						 (double) (probe->span_origin.a - key->high)),
 					0);
 	for (int axis = 0; axis < AXES; axis++)
-		sum += pow(fmax(fmax(key->sides[axis][0] - probe->origin[axis].a,
-							 probe->origin[axis].a - key->sides[axis][1]),
-						0),
-				   2);
+		sum += powf(fmaxf(fmaxf(key->sides[axis][0] - probe->origin[axis].a,
+								probe->origin[axis].a - key->sides[axis][1]),
+						  0),
+					2);
 	return sqrt(sum);
 }
 
@@ -299,6 +299,13 @@ every_mix_agrees_with_brute_force(void **state)
 			{
 				if (tested != 0 || order < COLUMNS)
 					query_check(&trial, query_of(tested, order, KEEP));
+				if (tested == 0 && order == BOX)
+				{
+					GgQuery in_step = query_of(tested, order, KEEP);
+
+					in_step.flags |= GG_IN_STEP;
+					query_check(&trial, in_step);
+				}
 				if (tested != 0 && order == COLUMNS)
 					query_check(&trial, query_of(tested, order, 0));
 			}
