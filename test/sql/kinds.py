@@ -73,7 +73,8 @@ OPERANDS = {
              + 3) END END""",
     "xyz": "ST_MakePoint(x, y, w)",
     # Not on a pole, where PostGIS's own scan finds its distances out of order.
-    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 89.9 - y * 1.8)::geography""",
+    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 89.9 -
+               y * 1.8)::geography""",
     "name": WORD.format("(x * 7919 + y)::int * 1013 + w::int"),
     "tags": NUMBERS,
     "words": f"""to_tsvector('simple', 'w' || array_to_string({NUMBERS} || ARRAY(SELECT
