@@ -72,8 +72,8 @@ OPERANDS = {
              ELSE CASE WHEN id % 100 = 4 THEN 'POINT EMPTY' ELSE ST_MakeEnvelope(x, y, x + 3, y
              + 3) END END""",
     "xyz": "ST_MakePoint(x, y, w)",
-    # Not on a pole, where PostGIS's own scan finds its distances out of order.
-    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 180 - (x - 50) / 99 END, 89.9 -
+    # No place is written in two ways, or the stock scan would find its distances out of order.
+    "geog": """ST_Point(CASE WHEN x < 50 THEN x * 3.6 - 180 ELSE 179.99 - (x - 50) / 99 END, 89.9 -
                y * 1.8)::geography""",
     "name": WORD.format("(x * 7919 + y)::int * 1013 + w::int"),
     "tags": NUMBERS,
