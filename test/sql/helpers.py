@@ -90,6 +90,7 @@ def server_with_mock_gpus(settings, boxes, windows):
 def forced(cluster, device="cpu", settings=None):
     session = cluster.connect()
     session.set({"gpugist.mode": "force", "gpugist.device": device, **(settings or {})})
+    session.rows("SELECT setseed(%s)", SEED % 1000 / 1000)
     return session
 
 
