@@ -116,6 +116,13 @@ typedef struct GgOperator
 	 */
 	bool (*test)(const void *memo, GgKey key);
 	double (*measure)(const void *memo, GgKey key);
+
+	/*
+	 * For a rechecked distance that is symmetric: the operator's own float8, for the easy pairs of
+	 * values, which may be toasted.  Returns false for others.  If its first results differ, it is
+	 * not used.
+	 */
+	bool (*shortcut)(Datum a, Datum b, double *distance);
 } GgOperator;
 
 typedef struct GgOpclass

@@ -26,6 +26,7 @@
 
 #define PREFETCH_PROBES 2
 #define PREFETCH_MATCHES 12
+#define SHORTCUTS_TO_CHECK 256
 #define WIDENING 4
 #define FEWEST_KEPT_FURTHER 16
 #define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
@@ -44,6 +45,9 @@ struct Stream
 {
 	ExprState *distance; /* NULL where the candidates' distances are exact */
 	bool narrow;         /* it is a float4 */
+	AttrNumber column;   /* of the scan tuple, while the operator's shortcut may be taken; else 0 */
+	ExprState *operand;
+	uint32 shortcuts_checked;
 	ProjectionInfo *projection;
 	MemoryContext waiting_memory;
 	pairingheap *waiting;
@@ -96,6 +100,19 @@ projection_with_distance(PlanState *state, const Expr *distance)
 								   state->scandesc);
 }
 
+static void
+shortcut_prepare(Replay *node, Stream *stream)
+{
+	List *arguments = ((OpExpr *) replay_private(node, REPLAY_DISTANCE))->args;
+	int side = IsA(linitial(arguments), Var) ? 0 : 1;
+
+	if (node->spec.terms.order->op->shortcut == NULL || stream->narrow ||
+		!IsA(list_nth(arguments, side), Var))
+		return;
+	stream->column = list_nth_node(Var, arguments, side)->varattno;
+	stream->operand = ExecInitExpr(list_nth(arguments, 1 - side), &node->css.ss.ps);
+}
+
 static Stream *
 stream_create(Replay *node)
 {
@@ -107,6 +124,7 @@ stream_create(Replay *node)
 	{
 		stream->narrow = exprType(replay_private(node, REPLAY_DISTANCE)) == FLOAT4OID;
 		stream->distance = ExecInitExpr(replay_private(node, REPLAY_DISTANCE), state);
+		shortcut_prepare(node, stream);
 		if (stream->projection != NULL)
 			stream->projection =
 				projection_with_distance(state, replay_private(node, REPLAY_DISTANCE));
@@ -356,6 +374,32 @@ nearest_waiting(const Stream *stream)
 	return (Waiting *) stream->waiting->ph_root;
 }
 
+/* A build that fuses multiplications and additions would soon show by its results. */
+static double
+distance_recheck(Replay *node, bool *null)
+{
+	Stream *stream = node->stream;
+	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+	const TupleTableSlot *slot = context->ecxt_scantuple;
+	bool taken = stream->column > 0 && !slot->tts_isnull[stream->column - 1];
+	double quick = 0, distance;
+
+	if (taken)
+	{
+		Datum operand = ExecEvalExprSwitchContext(stream->operand, context, null);
+
+		taken = !*null && node->spec.terms.order->op->shortcut(slot->tts_values[stream->column - 1],
+															   operand, &quick);
+	}
+	if (taken && stream->shortcuts_checked == SHORTCUTS_TO_CHECK)
+		return quick;
+	distance = distance_value(stream, ExecEvalExprSwitchContext(stream->distance, context, null));
+	stream->shortcuts_checked += taken;
+	if (taken && (*null || distance != quick))
+		stream->column = 0;
+	return distance;
+}
+
 /* Takes the next candidate; returns true if its row is the scan tuple, and is due. */
 static bool
 candidate_take(Replay *node, Waiting *row)
@@ -370,9 +414,7 @@ candidate_take(Replay *node, Waiting *row)
 		!replay_rechecks(node, row->match.flags))
 		return false;
 	if (stream->distance != NULL)
-		row->distance = distance_value(
-			stream,
-			ExecEvalExprSwitchContext(stream->distance, node->css.ss.ps.ps_ExprContext, &null));
+		row->distance = distance_recheck(node, &null);
 	if (null)
 	{
 		row->distance = INFINITY;

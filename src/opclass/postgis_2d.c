@@ -82,6 +82,35 @@ geometry_probe(const GgColumn *column, Datum operand, GgShape *probe)
 		   box_in_range(probe->box);
 }
 
+static inline bool
+point_read(Datum value, const char **srid, double *xy)
+{
+	uint8 flags;
+	GgKey rest;
+	Shape shape;
+
+	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
+		return false;
+	*srid = VARDATA_ANY(DatumGetPointer(value));
+	return serialized_open(value, &flags, &rest) && !(flags & (FLAG_BOX | FLAG_GEODETIC)) &&
+		   key_take(&rest, &shape, sizeof(shape)) && shape.type == TYPE_POINT && shape.count == 1 &&
+		   key_take(&rest, xy, sizeof(double[2]));
+}
+
+/* Unpacking two points takes PostGIS far longer than measuring them. */
+static bool
+points_distance(Datum a, Datum b, double *distance)
+{
+	const char *a_srid, *b_srid;
+	double p[2], q[2];
+
+	if (!point_read(a, &a_srid, p) || !point_read(b, &b_srid, q) ||
+		memcmp(a_srid, b_srid, HEAD_BYTES - 1) != 0)
+		return false;
+	*distance = sqrt((p[0] - q[0]) * (p[0] - q[0]) + (p[1] - q[1]) * (p[1] - q[1]));
+	return *distance < GG_PROBE_LIMIT;
+}
+
 static const GgOperator operators[] = {
 	{RTOverlapStrategyNumber, GG_OVERLAPS, GG_EXACT, .probe = geometry_probe},
 	{RTContainsStrategyNumber, GG_CONTAINS, GG_EXACT | GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF,
@@ -93,7 +122,7 @@ static const GgOperator operators[] = {
 };
 
 static const GgOperator distances[] = {
-	{DISTANCE_STRATEGY, .recheck = true, .probe = geometry_probe},
+	{DISTANCE_STRATEGY, .recheck = true, .probe = geometry_probe, .shortcut = points_distance},
 	{BOX_DISTANCE_STRATEGY, .probe = geometry_probe},
 	{0},
 };

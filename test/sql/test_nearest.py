@@ -34,6 +34,18 @@ def test_each_distance(db, device, distance):
         assert found["Resumed Probes"] < 200
 
 
+def test_distances_between_points_are_those_of_postgis_without_calling_it(db):
+    db.rows("UPDATE sites SET g = ST_Force3D(p::geometry); SET track_functions = 'all'")
+    query = nearest("s.g <-> a.g", 5)
+    assert_batched(db, query)
+    calls = "SELECT pg_stat_get_xact_function_calls('geometry_distance_centroid'::regproc)"
+    db.rows("BEGIN")
+    before = db.value(calls) or 0
+    db.rows(query)
+    assert 0 < db.value(calls) - before < 600
+    db.rows("ROLLBACK")
+
+
 def test_a_rare_filter_resumes_and_then_keeps_more(db, device):
     db.set({"gpugist.device": device})
     found = assert_batched(db, nearest("s.g <-> a.g", 2, "s.id % 20 < 1", value="s.id"))
