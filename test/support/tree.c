@@ -166,17 +166,25 @@ tree_free(Tree *tree)
 	free(tree->sources);
 }
 
+static uint32_t *
+ids_in_order(const GgQuery *query, const GgBox *probes, uint32_t count, uint64_t *scratch)
+{
+	uint32_t *ids = (uint32_t *) (scratch + 2 * (size_t) count);
+
+	for (uint32_t i = 0; i < count; i++)
+		ids[i] = i;
+	probes_order(probes, query_boxes(query), ids, count, scratch);
+	return ids;
+}
+
 WalkStatus
 tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBox *probes,
 			uint32_t count, uint64_t *scratch, HitList *found)
 {
 	static Walk walk;
-	uint32_t *ids = (uint32_t *) (scratch + 2 * (size_t) count);
+	uint32_t *ids = ids_in_order(&query, probes, count, scratch);
 	WalkStatus status;
 
-	for (uint32_t i = 0; i < count; i++)
-		ids[i] = i;
-	probes_order(probes, query_boxes(&query), ids, count, scratch);
 	walk_start(&walk, variant, query, probes, ids, count);
 	found->count = 0;
 	do
@@ -190,12 +198,9 @@ tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBo
 		  uint32_t count, uint64_t *scratch, Haul haul)
 {
 	static Dives dives;
-	uint32_t *ids = (uint32_t *) (scratch + 2 * (size_t) count);
+	uint32_t *ids = ids_in_order(&query, probes, count, scratch);
 	WalkStatus status;
 
-	for (uint32_t i = 0; i < count; i++)
-		ids[i] = i;
-	probes_order(probes, query_boxes(&query), ids, count, scratch);
 	dives_start(&dives, variant, query, probes, ids, count);
 	dives.crowded = count > tree->node_count;
 	haul.found->count = 0;
