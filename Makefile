@@ -19,12 +19,15 @@ else
 
 ROOMS = admin planner executor search index opclass device scheduler engine
 
+# Each build of PostgreSQL has its own folder of objects.
+SERVER_BUILD := build/server-$(firstword $(shell $(PG_CONFIG) --version --configure | cksum))
+
 MODULE_big = gpugist
-OBJS = $(patsubst %.c,%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))
+OBJS = $(patsubst %.c,$(SERVER_BUILD)/%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))
 EXTENSION = gpugist
 DATA = $(wildcard sql/gpugist--*.sql)
 HEADERS = $(wildcard include/gpugist/*.h)
-EXTRA_CLEAN = build $(OBJS:.o=.d)
+EXTRA_CLEAN = build
 
 INCLUDES = -Iinclude -Igpu -Isrc
 # No fused multiply-add: it would change what exact tests say.  The next three let lane loops vectorize.
@@ -39,9 +42,19 @@ ifeq ($(wildcard $(PGXS)),)
 $(error PostgreSQL's build files were not found with "$(PG_CONFIG)": install its development package, or set PG_CONFIG)
 endif
 include $(PGXS)
+include tools/compiler.mk
 include tools/standalone.mk
 
--include $(OBJS:.o=.d)
+$(SERVER_BUILD)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(CFLAGS) $(CPPFLAGS) -c $< -o $@
+
+# Changes when the server does, so that what has one name for all servers is made again.
+build/server: FORCE
+	@mkdir -p $(@D)
+	@[ "$$(cat $@ 2>/dev/null)" = $(SERVER_BUILD) ] || echo $(SERVER_BUILD) >$@
+.PHONY: FORCE
+$(shlib) build/fuzz.so: build/server
 
 # Preloaded, this starts ASan before the server's libraries, one of which would deadlock with it.
 build/asan-first.so:

@@ -1,0 +1,1 @@
+/* glibc has merged this into locale.h; see tools/compiler.mk. */
