@@ -13,6 +13,7 @@
 #include "engine/arena.h"
 #include "index/buffer.h"
 #include "index/page.h"
+#include "index/pause.h"
 #include "index/view.h"
 
 #define FIRST_NODE_ROOM 256
@@ -117,6 +118,7 @@ node_build(View *view, uint32 node, PageVersion version, const PageImage *made)
 		return;
 	}
 	view->counts[COUNT_PAGES_IMAGED]++;
+	pause_at(PAUSE_IMAGE);
 	if (!RelationUsesLocalBuffers(view->index) &&
 		cache_add(&view->key, version, data, bytes, image))
 	{
@@ -243,6 +245,7 @@ view_load(View *view, uint32 node)
 	if (!(view->nodes[node].flags & GG_NODE_READY) && !node_pin_again(view, node))
 	{
 		CHECK_FOR_INTERRUPTS();
+		pause_at(PAUSE_PAGE);
 		node_check(view, node);
 	}
 }
