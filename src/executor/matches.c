@@ -9,6 +9,7 @@
 #include "engine/prefetch.h"
 #include "executor/budget.h"
 #include "executor/replay.h"
+#include "index/pause.h"
 
 #define PREFETCH_HITS 12
 
@@ -197,6 +198,7 @@ matches_gather(void *replay, uint32 first)
 	(node->search->query.keep > 0 ? ranges_open_in_place : ranges_open)(node, first);
 	items = hits_by_page(node, first, &count);
 
+	pause_at(PAUSE_HEAP);
 	heap_reader_start(node->reader, node->search->found.hits, items, count);
 	while (store->bytes < OVERDRAFT * room && heap_read_page(node->reader, store, &page))
 	{

@@ -10,6 +10,7 @@
 #include "engine/order.h"
 #include "engine/prefetch.h"
 #include "index/page.h"
+#include "index/pause.h"
 #include "search/settle.h"
 
 #define HIT_REJECTED 0x1000u
@@ -273,6 +274,7 @@ visibility_vouch(Search *search, GgHit *hits, uint32 count)
 	uint32 visible = 0;
 	bool unchanged = false;
 
+	pause_at(PAUSE_MAP);
 	for (uint32 i = 0; i < count; i++)
 		if (VM_ALL_VISIBLE(spec->heap, hits[i].block, &search->map_buffer))
 			items[visible++] = keyed_item(hits[i].node, i);
