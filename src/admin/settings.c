@@ -11,6 +11,7 @@
 #include "compat.h"
 #include "device/registry.h"
 #include "executor/nodes.h"
+#include "index/pause.h"
 #include "search/request.h"
 #include "search/route.h"
 
@@ -142,5 +143,6 @@ settings_define(void)
 	DefineCustomEnumVariable(
 		"gpugist.inject_fault", "Makes device services fail on this session's requests, for tests.",
 		NULL, &injected_fault, FAULT_NONE, faults, PGC_SUSET, GUC_NOT_IN_SAMPLE, NULL, NULL, NULL);
+	pause_define();
 	MarkGUCPrefixReserved("gpugist");
 }
