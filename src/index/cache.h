@@ -12,11 +12,11 @@
 
 #define CACHE_LOCK_NAME "gpugist"
 
-/* File numbers are reused, and then the pg_index row is another. */
+/* File numbers are reused, and then the pg_class row is another.  The pg_index row need not be. */
 typedef struct PageKey
 {
 	Oid tablespace, database, file;
-	TransactionId index_xmin;
+	TransactionId class_xmin;
 	uint32 layout; /* its id */
 	BlockNumber block;
 } PageKey;

@@ -8,6 +8,7 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "engine/arena.h"
@@ -57,6 +58,19 @@ node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
 	return node;
 }
 
+static TransactionId
+class_row_xmin(Relation index)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(index)));
+	TransactionId xmin;
+
+	if (!HeapTupleIsValid(row))
+		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(index));
+	xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+	ReleaseSysCache(row);
+	return xmin;
+}
+
 View *
 view_create(Relation index, const Layout *layout, Snapshot snapshot, Size private_limit,
 			uint64 *counts)
@@ -68,8 +82,7 @@ view_create(Relation index, const Layout *layout, Snapshot snapshot, Size privat
 		.layout = layout,
 		.snapshot = snapshot,
 		.counts = counts,
-		.key = {RELATION_FILE(index), HeapTupleHeaderGetRawXmin(index->rd_indextuple->t_data),
-				layout->id},
+		.key = {RELATION_FILE(index), class_row_xmin(index), layout->id},
 		.nodes = palloc(FIRST_NODE_ROOM * sizeof(GgNode)),
 		.pages = palloc(FIRST_NODE_ROOM * sizeof(ViewPage)),
 		.pinned = palloc(FIRST_NODE_ROOM * sizeof(uint32)),

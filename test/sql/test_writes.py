@@ -4,6 +4,7 @@ import random
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg2.errors
 import pytest
@@ -58,6 +59,54 @@ def test_rebuilt_indexes(db, device, kind, rebuild):
             db, "SELECT w.id, l.id FROM windows w JOIN lots l ON l.p <@ circle(w.b[0], 20)"
         )
         assert (found["Private Images"] > 0) == (kind == "TEMP")
+
+
+def points_refill(session, table, corner):
+    """Its index gets the same LSNs and page sizes for either corner, on any PostgreSQL."""
+    session.rows(f"""
+        CREATE UNLOGGED TABLE IF NOT EXISTS {table} (id int, p point);
+        CREATE INDEX IF NOT EXISTS {table}_p ON {table} USING gist (p);
+        TRUNCATE {table};
+        INSERT INTO {table} SELECT id, b[{corner}] FROM boxes WHERE id <= 150;
+        REINDEX TABLE {table}""")
+
+
+def points_join(table):
+    return f"SELECT w.id, l.id FROM windows w JOIN {table} l ON l.p <@ circle(w.b[0], 20)"
+
+
+def test_twin_indexes_of_one_transaction(db):
+    db.rows("BEGIN; SET LOCAL enable_seqscan = off")
+    for corner, table in enumerate(("lots", "plots")):
+        points_refill(db, table, corner)
+        assert_batched(db, points_join(table))
+    db.rows("ROLLBACK")
+
+
+def test_a_database_made_again_with_the_same_numbers():
+    """pg_resetwal does what a wraparound of OIDs would: two rebuilds get one file number."""
+    with server({"enable_seqscan": "off"}, boxes=150) as cluster:
+        session = cluster.connect()
+        points_refill(session, "lots", 0)
+        session.rows("CREATE DATABASE first TEMPLATE postgres")
+        session.rows("CREATE DATABASE second TEMPLATE postgres")
+        for corner, template in enumerate(("first", "second")):
+            cluster.stop()
+            cluster.run("pg_resetwal", "--next-oid=50000")
+            cluster.start()
+            with closing(cluster.connect(template)) as session:
+                points_refill(session, "lots", corner)
+
+        admin, files = cluster.connect(), set()
+        for template in ("first", "second"):
+            admin.rows(f"CREATE DATABASE again OID 60000 TEMPLATE {template} STRATEGY file_copy")
+            with closing(cluster.connect("again")) as session:
+                files.add(session.value("SELECT pg_relation_filepath('lots_p')"))
+                for device in ("cpu", DEVICE):
+                    session.set({"gpugist.mode": "force", "gpugist.device": device})
+                    assert_batched(session, points_join("lots"))
+            admin.rows("DROP DATABASE again")
+        assert len(files) == 1
 
 
 def test_a_file_refilled_within_its_transaction(db):
