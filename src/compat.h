@@ -46,9 +46,15 @@
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count
+/* ICU's headers need not be installed, and the members that need them come last. */
+#pragma push_macro("USE_ICU")
+#undef USE_ICU
 #include "utils/pg_locale.h"
+#pragma pop_macro("USE_ICU")
 #define COLLATION_IS_C(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define INDEX_SCAN_INSTRUMENT NULL,
+#define PATH_IS_DISABLED(path) ((path)->disabled_nodes > 0)
+#define DISABLED_NODES_COPY(to, from) ((to)->disabled_nodes = (from)->disabled_nodes)
 #define EXPLAIN_HEADER "commands/explain_format.h"
 #define EXPLAIN_STATE_HEADER "commands/explain_state.h"
 #else
@@ -58,6 +64,8 @@
 extern bool lc_collate_is_c(Oid collation);
 #define COLLATION_IS_C(collation) lc_collate_is_c(collation)
 #define INDEX_SCAN_INSTRUMENT
+#define PATH_IS_DISABLED(path) ((path)->startup_cost >= disable_cost)
+#define DISABLED_NODES_COPY(to, from) ((void) 0)
 #define EXPLAIN_HEADER "commands/explain.h"
 #define EXPLAIN_STATE_HEADER "commands/explain.h"
 #endif
