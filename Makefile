@@ -1,20 +1,39 @@
 # make, make install: as with any PGXS extension.  WITH_CUDA=no and WITH_OPENCL=no leave a back end out.
-# make demo, make test: install what they need and run in a throwaway cluster.  See README.md.
+# make demo, render, test, test-upstream: install what they need and run in a throwaway cluster.  See README.md.
+# make dist, make deb: package the last commit, into build/.
 
 PG_CONFIG ?= pg_config
 # The distribution's own, which sees the packages that tools/setup installs.
 PYTHON ?= /usr/bin/python3
 export PG_CONFIG PYTHON
 
-ifneq ($(filter demo test,$(MAKECMDGOALS)),)
-# These two may have to install PostgreSQL, so they cannot wait for PGXS.
-.PHONY: demo test
+# These may have to install PostgreSQL, or need none, so they cannot wait for PGXS.
+TASKS = demo render test test-upstream dist deb
+ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
+.PHONY: $(TASKS)
 demo:
 	@tools/setup demo
 	@tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
+render:
+	@tools/setup demo python3-numpy python3-pil python3-tinyobjloader
+	@tools/sandbox $(PYTHON) tools/render.py $(if $(MESH),--mesh '$(MESH)') $(if $(DEVICE),--device '$(DEVICE)') \
+		$(if $(PICTURE),--picture '$(PICTURE)')
 test:
 	@tools/setup test
 	@tools/sandbox test/run $(TESTS)
+test-upstream:
+	@tools/setup test
+	@tools/sandbox $(PYTHON) test/upstream/run.py $(if $(DEVICE),--device '$(DEVICE)') $(SUITES)
+
+RELEASE = gpugist-$(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' META.json)
+dist:
+	@mkdir -p build
+	git archive --prefix=$(RELEASE)/ -o build/$(RELEASE).zip HEAD
+deb:
+	@tools/setup deb
+	rm -rf build/$(RELEASE)
+	git archive --prefix=build/$(RELEASE)/ HEAD | tar -x
+	cd build/$(RELEASE) && pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
 else
 
 ROOMS = admin planner executor search index opclass device scheduler engine
@@ -44,6 +63,7 @@ endif
 include $(PGXS)
 include tools/compiler.mk
 include tools/standalone.mk
+include scene/scene.mk
 
 $(SERVER_BUILD)/%.o: %.c
 	@mkdir -p $(@D)
