@@ -37,6 +37,8 @@ def example_build(folder, later_api=False):
     command = [
         "make",
         "-s",
+        "--file=Makefile",
+        f"--file={PROJECT}/tools/compiler.mk",
         "with_llvm=no",
         f"PG_CONFIG={os.environ['BASE_PG_CONFIG']}",
         f"GPUGIST_HEADERS={home}",
@@ -46,8 +48,11 @@ def example_build(folder, later_api=False):
 
 
 @pytest.fixture(scope="module")
-def library(folder):
-    return example_build(folder)
+def library(folder, cluster):
+    built = example_build(folder)
+    if not cluster.connect().rows("SELECT FROM pg_available_extensions WHERE name = 'ip4r'"):
+        pytest.skip("this server has no ip4r")
+    return built
 
 
 def test_every_operator_of_the_example_runs_on_every_route(library):

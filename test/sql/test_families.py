@@ -107,7 +107,8 @@ def test_similarity_thresholds_are_read_when_the_query_runs(db, threshold):
 def test_auto_takes_a_lone_similarity_search(db):
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
-    name = db.value("SELECT k FROM names WHERE length(k) > 7")
+    # With ten trigrams, the threshold is so near to a whole number that the stock scan must decide.
+    name = db.value("SELECT k FROM names WHERE cardinality(show_trgm(k)) = 9")
     assert_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
     assert_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
 
@@ -142,7 +143,7 @@ def test_keys_that_cannot_be_imaged_go_to_the_stock_scan(db, device, name, spoil
 
 def test_a_damaged_key_goes_to_the_stock_scan():
     query = "SELECT w.id, n.id FROM windows w JOIN names n ON n.name % ('zzz' || w.id)"
-    with server(boxes=10, windows=50) as cluster:
+    with server({"ignore_checksum_failure": "on"}, boxes=10, windows=50) as cluster:
         db = forced(cluster)
         db.rows("""CREATE EXTENSION pg_trgm; CREATE TABLE names AS SELECT id, 'zzz' || id AS
                    name FROM windows;
