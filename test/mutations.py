@@ -1,0 +1,200 @@
+"""Takes each rule of "Staying right under writes" out of a copy of the project, and checks that
+the tests of that rule then fail.  Arguments choose mutations by a part of their names.
+"""
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+PROJECT = Path(__file__).resolve().parents[1]
+CACHE, VIEW = "src/index/cache.c", "src/index/view.c"
+HEAP, SETTLE = "src/executor/heap.c", "src/search/settle.c"
+
+
+class Mutation(NamedTuple):
+    name: str
+    tests: str  # as for pytest -k; every test that it selects must fail
+    edits: list[tuple[str, str, str]]  # a file, text that it has once, and what replaces that
+
+
+NO_FILE = (
+    VIEW,
+    "view->key.block = known->block;",
+    "view->key.block = known->block, view->key.file = 0;",
+)
+NO_XMIN = (VIEW, "\treturn xmin;", "\treturn 0;")
+VERSIONS = ("src/index/cache.h", "a.lsn == b.lsn && a.lower == b.lower")
+
+MUTATIONS = [
+    Mutation("1: no file in an image's key", "twin_indexes", [NO_FILE]),
+    Mutation("1: no xmin in an image's key", "a_database_made_again", [NO_XMIN]),
+    Mutation("1: a rebuild keeps its images", "rebuilds- and unlogged", [NO_FILE, NO_XMIN]),
+    Mutation(
+        "1: images outlive a crash",
+        "kill_under_process_1 and waiting",
+        [
+            (
+                CACHE,
+                "\tcache_create();\n\tcache.lock =",
+                "\tif (!cache.lock) cache_create();\n\tcache.lock =",
+            )
+        ],
+    ),
+    Mutation("2: LSNs are not compared", "changed_page-", [(*VERSIONS, "a.lower == b.lower")]),
+    Mutation(
+        "3: a split since the parent is not followed",
+        "splits- or deleted_pages-",
+        [(VIEW, " || known->parent_lsn < GistPageGetNSN(page)", "")],
+    ),
+    Mutation(
+        "3: a right link does not pass the parent's LSN on",
+        "splits-",
+        [(VIEW, "split_to, page.parent_lsn,", "split_to, page.version.lsn,")],
+    ),
+    Mutation(
+        "3: an unfinished split is not followed",
+        "left_unfinished",
+        [(VIEW, "GistFollowRight(page) || ", "")],
+    ),
+    Mutation(
+        "3: a deleted page's right link is not followed",
+        "deleted_pages-",
+        [(VIEW, "split_to = split ?", "split_to = split && !GistPageIsDeleted(page) ?")],
+    ),
+    Mutation(
+        "3: a deleted page is read",
+        "deleted_pages-",
+        [(VIEW, "GistPageIsDeleted(page) ? 0 : ", "")],
+    ),
+    Mutation(
+        "3: a page that is read again keeps its children",
+        "eviction-",
+        [(VIEW, " || !page_version_equal(known->version, version)", "")],
+    ),
+    Mutation(
+        "4: pinned images are evicted",
+        "pins-keys",
+        [
+            (
+                CACHE,
+                "unpinned = entry_id(entry) << PIN_BITS",
+                "unpinned = pg_atomic_read_u64(&entry->state)",
+            )
+        ],
+    ),
+    Mutation(
+        "4: a search gets no private image from a full cache",
+        "pins-keys",
+        [
+            (
+                VIEW,
+                "\tcopy = MemoryContextAlloc(",
+                '\telog(ERROR, "no room");\n\tcopy = MemoryContextAlloc(',
+            )
+        ],
+    ),
+    Mutation(
+        "4: pins outlast a batch",
+        "an_idle_cursor_pins_nothing",
+        [
+            (
+                "src/search/search.c",
+                "\tview_unpin(search->view);\n\tsearch->overflowed",
+                "\tsearch->overflowed",
+            )
+        ],
+    ),
+    Mutation(
+        "4: pins outlast an abort",
+        "an_interrupted_search and cpu",
+        [("src/search/search.c", "view_unpin(((Search *) DatumGetPointer(search))->view);", "")],
+    ),
+    Mutation(
+        "5: rows are not tested against the snapshot",
+        "heap_rows-",
+        [(HEAP, "all_visible && ItemIdIsNormal(line)", "ItemIdIsNormal(line)")],
+    ),
+    Mutation(
+        "6: the leaf is not confirmed after the map",
+        "visibility_map-",
+        [(VIEW, "return page_version_equal(view->pages[node].version, version);", "return true;")],
+    ),
+    Mutation(
+        "7: index pages are not locked",
+        "serializable-",
+        [(VIEW, "PredicateLockPage(view->index, known->block, view->snapshot);", "")],
+    ),
+    Mutation(
+        "7: skipped heap pages are not locked",
+        "serializable-keys or serializable-total or serializable-counts",
+        [(SETTLE, "PredicateLockPage(spec->heap, hit->block, spec->snapshot);", "")],
+    ),
+    Mutation(
+        "7: rows on all-visible pages are not locked",
+        "serializable-rows",
+        [(HEAP, "!IsolationIsSerializable()", "true")],
+    ),
+    Mutation(
+        "7: idx_scan stops counting",
+        "index_statistics_keep_counting",
+        [("src/executor/runs.c", "numscans) += count;", "numscans) += 0;")],
+    ),
+]
+
+
+def outcomes(copy, tests):
+    """Builds the copy, and returns what became of each test."""
+    command = ["tools/sandbox", sys.executable, "-m", "pytest", "-q", "-rA", "--tb=no", "-k", tests]
+    done = subprocess.run(command, cwd=copy, capture_output=True, text=True, check=False)
+    found = re.findall(r"^(PASSED|FAILED|ERROR) test/\S+::(\w+(?:\[.*?\])?)", done.stdout, re.M)
+    if not found:
+        sys.exit(f"No test ran for '{tests}':\n{done.stdout}{done.stderr}")
+    return found
+
+
+def is_caught(copy, mutation):
+    originals = {file: (copy / file).read_text() for file, _, _ in mutation.edits}
+    for file, old, new in mutation.edits:
+        text = (copy / file).read_text()
+        if text.count(old) != 1:
+            sys.exit(f"Rule {mutation.name}: {file} no longer has this once: {old}")
+        (copy / file).write_text(text.replace(old, new))
+    found = outcomes(copy, mutation.tests)
+    for file, text in originals.items():
+        (copy / file).write_text(text)
+
+    failed = {test for outcome, test in found if outcome == "FAILED"}
+    missed = {test for _, test in found} - failed
+    print(
+        f"Rule {mutation.name}: {len(failed)} fail", *(f"NOT {test}" for test in missed), sep=", "
+    )
+    return not missed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=[""])
+    names = parser.parse_args().names
+    chosen = [each for each in MUTATIONS if any(name in each.name for name in names)]
+    if not chosen:
+        parser.error("no mutation has such a name")
+    sys.stdout.reconfigure(line_buffering=True)
+
+    with tempfile.TemporaryDirectory(prefix="gpugist.") as folder:
+        copy = Path(shutil.copytree(PROJECT, f"{folder}/project", symlinks=True))
+        found = outcomes(copy, " or ".join(f"({mutation.tests})" for mutation in chosen))
+        if broken := [test for outcome, test in found if outcome != "PASSED"]:
+            sys.exit(f"These fail with every rule in place: {', '.join(broken)}")
+        print(f"With every rule in place, {len(found)} tests pass.")
+        caught = [is_caught(copy, mutation) for mutation in chosen]
+    print(f"{sum(caught)} of {len(caught)} mutations were caught by all their tests.")
+    sys.exit(not all(caught))
+
+
+if __name__ == "__main__":
+    main()
