@@ -1,6 +1,9 @@
 """The rows are those of the snapshot, whatever happens to the index."""
 
 import random
+import re
+import subprocess
+import sys
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +14,9 @@ import pytest
 
 from helpers import (
     DEVICE,
+    DEVICES,
     FULL,
+    PROJECT,
     SEED,
     assert_batched,
     counts,
@@ -209,6 +214,16 @@ def test_each_snapshot_during_inserts_splits_deletes_and_vacuum(small_cache):
         finally:
             stop.set()
     assert [writer.result() for writer in writers] and len(answers) > 10
+
+
+@pytest.mark.skipif(not FULL, reason="it takes a minute")
+def test_a_short_soak():
+    options = ["--minutes=1", "--pace=4", f"--seed={SEED}", f"--devices={','.join(DEVICES)}"]
+    output = subprocess.check_output(
+        [sys.executable, PROJECT / "bench/soak.py", *options], text=True
+    )
+    for event in ("snapshots compared", "DDL commands", "cancelled statements", "killed services"):
+        assert re.search(f"{event}: [1-9]", output), output
 
 
 @pytest.mark.parametrize("query", [LOTS, KEYS_ONLY])
