@@ -12,6 +12,7 @@ def table(query, *rows):
 
 
 PLAIN, SORTED, PLAN = "SELECT a FROM t", "SELECT a FROM t\nORDER BY a", "EXPLAIN TABLE t"
+NEAREST = "SELECT a FROM t ORDER BY a <-> '0,1'"
 
 
 @pytest.mark.parametrize(
@@ -21,6 +22,8 @@ PLAIN, SORTED, PLAN = "SELECT a FROM t", "SELECT a FROM t\nORDER BY a", "EXPLAIN
         (table(PLAIN, 1, 2), table(PLAIN, 2, 1), ["order"]),
         (table(PLAN, "Seq Scan"), table(PLAN, "Custom Scan", "Seq Scan"), ["plan"]),
         (table(SORTED, 1, 2), table(SORTED, 2, 1), ["wrong"]),
+        (table(NEAREST, "(0,0)", "(0,2)"), table(NEAREST, "(0,2)", "(0,0)"), ["order"]),
+        (table(NEAREST, "(0,0)", "(0,3)"), table(NEAREST, "(0,3)", "(0,0)"), ["wrong"]),
         (table(PLAIN, 1, 2), table(PLAIN, 1, 3), ["wrong"]),
         (table(PLAIN, 1, 2), table(PLAIN, 1, 2, 2), ["wrong"]),
         (table(f"-- explain\n{PLAIN}", 1), table(f"-- explain\n{PLAIN}", 2), ["wrong"]),

@@ -1,5 +1,6 @@
 """Compares two transcripts of psql or the isolation tester, by what SQL promises."""
 
+import math
 import re
 from itertools import zip_longest
 
@@ -8,10 +9,23 @@ TABLE = re.compile(r"(.*)^([^\n]*)\n-{2,}[-+]*\n(.*)", re.S | re.M)
 # The second is how PostGIS's tests read a plan.
 PLAN = re.compile(r"explain|qnodes\(", re.I)
 ORDERED = re.compile(r"\border\s+by\b", re.I)
+NEAREST = re.compile(r"order by \w+ <-> '\(?([-\d.]+), ?([-\d.]+)\)?';", re.I)
+POINT = re.compile(r"^ \(([-+\w.]+),([-+\w.]+)\)$", re.M)
 
 
 def last_statement(text):
     return re.split(r";[ \t]*\n", re.sub(r"--.*", "", text).rstrip())[-1]
+
+
+def ranks(statement, rows):
+    """What the order of the rows must keep: of points by distance, only that, for ties are open."""
+    if not ORDERED.search(statement):
+        return None
+    origin = NEAREST.search(statement)
+    if not origin:
+        return rows
+    x, y = map(float, origin.groups())
+    return POINT.sub(lambda point: str(math.hypot(float(point[1]) - x, float(point[2]) - y)), rows)
 
 
 def verdict(stock, ours):
@@ -23,7 +37,8 @@ def verdict(stock, ours):
     if PLAN.search(statement):
         return "plan"
     same_rows = sorted(stock.splitlines()) == sorted(ours.splitlines())
-    return "order" if same_rows and not ORDERED.search(statement) else "wrong"
+    same_ranks = ranks(statement, tables[0][3]) == ranks(statement, tables[1][3])
+    return "order" if same_rows and same_ranks else "wrong"
 
 
 def differences(stock, ours):

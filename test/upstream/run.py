@@ -141,7 +141,8 @@ def suite_judge(suite, folder, device):
     )
     if unexpected:
         print(f"  Not as the source expects, even without gpugist: {' '.join(unexpected)}")
-    return batched > 0 and not verdicts["wrong"]
+    # No isolation spec searches by an operator that has a kernel.
+    return (batched > 0 or suite == "isolation") and not verdicts["wrong"]
 
 
 def main():
