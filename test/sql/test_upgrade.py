@@ -115,6 +115,10 @@ def first_prediction(cluster):
 
 
 def upgrade(old, new):
+    # 15.20 gives every column an option, pg_attver, which the earlier 18.6 refuses.
+    old.connect().rows(
+        "UPDATE pg_attribute SET attoptions = NULL WHERE attoptions::text ~ '^{pg_attver=[0-9]+}$'"
+    )
     sums = [cluster.connect().value("SHOW data_checksums") for cluster in (old, new)]
     old.stop()
     new.stop()
