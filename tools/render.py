@@ -79,7 +79,8 @@ def scene_server(device: str, settings: Mapping[str, object] | None = None) -> I
     with throwaway_cluster({**SETTINGS, **allowed, **(settings or {})}) as cluster:
         session = cluster.connect()
         session.rows("CREATE EXTENSION gpugist; CREATE EXTENSION gpugist_scene")
-        session.set({"gpugist.device": device})
+        # Only a scan by distance breaks ties by the triangles themselves.
+        session.set({"gpugist.device": device, "enable_sort": "off"})
         meshes.mesh_create(session)
         yield session
 
