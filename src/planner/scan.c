@@ -93,6 +93,10 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 		(list_length(use->order) > 1 ||
 		 column_distance(ordered, linitial_node(OpExpr, use->order)->opno) == NULL))
 		return OBSTACLE_DISTANCE;
+	/* The stock scan raises an error for this. */
+	if (ordered != NULL && IsA(use->scan, IndexOnlyScan) &&
+		column_distance(ordered, linitial_node(OpExpr, use->order)->opno)->recheck)
+		return OBSTACLE_DISTANCE;
 	foreach(cell, use->clauses)
 		columns = lappend_int(columns, clause_column(lfirst(cell)));
 	if (!conditions_sort(layout, use->clauses, columns, fed, &use->conditions) ||

@@ -156,3 +156,14 @@ def test_auto_leaves_an_unlimited_order_to_the_stock_scan(db):
     assert is_batched(db, nearest("s.p <-> a.p", 1000))
     assert not is_batched(db, nearest("s.p <-> a.p", "ALL"))
     assert not is_batched(db, nearest("s.p <-> a.p", 5000))
+
+
+@pytest.mark.parametrize("key", ["circle(b[0], 1)", "polygon(b)"])
+def test_an_index_only_scan_by_a_lossy_distance_fails_as_the_stock_scan_does(db, key):
+    db.rows("CREATE TABLE few AS TABLE windows")
+    db.rows(f"CREATE INDEX ON few USING gist ({key}) INCLUDE (b)")
+    db.rows("VACUUM ANALYZE few")
+    for mode in ("off", "force"):
+        db.set({"gpugist.mode": mode, "enable_seqscan": "off"})
+        with pytest.raises(psycopg2.errors.FeatureNotSupported, match="lossy distance"):
+            db.rows(f"SELECT b FROM few ORDER BY {key} <-> point(0, 0) LIMIT 1")
