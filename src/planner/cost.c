@@ -15,6 +15,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/rel.h"
 
+#include "compat.h"
 #include "opclass/function.h"
 #include "planner/planner.h"
 #include "search/knowledge.h"
@@ -194,7 +195,7 @@ paths_recost(PlannerInfo *root, RelOptInfo *relation)
 		if (!gpugist_is_installed())
 			return false;
 		any = true;
-		if (path->startup_cost >= disable_cost)
+		if (PATH_IS_DISABLED(path))
 			continue;
 		if (path->param_info == NULL || index_path->indexorderbys != NIL)
 		{

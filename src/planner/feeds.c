@@ -390,4 +390,6 @@ projection_feed(Rewrite *rewrite, Plan **slot, Place place)
 	*slot = lookahead_make(&reading, bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber)));
 	(*slot)->qual = upper_filter;
 	(*slot)->targetlist = upper_list;
+	(*slot)->initPlan = plan->initPlan;
+	plan->initPlan = NIL;
 }

@@ -5,6 +5,7 @@
 #include "jit/jit.h"
 #include "miscadmin.h"
 
+#include "compat.h"
 #include "planner/planner.h"
 
 CustomScan *
@@ -16,6 +17,7 @@ custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods
 	plan->plan_node_id = ++rewrite->last_node_id;
 	plan->startup_cost = child->startup_cost;
 	plan->total_cost = child->total_cost;
+	DISABLED_NODES_COPY(plan, child);
 	plan->plan_rows = child->plan_rows;
 	plan->plan_width = child->plan_width;
 	plan->parallel_safe = child->parallel_safe;
