@@ -28,7 +28,8 @@ typedef enum GgDiveKind
 {
 	GG_DIVE_FEW, /* in the plane, keeping at most GG_FEW */
 	GG_DIVE_MANY,
-	GG_DIVE_WIDE
+	GG_DIVE_WIDE,
+	GG_DIVE_MESH /* wide, with GG_MESH */
 } GgDiveKind;
 
 /* Going through a wide node again is dear, so a visit puts so many of its entries on the stack. */
@@ -152,11 +153,32 @@ wide_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *
 }
 
 GG_INLINE void
+mesh_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
+		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
+{
+	uint32_t passed = parts_test(query, block, used, probe, leaf, entries);
+	float gaps[GG_LANES];
+
+	mesh_gaps(query->order, block, probe, leaf && entries, gaps);
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		uint32_t kept = (passed >> lane) & (uint32_t) (gaps[lane] < GG_MISSED);
+
+		ranks[lane] =
+			(gg_float_bits(gaps[lane]) & ~GG_RANK_LANE) | lane | ((kept - 1u) & GG_NO_RANK);
+	}
+}
+
+GG_INLINE void
 block_rank(const GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 		   GG_GLOBAL const GgBlock *block, uint32_t used, bool entries, uint32_t *ranks)
 {
 	if (kind == GG_DIVE_WIDE)
 		wide_rank(block, used, dive->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries,
+				  ranks);
+	else if (kind == GG_DIVE_MESH)
+		mesh_rank(block, used, dive->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries,
 				  ranks);
 	else
 		plane_rank(block, used, dive, query, entries && box_nan_passes(query, node.flags), ranks);
@@ -198,6 +220,33 @@ dive_keep(GgDive *dive, GgDiveKind kind, uint32_t keep, uint64_t find)
 	dive->reach = find_rank(dive->finds[keep - 1]);
 }
 
+/*
+ * Distances along a ray are exact, so the last find need not be the next hit, which may lie far
+ * behind.  It only has to show a tie.
+ */
+GG_INLINE uint32_t
+mesh_reach(const GgQuery *query, GG_GLOBAL const uint64_t *finds)
+{
+	uint32_t last = find_rank(finds[query->keep - 1]);
+	uint32_t beyond = find_rank(finds[query_hits(query) - 1]) + GG_RANK_LANE + 1;
+
+	return beyond < last ? beyond : last;
+}
+
+/* Keeps a triangle that mesh_rank() let pass, if it is hit within reach. */
+GG_INLINE void
+mesh_keep(GgDive *dive, const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t entry)
+{
+	float distance = mesh_distance(query->order, block, entry % GG_LANES, dive->probe);
+	uint32_t rank = (query->flags & GG_ORDERED) ? gg_float_bits(distance) : 0;
+
+	if (distance == GG_MISSED || rank >= dive->reach ||
+		parts_judge(query, block, entry % GG_LANES, dive->probe) == GG_MISS)
+		return;
+	dive_keep(dive, GG_DIVE_MESH, query->keep, find_make(rank, find_node(dive->next), entry));
+	dive->reach = mesh_reach(query, dive->finds);
+}
+
 /* Takes up a dive with `depth` items on its stack; with none, it starts. */
 GG_INLINE void
 dive_resume(GgDive *dive, GgDiveKind kind, const GgQuery *query, GG_GLOBAL const GgBox *probe,
@@ -220,6 +269,8 @@ dive_resume(GgDive *dive, GgDiveKind kind, const GgQuery *query, GG_GLOBAL const
 	else if (depth == 0)
 		for (uint32_t i = 0; i < query->keep; i++)
 			dive->finds[i] = GG_NO_FIND;
+	else if (kind == GG_DIVE_MESH)
+		dive->reach = mesh_reach(query, dive->finds);
 }
 
 /* Writes the finds, and returns the depth to resume with. */
@@ -276,7 +327,7 @@ typedef struct GgChoice
 GG_INLINE uint32_t
 dive_choices(GgDiveKind kind)
 {
-	return kind == GG_DIVE_WIDE ? GG_WIDE_CHOICES : 2;
+	return kind >= GG_DIVE_WIDE ? GG_WIDE_CHOICES : 2;
 }
 
 /* Returns the new reach.  Ties with the last are within it, or the next visit could miss them. */
@@ -322,7 +373,7 @@ sets_scan(GgDive *dive, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlo
 	{
 		uint32_t used = image_entry_blocks(leaf.count) - group * GG_LANES;
 		uint32_t blocks = (query->flags & GG_WINDOWED)
-							  ? blocks_test(query, leaf, image, group, dive->probe)
+							  ? blocks_test(query, false, leaf, image, group, dive->probe)
 							  : lanes_used(used);
 
 		if ((query->flags & GG_ORDERED) && blocks != 0 && dive->reach != find_rank(GG_NO_FIND))
@@ -341,7 +392,7 @@ GG_INLINE void
 dive_scan(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 		  GG_GLOBAL const GgBlock *image, GgChoice *choice)
 {
-	uint32_t rows = kind == GG_DIVE_WIDE ? query->rows : GG_PLANE_ROWS;
+	uint32_t rows = kind >= GG_DIVE_WIDE ? query->rows : GG_PLANE_ROWS;
 	uint32_t reach = dive->reach;
 	uint32_t blocks[GG_LANES], entries[GG_LANES];
 
@@ -365,6 +416,11 @@ dive_scan(GgDive *dive, GgDiveKind kind, const GgQuery *query, GgNode node,
 
 				if (!(node.flags & GG_NODE_LEAF))
 					reach = choice_offer(choice, kind, find, reach);
+				else if (kind == GG_DIVE_MESH)
+				{
+					mesh_keep(dive, query, block, find_entry(find));
+					reach = dive->reach;
+				}
 				else if (dive_takes(dive, kind, query, block, rank & GG_RANK_LANE))
 				{
 					dive_keep(dive, kind, query->keep, find);

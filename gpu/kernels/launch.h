@@ -8,6 +8,8 @@
 
 /* Every kernel takes a GgLaunch and then buffers. */
 #define GG_KERNELS(X)                                                                              \
+	X(gg_mesh_level)                                                                               \
+	X(gg_mesh_dive)                                                                                \
 	X(gg_curve_keys)                                                                               \
 	X(gg_seed)                                                                                     \
 	X(gg_level)                                                                                    \

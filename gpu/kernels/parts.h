@@ -3,12 +3,8 @@
 #define GG_PARTS_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/box_tests.h"
+#include "kernels/mesh.h"
 #endif
-
-#define ROW(type, block, row)                                                                      \
-	((GG_GLOBAL const type *) ((GG_GLOBAL const char *) (block) + (size_t) (row) *GG_ROW_BYTES))
-#define PROBE_PART(type, probe, at) ((GG_GLOBAL const type *) ((probe) + (at)))
 
 #define GG_SHORT_SET 4u /* words of a signature that has quicker tests */
 
@@ -189,6 +185,16 @@ parts_test(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t used,
 	return mask;
 }
 
+/* The same, and of the triangles if `mesh`, which is GG_MESH as a constant. */
+GG_INLINE uint32_t
+wide_test(const GgQuery *query, bool mesh, GG_GLOBAL const GgBlock *block, uint32_t used,
+		  GG_GLOBAL const GgBox *probe, bool leaf, bool entries)
+{
+	uint32_t mask = parts_test(query, block, used, probe, leaf, entries);
+
+	return mesh && mask != 0 ? mask & mesh_test(query->order, block, probe, leaf && entries) : mask;
+}
+
 /* Goes through the entries of a node that pass.  It starts as zeroes. */
 typedef struct GgCursor
 {
@@ -198,24 +204,24 @@ typedef struct GgCursor
 
 /* The blocks under one bound block that may hold a match. */
 GG_INLINE uint32_t
-blocks_test(const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image, uint32_t group,
-			GG_GLOBAL const GgBox *probe)
+blocks_test(const GgQuery *query, bool mesh, GgNode node, GG_GLOBAL const GgBlock *image,
+			uint32_t group, GG_GLOBAL const GgBox *probe)
 {
 	uint32_t used = image_entry_blocks(node.count) - group * GG_LANES;
 	bool leaf = (node.flags & GG_NODE_LEAF) != 0;
 
-	if ((query->flags & GG_FLAT) && leaf)
+	if (!mesh && (query->flags & GG_FLAT) && leaf)
 		return sets_screen(query->parts[0], query->rows,
 						   image_entry_block(image, node.count, query->rows, group * GG_LANES),
 						   used, probe, *PROBE_PART(GgSetNeed, probe, query->parts[0].at));
 	return node.count <= GG_LANES ? 1
-								  : parts_test(query, image_block(image, query->rows, group), used,
-											   probe, leaf, false);
+								  : wide_test(query, mesh, image_block(image, query->rows, group),
+											  used, probe, leaf, false);
 }
 
 GG_INLINE bool
-cursor_next(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image,
-			GG_GLOBAL const GgBox *probe)
+cursor_next(GgCursor *cursor, const GgQuery *query, bool mesh, GgNode node,
+			GG_GLOBAL const GgBlock *image, GG_GLOBAL const GgBox *probe)
 {
 	bool leaf = (node.flags & GG_NODE_LEAF) != 0;
 
@@ -227,13 +233,14 @@ cursor_next(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL const
 		{
 			if (cursor->group == image_bound_blocks(node.count))
 				return false;
-			cursor->blocks = blocks_test(query, node, image, cursor->group, probe);
+			cursor->blocks = blocks_test(query, mesh, node, image, cursor->group, probe);
 		}
 		place = (cursor->group - 1) * GG_LANES + gg_lowest_bit(cursor->blocks);
 		cursor->blocks &= cursor->blocks - 1;
 		cursor->entry = place * GG_LANES;
-		cursor->lanes = parts_test(query, image_entry_block(image, node.count, query->rows, place),
-								   node.count - cursor->entry, probe, leaf, true);
+		cursor->lanes =
+			wide_test(query, mesh, image_entry_block(image, node.count, query->rows, place),
+					  node.count - cursor->entry, probe, leaf, true);
 	}
 	cursor->entry = cursor->entry / GG_LANES * GG_LANES + gg_lowest_bit(cursor->lanes);
 	cursor->lanes &= cursor->lanes - 1;
@@ -284,6 +291,20 @@ parts_judge(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t lane,
 		verdict = own < verdict ? own : verdict;
 	}
 	return verdict;
+}
+
+/* The same for one that passed wide_test(). */
+GG_INLINE GgVerdict
+wide_judge(const GgQuery *query, bool mesh, GG_GLOBAL const GgBlock *block, uint32_t lane,
+		   GG_GLOBAL const GgBox *probe)
+{
+	GgVerdict verdict = parts_judge(query, block, lane, probe);
+
+	if (!mesh)
+		return verdict;
+	return mesh_distance(query->order, block, lane, probe) < GG_MISSED
+			   ? mesh_verdict(probe, verdict)
+			   : GG_MISS;
 }
 
 GG_INLINE void

@@ -15,6 +15,7 @@
 /* Flags of a query, beside the public ones.  One that keeps few goes by distance, or tests, or
  * both. */
 #define GG_ORDERED 16u
+#define GG_MESH 0x10000u /* it tests triangles; see mesh.h */
 #define GG_WINDOWED 32u
 #define GG_IN_STEP 128u /* its dives skip no node, so that the threads of a GPU stay together */
 #define GG_FLAT 64u     /* it has only sets, which no inner key prunes */
@@ -27,10 +28,10 @@
 /*
  * Rows of a column, and boxes of a probe's part:
  *
- *     intervals   16 lows, then 16 highs, of 64 bits     GgSpanLimits; to order by, its low and
- * high boxes       a low and a high for each dimension    GgAxisLimits for each; to order by, its a
- * and d sets        the size, then each signature          GgSetNeed and the signature, for each
- * hash
+ *     intervals   16 lows, then 16 highs, of 64 bits   GgSpanLimits; to order by, its a and d
+ *     boxes       a low and a high for each dimension  GgAxisLimits for each; likewise
+ *     sets        the size, then each signature        GgSetNeed and the signature, for each hash
+ *     triangles   see mesh.h
  */
 typedef struct GgPart
 {
@@ -54,6 +55,10 @@ typedef struct GgQuery
 	GgPart parts[GG_MOST_PARTS], order;
 	float scale;
 } GgQuery;
+
+#define ROW(type, block, row)                                                                      \
+	((GG_GLOBAL const type *) ((GG_GLOBAL const char *) (block) + (size_t) (row) *GG_ROW_BYTES))
+#define PROBE_PART(type, probe, at) ((GG_GLOBAL const type *) ((probe) + (at)))
 
 /* A wide probe starts with this. */
 typedef struct GgProbeHead

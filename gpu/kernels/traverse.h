@@ -133,11 +133,11 @@ gg_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *
  * The same for a wide query.  In a flat one, a pair's probe is a work group's worth of them, so
  * that all of a group's threads read one leaf.  The first of them does the rest for all.
  */
-GG_KERNEL void
-gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
-			  GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
-			  GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL GgHit *hits,
-			  GG_GLOBAL uint32_t *counters)
+GG_INLINE void
+wide_level(bool mesh, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
+		   GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,
+		   GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL GgHit *hits,
+		   GG_GLOBAL uint32_t *counters)
 {
 	const GgQuery *query = &launch.query;
 	uint32_t count = counters[launch.in_counter];
@@ -176,7 +176,7 @@ gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgN
 		GG_GLOBAL const GgBox *probe = probes + (size_t) own.probe * query->probe_boxes;
 		GgCursor cursor = {0, 0, 0, 0};
 
-		while (cursor_next(&cursor, query, node, image, probe))
+		while (cursor_next(&cursor, query, mesh, node, image, probe))
 		{
 			if (!(node.flags & GG_NODE_LEAF))
 			{
@@ -186,8 +186,9 @@ gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgN
 				continue;
 			}
 
-			GgVerdict verdict = parts_judge(
-				query, image_entry_block(image, node.count, query->rows, cursor.entry / GG_LANES),
+			GgVerdict verdict = wide_judge(
+				query, mesh,
+				image_entry_block(image, node.count, query->rows, cursor.entry / GG_LANES),
 				cursor.entry % GG_LANES, probe);
 
 			if (verdict == GG_MISS)
@@ -203,6 +204,19 @@ gg_wide_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgN
 		}
 	}
 }
+
+#define WIDE_KERNEL(name, mesh)                                                                    \
+	GG_KERNEL void name(GgLaunch launch, GG_GLOBAL const char *images,                             \
+						GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes,              \
+						GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,                         \
+						GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,                       \
+						GG_GLOBAL GgHit *hits, GG_GLOBAL uint32_t *counters)                       \
+	{                                                                                              \
+		wide_level(mesh, launch, images, nodes, probes, in, out, aside, wanted, hits, counters);   \
+	}
+
+WIDE_KERNEL(gg_wide_level, false)
+WIDE_KERNEL(gg_mesh_level, true)
 
 /*
  * Runs a dive until it is done, must wait or has had its turn; returns the node that it waits for,
@@ -231,7 +245,8 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
 		}
 		wanted[place] = 1;
 		waits_for = place + 1;
-		if (!(node.flags & GG_NODE_LACKED) || dive->reach == find_rank(GG_NO_FIND))
+		if (!(node.flags & GG_NODE_LACKED) ||
+			(kind != GG_DIVE_MESH && dive->reach == find_rank(GG_NO_FIND)))
 			break;
 		*status = dive_pop(dive);
 	} while (*status == GG_DIVE_GOES_ON && *visits < pause_at);
@@ -294,6 +309,7 @@ dives_run(GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
 DIVE_KERNEL(gg_dive_few, GG_DIVE_FEW)
 DIVE_KERNEL(gg_dive_many, GG_DIVE_MANY)
 DIVE_KERNEL(gg_wide_dive, GG_DIVE_WIDE)
+DIVE_KERNEL(gg_mesh_dive, GG_DIVE_MESH)
 
 /* Lists the places of the set flags, given their exclusive sum, and clears them. */
 GG_KERNEL void

@@ -19,7 +19,8 @@ typedef enum GgFamily
 	GG_PLANE,
 	GG_INTERVALS,
 	GG_BOXES,
-	GG_SETS
+	GG_SETS,
+	GG_TRIANGLES
 } GgFamily;
 
 /* How a leaf key must lie to the probe.  Sets have no relation: their probes say what they need. */
@@ -28,7 +29,11 @@ typedef enum GgRelation
 	GG_OVERLAPS,
 	GG_CONTAINS,
 	GG_WITHIN,
-	GG_SAME
+	GG_SAME,
+
+	/* Triangles have these two, and GG_OVERLAPS between their bounding boxes and a box. */
+	GG_HIT_BY, /* a ray */
+	GG_IN_VIEW /* no plane of a frustum has all three corners outside */
 } GgRelation;
 
 /* The plane has only the first; between intervals the first three are all the plain difference. */
@@ -37,8 +42,9 @@ typedef enum GgMetric
 	GG_EUCLID,
 	GG_TAXICAB,
 	GG_CHEBYSHEV,
-	GG_JACCARD, /* one less the shared elements' part of the union */
-	GG_LACKING  /* one less their part of the probe */
+	GG_JACCARD,  /* one less the shared elements' part of the union */
+	GG_LACKING,  /* one less their part of the probe */
+	GG_ALONG_RAY /* to where it hits a triangle; infinite if it misses */
 } GgMetric;
 
 /* The relation between the shapes is the operator itself: nothing was rounded, and there is no

@@ -83,6 +83,14 @@ typedef struct GgShape
 	/* A probe may leave one palloc'd chunk here, for its operator's `test` or `measure`. */
 	void *memo;
 	Size memo_size;
+
+	/*
+	 * GG_TRIANGLES, within the limits of kernels/triangles.h.  An inner key is a box: its low
+	 * corner, and twice its high one.  A probe is a ray, a frustum, or a box as in GG_BOXES.
+	 */
+	float corners[3][3];
+	float origin[3], direction[3], length;
+	float planes[6][4]; /* inside is a x + b y + c z + d >= 0 */
 } GgShape;
 
 /* One of the class's operators or distances, with the key on its left. */

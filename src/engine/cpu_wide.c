@@ -4,6 +4,7 @@
  */
 #include "engine/cpu_wide.h"
 
+#include "engine/cpu_mesh.h"
 #include "engine/dive_loop.h"
 
 #define PAIRS_BETWEEN_PAUSES 65536
@@ -14,7 +15,7 @@
 
 /* Adds the hits among some lanes of a leaf's block.  False if they do not fit. */
 GG_INLINE bool
-lanes_emit(Walk *walk, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t lanes,
+lanes_emit(Walk *walk, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t lanes,
 		   HitList *found)
 {
 	const GgQuery *query = &walk->query;
@@ -23,8 +24,8 @@ lanes_emit(Walk *walk, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t
 	for (; lanes != 0; lanes &= lanes - 1)
 	{
 		uint32_t entry = place * GG_LANES + gg_lowest_bit(lanes);
-		GgVerdict verdict = parts_judge(query, block, entry % GG_LANES,
-										&walk->probes[(size_t) pair.probe * query->probe_boxes]);
+		GgVerdict verdict = wide_judge(query, mesh, block, entry % GG_LANES,
+									   &walk->probes[(size_t) pair.probe * query->probe_boxes]);
 
 		if (verdict == GG_MISS)
 			continue;
@@ -38,16 +39,16 @@ lanes_emit(Walk *walk, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t
 }
 
 GG_INLINE bool
-block_run(Walk *walk, GgPair pair, const GgNode *node, uint32_t place, HitList *found)
+block_run(Walk *walk, bool mesh, GgPair pair, const GgNode *node, uint32_t place, HitList *found)
 {
 	const GgQuery *query = &walk->query;
-	uint32_t lanes = parts_test(
-		query, image_entry_block(node_image(node), node->count, query->rows, place),
+	uint32_t lanes = wide_test(
+		query, mesh, image_entry_block(node_image(node), node->count, query->rows, place),
 		node->count - place * GG_LANES, &walk->probes[(size_t) pair.probe * query->probe_boxes],
 		node->flags & GG_NODE_LEAF, true);
 
 	if (node->flags & GG_NODE_LEAF)
-		return lanes_emit(walk, pair, node, place, lanes, found);
+		return lanes_emit(walk, mesh, pair, node, place, lanes, found);
 	for (; lanes != 0; lanes &= lanes - 1)
 		walk->stack[walk->stack_count++] =
 			(GgPair){pair.probe, node->first_child + place * GG_LANES + gg_lowest_bit(lanes)};
@@ -56,12 +57,13 @@ block_run(Walk *walk, GgPair pair, const GgNode *node, uint32_t place, HitList *
 
 /* Lists a step for each block of the pair's node that may hold a match. */
 GG_INLINE uint32_t *
-pair_list(const Walk *walk, uint32_t number, GgPair pair, const GgNode *node, uint32_t *steps)
+pair_list(const Walk *walk, bool mesh, uint32_t number, GgPair pair, const GgNode *node,
+		  uint32_t *steps)
 {
 	const GgQuery *query = &walk->query;
 
 	for (uint32_t group = 0; group < image_bound_blocks(node->count); group++)
-		for (uint32_t blocks = blocks_test(query, *node, node_image(node), group,
+		for (uint32_t blocks = blocks_test(query, mesh, *node, node_image(node), group,
 										   &walk->probes[(size_t) pair.probe * query->probe_boxes]);
 			 blocks != 0; blocks &= blocks - 1)
 		{
@@ -121,9 +123,9 @@ flat_leaf_run(Walk *walk, uint32_t number, const GgNode *leaf, HitList *found)
 		GgPair pair = {walk->fed_ids[i], number};
 
 		for (const uint32_t *step = walk->block_steps,
-							*end = pair_list(walk, 0, pair, leaf, walk->block_steps);
+							*end = pair_list(walk, false, 0, pair, leaf, walk->block_steps);
 			 step < end; step++)
-			fit &= block_run(walk, pair, leaf, *step, found);
+			fit &= block_run(walk, false, pair, leaf, *step, found);
 	}
 	for (uint32_t place = 0; sieved && place < image_entry_blocks(leaf->count); place++)
 	{
@@ -134,7 +136,7 @@ flat_leaf_run(Walk *walk, uint32_t number, const GgNode *leaf, HitList *found)
 					leaf->count - place * GG_LANES, &passed);
 		for (uint32_t word = 0; word < SIEVE_PROBES / 64; word++)
 			for (uint64_t bits = passed[word]; bits != 0; bits &= bits - 1)
-				fit &= block_run(walk,
+				fit &= block_run(walk, false,
 								 (GgPair){walk->fed_ids[64 * word + __builtin_ctzll(bits)], number},
 								 leaf, place, found);
 	}
@@ -171,9 +173,10 @@ chunk_take(Walk *walk, const GgNode *nodes, GgPair *chunk)
 }
 
 GG_INLINE bool
-chunk_run(Walk *walk, const GgNode *nodes, const GgPair *chunk, uint32_t count, HitList *found)
+chunk_run(Walk *walk, bool mesh, const GgNode *nodes, const GgPair *chunk, uint32_t count,
+		  HitList *found)
 {
-	const bool flat = walk->query.flags & GG_FLAT;
+	const bool flat = !mesh && (walk->query.flags & GG_FLAT);
 	uint32_t *end = walk->entry_steps;
 
 	for (uint32_t i = 0; i < count; i++)
@@ -186,19 +189,19 @@ chunk_run(Walk *walk, const GgNode *nodes, const GgPair *chunk, uint32_t count, 
 			sets_prefetch(&walk->query, walk->query.parts[0],
 						  &nodes[chunk[i + PREFETCH_LEAVES].node]);
 		if (!together)
-			end = pair_list(walk, i, chunk[i], node, end);
+			end = pair_list(walk, mesh, i, chunk[i], node, end);
 		else if (!flat_leaf_run(walk, chunk[i].node, node, found))
 			return false;
 	}
 	for (const uint32_t *step = walk->entry_steps; step < end; step++)
-		if (!block_run(walk, chunk[step_visit(*step)], &nodes[chunk[step_visit(*step)].node],
+		if (!block_run(walk, mesh, chunk[step_visit(*step)], &nodes[chunk[step_visit(*step)].node],
 					   step_place(*step), found))
 			return false;
 	return true;
 }
 
 GG_INLINE WalkStatus
-wide_advance(Walk *walk, const GgNode *nodes, HitList *found)
+wide_advance(Walk *walk, bool mesh, const GgNode *nodes, HitList *found)
 {
 	const uint64_t pause_at = walk->pair_count + PAIRS_BETWEEN_PAUSES;
 	GgPair chunk[WALK_CHUNK];
@@ -210,7 +213,7 @@ wide_advance(Walk *walk, const GgNode *nodes, HitList *found)
 		if (walk->stack_count == 0)
 			walk_feed(walk, walk->query.flags & GG_FLAT);
 		if (WALK_STACK - walk->stack_count < 2 * GG_MOST_ENTRIES ||
-			!chunk_run(walk, nodes, chunk, chunk_take(walk, nodes, chunk), found))
+			!chunk_run(walk, mesh, nodes, chunk, chunk_take(walk, nodes, chunk), found))
 			return WALK_FULL;
 	}
 	return walk->aside_count > 0 ? WALK_MISSING : WALK_PAUSED;
@@ -338,22 +341,25 @@ flat_dives_advance(Dives *dives, const GgNode *nodes, uint32_t *budget)
 }
 
 /* The compiler vectorizes the loops over lanes for the target that it is given. */
-#define WIDE_LOOPS(target, name)                                                                   \
+#define WIDE_LOOPS(target, name, mesh_dive)                                                        \
 	static target WalkStatus name##_walk(Walk *walk, const GgNode *nodes, HitList *found)          \
 	{                                                                                              \
-		return wide_advance(walk, nodes, found);                                                   \
+		return (walk->query.flags & GG_MESH) ? wide_advance(walk, true, nodes, found)              \
+											 : wide_advance(walk, false, nodes, found);            \
 	}                                                                                              \
 	static target WalkStatus name##_dive(Dives *dives, const GgNode *nodes, uint32_t *budget)      \
 	{                                                                                              \
+		if (dives->query.flags & GG_MESH)                                                          \
+			return mesh_dive(dives, nodes, budget);                                                \
 		return (dives->query.flags & GG_FLAT) ? flat_dives_advance(dives, nodes, budget)           \
 											  : dive_advance(GG_DIVE_WIDE, dives, nodes, budget);  \
 	}                                                                                              \
 	const WideLoops name = {name##_walk, name##_dive}
 
-WIDE_LOOPS(, portable_wide);
+WIDE_LOOPS(, portable_wide, portable_mesh_dive);
 #ifdef __x86_64__
-WIDE_LOOPS(AVX2, avx2_wide);
-WIDE_LOOPS(AVX512, avx512_wide);
+WIDE_LOOPS(AVX2, avx2_wide, avx2_mesh_dive);
+WIDE_LOOPS(AVX512, avx512_wide, avx512_mesh_dive);
 WIDE_LOOPS(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq,popcnt"))),
-		   avx512_counting_wide);
+		   avx512_counting_wide, avx512_mesh_dive);
 #endif

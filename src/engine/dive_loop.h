@@ -35,7 +35,7 @@ dive_advance(GgDiveKind kind, Dives *dives, const GgNode *nodes, uint32_t *budge
 
 		if (!(node->flags & GG_NODE_READY))
 			break;
-		if (kind != GG_DIVE_WIDE && dives->crowded)
+		if (kind < GG_DIVE_WIDE && dives->crowded)
 			image_prefetch(dives, find_node(dive.next), node);
 		status = dive_visit(&dive, kind, query, *node, node_image(node));
 	}

@@ -39,6 +39,8 @@ find_distance(const GgQuery *query, uint64_t find)
 	bool squared = query->rows == 0 ||
 				   (query->order.family != GG_INTERVALS && query->order.flags == GG_EUCLID);
 
+	if (query->flags & GG_MESH)
+		return gap;
 	gap = gap < FLT_MAX ? gap : FLT_MAX;
 	gap = (squared ? __builtin_sqrtf(gap) : gap) *
 			  (1 - (query->rows == 0 ? PLANE_ERROR : WIDE_ERROR)) -
@@ -62,9 +64,10 @@ static inline GgVerdict
 entry_judge(const GgQuery *query, const GgBox *probe, const GgNode *node, uint32_t entry)
 {
 	if (query->rows != 0)
-		return parts_judge(
-			query, image_entry_block(node_image(node), node->count, query->rows, entry / GG_LANES),
-			entry % GG_LANES, probe);
+		return mesh_verdict(probe, parts_judge(query,
+											   image_entry_block(node_image(node), node->count,
+																 query->rows, entry / GG_LANES),
+											   entry % GG_LANES, probe));
 	return (query->flags & GG_WINDOWED)
 			   ? box_judge(query, probe[query_boxes(query) - 1], node_entry_box(node, entry))
 			   : GG_CERTAIN;
@@ -84,6 +87,16 @@ set_horizon(const GgQuery *query, const GgBox *probe, float horizon)
 	float denominator = query->order.flags == GG_JACCARD ? size / (1 - raised) : size;
 
 	return raised < 1 && denominator * denominator * 3 * WIDE_ERROR < 1 ? raised : horizon;
+}
+
+static float
+mesh_horizon(const GgQuery *query, const GgBox *probe, const uint64_t *finds)
+{
+	uint32_t reach = mesh_reach(query, finds);
+
+	if (reach != find_rank(GG_NO_FIND))
+		return gg_bits_float(reach);
+	return (PROBE_PART(GgProbeHead, probe, 0)->inexact & GG_MESH_MISSES_COUNT) ? FLT_MAX : INFINITY;
 }
 
 void
@@ -106,7 +119,10 @@ finds_haul(const GgQuery *query, const GgBox *probes, uint32_t probe, const uint
 	}
 	haul.found->count = count;
 	haul.horizons[probe] = last == GG_NO_FIND ? INFINITY : find_distance(query, last);
-	if ((query->flags & GG_ORDERED) && query->order.family == GG_SETS)
+	if (query->flags & GG_MESH)
+		haul.horizons[probe] =
+			mesh_horizon(query, &probes[(size_t) probe * query_boxes(query)], finds);
+	else if ((query->flags & GG_ORDERED) && query->order.family == GG_SETS)
 		haul.horizons[probe] =
 			set_horizon(query, &probes[(size_t) probe * query_boxes(query)], haul.horizons[probe]);
 }

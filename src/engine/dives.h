@@ -17,7 +17,10 @@ typedef struct Haul
 	HitList *found;
 	double *distances; /* beside the hits: at most the distance of each */
 
-	/* By probe: no entry that was left out is nearer than this.  Infinite if none was left out. */
+	/*
+	 * By probe: no entry that was left out is nearer than this.  Infinite if none was left out, and
+	 * FLT_MAX if no dive can find those that were.
+	 */
 	float *horizons;
 } Haul;
 

@@ -10,6 +10,14 @@ typedef struct Packing
 	double scales[GG_MOST_PARTS]; /* one over the column's widest extent on the page */
 } Packing;
 
+/* The low or the high side of the box around a triangle's words. */
+static float
+triangle_side(const uint32_t *words, uint32_t axis, bool high)
+{
+	return extreme(high, gg_bits_float(words[axis]), gg_bits_float(words[axis + 3]),
+				   gg_bits_float(words[axis + 6]));
+}
+
 static double
 entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t axis)
 {
@@ -24,6 +32,9 @@ entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t
 		memcpy(ends, words + column.row, sizeof(ends));
 		return (double) ends[0] + (double) ends[1];
 	}
+	if (column.family == GG_TRIANGLES)
+		return (double) triangle_side(words + column.row, axis, false) +
+			   triangle_side(words + column.row, axis, true);
 	memcpy(sides, words + column.row + 2 * (size_t) axis, sizeof(sides));
 	return (double) sides[0] + sides[1];
 }
@@ -31,7 +42,10 @@ entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t
 static uint32_t
 column_axes(GgPart column)
 {
-	return column.family == GG_SETS ? 0 : column.family == GG_INTERVALS ? 1 : column.width;
+	return column.family == GG_SETS        ? 0
+		   : column.family == GG_INTERVALS ? 1
+		   : column.family == GG_TRIANGLES ? 3
+										   : column.width;
 }
 
 /* Returns the widest extent of the column's axes, or 0; and sets that axis and its low end. */
@@ -132,6 +146,20 @@ block_set(GgBlock *block, const WideEntries *entries, const uint32_t *const *lan
 		spans_set(block, lane, entries, lanes[lane]);
 }
 
+/* Leaves the bound as a box, though it may have been a triangle. */
+static void
+triangle_widen(uint32_t *bound, const uint32_t *words)
+{
+	for (uint32_t axis = 0; axis < 3; axis++)
+	{
+		float low = lesser(triangle_side(bound, axis, false), triangle_side(words, axis, false));
+		float high = gg_max(triangle_side(bound, axis, true), triangle_side(words, axis, true));
+
+		bound[axis] = gg_float_bits(low);
+		bound[axis + 3] = bound[axis + 6] = gg_float_bits(high);
+	}
+}
+
 /* A NaN side passes every test, so its bound must too. */
 static void
 column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
@@ -139,6 +167,11 @@ column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
 	int64_t ends[2], more_ends[2];
 	float sides[2], more[2];
 
+	if (column.family == GG_TRIANGLES)
+	{
+		triangle_widen(bound + column.row, words + column.row);
+		return;
+	}
 	if (column.family == GG_INTERVALS)
 	{
 		memcpy(ends, bound + column.row, sizeof(ends));
@@ -174,11 +207,13 @@ bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *l
 			bound[0] |= lanes[lane][0] & GG_ENTRY_STRAY(i);
 			if (lanes[lane][0] & none)
 				bound[0] |= GG_ENTRY_SOME_NONE(i);
-			else if (bound[0] & none)
-				memcpy(bound + column.row, lanes[lane] + column.row,
-					   part_rows(column) * sizeof(uint32_t));
 			else
+			{
+				if (bound[0] & none)
+					memcpy(bound + column.row, lanes[lane] + column.row,
+						   part_rows(column) * sizeof(uint32_t));
 				column_widen(bound, lanes[lane], column);
+			}
 			bound[0] &= lanes[lane][0] | ~none;
 		}
 	}

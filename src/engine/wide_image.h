@@ -22,9 +22,10 @@ extern void wide_image_build(GgBlock *image, const WideEntries *entries, uint16_
 static inline uint32_t
 part_rows(GgPart part)
 {
-	return part.family == GG_INTERVALS ? 4
-		   : part.family == GG_SETS    ? 1u + part.hashes * part.width
-									   : 2u * part.width;
+	return part.family == GG_INTERVALS   ? 4
+		   : part.family == GG_TRIANGLES ? GG_TRIANGLE_ROWS
+		   : part.family == GG_SETS      ? 1u + part.hashes * part.width
+										 : 2u * part.width;
 }
 
 #endif

@@ -30,7 +30,7 @@ static uint32
 fewest_kept(const Replay *node)
 {
 	const Terms *terms = &node->spec.terms;
-	uint32 spare = terms->order == NULL             ? SPARE_MATCHES
+	uint32 spare = terms->order == NULL ? ((terms->query.flags & GG_MESH) ? 0 : SPARE_MATCHES)
 				   : (terms->query.flags & GG_FLAT) ? SPARE_SETS + node->appetite
 													: 1;
 
@@ -63,7 +63,8 @@ search_prepare(Replay *node)
 
 /*
  * A probe that must be resumed costs as much as some dozens of entries kept for nothing.  And where
- * few probes have more matches than are kept, finding them all is the quicker search.
+ * few probes have more matches than are kept, finding them all is the quicker search; but not among
+ * triangles, where a second match lies far from the first.
  */
 static void
 keep_adapt(Replay *node)
@@ -77,7 +78,8 @@ keep_adapt(Replay *node)
 		keep = keeping->hits > 2 * (uint64) keeping->searched * fewest_kept(node)
 				   ? fewest_kept(node)
 				   : 0;
-	else if (node->spec.terms.order == NULL && keeping->cut_short < keeping->searched / 4)
+	else if (node->spec.terms.order == NULL && keeping->cut_short < keeping->searched / 4 &&
+			 !(node->spec.terms.query.flags & GG_MESH))
 		keep = 0;
 	else if (keeping->resumed > keeping->streamed / 16)
 		keep = (uint32) Min(Max(keep + keep / 2 + 1, 2 * keeping->taken / keeping->streamed),

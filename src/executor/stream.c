@@ -143,7 +143,7 @@ horizon_set(Replay *node, double horizon)
 
 	stream->horizon = horizon;
 	if (!isinf(horizon))
-		stream->source = stream->keep < MOST_KEPT ? NEXT_DIVE : NEXT_INDEX;
+		stream->source = stream->keep < MOST_KEPT && horizon < FLT_MAX ? NEXT_DIVE : NEXT_INDEX;
 	else if (node->search->view->has_strays)
 	{
 		stream->source = NEXT_INDEX;

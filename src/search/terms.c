@@ -16,9 +16,10 @@ part_place(GgQuery *query, const Column *column, uint32 flags)
 
 	part.at = query->probe_boxes;
 	part.flags = flags;
-	query->probe_boxes += part.family == GG_INTERVALS ? sizeof(GgSpanLimits) / sizeof(GgBox)
-						  : part.family == GG_SETS    ? part.hashes * set_boxes(part)
-													  : part.width;
+	query->probe_boxes += part.family == GG_TRIANGLES   ? mesh_boxes(flags)
+						  : part.family == GG_INTERVALS ? sizeof(GgSpanLimits) / sizeof(GgBox)
+						  : part.family == GG_SETS      ? part.hashes * set_boxes(part)
+														: part.width;
 	return part;
 }
 
@@ -40,12 +41,52 @@ wide_condition_place(GgQuery *query, ScanTerm *term)
 }
 
 static bool
+term_has_triangles(const ScanTerm *term)
+{
+	return term != NULL && term->op != NULL && term->column->opclass->family == GG_TRIANGLES;
+}
+
+/*
+ * The engine puts triangles to one test.  That is the first condition's, unless there is an order:
+ * then it is that of the order's ray, which a condition on a ray is likely to share.
+ */
+static void
+mesh_condition_place(Terms *terms, ScanTerm *term)
+{
+	GgQuery *query = &terms->query;
+
+	if ((query->flags & GG_MESH) ||
+		(terms->order != NULL &&
+		 (terms->order->column != term->column || term->op->relation != GG_HIT_BY)))
+		return;
+	query->order = part_place(query, term->column, term->op->relation);
+	query->flags |= GG_MESH | (term->op->flags & GG_NEVER_CERTAIN);
+	term->part = MESH_PART;
+}
+
+static void
+wide_order_place(Terms *terms)
+{
+	GgQuery *query = &terms->query;
+	const ScanTerm *order = terms->order;
+
+	if (!term_has_triangles(order))
+		query->order = part_place(query, order->column, order->op->metric);
+	else if (!(query->flags & GG_MESH))
+	{
+		query->order = part_place(query, order->column, GG_HIT_BY);
+		query->flags |= GG_MESH;
+	}
+}
+
+static bool
 query_is_flat(const Terms *terms)
 {
 	for (uint32 i = 0; i < terms->query.part_count; i++)
 		if (terms->query.parts[i].family != GG_SETS)
 			return false;
-	return terms->order == NULL || terms->query.order.family == GG_SETS;
+	return terms->order == NULL ? !(terms->query.flags & GG_MESH)
+								: terms->query.order.family == GG_SETS;
 }
 
 static void
@@ -81,7 +122,9 @@ terms_prepare(Terms *terms, Relation index, bool windowed)
 	terms->orders_strays = terms->order != NULL;
 	for (ScanTerm *term = terms->all; term < terms->all + terms->condition_count; term++)
 	{
-		if (wide && term->op != NULL)
+		if (term_has_triangles(term))
+			mesh_condition_place(terms, term);
+		else if (wide && term->op != NULL)
 			wide_condition_place(query, term);
 		else if (!wide && windowed && term == terms->all && term->op != NULL)
 		{
@@ -99,7 +142,7 @@ terms_prepare(Terms *terms, Relation index, bool windowed)
 	if (terms->order != NULL)
 		query->scale = gpugist_round_down(terms->order->op->scale);
 	if (wide && terms->order != NULL)
-		query->order = part_place(query, terms->order->column, terms->order->op->metric);
+		wide_order_place(terms);
 	query->flags |= wide && query_is_flat(terms) ? GG_FLAT : 0;
 }
 
@@ -136,7 +179,8 @@ probe_begin(const Terms *terms, GgBox *probe)
 {
 	if (terms->layout->plane != NULL)
 		return;
-	*(GgProbeHead *) probe = (GgProbeHead){0};
+	*(GgProbeHead *) probe =
+		(GgProbeHead){.inexact = term_has_triangles(terms->order) ? GG_MESH_MISSES_COUNT : 0};
 	for (uint32 i = 0; i < terms->query.part_count; i++)
 	{
 		GgPart part = terms->query.parts[i];
@@ -246,6 +290,47 @@ locator_add(GgBox *locator, GgPart part, const GgShape *shape)
 		locator->ylo = axes[0];
 }
 
+/* The order's ray comes last, and replaces a condition's that proves to be another. */
+static void
+ray_write(GgProbeHead *head, GgRay *to, const GgShape *shape, bool orders)
+{
+	GgRay ray = ray_prepare(shape->origin, shape->direction, shape->length);
+
+	if (!orders)
+		head->inexact &= ~GG_MESH_MISSES_COUNT;
+	else if (!(head->inexact & GG_MESH_MISSES_COUNT))
+	{
+		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits are what is meant */
+		if (memcmp(to, &ray, sizeof(ray)) == 0)
+			return;
+		head->inexact |= GG_MESH_MISSES_COUNT | GG_MESH_INEXACT;
+	}
+	*to = ray;
+	head->locator = ray_locator(shape->origin, ray);
+}
+
+static void
+mesh_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, GgBox *probe)
+{
+	GgProbeHead *head = (GgProbeHead *) probe;
+	GgPart part = terms->query.order;
+
+	if (part.flags == GG_HIT_BY)
+		ray_write(head, (GgRay *) (probe + part.at), shape, term == terms->order);
+	else if (part.flags == GG_IN_VIEW)
+		memcpy(probe + part.at, shape->planes, sizeof(shape->planes));
+	else
+	{
+		for (int axis = 0; axis < 3; axis++)
+			((GgAxisLimits *) (probe + part.at))[axis] =
+				(GgAxisLimits){.b = shape->highs[axis], .c = shape->lows[axis]};
+		head->locator = (GgBox){shape->lows[0], shape->lows[1] + shape->lows[2]};
+	}
+	if (term != terms->order &&
+		(!(term->op->flags & GG_EXACT) || (shape->flags & GG_SHAPE_INEXACT)))
+		head->inexact |= GG_MESH_INEXACT;
+}
+
 void
 wide_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, GgBox *probe)
 {
@@ -255,6 +340,11 @@ wide_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, G
 
 	if (!orders && term->part == NO_PART)
 		return;
+	if (term_has_triangles(term))
+	{
+		mesh_probe_add(terms, term, shape, probe);
+		return;
+	}
 	part = orders ? terms->query.order : terms->query.parts[term->part];
 	if (part.family == GG_SETS)
 	{

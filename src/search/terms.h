@@ -7,6 +7,7 @@
 #include "opclass/opclass.h"
 
 #define NO_PART (-1)
+#define MESH_PART ((int) GG_MOST_PARTS)
 
 /* A condition, or the distance. */
 typedef struct ScanTerm

@@ -216,6 +216,8 @@ nodes_send(Runner *runner)
 static KernelId
 level_kernel(const GgQuery *query)
 {
+	if (query->flags & GG_MESH)
+		return query->keep == 0 ? KERNEL_gg_mesh_level : KERNEL_gg_mesh_dive;
 	if (query->rows != 0)
 		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dive;
 	return query->keep == 0        ? KERNEL_gg_level
