@@ -128,6 +128,9 @@ shape_write(const GgShape *shape, GgPart part, uint32 *words)
 		case GG_INTERVALS:
 			memcpy(words, (int64[]){shape->low, shape->high}, sizeof(int64[2]));
 			return flags;
+		case GG_TRIANGLES:
+			memcpy(words, shape->corners, sizeof(shape->corners));
+			return flags;
 		case GG_BOXES:
 			for (Size axis = 0; axis < (Size) Min(shape->dimensions, part.width); axis++)
 				memcpy(&words[2 * axis], (float[]){shape->lows[axis], shape->highs[axis]},

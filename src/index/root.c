@@ -109,7 +109,7 @@ column_open(Layout *layout, Relation index, int place)
 
 		info->width = Max(dimensions, 1);
 	}
-	return family == GG_INTERVALS ||
+	return family == GG_INTERVALS || family == GG_TRIANGLES ||
 		   (info->width > 0 &&
 			info->width <= (family == GG_SETS ? GG_MOST_SET_WORDS : GG_MOST_DIMENSIONS) &&
 			info->hashes > 0 && info->hashes <= GG_MOST_HASHES);
