@@ -302,10 +302,13 @@ view_drop_images(View *view)
 void
 view_trim(View *view, Size bytes)
 {
-	if (view->node_count * (sizeof(GgNode) + sizeof(ViewPage)) <= bytes)
+	view->most_added = Max(view->most_added, view->node_count - view->trimmed_count);
+	view->trimmed_count = view->node_count;
+	if (view->node_count * (sizeof(GgNode) + sizeof(ViewPage)) <= bytes ||
+		view->node_count / 2 <= view->most_added)
 		return;
 	view_drop_images(view);
-	view->node_count = view->checked_count = 0;
+	view->node_count = view->checked_count = view->trimmed_count = 0;
 	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
 }
 

@@ -48,6 +48,7 @@ typedef struct View
 	uint32 node_count, node_room;
 	uint32 checked_count;
 	uint32 levels;
+	uint32 trimmed_count, most_added; /* nodes after the last view_trim(), and between any two */
 
 	/* It has met NULL or NaN keys, which a dive leaves out, where its user has set these flags of
 	 * bounds. */
@@ -94,7 +95,10 @@ view_is_full(const View *view)
 
 extern void view_drop_images(View *view);
 
-/* Starts afresh if the table has outgrown `bytes`.  No traversal may be under way. */
+/*
+ * Starts afresh if the table has outgrown `bytes`, unless one search might add half of it again.
+ * No traversal may be under way.
+ */
 extern void view_trim(View *view, Size bytes);
 
 /* Is the node's page still as it was imaged? */
