@@ -11,6 +11,7 @@
 #include "engine/arena.h"
 #include "engine/prefetch.h"
 #include "index/cache.h"
+#include "index/quota.h"
 
 #define PIN_BITS 20
 #define BYTES_PER_BUCKET 4096
@@ -28,6 +29,8 @@ typedef struct Entry
 	PageKey key;
 	uint32 next;
 	uint32 count;
+	uint32 bytes; /* as the arena rounds them */
+	uint16 owner;
 	bool listed; /* in its bucket: not once its page has a newer image */
 	bool used;   /* a hint, written without the lock */
 } Entry;
@@ -36,6 +39,7 @@ typedef struct Header
 {
 	pg_atomic_uint64 last_id;
 	uint64 evictions;
+	Quotas quotas;
 } Header;
 
 /* The books start as zeroes and are touched only as images arrive; so are the images. */
@@ -106,6 +110,7 @@ cache_create(void)
 	cache.entries = (Entry *) (books + entries_at);
 	cache.arena = (Arena *) (books + arena_at);
 	arena_init(cache.arena, bytes);
+	quota_attach(&cache.header->quotas, bytes);
 }
 
 void
@@ -165,32 +170,8 @@ entry_id(Entry *entry)
 	return pg_atomic_read_u64(&entry->state) >> PIN_BITS;
 }
 
-/* With the lock held, nothing is evicted. */
 static bool
-find_and_pin(const PageKey *key, PageVersion version, Image *image)
-{
-	uint32 extent = *link_to(key);
-	Entry *entry = &cache.entries[extent];
-
-	if (extent == NO_EXTENT || !page_version_equal(entry->version, version))
-		return false;
-	*image = (Image){entry_id(entry), entry->replaces, extent, entry->count};
-	return cache_pin(image);
-}
-
-bool
-cache_find(const PageKey *key, PageVersion version, Image *image)
-{
-	bool found;
-
-	cache_lock(LW_SHARED);
-	found = find_and_pin(key, version, image);
-	cache_unlock();
-	return found;
-}
-
-bool
-cache_pin(const Image *image)
+entry_pin(const Image *image)
 {
 	Entry *entry = &cache.entries[image->extent];
 	uint64 state = pg_atomic_read_u64(&entry->state);
@@ -204,9 +185,52 @@ cache_pin(const Image *image)
 	return false;
 }
 
+/* Counts a pin towards the role's quota, or takes it back. */
+static bool
+pin_keep(const Image *image)
+{
+	Entry *entry = &cache.entries[image->extent];
+
+	if (quota_pin(entry->bytes))
+		return true;
+	pg_atomic_fetch_sub_u64(&entry->state, 1);
+	return false;
+}
+
+/* With the lock held, nothing is evicted. */
+static bool
+find_and_pin(const PageKey *key, PageVersion version, Image *image)
+{
+	uint32 extent = *link_to(key);
+	Entry *entry = &cache.entries[extent];
+
+	if (extent == NO_EXTENT || !page_version_equal(entry->version, version))
+		return false;
+	*image = (Image){entry_id(entry), entry->replaces, extent, entry->count};
+	return entry_pin(image);
+}
+
+bool
+cache_find(const PageKey *key, PageVersion version, Image *image)
+{
+	bool found;
+
+	cache_lock(LW_SHARED);
+	found = find_and_pin(key, version, image);
+	cache_unlock();
+	return found && pin_keep(image);
+}
+
+bool
+cache_pin(const Image *image)
+{
+	return entry_pin(image) && pin_keep(image);
+}
+
 void
 cache_unpin(const Image *image)
 {
+	quota_unpin(cache.entries[image->extent].bytes);
 	pg_atomic_fetch_sub_u64(&cache.entries[image->extent].state, 1);
 }
 
@@ -235,6 +259,7 @@ evict_unless_pinned(uint32 extent)
 	if (!pg_atomic_compare_exchange_u64(&entry->state, &unpinned, 0))
 		return false;
 	entry_unlist(entry);
+	quota_release(entry->owner, entry->bytes);
 	arena_give_back(cache.arena, extent);
 	return true;
 }
@@ -248,6 +273,8 @@ take_by_evicting(Size bytes)
 	{
 		uint32 extent = arena_sweep(cache.arena);
 
+		if (!quota_may_evict(cache.entries[extent].owner))
+			continue;
 		if (cache.entries[extent].used && step < GENTLE_STEPS)
 			cache.entries[extent].used = false;
 		else if (evict_unless_pinned(extent))
@@ -291,6 +318,8 @@ insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size b
 	entry->version = version;
 	entry->replaces = image->replaces;
 	entry->count = image->count;
+	entry->bytes = (uint32) arena_rounded(bytes);
+	entry->owner = quota_hold(entry->bytes);
 	entry->next = NO_EXTENT;
 	entry->listed = true;
 	pg_atomic_write_u64(&entry->state, image->id << PIN_BITS | 1);
@@ -301,12 +330,18 @@ insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size b
 bool
 cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes, Image *image)
 {
+	Image added = *image;
 	bool pinned;
 
 	cache_lock(LW_EXCLUSIVE);
-	pinned = find_and_pin(key, version, image) || insert_and_pin(key, version, data, bytes, image);
+	pinned =
+		find_and_pin(key, version, &added) || insert_and_pin(key, version, data, bytes, &added);
 	cache_unlock();
-	return pinned;
+	image->replaces = added.replaces;
+	if (!pinned || !pin_keep(&added))
+		return false;
+	*image = added;
+	return true;
 }
 
 uint64

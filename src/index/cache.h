@@ -53,7 +53,7 @@ page_version_equal(PageVersion a, PageVersion b)
 /* In the postmaster, at each start and after each crash. */
 extern void cache_shmem_init(void);
 
-/* These three pin the image when they return true. */
+/* These three pin the image when they return true, which quota.h may forbid. */
 extern bool cache_find(const PageKey *key, PageVersion version, Image *image);
 extern bool cache_pin(const Image *image);
 /* Copies in an image of image->count entries.  False if everything in reach is pinned. */
