@@ -68,7 +68,7 @@ class Cluster:
         )
         if done.returncode:
             log = self.log.read_text() if self.log.exists() else ""
-            raise RuntimeError(f"{program} failed:\n{done.stderr}{log}")
+            raise RuntimeError(f"{program} failed:\n{done.stdout}{done.stderr}{log}")
 
     def configure(self, settings: Mapping[str, object]) -> None:
         with (self.data / "postgresql.conf").open("a") as conf:
@@ -76,8 +76,8 @@ class Cluster:
                 quoted = str(value).replace("\\", "\\\\").replace("'", "''")
                 conf.write(f"{name} = '{quoted}'\n")
 
-    def start(self) -> None:
-        self.run("pg_ctl", "-w", "-l", str(self.log), "start")
+    def start(self, *options: str) -> None:
+        self.run("pg_ctl", "-w", "-l", str(self.log), *options, "start")
 
     def stop(self, mode: str = "fast") -> None:
         if (self.data / "postmaster.pid").exists():
@@ -89,15 +89,23 @@ class Cluster:
 
 @contextmanager
 def throwaway_cluster(
-    settings: Mapping[str, object], environment: Mapping[str, str] | None = None
+    settings: Mapping[str, object],
+    environment: Mapping[str, str] | None = None,
+    primary: Cluster | None = None,
 ) -> Iterator[Cluster]:
+    """Given a primary, it is a hot standby of that, and starts from its settings."""
     with tempfile.TemporaryDirectory(prefix="gpugist.") as folder:
         if os.geteuid() == 0:
             shutil.chown(folder, "nobody")
         cluster = Cluster(Path(folder), environment or {})
-        cluster.run(
-            "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N"
-        )
+        if primary is None:
+            cluster.run(
+                "initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N"
+            )
+        else:
+            cluster.run(
+                "pg_basebackup", "-h", str(primary.home), "-U", "postgres", "-R", "-N", "-cfast"
+            )
         cluster.configure({"listen_addresses": "", "unix_socket_directories": folder, **settings})
         try:
             cluster.start()
