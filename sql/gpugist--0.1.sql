@@ -1,5 +1,19 @@
 \echo Use "CREATE EXTENSION gpugist" to load this file. \quit
 
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+-- Whoever owned the schema, or had put a function in it, could catch calls that are meant for ours.
+DO $$
+BEGIN
+  IF EXISTS (SELECT grantee FROM pg_namespace, aclexplode(nspacl || acldefault('n', nspowner))
+             WHERE nspname = 'gpugist' AND privilege_type = 'CREATE'
+             UNION SELECT proowner FROM pg_proc WHERE pronamespace = 'gpugist'::regnamespace
+             EXCEPT SELECT oid FROM pg_roles WHERE rolsuper) THEN
+    RAISE 'schema "gpugist" is or was open to a role that is not a superuser'
+      USING ERRCODE = 'insufficient_privilege', HINT = 'Drop or rename the schema first.';
+  END IF;
+END $$;
+
 GRANT USAGE ON SCHEMA gpugist TO PUBLIC;
 
 CREATE FUNCTION gpugist.device_rows(
@@ -23,28 +37,29 @@ RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_stats' LANGUAGE C ROWS 1;
 
 CREATE VIEW gpugist.stats AS SELECT * FROM gpugist.stat_rows();
 
-CREATE FUNCTION gpugist.why_not_accelerated(index pg_catalog.regclass) RETURNS text
+CREATE FUNCTION gpugist.why_not_accelerated(index regclass) RETURNS text
 AS 'MODULE_PATHNAME', 'gpugist_why_not_accelerated' LANGUAGE C STRICT STABLE PARALLEL SAFE;
 
-CREATE VIEW gpugist.indexes AS
-SELECT i.indexrelid::pg_catalog.regclass AS index_name,
-       i.indrelid::pg_catalog.regclass AS table_name,
+CREATE VIEW gpugist.indexes WITH (security_barrier) AS
+SELECT i.indexrelid::regclass AS index_name,
+       i.indrelid::regclass AS table_name,
        o.opcname AS operator_class,
        reason IS NULL AS accelerated,
        reason
-FROM pg_catalog.pg_index i
-JOIN pg_catalog.pg_opclass o ON o.oid OPERATOR(pg_catalog.=) i.indclass[0]
-JOIN pg_catalog.pg_am a ON a.oid OPERATOR(pg_catalog.=) o.opcmethod
-CROSS JOIN LATERAL gpugist.why_not_accelerated(i.indexrelid) AS reason
-WHERE a.amname OPERATOR(pg_catalog.=) 'gist';
+FROM pg_index i
+JOIN pg_opclass o ON o.oid = i.indclass[0]
+JOIN pg_am a ON a.oid = o.opcmethod
+CROSS JOIN LATERAL gpugist.why_not_accelerated(i.indexrelid::regclass) AS reason
+WHERE a.amname = 'gist'
+  AND (has_any_column_privilege(i.indrelid, 'SELECT') OR pg_has_role('pg_read_all_stats', 'USAGE'));
 
 GRANT SELECT ON gpugist.devices, gpugist.stats, gpugist.indexes TO PUBLIC;
 
-CREATE FUNCTION gpugist.prewarm(relation pg_catalog.regclass) RETURNS bigint
+CREATE FUNCTION gpugist.prewarm(relation regclass) RETURNS bigint
 AS 'MODULE_PATHNAME', 'gpugist_prewarm' LANGUAGE C STRICT;
 
 CREATE FUNCTION gpugist.why(
-    query text, OUT index_name pg_catalog.regclass, OUT alias text, OUT batched boolean,
+    query text, OUT index_name regclass, OUT alias text, OUT batched boolean,
     OUT reason text, OUT advice text)
 RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_why' LANGUAGE C STRICT ROWS 2;
 

@@ -6,6 +6,7 @@
 #include "access/xlog.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "fmgr.h"
@@ -16,6 +17,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
@@ -54,12 +56,25 @@ index_obstacle(Oid index)
 	return OLD_SNAPSHOTS_EXPIRE ? "old_snapshot_threshold is set" : NULL;
 }
 
+/* The catalogs are everybody's to read, but a flaw tells of a row. */
+static bool
+may_know_of_keys(Oid index)
+{
+	Oid table = IndexGetRelation(index, true);
+	bool dropped = false;
+
+	return has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) ||
+		   (pg_class_aclcheck_ext(table, GetUserId(), ACL_SELECT, &dropped) == ACLCHECK_OK &&
+			check_enable_rls(table, InvalidOid, true) != RLS_ENABLED);
+}
+
 Datum
 gpugist_why_not_accelerated(PG_FUNCTION_ARGS)
 {
 	const char *reason = index_obstacle(PG_GETARG_OID(0));
 
-	if (reason == NULL && index_is_flawed(MyDatabaseId, file_of(PG_GETARG_OID(0))))
+	if (reason == NULL && index_is_flawed(MyDatabaseId, file_of(PG_GETARG_OID(0))) &&
+		may_know_of_keys(PG_GETARG_OID(0)))
 		reason = "a scan has met a key that is malformed, NaN or too wide; scans that meet it use "
 				 "PostgreSQL's own";
 	if (reason == NULL)
