@@ -8,6 +8,7 @@
 
 #include "access/genam.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/namespace.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
@@ -292,6 +293,15 @@ gpugist_calibrate(PG_FUNCTION_ARGS)
 	uint64 measured;
 	int settings_level;
 
+	if (RecoveryInProgress())
+		ereport(
+			ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+			errmsg("cannot calibrate during recovery"),
+			errdetail("Calibration makes tables of its own.  A standby corrects its prices as it "
+					  "runs queries."),
+			errhint("To start it from measured prices, calibrate another cluster on this "
+					"machine, and copy its file \"%s\".",
+					CALIBRATION_FILE));
 	if (XactReadOnly)
 		ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
 				errmsg("cannot calibrate in a read-only transaction"),
