@@ -137,6 +137,8 @@ def test_returning(db, statement):
 )
 def test_text_keys_under_each_locale_provider(cluster, db, locale):
     """From 18 on, pg_trgm folds case by the database's provider."""
+    if "icu" in locale and not db.rows("SELECT FROM pg_collation WHERE collname = 'tr-x-icu'"):
+        pytest.skip("this server was built without ICU")
     db.rows(f"CREATE DATABASE words TEMPLATE template0 {locale}")
     session = cluster.connect("words")
     try:
