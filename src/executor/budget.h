@@ -4,7 +4,7 @@
 
 #include "miscadmin.h"
 
-/* Percentages.  The last two are on top; a view's table is small unless the index is huge. */
+/* Percentages.  The last two are on top. */
 #define SHARE_OUTER_ROWS 45
 #define SHARE_HITS 25
 #define SHARE_INNER_ROWS 20
@@ -19,6 +19,19 @@ static inline Size
 budget(int share)
 {
 	return (Size) work_mem * 1024 / 100 * share;
+}
+
+/* A view's table takes about so much for each page, and is not counted while it is small. */
+#define BYTES_PER_PAGE 84
+#define SMALL_VIEW_PAGES 16384
+
+/* Batches make way for the table of a large index, so that memory does not grow with that. */
+static inline Size
+outer_rows_budget(int index_pages)
+{
+	Size all = budget(SHARE_OUTER_ROWS);
+
+	return all - Min((Size) Max(index_pages - SMALL_VIEW_PAGES, 0) * BYTES_PER_PAGE, all / 3);
 }
 
 #endif

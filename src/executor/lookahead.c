@@ -134,6 +134,7 @@ lookahead_begin(CustomScanState *state, EState *estate, int flags)
 	node->demand = (Demand) intVal(list_nth(private, LOOKAHEAD_DEMAND));
 	node->flags = intVal(list_nth(private, LOOKAHEAD_FLAGS));
 	node->replay_count = intVal(list_nth(private, LOOKAHEAD_REPLAYS));
+	node->index_pages = intVal(list_nth(private, LOOKAHEAD_INDEX_PAGES));
 	node->rows_expected = outerPlan(state->ss.ps.plan)->plan_rows;
 	buffer_init(node, list_nth(private, LOOKAHEAD_COLUMNS));
 	foreach(cell, list_nth(private, LOOKAHEAD_FEEDS))
@@ -183,7 +184,7 @@ batch_add(LookAhead *node, TupleTableSlot *slot)
 	node->rows_read++;
 	return node->store.bytes +
 			   node->count * (sizeof(Row *) + (Size) BYTES_PER_PROBE * node->replay_count) <
-		   budget(SHARE_OUTER_ROWS);
+		   outer_rows_budget(node->index_pages);
 }
 
 static TupleTableSlot *

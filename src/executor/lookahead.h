@@ -11,6 +11,7 @@ typedef struct LookAhead
 	Demand demand;
 	int flags;
 	int replay_count;
+	int index_pages;
 	List *feeds;
 
 	/* Set by a replay node with REPLAY_SKIPS: the first row from `from` on that may have a match.

@@ -34,7 +34,8 @@ enum
 	LOOKAHEAD_FLAGS,
 	LOOKAHEAD_COLUMNS, /* those of its child that anything reads */
 	LOOKAHEAD_REPLAYS, /* how many it feeds */
-	LOOKAHEAD_FEEDS
+	LOOKAHEAD_FEEDS,
+	LOOKAHEAD_INDEX_PAGES /* that its replay nodes search */
 };
 
 #define LOOKAHEAD_QUIET 1 /* taking rows early raises no error */

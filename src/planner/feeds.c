@@ -28,6 +28,7 @@ typedef struct Reading
 	Effects effects;
 	List *feeds;
 	int replay_count;
+	int64 index_pages;
 	bool any_steady;
 
 	/* While expressions are searched for sub-plans. */
@@ -138,6 +139,7 @@ feed_add(Reading *reading, const FeedPlan *feed, bool of_join, List *sources)
 		lappend(reading->feeds,
 				list_concat(list_make3_int(feed->link, reading->certain, of_join), sources));
 	reading->replay_count += feed->replay_count;
+	reading->index_pages += feed->index_pages;
 	reading->any_steady |= feed->any_steady && reading->certain;
 }
 
@@ -171,6 +173,8 @@ lookahead_make(const Reading *reading, const Bitmapset *columns)
 		list_make5(makeInteger(reading->place.demand), makeInteger(flags),
 				   columns_list(columns, list_length(reading->source->targetlist)),
 				   makeInteger(reading->replay_count), reading->feeds);
+	node->custom_private =
+		lappend(node->custom_private, makeInteger((int) Min(reading->index_pages, PG_INT32_MAX)));
 	rewrite->reads_ahead = true;
 	rewrite->outer_cost = Max(rewrite->outer_cost, reading->source->total_cost);
 	return &node->scan.plan;

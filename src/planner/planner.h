@@ -111,7 +111,8 @@ typedef struct FeedPlan
 	Obstacle obstacle; /* to reading its rows ahead */
 	bool unfailing;    /* its plan runs for every row, and every row is wanted */
 	int replay_count;
-	bool any_steady; /* one of them is sure to be used */
+	int64 index_pages; /* of all its replay nodes */
+	bool any_steady;   /* one of them is sure to be used */
 } FeedPlan;
 
 typedef struct Rewrite

@@ -1,6 +1,7 @@
 /* From an index, index-only or bitmap scan to a replay node. */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 
@@ -291,7 +292,13 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	if (feed != NULL && feed->replay_count++ == 0)
 		feed->link = param_add(rewrite, INTERNALOID);
 	if (feed != NULL)
+	{
+		Relation index = index_open(scan_index(use->index_scan), NoLock);
+
 		feed->any_steady |= (use->flags & REPLAY_CERTAIN) || use->guard != NIL;
+		feed->index_pages += (BlockNumber) index->rd_rel->relpages;
+		index_close(index, NoLock);
+	}
 	use->flags |= (use->conditions.op != NULL ? REPLAY_WINDOWED : 0) |
 				  (use->conditions.not_null ? REPLAY_NOT_NULL : 0) |
 				  (bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing)
