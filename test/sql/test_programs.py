@@ -75,6 +75,7 @@ def test_builds_and_works_with_no_back_end(tmp_path):
     copy = tmp_path / "copy"
     shutil.copytree(PROJECT, copy, ignore=shutil.ignore_patterns(".*", "build"), symlinks=True)
     bare = {"WITH_CUDA": "no", "WITH_OPENCL": "no", "PG_CONFIG": os.environ["BASE_PG_CONFIG"]}
+    bare |= {"COPT": "-O0", "EXTRA_FLAGS": "-O0"}
     output = run(["tools/sandbox", sys.executable, "bench/demo.py", "--rows", "5000"], bare, copy)
     assert "CUDA no, OpenCL no" in output and "same rows" in output
     assert not list((copy / "build").glob("*.so"))
