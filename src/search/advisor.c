@@ -142,7 +142,11 @@ advisor_slice_starts(Advisor *advisor, int route, uint32 probes)
 	double predicted = slice_predict(advisor, routes, route, probes);
 
 	if (route < DEVICE_ROUTES)
+	{
 		route_enqueue(&routes[route], predicted, now);
+		/* A cancelled request is never answered, and must not keep others away for long. */
+		routes[route].busy_until = Min(routes[route].busy_until, now + device_timeout_ms / 1000.0);
+	}
 	knowledge_unlock();
 	return predicted;
 }

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "miscadmin.h"
+
 #include "device/link.h"
 #include "engine/arena.h"
 #include "engine/clock.h"
@@ -64,6 +66,7 @@ request_lay_out(const Search *search, uint32 count, Request *request, uint64 *im
 		.levels = view->levels,
 		.fault = (Fault) injected_fault,
 		.traced = tracing,
+		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
 	};
 	request->probes_at = space_take(&end, request_probe_bytes(request));
 	request->nodes_at = space_take(&end, view->node_count * sizeof(NodeSource));
@@ -94,7 +97,6 @@ dives_arrange(const Search *search, int device, Request *request)
 	double share =
 		unknown || (query->flags & GG_FLAT) ? 1 : advisor->batch.work.pairs / advisor->key.pages;
 
-	request->most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT;
 	request->meets_all = (query->flags & GG_ORDERED) && query->rows != 0 &&
 						 share * request->probe_count >= 1 &&
 						 index_fits(search, DEVICE_BIT(device));
@@ -119,6 +121,8 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	if (search->query.keep > 0)
 		dives_arrange(search, device, request);
+	request->role = GetSessionUserId();
+	request->of_superuser = superuser_arg(request->role);
 	request->sent_at = clock_seconds();
 	return link_send(device, request) ? exchange : NULL;
 }

@@ -9,7 +9,8 @@
 void
 share_ask(Search *search, Share *share)
 {
-	uint32 count = Min(share->count, share->run);
+	uint32 most = REQUEST_MOST_PROBE_BYTES / (query_boxes(&search->query) * sizeof(GgBox));
+	uint32 count = Min(Min(share->count, share->run), most);
 	double began;
 
 	if (count == 0 || share->down || share->asking)

@@ -18,6 +18,7 @@ trace_restart(void)
 		trace.events = MemoryContextAlloc(TopMemoryContext, TRACE_MOST_EVENTS * sizeof(Event));
 	trace.count = 0;
 	trace.dropped = 0;
+	trace.user = GetUserId();
 	traced_statement = GetCurrentStatementStartTimestamp();
 }
 
@@ -28,6 +29,8 @@ trace_add(Event event)
 		return;
 	if (traced_statement != GetCurrentStatementStartTimestamp())
 		trace_restart();
+	if (trace.user != GetUserId())
+		trace.user = InvalidOid;
 	if (event.pid == 0)
 		event.pid = MyProcPid;
 	if (trace.count < TRACE_MOST_EVENTS)

@@ -39,6 +39,7 @@ typedef struct Trace
 	Event *events;
 	int count;
 	int64 dropped;
+	Oid user; /* whose rights its queries ran with; InvalidOid if those of several */
 } Trace;
 
 /* gpugist.trace */

@@ -14,6 +14,9 @@
  * the service can copy it from; the backend pins those images until the Reply.  If it gives up
  * sooner, the service may copy an image that is being evicted and overwritten.  No backend can pin
  * that id again, so no later table names the spoilt copy.
+ *
+ * While it runs a Request, the service keeps the sender's role written on its *slate*, a memfd that
+ * the worker reads if the service fails.  It is 0 between Requests, and for a superuser's.
  */
 #ifndef GG_PROTOCOL_H
 #define GG_PROTOCOL_H
@@ -23,8 +26,10 @@
 #define SERVICE_PROGRAM "gpugist-service"
 #define SERVICE_CONTROL_FD 3
 #define SERVICE_IMAGES_FD 4 /* the image cache's memory */
+#define SERVICE_SLATE_FD 5
 
 #define REQUEST_MOST_PROBES (1u << 20)
+#define REQUEST_MOST_PROBE_BYTES (64u << 20)
 #define FEWEST_PROBES_WORTH_PINNING 16384 /* the exchange, which lasts */
 #define REPLY_MOST_SPANS 16
 
@@ -83,12 +88,13 @@ typedef struct Request
 	GgQuery query;
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels; /* of the table's tree */
+	uint32_t role;   /* the session's user */
 	Fault fault;
+	bool of_superuser;
 	bool traced;    /* wait after each phase, and time it */
 	bool meets_all; /* its dives will, between them, meet most nodes */
 	double sent_at;
-	double
-		most_seconds; /* for dives, which could outlast the wait for a silent service; 0 for any */
+	double most_seconds; /* so as not to outlast the wait for a silent service; 0 for any */
 	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
