@@ -53,8 +53,9 @@ typedef struct GgColumn
 #define GG_SHAPE_NONE 1u /* a key with no extent: only as a stray can it pass */
 #define GG_SHAPE_STRAY                                                                             \
 	2u /* a key that is, or has beneath it, a special case; see GG_STRAYS_PASS_LEAF */
-#define GG_SHAPE_INEXACT 4u /* a probe, for which GG_EXACT does not hold */
-#define GG_SHAPE_WILD 8u    /* a key whose distance is not finite, or may raise an error */
+#define GG_SHAPE_INEXACT 4u     /* a probe, for which GG_EXACT does not hold */
+#define GG_SHAPE_WILD 8u        /* a key whose distance is not finite, or may raise an error */
+#define GG_SHAPE_NEEDS_MEMO 16u /* a probe that is right only if `declines` gets its memo */
 
 /* The adapter fills in its family's part.  `flags` and a set's part start as zero. */
 typedef struct GgShape
@@ -117,8 +118,9 @@ typedef struct GgOperator
 	bool (*probe)(const GgColumn *column, Datum operand, GgShape *probe);
 
 	/* The rest are optional.  A probe that meets a leaf key for which this is true is left to that
-	 * scan too. */
-	bool (*declines)(const GgColumn *column, GgKey key);
+	 * scan too.  Only a scan's first condition gets its memo, if it has a `test`; others get NULL.
+	 */
+	bool (*declines)(const GgColumn *column, GgKey key, const void *memo);
 
 	/* These stand in for the consistent and distance functions on a leaf, and must agree with them.
 	 */

@@ -184,7 +184,8 @@ probe_make(Replay *node, GgBox *probe, const void **memos)
 		if (!accepted || term->op == NULL)
 			continue;
 		shape_clear(&shape, term->column->opclass->family);
-		accepted = term->op->probe(&term->column->info, operand, &shape);
+		accepted = term->op->probe(&term->column->info, operand, &shape) &&
+				   (i == 0 || !(shape.flags & GG_SHAPE_NEEDS_MEMO));
 		if (accepted)
 			probe_add(terms, term, &shape, probe);
 		if (accepted && memos != NULL && shape.memo != NULL && (i == 0 || term == terms->order))

@@ -54,7 +54,7 @@ regular_probe(const GgColumn *column, Datum operand, GgShape *probe)
 }
 
 static bool
-key_is_irregular(const GgColumn *column, GgKey key)
+key_is_irregular(const GgColumn *column, GgKey key, const void *memo)
 {
 	uint32 head;
 

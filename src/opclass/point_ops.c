@@ -35,7 +35,7 @@ point_is_tiny(const Point *point)
 }
 
 static bool
-key_is_tiny(const GgColumn *column, GgKey key)
+key_is_tiny(const GgColumn *column, GgKey key, const void *memo)
 {
 	Point point;
 

@@ -33,6 +33,7 @@ typedef struct Memo
 	double threshold;
 	bool of_union; /* similarity is the shared trigrams' part of that; else of the probe's */
 	int count;
+	int unsure; /* a count of shared trigrams that a leaf may pass and an inner page fail, or 0 */
 	uint32 trigrams[FLEXIBLE_ARRAY_MEMBER]; /* rising */
 } Memo;
 
@@ -122,11 +123,10 @@ text_add(const GgColumn *column, Datum operand, GgShape *probe)
 	return count > 0 ? memo : NULL;
 }
 
-/* As the class works it out: in float4. */
-static float
-similarity(const Memo *memo, GgKey key)
+static int
+trigrams_shared(const Memo *memo, GgKey key)
 {
-	int size = (int) (key.size / TRIGRAM_BYTES), shared = 0;
+	int shared = 0;
 
 	for (Size at = 1; at + TRIGRAM_BYTES <= key.size; at += TRIGRAM_BYTES)
 	{
@@ -137,6 +137,15 @@ similarity(const Memo *memo, GgKey key)
 			low += low[span / 2] <= trigram ? span / 2 : 0;
 		shared += *low == trigram;
 	}
+	return shared;
+}
+
+/* As the class works it out: in float4. */
+static float
+similarity(const Memo *memo, GgKey key)
+{
+	int size = (int) (key.size / TRIGRAM_BYTES), shared = trigrams_shared(memo, key);
+
 	return (float) shared / (float) (memo->count + (memo->of_union ? size - shared : 0));
 }
 
@@ -144,6 +153,16 @@ static bool
 is_similar(const void *memo, GgKey key)
 {
 	return similarity(memo, key) >= ((const Memo *) memo)->threshold;
+}
+
+/* Whether the stock scan finds such a key depends on the pages above it. */
+static bool
+key_is_unsure(const GgColumn *column, GgKey key, const void *memo)
+{
+	const Memo *known = memo;
+
+	return known != NULL && known->unsure > 0 && trigrams_shared(known, key) == known->unsure &&
+		   is_similar(memo, key);
 }
 
 static double
@@ -163,8 +182,8 @@ threshold_find(const char *name)
 			   : NULL;
 }
 
-/* Inner pages divide in float8.  Where that fails a count that a leaf passes, the stock scan's
- * answer depends on the pages. */
+/* Inner pages divide in float8 and leaves in float4.  From PostgreSQL 16 on, the default thresholds
+ * are float4 values, at which the two disagree for common lengths. */
 static bool
 threshold_probe(const GgColumn *column, Datum operand, GgShape *probe, const double **threshold,
 				const char *setting, bool of_union)
@@ -182,8 +201,12 @@ threshold_probe(const GgColumn *column, Datum operand, GgShape *probe, const dou
 	probe->least = (float) (share * memo->count);
 	probe->least_per_size = of_union ? (float) share : 0;
 	nearest = rint(memo->threshold * memo->count);
-	return nearest / memo->count >= memo->threshold ||
-		   (float) nearest / (float) memo->count < memo->threshold;
+	memo->unsure = nearest / memo->count < memo->threshold &&
+						   (float) nearest / (float) memo->count >= memo->threshold
+					   ? (int) nearest
+					   : 0;
+	probe->flags |= memo->unsure > 0 ? GG_SHAPE_NEEDS_MEMO : 0;
+	return true;
 }
 
 #define THRESHOLD_PROBE(name, setting, of_union)                                                   \
@@ -221,9 +244,11 @@ pattern_probe(const GgColumn *column, Datum operand, GgShape *probe)
 }
 
 static const GgOperator operators[] = {
-	{SIMILAR, .probe = similar_probe, .test = is_similar},
-	{WORD_SIMILAR, .recheck = true, .probe = word_probe, .test = is_similar},
-	{STRICT_WORD_SIMILAR, .recheck = true, .probe = strict_word_probe, .test = is_similar},
+	{SIMILAR, .probe = similar_probe, .declines = key_is_unsure, .test = is_similar},
+	{WORD_SIMILAR, .recheck = true, .probe = word_probe, .declines = key_is_unsure,
+	 .test = is_similar},
+	{STRICT_WORD_SIMILAR, .recheck = true, .probe = strict_word_probe, .declines = key_is_unsure,
+	 .test = is_similar},
 	{LIKE, .recheck = true, .probe = pattern_probe},
 	{ILIKE, .recheck = true, .probe = pattern_probe},
 	{EQUAL, .recheck = true, .probe = whole_probe},

@@ -125,21 +125,22 @@ hit_ask(Inquiry *inquiry)
 	{
 		const ScanTerm *term = &inquiry->terms->all[i];
 		const GgOperator *op = term->op;
+		bool tests = i == 0 && op != NULL && op->test != NULL;
+		const void *memo = tests ? inquiry_memo(inquiry, false) : NULL;
 		bool recheck = true;
 		Datum passes;
 
 		if (op != NULL && op->declines != NULL &&
-			op->declines(&term->column->info, inquiry_key(inquiry, term)))
+			op->declines(&term->column->info, inquiry_key(inquiry, term), memo))
 		{
 			if (spec->decline != NULL)
 				spec->decline(spec->caller, inquiry->hit->probe);
 			inquiry->search->overflowed |= spec->decline == NULL;
 			return HIT_REJECTED;
 		}
-		if (i == 0 && op != NULL && op->test != NULL)
+		if (tests)
 		{
-			passes =
-				BoolGetDatum(op->test(inquiry_memo(inquiry, false), inquiry_key(inquiry, term)));
+			passes = BoolGetDatum(op->test(memo, inquiry_key(inquiry, term)));
 			recheck = op->recheck;
 		}
 		else if (!support_call(inquiry, i, &passes, &recheck))

@@ -74,7 +74,7 @@ key_fuzz(Fuzzer *fuzzer, GgKey key)
 	fuzzer->tried++;
 	for (const GgOperator *op = opclass->operators; op->strategy != 0; op++)
 		if (op->declines != NULL)
-			op->declines(&fuzzer->column->info, key);
+			op->declines(&fuzzer->column->info, key, NULL);
 	free(memory);
 }
 

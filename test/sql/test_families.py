@@ -104,11 +104,23 @@ def test_similarity_thresholds_are_read_when_the_query_runs(db, threshold):
     assert_batched(db, "SELECT a.id, t.id FROM asks a JOIN names t ON k %> a.name", stock_share=0.5)
 
 
+def test_only_a_match_that_inner_pages_may_hide_goes_to_the_stock_scan(db, device):
+    """Each probe has ten trigrams. Three tenths reach this threshold in float4, not in float8."""
+    db.rows("""CREATE TABLE names AS SELECT id, CASE WHEN id > 3000 THEN 'uv stwxyz' ELSE 'ab' END
+               AS k FROM generate_series(1, 3010) id;
+               CREATE INDEX ON names USING gist (k gist_trgm_ops); ANALYZE names""")
+    db.set({"pg_trgm.similarity_threshold": 0.30000001192092896, "gpugist.device": device})
+    query = "SELECT id FROM unnest('{ab cdefgh, uv stwxyz, uv stwxyq}'::text[]) a, names WHERE "
+    assert db.value("SELECT 'ab' % 'ab cdefgh'") and len(db.rows(query + "k % a")) < 3020
+    assert assert_batched(db, query + "k % a", 0.5)["Stock Probes"] == 1
+    for tests in ("k % a AND k %> left(a, 2)", "k %> left(a, 2) AND k % a"):
+        assert_stock_rows(db, query + tests)
+
+
 def test_auto_takes_a_lone_similarity_search(db):
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
-    # With ten trigrams, the threshold is so near to a whole number that the stock scan must decide.
-    name = db.value("SELECT k FROM names WHERE cardinality(show_trgm(k)) = 9")
+    name = db.value("SELECT k FROM names WHERE length(k) > 7")
     assert_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
     assert_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
 
