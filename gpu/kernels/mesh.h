@@ -134,15 +134,13 @@ mesh_verdict(GG_GLOBAL const GgBox *probe, GgVerdict verdict)
 
 /* The point one step along, seen askew: rays that share an origin or a direction then fan out. */
 static inline GgBox
-ray_locator(const float origin[3], GgRay ray)
+ray_locator(const float origin[3], const float direction[3], const GgRay *ray)
 {
-	float step = 1 / ray.pace.z;
-	float at[3] = {origin[0], origin[1], origin[2]};
+	float step = 1 / (ray->pace.z * direction[ray->z_axis]);
+	float y = origin[1] + direction[1] * step;
 
-	at[ray.x_axis] += ray.x_slope * step;
-	at[ray.y_axis] += ray.y_slope * step;
-	at[ray.z_axis] += step;
-	return (GgBox){at[0] + 0.4f * at[1], at[2] + 0.7f * at[1], 0, 0};
+	return (GgBox){origin[0] + direction[0] * step + 0.4f * y,
+				   origin[2] + direction[2] * step + 0.7f * y, 0, 0};
 }
 
 #endif

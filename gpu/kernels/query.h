@@ -63,8 +63,9 @@ typedef struct GgQuery
 /* A wide probe starts with this. */
 typedef struct GgProbeHead
 {
-	GgBox locator;    /* stands for it wherever probes are put in order */
-	uint32_t inexact; /* a bit for each part */
+	GgBox locator;      /* stands for it wherever probes are put in order */
+	uint32_t inexact;   /* a bit for each part */
+	float direction[3]; /* of a ray, as it was given; only the host reads it */
 } GgProbeHead;
 
 /* A key passes if a <= low <= b and c <= high <= d.  All that holds it passes b and c. */

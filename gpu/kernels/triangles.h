@@ -88,16 +88,22 @@ ray_corner(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 	return corner;
 }
 
+/* More than ray_shear() can move a corner by, in a box that spans these distances along z. */
+GG_INLINE float
+ray_margin(float from, float to)
+{
+	return gg_max(-from, to) * 0x1p-20f;
+}
+
 /*
- * Where the ray enters a box, given the corners that it comes to first and last; or GG_MISSED.  The
- * margin is more than ray_shear() can move a corner by, so no triangle that is hit is lost here.  A
+ * Where the ray enters a box, given the corners that it comes to first and last; or GG_MISSED.  A
  * ray in the plane of a side gives NaN for it, which is passed over.
  */
 GG_INLINE float
 ray_enters(GgRay ray, GgPoint first, GgPoint last)
 {
 	float from = first.z * ray.pace.z, to = last.z * ray.pace.z;
-	float margin = gg_max(-from, to) * 0x1p-20f;
+	float margin = ray_margin(from, to);
 
 	from = gg_max(first.x * ray.pace.x, gg_max(first.y * ray.pace.y, from));
 	to = lesser(last.x * ray.pace.x, lesser(last.y * ray.pace.y, to));
@@ -250,26 +256,22 @@ ray_distance(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 #if !defined(__OPENCL_VERSION__) && !defined(__CUDACC__)
 
 /* The direction may have any length but zero. */
-static inline GgRay
+GG_INLINE GgRay
 ray_prepare(const float origin[3], const float direction[3], float length)
 {
-	uint32_t z = gg_abs(direction[1]) > gg_abs(direction[0]);
-	uint32_t x, y;
-	float along[3], size;
+	uint32_t flat = gg_abs(direction[1]) > gg_abs(direction[0]);
+	uint32_t z = gg_abs(direction[2]) > gg_abs(direction[flat]) ? 2 : flat;
+	uint32_t x = z == 2 ? 0 : z + 1, y = z == 0 ? 2 : z - 1;
+	float least = gg_abs(direction[z]) * GG_LEAST_COORDINATE;
+	GgPoint along = {gg_abs(direction[x]) < least ? 0 : direction[x],
+					 gg_abs(direction[y]) < least ? 0 : direction[y], direction[z]};
+	float size = __builtin_sqrtf(along.x * along.x + along.y * along.y + along.z * along.z);
 
-	z = gg_abs(direction[2]) > gg_abs(direction[z]) ? 2 : z;
-	x = z == 2 ? 0 : z + 1;
-	y = z == 0 ? 2 : z - 1;
-	for (int axis = 0; axis < 3; axis++)
-		along[axis] = gg_abs(direction[axis]) < gg_abs(direction[z]) * GG_LEAST_COORDINATE
-						  ? 0
-						  : direction[axis];
-	size = __builtin_sqrtf(along[0] * along[0] + along[1] * along[1] + along[2] * along[2]);
 	return (GgRay){{origin[x], origin[y], origin[z]},
 				   length,
-				   {size / along[x], size / along[y], size / along[z]},
-				   along[x] / along[z],
-				   along[y] / along[z],
+				   {size / along.x, size / along.y, size / along.z},
+				   along.x / along.z,
+				   along.y / along.z,
 				   x,
 				   y,
 				   z};

@@ -28,6 +28,7 @@ dives_start(Dives *dives, const CpuVariant *variant, GgQuery query, const GgBox 
 	dives->visit_count = 0;
 	dives->depth = 0;
 	dives->group = 1;
+	dives->alone = dives->backoff = 0;
 	dives->crowded = false;
 	memset(dives->recent, 0, sizeof(dives->recent));
 }

@@ -32,7 +32,7 @@ typedef struct Dives
 	const uint32_t *ids; /* the probes still to finish */
 	uint32_t id_count;
 	uint64_t visit_count;
-	uint32_t group, unfinished; /* those of them under way: one, unless they are flat */
+	uint32_t group, unfinished; /* those of them under way: one, unless flat or bundled */
 	uint32_t depth;             /* of their stack; set it to 0 to start them again */
 	uint32_t missing;           /* the node that it waits for */
 	bool crowded; /* the caller may set this, if most leaves that are met will be met again */
@@ -42,6 +42,7 @@ typedef struct Dives
 	uint32_t reaches[SIEVE_PROBES];
 	Sieve sieve;
 	uint64_t finds[DIVE_FINDS];
+	uint32_t alone, backoff; /* rays to go alone before a bundle is tried, and if that fails too */
 } Dives;
 
 /* As walk_start(), for a query that keeps at most MOST_KEPT. */

@@ -290,23 +290,32 @@ locator_add(GgBox *locator, GgPart part, const GgShape *shape)
 		locator->ylo = axes[0];
 }
 
+static bool
+ray_is(const GgProbeHead *head, const GgRay *ray, const GgShape *shape)
+{
+	const float *origin = shape->origin, *direction = shape->direction;
+
+	return origin[ray->x_axis] == ray->origin.x && origin[ray->y_axis] == ray->origin.y &&
+		   origin[ray->z_axis] == ray->origin.z && direction[0] == head->direction[0] &&
+		   direction[1] == head->direction[1] && direction[2] == head->direction[2] &&
+		   shape->length == ray->length;
+}
+
 /* The order's ray comes last, and replaces a condition's that proves to be another. */
 static void
 ray_write(GgProbeHead *head, GgRay *to, const GgShape *shape, bool orders)
 {
-	GgRay ray = ray_prepare(shape->origin, shape->direction, shape->length);
-
 	if (!orders)
 		head->inexact &= ~GG_MESH_MISSES_COUNT;
 	else if (!(head->inexact & GG_MESH_MISSES_COUNT))
 	{
-		/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the same bits are what is meant */
-		if (memcmp(to, &ray, sizeof(ray)) == 0)
+		if (ray_is(head, to, shape))
 			return;
 		head->inexact |= GG_MESH_MISSES_COUNT | GG_MESH_INEXACT;
 	}
-	*to = ray;
-	head->locator = ray_locator(shape->origin, ray);
+	*to = ray_prepare(shape->origin, shape->direction, shape->length);
+	memcpy(head->direction, shape->direction, sizeof(head->direction));
+	head->locator = ray_locator(shape->origin, shape->direction, to);
 }
 
 static void
