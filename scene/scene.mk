@@ -15,3 +15,6 @@ scene-all scene-install scene-uninstall:
 build/scene-fuzz.so: test/fuzz/scene_input.c $(wildcard scene/src/*.[ch]) $(KERNELS) build/server
 	$(CC) $(CFLAGS) $(CPPFLAGS) -Iscene/src -O0 -fPIC -shared -Wl,-Bsymbolic \
 		-fsanitize=address,undefined,float-cast-overflow $(filter %.c,$^) -o $@
+
+# The peer of the engine's rays, where it is installed.
+build/engine-bench: $(filter /%,$(shell $(CC) -print-file-name=libembree3.so))

@@ -8,8 +8,6 @@ import io
 from pathlib import Path
 from typing import IO
 
-import tinyobjloader
-
 from cluster import Session
 
 CORNERS = "x1, y1, z1, x2, y2, z2, x3, y3, z3"
@@ -29,6 +27,8 @@ def mesh_index(session: Session) -> None:
 
 
 def obj_as_csv(path: Path) -> IO[str]:
+    import tinyobjloader  # only here, so that a host without it can trace other meshes
+
     reader = tinyobjloader.ObjReader()
     if not reader.ParseFromString(path.read_text(errors="replace"), ""):
         raise MeshError(f"{path} is not valid OBJ: {reader.Error().strip()}")

@@ -18,23 +18,24 @@ from PIL import Image, ImageOps
 import meshes
 from cluster import Session, throwaway_cluster
 
-# One row for each pixel that sees a triangle: its number, and in the low byte its brightness.
+# For each pixel that sees a triangle: its number, and in the low byte the light that falls on it.
 FRAME = """
-SELECT string_agg(int4send(pixel << 8 | (30 + 85 * facing + CASE WHEN shade IS NULL
-                                         THEN 140 * sunward ELSE 0 END)::int), '')
-FROM (SELECT pixel, incidence(t, sight) AS facing, incidence(t, ray(0, 0, 0, {sun})) AS sunward,
+SELECT array_send(array_agg(CASE WHEN shaded THEN in_shade ELSE in_shade + sunlight END))
+FROM (SELECT pixel * 256 + (incidence(t, sight) * 85)::int AS in_shade,
+             (incidence(t, ray(0, 0, 0, {sun})) * 140)::int AS sunlight,
              bounce(t, sight, {sun}) AS to_sun
       FROM (SELECT pixel, ray('{camera}'::camera, pixel % {size}, pixel / {size}, {size}, {size})
                    AS sight
             FROM (SELECT generate_series(0, {size} * {size} - 1) AS pixel) pixels OFFSET 0) rays,
            LATERAL (SELECT t FROM mesh WHERE t ?# sight ORDER BY t <-> sight LIMIT 1) nearest
       OFFSET 0) hits
-LEFT JOIN LATERAL (SELECT true AS shade FROM mesh WHERE t ?# to_sun LIMIT 1) blocker ON true
+LEFT JOIN LATERAL (SELECT true AS shaded FROM mesh WHERE t ?# to_sun LIMIT 1) blocker ON true
 """
 
+AMBIENT, SKY = 30, 235
 LARGEST_SIZE = 2048
 FLOOR_TILES = 32
-SETTINGS = {"shared_preload_libraries": "gpugist", "work_mem": "64MB", "jit": "off"}
+SETTINGS = {"shared_preload_libraries": "gpugist", "work_mem": "16MB", "jit": "off"}
 
 
 @dataclass
@@ -60,15 +61,16 @@ def stage_set(session: Session, degrees: float) -> View:
                 {middle[2]} + {6 * span} * ({{v}} - 0.5)"""
     meshes.surface_add(session, floor, FLOOR_TILES, FLOOR_TILES)
     meshes.mesh_index(session)
-    eye = [at + 1.2 * span * step for at, step in zip(middle, compass(degrees, 0.4), strict=True)]
+    eye = [at + 1.15 * span * step for at, step in zip(middle, compass(degrees, 0.4), strict=True)]
     camera = session.value("SELECT camera(%s, %s, field_of_view => 40)", eye, middle)
     return View(camera, compass(degrees + 55, 1.1))
 
 
 def frame_trace(session: Session, view: View, size: int) -> Image.Image:
-    pixels = numpy.frombuffer(session.value(view.query(size)) or b"", ">u4")
-    greys = numpy.full(size * size, 235, numpy.uint8)
-    greys[pixels >> 8] = pixels & 255
+    # An array's binary form has five words of header, and a length before each element.
+    pixels = numpy.frombuffer(session.value(view.query(size)) or b"", ">u4")[6::2]
+    greys = numpy.full(size * size, SKY, numpy.uint8)
+    greys[pixels >> 8] = AMBIENT + (pixels & 255)
     return Image.fromarray(greys.reshape(size, size))
 
 

@@ -3,6 +3,7 @@
  *
  *     engine-bench search [DEVICE...]     Boost, each CPU variant, and each device with transfers
  *     engine-bench nearest [DEVICE...]    the five nearest points, likewise but for Boost
+ *     engine-bench rays [DEVICE...]       a camera's nearest hits, against Embree; see rays.c
  *     engine-bench hybrid DEVICE          the CPU, a device slowed to its pace, and both together
  *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
  *
@@ -18,6 +19,7 @@
 #include "boost_peer.h"
 #include "engine/clock.h"
 #include "hybrid.h"
+#include "rays.h"
 #include "support/random.h"
 #include "support/rig.h"
 
@@ -242,9 +244,14 @@ main(int argc, char **argv)
 	uint32_t probes = getenv("GPUGIST_SMALL") != NULL ? 20000 : 1000000;
 	Workload work;
 
+	if (strcmp(job, "rays") == 0)
+	{
+		rays_bench(argv + 2, argc - 2);
+		return EXIT_SUCCESS;
+	}
 	if (!(paging || hybrid || nearest || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
-		errx(2,
-			 "usage: engine-bench search|nearest [DEVICE...] | hybrid DEVICE | paging DEVICE...");
+		errx(2, "usage: engine-bench search|nearest|rays [DEVICE...] | hybrid DEVICE | paging "
+				"DEVICE...");
 	random_seed();
 	work = workload_create(paging ? 10 * probes : probes, probes, nearest ? five_nearest : overlap);
 	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch\n");

@@ -147,30 +147,32 @@ SQL_FUNCTION(scene_camera_frustum)
 	PG_RETURN_POINTER(value_make(&frustum_type, (double *) planes, NULL));
 }
 
-/* Of length one, or zero if the triangle has no area. */
-static Vector
+/* Zero if the triangle has no area. */
+static inline Vector
 triangle_normal(const Triangle *triangle)
 {
 	Vector first = vector_of(triangle->numbers);
 
-	return unit(cross(between(first, vector_of(triangle->numbers + 3)),
-					  between(first, vector_of(triangle->numbers + 6))));
+	return cross(between(first, vector_of(triangle->numbers + 3)),
+				 between(first, vector_of(triangle->numbers + 6)));
 }
 
 SQL_FUNCTION(scene_incidence)
 {
-	const Ray *ray = PG_GETARG_VALUE(1);
-	double cosine = dot(triangle_normal(PG_GETARG_VALUE(0)), unit(vector_of(ray->direction)));
+	Vector normal = triangle_normal(PG_GETARG_VALUE(0));
+	Vector along = vector_of(((const Ray *) PG_GETARG_VALUE(1))->direction);
+	double facing = fabs(dot(normal, along));
+	double lengths = sqrt(dot(normal, normal) * dot(along, along));
 
-	PG_RETURN_FLOAT8(Min(fabs(cosine), 1));
+	PG_RETURN_FLOAT8(facing < lengths ? facing / lengths : facing > 0);
 }
 
 SQL_FUNCTION(scene_bounce)
 {
 	const Triangle *triangle = PG_GETARG_VALUE(0);
 	const Ray *ray = PG_GETARG_VALUE(1);
-	float distance = ray_distance(*ray_prepared(ray), triangle->numbers, 1);
-	Vector along = unit(vector_of(ray->direction)), normal = triangle_normal(triangle);
+	float distance = triangle_distance(triangle, ray);
+	Vector along = unit(vector_of(ray->direction)), normal = unit(triangle_normal(triangle));
 	Vector point = moved(vector_of(ray->origin), along, distance);
 	float size = 0;
 

@@ -5,6 +5,9 @@
 
 #define TIE_BITS 28 /* less than half of a float4's last place, in a float8 */
 
+/* A value has no NaN, and only one zero. */
+#define VALUES_EQUAL(a, b) (memcmp((const char *) (a), (const char *) (b), sizeof(*(a))) == 0)
+
 /* A scan asks about one ray for key after key. */
 const GgRay *
 ray_prepared(const Ray *ray)
@@ -12,8 +15,7 @@ ray_prepared(const Ray *ray)
 	static Ray last;
 	static GgRay prepared;
 
-	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): a value has no NaN and one zero */
-	if (memcmp(ray, &last, sizeof(Ray)) != 0)
+	if (!VALUES_EQUAL(ray, &last))
 	{
 		prepared = ray_prepare(ray->origin, ray->direction, ray->length);
 		last = *ray;
@@ -149,18 +151,30 @@ TEST_FUNCTION(scene_box3_overlaps_triangle, STRATEGY_BOX, 1);
 TEST_FUNCTION(scene_triangle_overlaps_frustum, STRATEGY_FRUSTUM, 0);
 TEST_FUNCTION(scene_frustum_overlaps_triangle, STRATEGY_FRUSTUM, 1);
 
-static Datum
-distance_between(const Triangle *triangle, const Ray *ray)
+/* The row of a hit has its distance worked out, and is then likely to be bounced off. */
+float
+triangle_distance(const Triangle *triangle, const Ray *ray)
 {
-	PG_RETURN_FLOAT4(ray_distance(*ray_prepared(ray), triangle->numbers, 1));
+	static Triangle last_triangle;
+	static Ray last_ray;
+	static float distance;
+
+	if (!VALUES_EQUAL(triangle, &last_triangle) || !VALUES_EQUAL(ray, &last_ray))
+	{
+		last_triangle = *triangle;
+		last_ray = *ray;
+		distance = ray_distance(ray_prepare(ray->origin, ray->direction, ray->length),
+								triangle->numbers, 1);
+	}
+	return distance;
 }
 
 SQL_FUNCTION(scene_triangle_ray_distance)
 {
-	return distance_between(PG_GETARG_VALUE(0), PG_GETARG_VALUE(1));
+	PG_RETURN_FLOAT4(triangle_distance(PG_GETARG_VALUE(0), PG_GETARG_VALUE(1)));
 }
 
 SQL_FUNCTION(scene_ray_triangle_distance)
 {
-	return distance_between(PG_GETARG_VALUE(1), PG_GETARG_VALUE(0));
+	PG_RETURN_FLOAT4(triangle_distance(PG_GETARG_VALUE(1), PG_GETARG_VALUE(0)));
 }

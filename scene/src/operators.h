@@ -18,6 +18,9 @@ enum
 /* The result lasts until the next call. */
 extern const GgRay *ray_prepared(const Ray *ray);
 
+/* As ray_distance(). */
+extern float triangle_distance(const Triangle *triangle, const Ray *ray);
+
 /* By one of the first four strategies; the second says whether anything in a box could pass. */
 extern bool triangle_passes(const Triangle *triangle, StrategyNumber strategy, const void *operand);
 extern bool box_passes(const float *box, StrategyNumber strategy, const void *operand);

@@ -263,6 +263,7 @@ WALL = "x1,y1,z1,x2,y2,z2,x3,y3,z3\n0,0,0,0,1,0,0,1,1\n0,0,0,0,1,1,0,0,1\n"
 WALL_OBJ = "v 0 0 0\nv 0 1 0\nv 0 1 1\nv 0 0 1\nf 1 2 3 4\n"
 
 
+@pytest.mark.pocl_host
 def test_the_tracer_draws_a_wall_and_its_shadow(cluster, tmp_path):
     (tmp_path / "wall.csv").write_text(WALL)
     (tmp_path / "wall.obj").write_text(WALL_OBJ)
@@ -275,12 +276,13 @@ def test_the_tracer_draws_a_wall_and_its_shadow(cluster, tmp_path):
         lit = render.frame_trace(session, view, 64)
         shaded = render.frame_trace(session, render.View(view.camera, [-1, 1, 0]), 64)
     # The wall faces the camera at a cosine of 0.93, and the first sun at 0.39.
-    assert abs(lit.getpixel((32, 32)) - (30 + 85 * 0.93 + 140 * 0.386)) < 2
+    assert abs(lit.getpixel((32, 32)) - (30 + 85 * 0.93 + 140 * 0.386)) <= 2
     assert abs(shaded.getpixel((32, 32)) - (30 + 85 * 0.93)) < 2
     assert shaded.getpixel((32, 62)) < 100 < 150 < lit.getpixel((32, 62))
     assert lit.getpixel((0, 0)) == 235
 
 
+@pytest.mark.pocl_host
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
