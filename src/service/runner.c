@@ -305,7 +305,7 @@ descend(Runner *runner)
 		}
 		counters = counters_read(runner);
 		phase_end(runner, PHASE_KERNELS, 0);
-		for (uint32_t level = 0; level < levels; level++)
+		for (uint32_t level = 0; level < levels && runner->seed_count > 0; level++)
 			runner->reply.pairs += (uint64_t) counters[GG_COUNT_FRONTIER + level] *
 								   runner->request->probe_count / runner->seed_count;
 		if (runner->request->query.keep > 0)
