@@ -172,6 +172,19 @@ hit_is_doubtful(const Terms *terms, const GgHit *hit)
 	return terms->condition_count > 0 && ((hit->entry & GG_HIT_DOUBTFUL) || !terms->all_tested);
 }
 
+/* Along a ray, a dive's distances lack only their last bits, which matter where two are equal. */
+static inline bool
+hit_may_tie(const Search *search, const GgHit *hit)
+{
+	uint32 place = (uint32) (hit - search->found.hits);
+	const double *distance = &search->distances[place];
+
+	return !(search->query.flags & GG_MESH) || *distance >= search->horizons[hit->probe] ||
+		   (place > 0 && hit[-1].probe == hit->probe && distance[-1] == *distance) ||
+		   (place + 1 < search->found.count && hit[1].probe == hit->probe &&
+			distance[1] == *distance);
+}
+
 /* Exact keys lie anywhere, and a wide one is found by its offset. */
 static void
 keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint32 left)
@@ -208,7 +221,7 @@ support_functions_ask(Search *search, GgHit *hits, uint32 count)
 	{
 		bool doubtful = hit_is_doubtful(terms, &hits[i]);
 
-		if (doubtful || measures)
+		if (doubtful || (measures && hit_may_tie(search, &hits[i])))
 			items[asked++] = keyed_item(hits[i].probe, i);
 		if (!doubtful && terms->recheck)
 			hits[i].entry |= HIT_RECHECK;
