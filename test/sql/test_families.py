@@ -1,16 +1,11 @@
 """Each adapter against its class's own functions, as the stock scan calls them, on every route."""
 
-import os
-import shutil
-import subprocess
-
 import pytest
 
 from helpers import (
     DEVICE,
     DEVICES,
     FULL,
-    PROJECT,
     SEED,
     assert_batched,
     assert_stock_rows,
@@ -21,6 +16,7 @@ from helpers import (
     using,
 )
 from kinds import KINDS, WIDE_KINDS, asks_create, kind_create
+from sanitized import sanitized_server
 
 
 @pytest.fixture
@@ -208,19 +204,8 @@ def test_wide_images_are_paged_like_any_other():
 
 @pytest.mark.pocl_host
 def test_no_decoder_reads_past_its_key(folder):
-    build = ["make", "-s", "-C", PROJECT, "build/fuzz.so", "build/asan-first.so"]
-    build.append(f"PG_CONFIG={os.environ['BASE_PG_CONFIG']}")
-    subprocess.run(build, check=True, env={**os.environ, "MAKEFLAGS": ""})
-    runtime = subprocess.check_output(["cc", "-print-file-name=libasan.so"], text=True).strip()
-    library = shutil.copy(PROJECT / "build/fuzz.so", folder)
-    first = shutil.copy(PROJECT / "build/asan-first.so", folder)
-    environment = {
-        "LD_PRELOAD": f"{runtime} {first}",
-        "ASAN_OPTIONS": "detect_leaks=0",
-        "UBSAN_OPTIONS": "halt_on_error=1",
-    }
     keys = 3_000_000 if FULL else 60_000
-    with server({"shared_preload_libraries": ""}, 10, 10, environment, True) as cluster:
+    with sanitized_server("fuzz.so", folder, True) as (cluster, library):
         db = cluster.connect()
         db.rows(
             """CREATE FUNCTION fuzz(regclass, int, int) RETURNS bigint LANGUAGE C AS %s,
@@ -233,4 +218,3 @@ def test_no_decoder_reads_past_its_key(folder):
             assert 0 < db.value("SELECT fuzz(%s, %s, %s)", f"{kind.name}_k", keys, SEED) < keys, (
                 kind.name
             )
-        assert "runtime error" not in cluster.log.read_text()

@@ -28,7 +28,8 @@ def test_unit(program, device):
 
 @pytest.mark.pocl_host
 @pytest.mark.parametrize(
-    "program", ["test_dives", "test_paging", "test_primitives", "test_traversal", "test_wide"]
+    "program",
+    ["test_dives", "test_mesh", "test_paging", "test_primitives", "test_traversal", "test_wide"],
 )
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"
@@ -51,6 +52,9 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     table = run(["build/engine-bench", "search", DEVICES[0]], small)
     assert all(f"\n{route}," in table for route in ("portable", "boost", DEVICES[0]))
     assert f"\n{DEVICES[0]}," in run(["build/engine-bench", "nearest", DEVICES[0]], small)
+    table = run(["build/engine-bench", "rays", DEVICES[0]], small)
+    assert f"\n{DEVICES[0]}," in table
+    assert "\nembree," in table or not os.path.exists("/usr/include/embree3")
     assert "\ntogether," in run(["build/engine-bench", "hybrid", DEVICES[0]], small)
     with (tmp_path / "paging.csv").open("w") as file:
         command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
