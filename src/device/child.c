@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,25 +30,27 @@ service_folder(void)
 	return folder;
 }
 
-/* With clean signals, and its two descriptors in their places.  Returns an errno. */
+/* With clean signals, and its three descriptors in their places.  Returns an errno. */
 static int
-spawn(pid_t *pid, char *const *argv, int control)
+spawn(pid_t *pid, char *const *argv, int control, int slate)
 {
-	/* Above both places, so that filling one cannot overwrite the other's source. */
-	int high_control = fcntl(control, F_DUPFD_CLOEXEC, SERVICE_IMAGES_FD + 1);
-	int high_images = fcntl(cache_images_fd(), F_DUPFD_CLOEXEC, SERVICE_IMAGES_FD + 1);
+	/* Above all places, so that filling one cannot overwrite another's source. */
+	int high_control = fcntl(control, F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
+	int high_images = fcntl(cache_images_fd(), F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
+	int high_slate = fcntl(slate, F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t signals;
 	int error;
 
-	if (high_control < 0 || high_images < 0)
+	if (high_control < 0 || high_images < 0 || high_slate < 0)
 		error = errno;
 	else
 	{
 		posix_spawn_file_actions_init(&actions);
 		posix_spawn_file_actions_adddup2(&actions, high_control, SERVICE_CONTROL_FD);
 		posix_spawn_file_actions_adddup2(&actions, high_images, SERVICE_IMAGES_FD);
+		posix_spawn_file_actions_adddup2(&actions, high_slate, SERVICE_SLATE_FD);
 		posix_spawnattr_init(&attributes);
 		sigemptyset(&signals);
 		posix_spawnattr_setsigmask(&attributes, &signals);
@@ -60,6 +63,7 @@ spawn(pid_t *pid, char *const *argv, int control)
 	}
 	close(high_control);
 	close(high_images);
+	close(high_slate);
 	return error;
 }
 
@@ -74,10 +78,10 @@ child_start(Child *child, const char *const *arguments)
 	for (int i = 0; arguments[i] != NULL; i++)
 		argv[2 + i] = arguments[i];
 
-	*child = (Child){.control = -1};
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0)
+	*child = (Child){.control = -1, .slate = memfd_create("gpugist slate", MFD_CLOEXEC)};
+	if (child->slate >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0)
 	{
-		int error = spawn(&child->pid, (char *const *) argv, sockets[1]);
+		int error = spawn(&child->pid, (char *const *) argv, sockets[1], child->slate);
 
 		close(sockets[1]);
 		if (error == 0)
@@ -90,6 +94,7 @@ child_start(Child *child, const char *const *arguments)
 	}
 	child->pid = 0;
 	snprintf(child->cause, sizeof(child->cause), "could not start \"%s\": %m", program);
+	close(child->slate);
 }
 
 bool
@@ -134,6 +139,9 @@ child_reap(Child *child, bool wait)
 	if (reaped == 0)
 		return false;
 	child->pid = 0;
+	if (pread(child->slate, &child->suspect, sizeof(Oid), 0) != sizeof(Oid))
+		child->suspect = InvalidOid;
+	close(child->slate);
 	if (child->cause[0] == '\0')
 	{
 		char *ending = wait_result_to_str(status);

@@ -8,6 +8,8 @@ typedef struct Child
 {
 	pid_t pid;                   /* 0 once it is reaped */
 	int control;                 /* -1 once it is stopped */
+	int slate;                   /* see protocol.h; open until it is reaped */
+	Oid suspect;                 /* what was on the slate then */
 	char cause[BACKEND_MESSAGE]; /* the first reason known for its end */
 } Child;
 
@@ -19,7 +21,7 @@ extern bool child_read(Child *child, Report *report);
 
 extern void child_stop(Child *child, const char *cause);
 
-/* Returns whether a stopped child is gone, and then `cause` is set. */
+/* Returns whether a stopped child is gone, and then `cause` and `suspect` are set. */
 extern bool child_reap(Child *child, bool wait);
 
 #endif

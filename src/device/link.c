@@ -91,14 +91,14 @@ char *
 link_prepare(int device, Size bytes)
 {
 	Link *link = &links[device];
-	uint64 start = device_status(device).starts;
+	DeviceStatus status = device_status(device);
 
 	/* A search can run a query, and that another search. */
-	if (link->asking)
+	if (link->asking || device_bars_role(&status, GetSessionUserId()))
 		return NULL;
-	if (link->start != start)
+	if (link->start != status.starts)
 		link_close(link);
-	if (!(link->open || link_open(link, device, start)) ||
+	if (!(link->open || link_open(link, device, status.starts)) ||
 		!(bytes <= link->bytes || exchange_create(link, bytes)))
 		link_close(link);
 	return link->exchange;

@@ -11,8 +11,10 @@ typedef enum LinkNews
 	LINK_LOST
 } LinkNews;
 
-/* Returns an exchange of at least `bytes`; or NULL if the service is out of reach, or the link
- * busy. */
+/*
+ * Returns an exchange of at least `bytes`; or NULL if the service is out of reach or bars this
+ * session's role, or the link is busy.
+ */
 extern char *link_prepare(int device, Size bytes);
 
 /* Closes the link, and returns false, if the service is gone. */

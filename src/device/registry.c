@@ -75,6 +75,16 @@ device_status(int device)
 	return status;
 }
 
+bool
+device_bars_role(const DeviceStatus *status, Oid role)
+{
+	int count = 0;
+
+	for (int i = 0; i < Min(status->failures, FAILURES_TO_BAR); i++)
+		count += status->suspects[i] == role;
+	return OidIsValid(role) && count >= FAILURES_TO_BAR_A_ROLE;
+}
+
 /* The rest of a small card is left to work buffers, and to others. */
 uint64
 device_capacity(int device)

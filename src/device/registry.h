@@ -7,6 +7,9 @@
 #include "device/names.h"
 #include "service/protocol.h"
 
+#define FAILURES_TO_BAR 5
+#define FAILURES_TO_BAR_A_ROLE 2
+
 typedef enum DeviceState
 {
 	DEVICE_ABSENT,
@@ -25,8 +28,9 @@ typedef struct DeviceStatus
 	DeviceSet twins; /* the same GPU under other names */
 	pid_t pid;
 	uint64 starts;
-	double heard_at; /* clock_seconds() of the service's last sign of life */
-	int failures;    /* since it last ran well for a while */
+	double heard_at;               /* clock_seconds() of the service's last sign of life */
+	int failures;                  /* since it last ran well for a while */
+	Oid suspects[FAILURES_TO_BAR]; /* for each, the role whose request it ran, if any */
 	char last_error[BACKEND_MESSAGE];
 	uint64 probes, fallbacks;
 	PagingCounts paging; /* since the service started */
@@ -54,6 +58,9 @@ extern Registry *registry_lock(void);
 extern void registry_unlock(void);
 
 extern DeviceStatus device_status(int device);
+
+/* Has it failed on so many of this role's requests that it takes no more of them? */
+extern bool device_bars_role(const DeviceStatus *status, Oid role);
 
 /* The most bytes of images that it holds. */
 extern uint64 device_capacity(int device);

@@ -15,7 +15,6 @@
 #include "device/worker.h"
 #include "engine/clock.h"
 
-#define FAILURES_TO_BAR 5
 #define FIRST_BACK_OFF_SECONDS 0.1
 #define SECONDS_TO_FORGIVE 600
 #define LONGEST_START_SECONDS 60
@@ -138,17 +137,21 @@ service_forget(int device)
 	unlink(device_socket_path(device));
 }
 
-/* Writes the one log line of a failure, and decides what comes next. */
+/* Logs a failure, and decides what comes next. */
 static void
 service_bury(int device, double now)
 {
 	Service *service = &services[device];
 	DeviceStatus *status;
+	Oid suspect = service->child.suspect;
+	bool bars_role;
 	int failures;
 	double back_off;
 
 	status = &registry_lock()->devices[device];
 	failures = ++status->failures;
+	status->suspects[Min(failures, FAILURES_TO_BAR) - 1] = suspect;
+	bars_role = device_bars_role(status, suspect);
 	status->state = failures >= FAILURES_TO_BAR ? DEVICE_BARRED : DEVICE_RESTARTING;
 	memcpy(status->last_error, service->child.cause, sizeof(status->last_error));
 	registry_unlock();
@@ -166,6 +169,13 @@ service_bury(int device, double now)
 				errmsg("gpugist device %s failed %d times and is barred: %s", device_name(device),
 					   failures, service->child.cause),
 				errhint("Let it back with gpugist.enable_device('%s').", device_name(device)));
+	if (bars_role)
+		ereport(
+			LOG,
+			errmsg(
+				"gpugist device %s keeps failing on requests of role %u, and takes no more of them",
+				device_name(device), suspect),
+			errhint("Let the role back with gpugist.enable_device('%s').", device_name(device)));
 }
 
 /* Moves one device along, and returns when it next needs a look. */

@@ -1,6 +1,7 @@
 #include "service/server.h"
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -8,12 +9,20 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 #include <unistd.h>
 
 #include "engine/clock.h"
+#include "service/accounts.h"
+
+/* A role's exchanges beyond this are not pinned, and cost one more copy. */
+#define MOST_PINNED_A_ROLE ((size_t) 512 << 20)
+
+/* For drivers, and for the exchanges that come with requests. */
+#define SPARE_DESCRIPTORS 16
 
 enum
 {
@@ -22,13 +31,22 @@ enum
 	POLL_CLIENTS
 };
 
+/* A role's part in the service.  Times are seconds on a fair queue's clock. */
+typedef struct Account
+{
+	double served;
+	double clock; /* of the queue of its own clients */
+	size_t pinned_bytes;
+} Account;
+
 typedef struct Client
 {
 	Exchange exchange;
 	Request request;
-	bool pinning_tried;
+	Account *account;    /* of the request */
+	Account *pinned_for; /* NULL until pinning the exchange was tried */
 	bool waiting;
-	double served; /* seconds on the fair queue's clock */
+	double served;
 } Client;
 
 typedef struct Server
@@ -40,6 +58,7 @@ typedef struct Server
 	size_t count;
 	double clock; /* where the request served last began */
 	double free_at;
+	Account accounts[ROLE_ACCOUNTS];
 } Server;
 
 void
@@ -79,8 +98,13 @@ server_add(Server *server, int socket)
 }
 
 static void
-exchange_drop(Server *server, Exchange *exchange)
+exchange_drop(Server *server, Client *client)
 {
+	Exchange *exchange = &client->exchange;
+
+	if (client->pinned_for != NULL)
+		client->pinned_for->pinned_bytes -= exchange->bytes;
+	client->pinned_for = NULL;
 	if (exchange->pinned)
 		server->gpu.backend->unpin(server->gpu.device, exchange->base);
 	if (exchange->base != NULL)
@@ -91,7 +115,7 @@ exchange_drop(Server *server, Exchange *exchange)
 static void
 server_remove(Server *server, size_t place)
 {
-	exchange_drop(server, &server->clients[place].exchange);
+	exchange_drop(server, &server->clients[place]);
 	close(server->polls[place].fd);
 	server->count--;
 	server->polls[place] = server->polls[server->count];
@@ -138,13 +162,13 @@ request_read(Server *server, size_t place)
 		int fd;
 
 		memcpy(&fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof(fd));
-		exchange_drop(server, &client->exchange);
+		exchange_drop(server, client);
 		exchange_map(&client->exchange, fd);
-		client->pinning_tried = false;
 	}
 	client->waiting = true;
-	if (client->served < server->clock)
-		client->served = server->clock;
+	client->account = &server->accounts[role_account(request->role)];
+	client->account->served = fmax(client->account->served, server->clock);
+	client->served = fmax(client->served, client->account->clock);
 	return request->probe_count <= REQUEST_MOST_PROBES && request->node_count > 0 &&
 		   exchange_holds(client->exchange, request->probes_at, request_probe_bytes(request), 1) &&
 		   exchange_holds(client->exchange, request->nodes_at, request->node_count,
@@ -170,41 +194,71 @@ fault_inject(Gpu gpu, Fault fault)
 							(GpuBuffer[]){NULL});
 }
 
+/* Returns the bytes that it has offered to the driver. */
+static size_t
+exchange_pin(Gpu gpu, Client *client)
+{
+	Exchange *exchange = &client->exchange;
+
+	if (client->pinned_for != NULL || client->request.probe_count < FEWEST_PROBES_WORTH_PINNING ||
+		client->account->pinned_bytes + exchange->bytes > MOST_PINNED_A_ROLE)
+		return 0;
+	client->pinned_for = client->account;
+	client->pinned_for->pinned_bytes += exchange->bytes;
+	exchange->pinned = gpu.backend->pin(gpu.device, exchange->base, exchange->bytes, false);
+	return exchange->bytes;
+}
+
+static void
+slate_write(uint32_t role)
+{
+	if (pwrite(SERVICE_SLATE_FD, &role, sizeof(role), 0) != sizeof(role))
+		service_fail("could not note whose request it runs: %m");
+}
+
 static void
 request_serve(Server *server, size_t place)
 {
 	Gpu gpu = server->gpu;
 	Client *client = &server->clients[place];
 	double began = clock_seconds();
-	bool pins =
-		!client->pinning_tried && client->request.probe_count >= FEWEST_PROBES_WORTH_PINNING;
+	size_t pinned_bytes;
 	Reply reply;
 
-	client->pinning_tried |= pins;
-	if (pins)
-		client->exchange.pinned =
-			gpu.backend->pin(gpu.device, client->exchange.base, client->exchange.bytes, false);
+	slate_write(client->request.of_superuser ? 0 : client->request.role);
+	pinned_bytes = exchange_pin(gpu, client);
 	fault_inject(gpu, client->request.fault);
 	reply = runner_run(server->runner, &client->request, client->exchange);
 	if (gpu_failed(gpu))
 		service_fail("%s", gpu.backend->error(gpu.device));
 	if (client->request.fault == FAULT_LATE_KILL)
 		raise(SIGKILL);
+	slate_write(0);
 
-	server->clock = client->served;
-	reply.pinned_bytes += pins ? client->exchange.bytes : 0;
+	server->clock = client->account->served;
+	client->account->clock = client->served;
+	reply.pinned_bytes += pinned_bytes;
 	reply.free_at = server->free_at;
 	reply.ended_at = server->free_at = clock_seconds();
 	client->served += reply.ended_at - began;
+	client->account->served += reply.ended_at - began;
 	client->waiting = false;
 	if (send(server->polls[place].fd, &reply, sizeof(reply), MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
 		server_remove(server, place);
 }
 
+static bool
+client_precedes(const Client *a, const Client *b)
+{
+	return a->account == b->account ? a->served < b->served
+									: a->account->served < b->account->served;
+}
+
 /*
- * Start-time fair queueing: the waiting client that has had the least device time goes first, and
- * an idle one saves none up.  So a small request waits for little more than the one under way.
- * Returns 0 if nobody waits.
+ * Start-time fair queueing, among roles and then among a role's clients: the waiting one that has
+ * had the least device time goes first, and an idle one saves none up.  So a small request waits
+ * for little more than the one under way, and a role gains nothing by more sessions.  Returns 0 if
+ * nobody waits.
  */
 static size_t
 client_next(const Server *server)
@@ -215,19 +269,38 @@ client_next(const Server *server)
 	{
 		const Client *client = &server->clients[i];
 
-		if (client->waiting && (best == 0 || client->served < server->clients[best].served))
+		if (client->waiting && (best == 0 || client_precedes(client, &server->clients[best])))
 			best = i;
 	}
 	return best;
 }
 
+/* A client that would take one of the last descriptors is turned away, and uses the CPU. */
 static void
+client_accept(Server *server)
+{
+	int socket = accept4(server->polls[POLL_LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
+	struct rlimit files;
+
+	if (socket < 0 && errno != EAGAIN && errno != ECONNABORTED)
+		service_fail("could not accept a connection: %m");
+	if (socket < 0)
+		return;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0 &&
+		(rlim_t) socket + SPARE_DESCRIPTORS < files.rlim_cur)
+		server_add(server, socket);
+	else
+		close(socket);
+}
+
+/* Returns whether a new client came, whose request has yet to be read. */
+static bool
 server_listen(Server *server, int timeout)
 {
 	char ping;
 
 	if (poll(server->polls, server->count, timeout) <= 0)
-		return;
+		return false;
 	if (server->polls[POLL_CONTROL].revents != 0)
 	{
 		if (recv(SERVICE_CONTROL_FD, &ping, 1, 0) <= 0)
@@ -237,15 +310,10 @@ server_listen(Server *server, int timeout)
 	for (size_t i = server->count; i-- > POLL_CLIENTS;)
 		if (server->polls[i].revents != 0 && !request_read(server, i))
 			server_remove(server, i);
-	if (server->polls[POLL_LISTENER].revents != 0)
-	{
-		int socket = accept4(server->polls[POLL_LISTENER].fd, NULL, NULL, SOCK_CLOEXEC);
-
-		if (socket >= 0)
-			server_add(server, socket);
-		else if (errno != EAGAIN && errno != ECONNABORTED)
-			service_fail("could not accept a connection: %m");
-	}
+	if (server->polls[POLL_LISTENER].revents == 0)
+		return false;
+	client_accept(server);
+	return true;
 }
 
 void
@@ -270,7 +338,8 @@ server_run(Gpu gpu, Runner *runner, const char *path)
 	{
 		size_t next;
 
-		server_listen(&server, client_next(&server) == 0 ? -1 : 0);
+		if (server_listen(&server, client_next(&server) == 0 ? -1 : 0))
+			continue;
 		next = client_next(&server);
 		if (next != 0)
 			request_serve(&server, next);
