@@ -3,8 +3,11 @@
 
 #include <math.h>
 
+#include "catalog/pg_authid.h"
 #include "fmgr.h"
 #include "lib/stringinfo.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/json.h"
 
@@ -89,6 +92,12 @@ gpugist_trace(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this session has traced no batched query"),
 				errhint("Set gpugist.trace to on, and run the query."));
+	/* As pg_stat_activity guards other roles' queries. */
+	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) &&
+		!(OidIsValid(trace->user) && has_privs_of_role(GetUserId(), trace->user)))
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("permission denied for this session's last trace"),
+				errdetail("It has a query that ran with another role's rights."));
 	for (int i = 0; i < trace->count; i++)
 		origin = Min(origin, trace->events[i].began);
 
