@@ -1,5 +1,8 @@
 """Settings, views, functions, and the ways of loading the library."""
 
+import json
+import re
+
 import psycopg2
 import pytest
 
@@ -8,6 +11,7 @@ from helpers import (
     DEVICE,
     DEVICES,
     JOIN,
+    PROJECT,
     assert_batched,
     counts,
     device_row,
@@ -223,3 +227,19 @@ def test_prewarm_refuses_what_it_cannot_or_may_not(db):
         )
         assert "permission denied" in error_of(db, sql)
         db.rows("ROLLBACK")
+
+
+def test_the_manual_explains_every_log_message():
+    logged = set()
+    for source in PROJECT.glob("src/*/*.c"):
+        for call in re.findall(
+            r"\be(?:report|log)\(\s*(?:LOG|WARNING|FATAL|PANIC)\w*,(.*?)\);\n",
+            source.read_text(),
+            re.S,
+        ):
+            literals = re.search(r'(?:"(?:[^"\\]|\\.)*"\s*)+', call)[0]
+            text = "".join(map(json.loads, literals.strip().splitlines()))
+            logged.add(re.sub(r"%[.\d]*z?[a-z]", "*", text))
+    table = (PROJECT / "docs/operations.md").read_text().partition("## The log")[2]
+    listed = re.findall(r"^\| `(.*?)` \|", table, re.M)
+    assert {re.sub(r"\b[A-Z]+\b", "*", line) for line in listed} == logged != set()
