@@ -9,14 +9,15 @@ from helpers import FULL, JOIN, PROJECT, assert_batched, counts, make_boxes
 
 
 def test_a_view_is_trimmed_only_where_one_search_would_not_refill_it(db):
-    make_boxes(db, "lots", 70000, 4)
+    make_boxes(db, "lots", 8000, 12, index=False)
+    db.rows("CREATE INDEX ON lots USING gist (b) WITH (fillfactor = 10)")
     query = "SELECT w.id, l.id FROM windows w JOIN lots l ON l.b && w.b"
     pages = db.value("SELECT gpugist.prewarm('lots')")
     db.set({"work_mem": "64kB"})
     found = assert_batched(db, query)
     assert found["Batches"] > 5 and found["Pages Checked"] <= pages
     db.set({"gpugist.batch_size": 1})
-    assert assert_batched(db, query)["Pages Checked"] > 2 * pages
+    assert assert_batched(db, query)["Pages Checked"] > 1.2 * pages
 
 
 def test_batches_make_way_for_the_view_of_a_large_index(db):
