@@ -8,15 +8,16 @@ from pathlib import Path
 
 import pytest
 
-from helpers import PROJECT
+from helpers import FULL, PROJECT
 from test_programs import run
 
 pytestmark = pytest.mark.pocl_host
+builds = pytest.mark.skipif(not FULL, reason="a build from nothing: set GPUGIST_FULL=1")
 
 META = json.loads((PROJECT / "META.json").read_text())
 RELEASE = f"gpugist-{META['version']}"
 
-# Optimizing, and CUDA, would triple the time of these builds.
+# Optimizing, and CUDA, would make these builds much longer.
 QUICK = {"COPT": "-O0", "EXTRA_FLAGS": "-O0", "WITH_CUDA": "no"}
 
 MAIN_JOB = f"""
@@ -64,11 +65,13 @@ def test_every_file_names_the_same_extensions_and_version():
     assert (PROJECT / "debian/changelog").read_text().startswith(f"gpugist ({META['version']})")
 
 
+@builds
 def test_from_a_git_url(repository, tmp_path):
     run(["git", "clone", "--quiet", repository.as_uri(), tmp_path])
     main_job(tmp_path / "tools/sandbox")
 
 
+@builds
 def test_from_the_pgxn_archive(repository, tmp_path):
     run(["make", "dist"], {"PG_CONFIG": "false"}, repository)
     run(["unzip", "-q", repository / f"build/{RELEASE}.zip"], cwd=tmp_path)
@@ -76,6 +79,7 @@ def test_from_the_pgxn_archive(repository, tmp_path):
     main_job(tmp_path / RELEASE / "tools/sandbox")
 
 
+@builds
 def test_from_the_debian_package(repository):
     bindir = Path(run([os.environ["BASE_PG_CONFIG"], "--bindir"]).strip())
     if bindir.parents[1] != Path("/usr/lib/postgresql"):
