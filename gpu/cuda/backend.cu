@@ -7,7 +7,7 @@
 #include <cub/device/device_scan.cuh>
 
 #include "backend.h"
-#include "kernels/traverse.h"
+#include "kernels/exact.h"
 
 struct Device
 {

@@ -28,6 +28,7 @@ typedef long int64_t;
 #define gg_float_bits(x) as_uint(x)
 #define gg_bits_float(x) as_float(x)
 #define GG_VECTORIZE GG_UNROLL
+#define GG_VECTORIZE_LONG _Pragma("unroll 1")
 #define GG_OVERLAP_LOADS _Pragma("unroll 4")
 
 #elif defined(__CUDACC__)
@@ -46,6 +47,7 @@ typedef long int64_t;
 #define gg_float_bits(x) __float_as_uint(x)
 #define gg_bits_float(x) __uint_as_float(x)
 #define GG_VECTORIZE GG_UNROLL
+#define GG_VECTORIZE_LONG _Pragma("unroll 4")
 #define GG_OVERLAP_LOADS _Pragma("unroll 4")
 
 #else
@@ -57,6 +59,7 @@ typedef long int64_t;
 #define GG_UNROLL _Pragma("GCC unroll 16")
 #define GG_OVERLAP_LOADS
 #define GG_VECTORIZE _Pragma("GCC ivdep") /* a loop over lanes that is left whole is vectorized */
+#define GG_VECTORIZE_LONG GG_VECTORIZE    /* the same, with too long a body for devices to unroll */
 #define gg_bit_count(mask) ((uint32_t) __builtin_popcount(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __builtin_ctz(mask))
 #define gg_abs(x) __builtin_fabsf(x)

@@ -20,6 +20,12 @@
 #define GG_IN_STEP 128u /* its dives skip no node, so that the threads of a GPU stay together */
 #define GG_FLAT 64u     /* it has only sets, which no inner key prunes */
 
+/* In the plane, its probes are those of region.h: to search with, or with no search, to test. */
+#define GG_REGIONS 256u
+#define GG_PAIRS 512u
+#define GG_FIGURES 1024u /* some of the regions are polygons; only the scheduler cares */
+#define GG_REGION_BOXES 3u
+
 /* An entry's flags, for the column numbered n among the vectorized ones. */
 #define GG_ENTRY_NONE(n) (1u << (n)) /* NULL, or with no extent */
 #define GG_ENTRY_STRAY(n) (0x100u << (n))
@@ -97,6 +103,8 @@ query_boxes(const GgQuery *query)
 {
 	if (query->rows != 0)
 		return query->probe_boxes;
+	if (query->flags & (GG_REGIONS | GG_PAIRS))
+		return GG_REGION_BOXES;
 	return (query->flags & GG_ORDERED) && (query->flags & GG_WINDOWED) ? 2 : 1;
 }
 

@@ -8,6 +8,7 @@
 
 #include "engine/cpu_wide.h"
 #include "engine/dive_loop.h"
+#include "engine/sweeps.h"
 
 #define PREFETCH_STEPS 48
 
@@ -19,15 +20,6 @@ static inline const GgBlock *
 step_block(const Visit *visits, Tier tier, uint32_t step)
 {
 	return visits[step_visit(step)].tiers[tier] + step_place(step);
-}
-
-static inline void
-block_prefetch(const GgBlock *block)
-{
-	PREFETCH(block->xlo);
-	PREFETCH(block->ylo);
-	PREFETCH(block->xhi);
-	PREFETCH(block->yhi);
 }
 
 /* The loop that every variant shares; it is inlined so that `test` is too. */
@@ -177,10 +169,11 @@ cpu_variants(void)
 							   __builtin_cpu_supports("avx512vpopcntdq") &&
 									   __builtin_cpu_supports("avx512bw")
 								   ? &avx512_counting_wide
-								   : &avx512_wide};
+								   : &avx512_wide,
+							   avx512_sweep};
 	if (__builtin_cpu_supports("avx2"))
-		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive, &avx2_wide};
+		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive, &avx2_wide, avx2_sweep};
 #endif
-	*next = (CpuVariant){"portable", portable_test, portable_dive, &portable_wide};
+	*next = (CpuVariant){"portable", portable_test, portable_dive, &portable_wide, portable_sweep};
 	return usable;
 }

@@ -49,9 +49,10 @@ typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, bool prefetch, con
 typedef enum WalkStatus
 {
 	WALK_DONE,
-	WALK_PAUSED,  /* a chance to look at interrupts */
-	WALK_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
-	WALK_FULL     /* the hits, or the frontier, do not fit; the walk is over */
+	WALK_PAUSED,    /* a chance to look at interrupts */
+	WALK_MISSING,   /* make the first node in `aside` ready, and as many of the others as fit */
+	WALK_SUSPENDED, /* take the hits away, and go on */
+	WALK_FULL       /* the hits, or the frontier, do not fit; the walk is over */
 } WalkStatus;
 
 struct Dives;
@@ -64,9 +65,11 @@ struct HitList;
 /* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
 typedef WalkStatus (*DiveLoop)(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
 
+typedef WalkStatus (*WalkLoop)(struct Walk *walk, const GgNode *nodes, struct HitList *found);
+
 typedef struct WideLoops
 {
-	WalkStatus (*walk)(struct Walk *walk, const GgNode *nodes, struct HitList *found);
+	WalkLoop walk;
 	DiveLoop dive;
 } WideLoops;
 
@@ -76,6 +79,7 @@ typedef struct CpuVariant
 	StepsTest test;
 	DiveLoop dive;
 	const WideLoops *wide;
+	WalkLoop sweep;
 } CpuVariant;
 
 /* The variants that this processor runs, best first.  A NULL name ends the list. */

@@ -4,7 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-static const GgBox unreachable = {INFINITY, INFINITY, -INFINITY, -INFINITY};
 static const GgBox everywhere = {-INFINITY, -INFINITY, INFINITY, INFINITY};
 static const GgBox all_nan = {NAN, NAN, NAN, NAN};
 
@@ -12,13 +11,6 @@ static bool
 box_has_nan(GgBox box)
 {
 	return isunordered(box.xlo, box.ylo) || isunordered(box.xhi, box.yhi);
-}
-
-static GgBox
-box_union(GgBox a, GgBox b)
-{
-	return (GgBox){a.xlo < b.xlo ? a.xlo : b.xlo, a.ylo < b.ylo ? a.ylo : b.ylo,
-				   a.xhi > b.xhi ? a.xhi : b.xhi, a.yhi > b.yhi ? a.yhi : b.yhi};
 }
 
 /* The partition has no branch. */
@@ -56,7 +48,7 @@ items_select(uint64_t *items, uint32_t count, uint32_t k)
 static void
 items_pack(uint64_t *items, uint32_t count, const GgBox *boxes)
 {
-	GgBox extent = unreachable;
+	GgBox extent = UNREACHABLE_BOX;
 	uint32_t front = image_entry_blocks(count) / 2 * GG_LANES;
 	bool wide;
 
@@ -78,22 +70,10 @@ items_pack(uint64_t *items, uint32_t count, const GgBox *boxes)
 }
 
 static void
-blocks_set(GgBlock *blocks, uint32_t place, GgBox box)
-{
-	GgBlock *block = &blocks[place / GG_LANES];
-	uint32_t lane = place % GG_LANES;
-
-	block->xlo[lane] = box.xlo;
-	block->ylo[lane] = box.ylo;
-	block->xhi[lane] = box.xhi;
-	block->yhi[lane] = box.yhi;
-}
-
-static void
 blocks_pad(GgBlock *blocks, uint32_t used)
 {
 	for (; used % GG_LANES != 0; used++)
-		blocks_set(blocks, used, unreachable);
+		blocks_set(blocks, used, UNREACHABLE_BOX);
 }
 
 void
@@ -105,7 +85,7 @@ image_build(GgBlock *image, const ImageEntries *entries)
 	char *keys = (char *) image + image_device_bytes(count, GG_PLANE_ROWS);
 	uint64_t items[GG_MOST_ENTRIES];
 	uint32_t ordinary = 0;
-	GgBox bound = unreachable;
+	GgBox bound = UNREACHABLE_BOX;
 
 	/* NaN keys go last, where they spoil the fewest bounds. */
 	for (uint32_t i = 0, back = count; i < count; i++)
@@ -121,7 +101,7 @@ image_build(GgBlock *image, const ImageEntries *entries)
 		if ((i + 1) % GG_LANES == 0 || i + 1 == count)
 		{
 			blocks_set(image, i / GG_LANES, bound);
-			bound = unreachable;
+			bound = UNREACHABLE_BOX;
 		}
 		targets[i] = entries->targets[from];
 		if (entries->key_size > 0)

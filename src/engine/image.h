@@ -5,6 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 
+#include "engine/prefetch.h"
 #include "kernels/parts.h"
 
 #define IMAGE_ALIGNMENT 64
@@ -43,6 +44,36 @@ node_entry_key(const GgNode *node, uint32_t entry, uint32_t key_size)
 {
 	return (const char *) node_image(node) + image_device_bytes(node->count, GG_PLANE_ROWS) +
 		   (size_t) entry * key_size;
+}
+
+#define UNREACHABLE_BOX ((GgBox){INFINITY, INFINITY, -INFINITY, -INFINITY})
+
+static inline GgBox
+box_union(GgBox a, GgBox b)
+{
+	return (GgBox){a.xlo < b.xlo ? a.xlo : b.xlo, a.ylo < b.ylo ? a.ylo : b.ylo,
+				   a.xhi > b.xhi ? a.xhi : b.xhi, a.yhi > b.yhi ? a.yhi : b.yhi};
+}
+
+static inline void
+blocks_set(GgBlock *blocks, uint32_t place, GgBox box)
+{
+	GgBlock *block = &blocks[place / GG_LANES];
+	uint32_t lane = place % GG_LANES;
+
+	block->xlo[lane] = box.xlo;
+	block->ylo[lane] = box.ylo;
+	block->xhi[lane] = box.xhi;
+	block->yhi[lane] = box.yhi;
+}
+
+static inline void
+block_prefetch(const GgBlock *block)
+{
+	PREFETCH(block->xlo);
+	PREFETCH(block->ylo);
+	PREFETCH(block->xhi);
+	PREFETCH(block->yhi);
 }
 
 /* NaN keys go last. */

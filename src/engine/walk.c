@@ -10,12 +10,15 @@ walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *pr
 		   const uint32_t *ids, uint32_t count)
 {
 	walk->test = variant->test;
-	walk->wide = variant->wide;
+	walk->loop = query.rows != 0                           ? variant->wide->walk
+				 : (query.flags & (GG_REGIONS | GG_PAIRS)) ? variant->sweep
+														   : NULL;
+	walk->suspends = false;
 	walk->query = query;
 	walk->probes = probes;
 	walk->ids = ids;
 	walk->id_count = count;
-	walk->pair_count = query.rows == 0 ? count : 0;
+	walk->pair_count = walk->loop == NULL ? count : 0;
 	walk->hit_count = 0;
 	walk->aside_count = 0;
 	walk->stack_count = 0;
@@ -46,16 +49,14 @@ walk_feed(Walk *walk)
 }
 
 /*
- * Pops a chunk into visits, and returns its steps through the bounds.  Whatever the chunk yields
- * fits in half of the free stack, which leaves room for the levels below it.
+ * Pops a chunk of at most `room` entries into visits, and returns its steps through the bounds.
  */
 static uint32_t
-walk_take_chunk(Walk *walk, const GgNode *nodes, bool *has_leaves)
+walk_take_chunk(Walk *walk, const GgNode *nodes, uint32_t room, bool *has_leaves)
 {
 	const uint32_t nan_lanes[] = {box_nan_passes(&walk->query, 0) ? UINT32_MAX : 0,
 								  box_nan_passes(&walk->query, GG_NODE_LEAF) ? UINT32_MAX : 0};
 	uint32_t top = walk->stack_count;
-	uint32_t room = (WALK_STACK - top) / 2;
 	uint32_t *steps = walk->bound_steps;
 	uint32_t flags = 0;
 
@@ -163,8 +164,8 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 	while (walk->aside_count > 0)
 		walk->stack[walk->stack_count++] = walk->aside[--walk->aside_count];
 
-	if (walk->query.rows != 0)
-		return walk->wide->walk(walk, nodes, found);
+	if (walk->loop != NULL)
+		return walk->loop(walk, nodes, found);
 	for (int chunk = 0; chunk < CHUNKS_BETWEEN_PAUSES; chunk++)
 	{
 		uint32_t count;
@@ -178,9 +179,11 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 		}
 		if (WALK_STACK - walk->stack_count < 2 * GG_MOST_ENTRIES)
 			return WALK_FULL;
+		if (walk_must_suspend(walk, nodes, found))
+			return WALK_SUSPENDED;
 
 		/* Inner nodes are few, and stay in cache. */
-		count = walk_take_chunk(walk, nodes, &has_leaves);
+		count = walk_take_chunk(walk, nodes, walk_chunk_room(walk, found), &has_leaves);
 		count = walk->test(walk->visits, TIER_BOUNDS, has_leaves, walk->bound_steps, count,
 						   walk->block_steps);
 		count = walk->test(walk->visits, TIER_ENTRIES, has_leaves, walk->block_steps, count,

@@ -10,6 +10,7 @@
 
 #include "engine/cpu.h"
 #include "engine/sieve.h"
+#include "kernels/region.h"
 
 #define WALK_CHUNK 256
 #define WALK_STACK 32768
@@ -23,10 +24,19 @@ typedef struct HitList
 	uint32_t room;
 } HitList;
 
+/* For a query with GG_REGIONS: the tallies to add to, by probe, and the masks of its leaves. */
+typedef struct Ledger
+{
+	GgTally *tallies;
+	const uint16_t *masks;
+} Ledger;
+
 typedef struct Walk
 {
 	StepsTest test;
-	const WideLoops *wide;
+	WalkLoop loop; /* unless it is a plain walk in the plane */
+	Ledger ledger; /* the caller sets it, and may move the masks between calls */
+	bool suspends; /* in the plane the caller may set it, if its hits have room for any leaf's */
 	GgQuery query;
 	const GgBox *probes;
 	const uint32_t *ids; /* the probes still to start */
@@ -49,6 +59,30 @@ typedef struct Walk
 	GgPair stack[WALK_STACK];
 	Sieve sieve;
 } Walk;
+
+/*
+ * The most entries that the next chunk's nodes may have.  Half of the free stack leaves room for
+ * the levels below it.  A walk that suspends cannot be tried again shorter, so it takes no such
+ * risk.
+ */
+static inline uint32_t
+walk_chunk_room(const Walk *walk, const HitList *found)
+{
+	uint32_t left = found->room - found->count;
+
+	if (!walk->suspends)
+		return (WALK_STACK - walk->stack_count) / 2;
+	return left < GG_MOST_ENTRIES ? left : GG_MOST_ENTRIES;
+}
+
+static inline bool
+walk_must_suspend(const Walk *walk, const GgNode *nodes, const HitList *found)
+{
+	const GgNode *next = &nodes[walk->stack[walk->stack_count - 1].node];
+
+	return walk->suspends && (next->flags & GG_NODE_READY) &&
+		   next->count > found->room - found->count;
+}
 
 /* Sets out to search for probes[ids[...]], which are best ordered first.  Keeps both pointers. */
 extern void walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *probes,

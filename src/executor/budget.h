@@ -4,13 +4,14 @@
 
 #include "miscadmin.h"
 
-/* Percentages.  The last two are on top. */
+/* Percentages.  The last three are on top. */
 #define SHARE_OUTER_ROWS 45
 #define SHARE_HITS 25
 #define SHARE_INNER_ROWS 20
 #define SHARE_PRIVATE_IMAGES 10
 #define SHARE_VIEW 50
 #define SHARE_WIDE_PROBES 25
+#define SHARE_PAIRS 10
 
 /* What a replay node and its search keep for each outer row. */
 #define BYTES_PER_PROBE 52

@@ -35,16 +35,6 @@ executor_run(EXECUTOR_RUN_PARAMETERS)
 	running_to_end = outer;
 }
 
-static int
-column_place(const RowStore *store, int attribute)
-{
-	int place = 0;
-
-	while (store->columns[place].index != attribute - 1)
-		place++;
-	return place;
-}
-
 static Feed *
 feed_create(LookAhead *node, int param_count)
 {
@@ -65,9 +55,9 @@ feed_read(LookAhead *node, List *numbers)
 	feed->certain = list_nth_int(numbers, FEED_CERTAIN);
 	feed->of_join = list_nth_int(numbers, FEED_OF_JOIN);
 	for (int i = 0; i < feed->param_count; i++)
-		feed->params[i] = (OuterParam){
-			&params[list_nth_int(numbers, FEED_PARAMS + 2 * i)],
-			column_place(&node->store, list_nth_int(numbers, FEED_PARAMS + 2 * i + 1))};
+		feed->params[i] =
+			(OuterParam){&params[list_nth_int(numbers, FEED_PARAMS + 2 * i)],
+						 rows_column(&node->store, list_nth_int(numbers, FEED_PARAMS + 2 * i + 1))};
 	return feed;
 }
 

@@ -8,7 +8,7 @@
 #include "engine/order.h"
 #include "engine/prefetch.h"
 #include "executor/budget.h"
-#include "executor/replay.h"
+#include "executor/exact.h"
 #include "index/pause.h"
 
 #define PREFETCH_HITS 12
@@ -23,10 +23,29 @@ matches_reset(Replay *node, uint32 first)
 {
 	rows_reset(&node->store);
 	node->run_first = first;
-	node->match_count = 0;
+	node->match_count = node->hits_tallied = 0;
 	node->read_count = node->unread_count = 0;
 	for (uint32 probe = first; probe < node->run_end; probe++)
 		node->ranges[probe] = (MatchRange){UNPLACED, 0};
+	if (node->tallies != NULL)
+		memset(&node->tallies[first], 0, (node->run_end - first) * sizeof(GgTally));
+}
+
+void
+tallies_count(Replay *node)
+{
+	uint64 matches = 0, misses = 0;
+
+	for (uint32 probe = node->run_first; node->tallies != NULL && probe < node->run_end; probe++)
+	{
+		matches += node->tallies[probe].matches;
+		misses += node->tallies[probe].misses;
+	}
+	matches -= node->hits_tallied;
+	node->counts.of[COUNT_KERNEL_PAIRS] += matches + misses;
+	node->counts.of[COUNT_HEAP_SKIPS] += matches;
+	if (pgstat_should_count_relation(node->spec.index))
+		INDEX_COUNTS(node->spec.index, tuples_returned) += (int64) (matches + misses);
 }
 
 /* Gives the probes of the hits from `first` on room for them, with none in it yet. */
@@ -68,13 +87,28 @@ ranges_open_in_place(Replay *node, uint32 first)
 }
 
 static inline void
+hit_tally(Replay *node, const GgHit *hit)
+{
+	node->tallies[hit->probe].matches++;
+	node->hits_tallied++;
+}
+
+static inline void
 match_add(Replay *node, const GgHit *hit, const Row *row, uint16 flags)
 {
 	const Search *search = node->search;
 
+	flags |= hit->entry & (HIT_RECHECK | GG_HIT_DECIDED);
+	if (node->counting && row != NULL &&
+		((flags & MATCH_PASSED) ||
+		 (flags & (HIT_RECHECK | node->spec.count_needs)) == node->spec.count_needs))
+	{
+		hit_tally(node, hit);
+		return;
+	}
 	node->matches[search->query.keep > 0 ? hit - search->found.hits
 										 : node->ranges[hit->probe].end++] =
-		(Match){row, hit->block, hit->offset, (uint16) (hit->entry & HIT_RECHECK) | flags};
+		(Match){row, hit->block, hit->offset, flags};
 }
 
 /* The row of an index-only scan is its key; a point's key starts with the point. */
@@ -89,6 +123,12 @@ key_row(Replay *node, uint32 hit)
 	return rows_add(&node->store, ExecStoreVirtualTuple(slot));
 }
 
+static inline bool
+rows_are_tested(const Replay *node)
+{
+	return node->exact != NULL && node->exact->column != NO_COLUMN;
+}
+
 /* Adds the matches that the visibility map vouches for, and groups the others by heap page. */
 static const uint64 *
 hits_by_page(Replay *node, uint32 first, uint32 *count)
@@ -96,7 +136,7 @@ hits_by_page(Replay *node, uint32 first, uint32 *count)
 	const HitList *found = &node->search->found;
 	uint32 total = found->count - first;
 	uint64 *items = search_scratch(node->search, total);
-	uint32 blocks = 0, doubtful = 0, exact;
+	uint32 blocks = 0, doubtful = 0, decided = 0, exact;
 
 	*count = 0;
 	for (uint32 i = first; i < found->count; i++)
@@ -104,15 +144,21 @@ hits_by_page(Replay *node, uint32 first, uint32 *count)
 		const GgHit *hit = &found->hits[i];
 
 		doubtful += (hit->entry & (GG_HIT_DOUBTFUL | HIT_RECHECK)) != 0;
-		if (hit->entry & HIT_ALL_VISIBLE)
-			match_add(node, hit, key_row(node, i), 0);
-		else
+		decided += (hit->entry & GG_HIT_DECIDED) != 0;
+		if (!(hit->entry & HIT_ALL_VISIBLE))
 		{
 			items[(*count)++] = keyed_item(hit->block, i);
 			blocks |= hit->block;
 		}
+		else if (node->counting && !(hit->entry & HIT_RECHECK))
+			hit_tally(node, hit);
+		else
+			match_add(node, hit, key_row(node, i), 0);
 	}
-	exact = node->css.ss.ps.qual != NULL || node->spec.terms.order != NULL ? total : doubtful;
+	/* Those that are decided on their rows are moved over then. */
+	exact = node->exact != NULL                                              ? total - decided
+			: node->css.ss.ps.qual != NULL || node->spec.terms.order != NULL ? total
+																			 : doubtful;
 	node->counts.of[COUNT_EXACT_PAIRS] += exact;
 	node->counts.of[COUNT_KERNEL_PAIRS] += total - exact;
 	node->counts.of[COUNT_HEAP_SKIPS] += total - *count;
@@ -121,23 +167,92 @@ hits_by_page(Replay *node, uint32 first, uint32 *count)
 
 /*
  * PostGIS keeps one prepared geometry, so tests should come grouped by the larger of their two.
- * Replay groups them by outer row.  Those whose inner row is the larger are run here instead,
- * grouped by that.  The heavy items are keyed by line, and their values are places in `page`.
+ * Replay groups them by outer row.  Those whose inner row is the larger are run early instead,
+ * grouped by that, if every pair is sure to be tested.
  */
+static inline bool
+is_tested_early(const Replay *node, const GgHit *hit, const Row *row)
+{
+	return row->weight > 0 && row->weight > node->feed->from->rows[hit->probe]->weight &&
+		   replay_wants_every_pair(node) && (node->flags & REPLAY_OWN_FILTER) &&
+		   node->spec.terms.order == NULL;
+}
+
+static void
+verdict_take(Replay *node, const GgHit *hit, const Row *row, GgVerdict verdict)
+{
+	node->counts.of[COUNT_EXACT_PAIRS] -= verdict != GG_DOUBTFUL;
+	node->counts.of[COUNT_KERNEL_PAIRS] += verdict != GG_DOUBTFUL;
+	if (verdict == GG_MISS)
+		InstrCountFiltered1(node, 1);
+	else if (verdict == GG_CERTAIN)
+		match_add(node, hit, row, GG_HIT_DECIDED);
+	else if (!is_tested_early(node, hit, row))
+		match_add(node, hit, row, 0);
+	else
+	{
+		CHECK_FOR_INTERRUPTS();
+		feed_bind(node->feed, hit->probe);
+		match_load(node, &(Match){row});
+		if (replay_rechecks(node, hit->entry) && replay_accepts(node, 0))
+			match_add(node, hit, row, MATCH_PASSED);
+	}
+}
+
+static void
+pending_add(Replay *node)
+{
+	Exact *exact = node->exact;
+
+	exact_judge_pending(node);
+	for (const Pending *pair = exact->pending; pair < exact->pending + exact->count; pair++)
+		verdict_take(node, &node->search->found.hits[pair->hit], pair->row, pair->verdict);
+	exact->count = 0;
+}
+
+/* `inner` is the row's side of the exact test, if there is one. */
+static inline void
+hit_test(Replay *node, uint32 hit, const Row *row, const Operand *inner)
+{
+	GgVerdict verdict = GG_DOUBTFUL;
+
+	if (inner->kind == OUTLINE_OTHER || exact_judge(node, hit, row, inner, &verdict))
+		verdict_take(node, &node->search->found.hits[hit], row, verdict);
+	else if (exact_is_full(node->exact))
+		pending_add(node);
+}
+
+/* Goes row by row.  The heavy items are keyed by line, and their values are places in `page`. */
 static void
 heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 {
 	const uint64 *items = items_group(node->heavy_items, count, key_bits(MaxHeapTuplesPerPage + 1));
+	Operand inner = {.kind = OUTLINE_OTHER};
+	bool sought = false;
+
 	for (uint32 i = 0; i < count; i++)
 	{
-		const GgHit *hit = &node->search->found.hits[item_value(page->items[item_value(items[i])])];
+		uint32 hit = item_value(page->items[item_value(items[i])]);
 		const Row *row = page->rows[item_value(items[i])];
 
-		CHECK_FOR_INTERRUPTS();
-		feed_bind(node->feed, hit->probe);
-		match_load(node, &(Match){row});
-		if (replay_rechecks(node, hit->entry) && replay_accepts(node))
-			match_add(node, hit, row, MATCH_PASSED);
+		if (rows_are_tested(node) && (i == 0 || item_key(items[i]) != item_key(items[i - 1])))
+		{
+			exact_row_read(node, row, &inner);
+			sought = inner.kind != OUTLINE_POLYGON;
+		}
+		if (rows_are_tested(node) && !sought &&
+			node->exact->operands[node->search->found.hits[hit].probe].kind == OUTLINE_POINT)
+		{
+			if (figure_cache_is_full(node->exact->figures[node->exact->inner]))
+			{
+				pending_add(node);
+				figure_cache_trim(node->exact->figures[node->exact->inner]);
+			}
+			CHECK_FOR_INTERRUPTS();
+			exact_row_figure(node, row, &inner);
+			sought = true;
+		}
+		hit_test(node, hit, row, &inner);
 	}
 }
 
@@ -146,23 +261,27 @@ page_matches_add(Replay *node, const PageRows *page)
 {
 	const GgHit *hits = node->search->found.hits;
 	const uint64 *items = page->items;
-	bool may_test_early = replay_wants_every_pair(node) && (node->flags & REPLAY_OWN_FILTER) &&
-						  node->spec.terms.order == NULL;
 	uint32 heavy_count = 0, visible = 0;
 
 	for (uint32 i = 0; i < page->count; i++)
 	{
 		const GgHit *hit = &hits[item_value(items[i])];
 		const Row *row = page->rows[i];
+		bool tested = rows_are_tested(node) && !(hit->entry & GG_HIT_DECIDED);
+		Operand inner;
 
 		if (row == NULL)
 			continue;
 		visible++;
+		if (tested)
+			exact_row_read(node, row, &inner);
 		if (node->spec.index_only)
 			match_add(node, hit, key_row(node, item_value(items[i])), 0);
-		else if (row->weight > 0 && may_test_early &&
-				 row->weight > node->feed->from->rows[hit->probe]->weight)
+		else if (!(hit->entry & GG_HIT_DECIDED) &&
+				 ((tested && inner.kind == OUTLINE_POLYGON) || is_tested_early(node, hit, row)))
 			node->heavy_items[heavy_count++] = keyed_item(hit->offset, i);
+		else if (tested)
+			hit_test(node, item_value(items[i]), row, &inner);
 		else
 			match_add(node, hit, row, 0);
 	}
@@ -210,6 +329,8 @@ matches_gather(void *replay, uint32 first)
 			rows_reset(store);
 	}
 	done = heap_reader_stop(node->reader);
+	if (rows_are_tested(node))
+		pending_add(node);
 	node->read_count += done;
 	node->unread_count += count - done;
 	for (; done < count; done++)

@@ -65,6 +65,7 @@ enum
 	REPLAY_DISTANCE, /* the same, of the scan tuple */
 	REPLAY_GUARD,    /* conditions on a row's parameters, without which its partition is pruned */
 	REPLAY_ARRAY,    /* see array.c */
+	REPLAY_EXACT,    /* see exact.h; or NIL */
 	REPLAY_PRIVATES
 };
 
@@ -77,6 +78,22 @@ enum
 #define REPLAY_OWN_FILTER 16 /* its filter reads no parameter that changes but those it is fed */
 #define REPLAY_NOT_NULL 32   /* it has the index condition IS NOT NULL */
 #define REPLAY_EVERY_ROW 64  /* it is planned to run for each row of its feed, to the last */
+#define REPLAY_COUNTS 128    /* see planner/counts.c */
+
+/* The parts of REPLAY_EXACT. */
+enum
+{
+	EXACT_FUNCTION,
+	EXACT_INNER,    /* which of its first two arguments the scan gives */
+	EXACT_COLUMN,   /* that argument; NULL if the test is the first index condition */
+	EXACT_KEY_SRID, /* where every key stands for a point of that argument; else NOT_ON_KEYS */
+	EXACT_OUTER,    /* the other argument */
+	EXACT_DISTANCE, /* the third, or NULL */
+	EXACT_REST,     /* the filter without it */
+	EXACT_PARTS
+};
+
+#define NOT_ON_KEYS (-1)
 
 /* The parts of REPLAY_ARRAY. */
 enum

@@ -7,7 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "executor/replay.h"
+#include "executor/exact.h"
 #include "index/root.h"
 #include "search/memory.h"
 
@@ -87,6 +87,10 @@ terms_read(Replay *node)
 	if ((order != NULL ? terms->order : terms->all)->op == NULL)
 		return false;
 	terms_prepare(terms, node->spec.index, node->flags & REPLAY_WINDOWED);
+	exact_prepare(node);
+	node->spec.count_needs = node->css.ss.ps.qual != NULL ? GG_HIT_DECIDED : 0;
+	node->spec.counts_hits =
+		node->counting && (node->spec.count_needs == 0 || (terms->query.flags & GG_REGIONS));
 	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), &node->css.ss.ps);
 	node->operand_context = CreateExprContext(node->css.ss.ps.state);
 	return true;
@@ -136,7 +140,10 @@ probes_prepare(Replay *node)
 static void
 probes_reserve(Replay *node, uint32 count, Size boxes)
 {
-	Size most = replay_budget(node, SHARE_WIDE_PROBES) / (boxes * sizeof(GgBox)) + 1;
+	bool tallied = node->counting || (node->spec.terms.query.flags & GG_REGIONS);
+	Size operand_bytes = node->exact != NULL ? sizeof(Operand) : 0;
+	Size bytes = boxes * sizeof(GgBox) + operand_bytes + (tallied ? sizeof(GgTally) : 0);
+	Size most = replay_budget(node, SHARE_WIDE_PROBES) / bytes + 1;
 	MemoryContext before;
 
 	if (node->probe_memory == NULL)
@@ -152,8 +159,12 @@ probes_reserve(Replay *node, uint32 count, Size boxes)
 	MemoryContextReset(node->probe_memory);
 	before = MemoryContextSwitchTo(node->probe_memory);
 	node->probe_room = count + count / 8;
-	node->made_room = boxes <= 2 ? node->probe_room : (uint32) Min(node->probe_room, most);
+	node->made_room =
+		bytes <= sizeof(GgBox[2]) ? node->probe_room : (uint32) Min(node->probe_room, most);
 	node->probe_space = batch_array(node->made_room * boxes * sizeof(GgBox));
+	node->tally_space = tallied ? palloc(node->made_room * sizeof(GgTally)) : NULL;
+	if (node->exact != NULL)
+		node->exact->operand_space = palloc(node->made_room * operand_bytes);
 	node->memos = palloc(node->spec.terms.has_memos ? node->probe_room * sizeof(void *[2]) : 0);
 	node->horizons = palloc(node->spec.dives ? node->probe_room * sizeof(float) : 0);
 	node->kinds = palloc(node->probe_room);
@@ -196,6 +207,14 @@ probe_make(Replay *node, GgBox *probe, const void **memos)
 	return any_null ? PROBE_NULL : accepted ? PROBE_BATCHED : PROBE_STOCK;
 }
 
+/* What is made for each row is numbered by its row, though there is none for those before `first`.
+ */
+static void *
+from_row(const void *space, uint32 first, Size bytes)
+{
+	return space == NULL ? NULL : (void *) ((uintptr_t) space - first * bytes);
+}
+
 void
 probes_make(Replay *node)
 {
@@ -207,8 +226,13 @@ probes_make(Replay *node)
 	probes_reserve(node, from->count, boxes);
 	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
 
-	/* They are numbered by their rows. */
-	node->probes = (GgBox *) ((uintptr_t) node->probe_space - first * boxes * sizeof(GgBox));
+	node->probes = from_row(node->probe_space, first, boxes * sizeof(GgBox));
+	node->tallies = from_row(node->tally_space, first, sizeof(GgTally));
+	if (node->exact != NULL)
+	{
+		node->exact->operands = from_row(node->exact->operand_space, first, sizeof(Operand));
+		exact_begin(node);
+	}
 	node->made_end = Min(first + node->made_room, from->count);
 	for (uint32 i = first; i < node->made_end; i++)
 	{
@@ -217,6 +241,8 @@ probes_make(Replay *node)
 		feed_bind(node->feed, i);
 		node->kinds[i] = probe_make(node, &node->probes[i * boxes],
 									node->spec.terms.has_memos ? &node->memos[2 * (Size) i] : NULL);
+		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED && !exact_probe_make(node, i))
+			node->made_end = i + 1;
 	}
 	MemoryContextSwitchTo(before);
 }

@@ -28,6 +28,7 @@ rows_skip(void *replay, uint32 from)
 	if (node->batch != node->feed->from->batch)
 		return from;
 	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
+		   (!node->counting || node->tallies[row].matches == 0) &&
 		   (node->kinds[row] == PROBE_NULL ||
 			(node->kinds[row] == PROBE_BATCHED && (horizons == NULL || isinf(horizons[row])))))
 		row++;
@@ -50,7 +51,9 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 		node->link = &estate->es_param_exec_vals[link];
 	node->lone = link == NO_FEED;
 	node->flags = intVal(replay_private(node, REPLAY_FLAGS));
+	node->counting = node->flags & REPLAY_COUNTS;
 	node->appetite = (uint32) intVal(replay_private(node, REPLAY_APPETITE));
+	node->rest = state->ss.ps.qual;
 	node->recheck = ExecInitQual(replay_private(node, REPLAY_RECHECK), &state->ss.ps);
 	rows_init(&node->store, slot->tts_tupleDescriptor, replay_private(node, REPLAY_COLUMNS));
 	slot_blank(slot);
@@ -146,6 +149,13 @@ row_search(Replay *node)
 	return true;
 }
 
+static inline void
+matches_open(Replay *node, uint32 probe)
+{
+	node->left = node->ranges[probe];
+	node->uncounted += node->counting ? node->tallies[probe].matches : 0;
+}
+
 static void
 replay_position(Replay *node)
 {
@@ -162,7 +172,11 @@ replay_position(Replay *node)
 	{
 		uint32 probe = node->feed->from->next - 1;
 
-		node->left = node->ranges[probe];
+		node->more_pieces = false;
+		if (node->kinds[probe] == PROBE_PIECES)
+			piece_search(node, true);
+		node->uncounted = 0;
+		matches_open(node, probe);
 		if (node->kinds[probe] == PROBE_BATCHED && node->search->query.keep > 0)
 		{
 			node->position = AT_STREAM;
@@ -257,12 +271,63 @@ replay_rechecks(Replay *node, uint16 flags)
 }
 
 bool
-replay_accepts(Replay *node)
+replay_accepts(Replay *node, uint16 flags)
 {
-	if (ExecQual(node->css.ss.ps.qual, node->css.ss.ps.ps_ExprContext))
+	if (ExecQual((flags & GG_HIT_DECIDED) ? node->rest : node->css.ss.ps.qual,
+				 node->css.ss.ps.ps_ExprContext))
 		return true;
 	InstrCountFiltered1(node, 1);
 	return false;
+}
+
+static pg_noinline bool
+piece_next(Replay *node)
+{
+	while (node->more_pieces && node->left.next >= node->left.end)
+	{
+		piece_search(node, false);
+		matches_open(node, node->run_first);
+	}
+	return node->left.next < node->left.end;
+}
+
+/* Makes the probe's next row the scan tuple. */
+static inline bool
+match_next(Replay *node)
+{
+	while (node->left.next < node->left.end || (node->more_pieces && piece_next(node)))
+	{
+		const Match *match = &node->matches[node->left.next++];
+		bool passed = match->flags & MATCH_PASSED;
+
+		CHECK_FOR_INTERRUPTS();
+		if (node->left.next + PREFETCH_MATCHES < node->match_count)
+			PREFETCH(match[PREFETCH_MATCHES].row);
+		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
+			(passed || replay_accepts(node, match->flags)))
+			return true;
+	}
+	return false;
+}
+
+/* A row of nothing but its weight. */
+static TupleTableSlot *
+count_next(Replay *node)
+{
+	TupleTableSlot *slot = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
+	int last = slot->tts_tupleDescriptor->natts - 1;
+	int32 weight;
+
+	while (match_next(node))
+		node->uncounted++;
+	weight = (int32) Min(node->uncounted, PG_INT32_MAX);
+	if (weight == 0)
+		return NULL;
+	node->uncounted -= weight;
+	slot_blank(slot);
+	slot->tts_values[last] = Int32GetDatum(weight);
+	slot->tts_isnull[last] = false;
+	return ExecStoreVirtualTuple(slot);
 }
 
 static TupleTableSlot *
@@ -274,20 +339,12 @@ replay_next(CustomScanState *state)
 		replay_position(node);
 	if (node->position != AT_MATCHES)
 		return node->position == AT_STOCK ? stock_next(node) : stream_next(node);
-	while (node->left.next < node->left.end)
-	{
-		const Match *match = &node->matches[node->left.next++];
-		bool passed = match->flags & MATCH_PASSED;
-
-		CHECK_FOR_INTERRUPTS();
-		if (node->left.next + PREFETCH_MATCHES < node->match_count)
-			PREFETCH(match[PREFETCH_MATCHES].row);
-		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
-			(passed || replay_accepts(node)))
-			return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo)
-													: state->ss.ss_ScanTupleSlot;
-	}
-	return NULL;
+	if (node->counting)
+		return count_next(node);
+	if (!match_next(node))
+		return NULL;
+	return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo)
+											: state->ss.ss_ScanTupleSlot;
 }
 
 static void

@@ -7,7 +7,8 @@
 #include "executor/lookahead.h"
 #include "search/search.h"
 
-/* Beside the HIT_ flags: it has passed the recheck and the filter; its row is not visible. */
+/* Beside the HIT_ flags and GG_HIT_DECIDED: it has passed the recheck and the filter; its row is
+ * not visible. */
 #define MATCH_PASSED 0x0001u
 #define MATCH_HIDDEN 0x0002u
 
@@ -23,7 +24,8 @@ typedef enum ProbeKind
 {
 	PROBE_BATCHED,
 	PROBE_NULL,
-	PROBE_STOCK
+	PROBE_STOCK,
+	PROBE_PIECES /* it has too many hits for one run, and an exact test that is worth making */
 } ProbeKind;
 
 /* The matches of one probe. */
@@ -32,6 +34,7 @@ typedef struct MatchRange
 	uint32 next, end;
 } MatchRange;
 
+typedef struct Exact Exact;
 typedef struct SharedCounts SharedCounts;
 typedef struct Stream Stream;
 
@@ -54,7 +57,9 @@ typedef struct Replay
 	bool lone;
 	int flags;
 	uint32 appetite;
+	bool counting;
 	ExprState *recheck;
+	ExprState *rest; /* of the filter, for a match that has passed the exact test */
 	RowStore store;
 
 	/* For the heap rows of an index-only scan. */
@@ -72,6 +77,7 @@ typedef struct Replay
 	bool *toastable;
 	ExprState *guard;
 	ExprContext *operand_context;
+	Exact *exact;
 	Stream *stream;
 	ExprState *array;
 	TIDBitmap *bitmap;
@@ -87,13 +93,14 @@ typedef struct Replay
 	uint8 *kinds;
 	uint32 *ids;
 	MatchRange *ranges;
+	GgTally *tally_space, *tallies; /* with regions, or when counting */
 
 	/* The run of those rows that was searched last; all of them, unless they had too many hits. */
 	uint32 run_first, run_end;
 	uint32 run_limit;
 	Keeping keeping;
 	Match *matches;
-	uint32 match_count;
+	uint32 match_count, hits_tallied;
 	uint32 read_count, unread_count; /* of the hits that need the heap */
 	uint64 *heavy_items;             /* scratch for one heap page */
 
@@ -106,6 +113,8 @@ typedef struct Replay
 		AT_STOCK
 	} position;
 	MatchRange left;
+	bool more_pieces;
+	uint64 uncounted; /* matches that no row has stood for yet */
 
 	/* A batch that the scheduler gave to the stock scan, and its time so far. */
 	uint64 stock_batch;
@@ -147,6 +156,9 @@ extern void probes_make(Replay *node);
  */
 extern bool probes_search(Replay *node);
 
+/* Makes the first, or the next, piece of the feed's row's matches those that are left. */
+extern void piece_search(Replay *node, bool first);
+
 /* Tells the scheduler how the stock scan did with the last batch, if it had that. */
 extern void stock_slice_end(Replay *node);
 
@@ -157,6 +169,9 @@ extern void matches_reset(Replay *node, uint32 first);
 
 /* Turns the hits from `first` on into their probes' matches. */
 extern void matches_gather(void *replay, uint32 first);
+
+/* Adds what the kernels tallied in the run to the scan's counts. */
+extern void tallies_count(Replay *node);
 
 /* What the rows of all of them take, or would take, of their share of memory. */
 extern double matches_fullness(const Replay *node);
@@ -178,9 +193,10 @@ extern bool replay_may_search(const Replay *node);
 /* Makes a match the scan tuple.  False if its row proves invisible. */
 extern bool match_load(Replay *node, const Match *match);
 
-/* These two test the scan tuple, in this order: by the recheck if `flags` ask, and the filter. */
+/* These two test the scan tuple, in this order and as far as `flags` ask: by the recheck, and the
+ * filter. */
 extern bool replay_rechecks(Replay *node, uint16 flags);
-extern bool replay_accepts(Replay *node);
+extern bool replay_accepts(Replay *node, uint16 flags);
 
 /* report.c */
 extern void counts_publish(Replay *node);

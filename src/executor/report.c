@@ -37,8 +37,10 @@ counts_move(SearchCounts *to, SearchCounts *from)
 {
 	for (int i = 0; i < COUNT_KINDS; i++)
 		to->of[i] += from->of[i];
+	to->figures_built += from->figures_built;
 	for (int i = 0; i < ROUTES; i++)
 	{
+		to->routes[i].pairs += from->routes[i].pairs;
 		to->routes[i].batches += from->routes[i].batches;
 		to->routes[i].probes += from->routes[i].probes;
 		to->routes[i].seconds += from->routes[i].seconds;
@@ -131,6 +133,8 @@ route_explain(int route, const RouteCounts *counts, ExplainState *es)
 	es->indent += es->format == EXPLAIN_FORMAT_TEXT;
 	ExplainPropertyUInteger("Batches Run", NULL, counts->batches, es);
 	ExplainPropertyUInteger("Probes Run", NULL, counts->probes, es);
+	if (counts->pairs > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyUInteger("Pairs Run", NULL, counts->pairs, es);
 	if (es->timing)
 		ExplainPropertyFloat("Search Time", "ms", counts->seconds * 1000, 3, es);
 	if (route != CPU_ROUTE)
@@ -149,6 +153,8 @@ replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	const Instrumentation *instrument = state->ss.ps.instrument;
 	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
 
+	if (node->counting || !terse)
+		ExplainPropertyBool("Counts Only", node->counting, es);
 	if (!es->analyze)
 		return;
 	if (instrument != NULL && instrument->nloops > 0 && (instrument->nfiltered2 > 0 || !terse))
@@ -157,10 +163,12 @@ replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	for (int i = 0; i < COUNT_KINDS; i++)
 		if (!terse || i <= COUNT_EXACT_PAIRS || node->counts.of[i] > 0)
 			ExplainPropertyUInteger(labels[i], NULL, node->counts.of[i], es);
+	if (!terse || node->counts.figures_built > 0)
+		ExplainPropertyUInteger("Polygons Indexed", NULL, node->counts.figures_built, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)
-		if (node->counts.routes[route].batches > 0)
+		if (node->counts.routes[route].batches > 0 || node->counts.routes[route].pairs > 0)
 			route_explain(route, &node->counts.routes[route], es);
 	ExplainCloseGroup("Devices", "Devices", false, es);
 }

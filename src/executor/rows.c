@@ -34,6 +34,16 @@ rows_init(RowStore *store, TupleDesc descriptor, List *columns)
 	}
 }
 
+int
+rows_column(const RowStore *store, int attribute)
+{
+	int place = 0;
+
+	while (store->columns[place].index != attribute - 1)
+		place++;
+	return place;
+}
+
 void
 rows_reset(RowStore *store)
 {

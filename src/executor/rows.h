@@ -37,6 +37,9 @@ typedef struct RowStore
 extern void rows_init(RowStore *store, TupleDesc descriptor, List *columns);
 extern void rows_reset(RowStore *store);
 
+/* The place in a Row of one of those. */
+extern int rows_column(const RowStore *store, int attribute);
+
 /* Toasted values stay toasted: PostGIS knows a geometry that it has prepared by its pointer. */
 extern Row *rows_add(RowStore *store, TupleTableSlot *slot);
 

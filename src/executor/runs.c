@@ -6,7 +6,7 @@
 
 #include "compat.h"
 #include "engine/clock.h"
-#include "executor/replay.h"
+#include "executor/exact.h"
 #include "index/root.h"
 #include "search/memory.h"
 
@@ -19,6 +19,9 @@
 #define FIRST_SHORT_RUN 64
 #define SHORT_RUN_GROWTH 8
 #define PROBES_TO_JUDGE 32
+
+#define PROBES_SAMPLED 4
+#define FEWEST_HEAVY_HITS 200
 
 /* So many first matches beyond the appetite are kept, which also tells if there are many. */
 #define SPARE_MATCHES 3
@@ -99,6 +102,9 @@ run_list(Replay *node, uint32 first)
 
 	for (; row < end && count < most; row++)
 	{
+		/* That one is a run by itself. */
+		if (row > first && (node->kinds[row] == PROBE_PIECES || node->kinds[first] == PROBE_PIECES))
+			break;
 		node->ids[count] = row;
 		count += node->kinds[row] == PROBE_BATCHED;
 	}
@@ -107,6 +113,7 @@ run_list(Replay *node, uint32 first)
 	node->search->probes = node->probes;
 	node->search->memos = node->memos;
 	node->search->horizons = node->horizons;
+	node->search->tallies = node->tallies;
 	matches_reset(node, first);
 	return count;
 }
@@ -126,6 +133,7 @@ run_count(Replay *node, uint32 count)
 {
 	const Search *search = node->search;
 
+	tallies_count(node);
 	node->keeping.searched += count;
 	node->keeping.hits += search->found.count;
 	for (uint32 i = 0; search->query.keep > 0 && i < count; i++)
@@ -137,9 +145,32 @@ run_count(Replay *node, uint32 count)
 	}
 }
 
+static bool
+may_go_in_pieces(const Replay *node)
+{
+	const Terms *terms = &node->spec.terms;
+
+	for (int i = 0; i < terms->condition_count; i++)
+		if (terms->all[i].op != NULL && terms->all[i].op->declines != NULL)
+			return false;
+	return node->exact != NULL && node->appetite == 0 && terms->layout->plane != NULL &&
+		   node->search->found.room >= MaxIndexTuplesPerPage;
+}
+
+void
+piece_search(Replay *node, bool first)
+{
+	uint32 probe = node->ids[0] = node->run_first;
+
+	matches_reset(node, probe);
+	node->more_pieces = search_piece(node->search, first ? node->ids : NULL);
+	run_count(node, first);
+	feed_bind(node->feed, probe);
+}
+
 /*
  * Rows are replayed in order, so a run's hits must all fit.  One that overflows is tried again
- * shorter, and a single probe that overflows is left to the stock scan, which streams.
+ * shorter.  A single probe that overflows goes in pieces, or to the stock scan, which streams.
  * False if the index proves to have a flaw.
  */
 static bool
@@ -155,7 +186,7 @@ run_search(Replay *node, uint32 first)
 		if (node->search->view->flawed)
 			return false;
 		if (count == 1 && (node->appetite == 0 || node->keeping.keep > 0))
-			node->kinds[node->ids[0]] = PROBE_STOCK;
+			node->kinds[node->ids[0]] = may_go_in_pieces(node) ? PROBE_PIECES : PROBE_STOCK;
 		else
 			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
 		if (count == 1 && node->appetite > 0)
@@ -207,7 +238,36 @@ lone_probe_is_heavy(Replay *node)
 					: 0;
 	advisor_foresee(&node->advisor, share, entries);
 	return share * entries >= FEWEST_LONE_ROWS &&
-		   share * entries * HITS_MARGIN < search_hit_room(&node->spec);
+		   (node->exact != NULL || share * entries * HITS_MARGIN < search_hit_room(&node->spec));
+}
+
+/*
+ * The scheduler does not know the stock scan's price for an exact test.  It is high where a probe
+ * is large, as that is unpacked for each key that it meets; and where a probe has many hits.
+ */
+static bool
+exact_probes_are_heavy(Replay *node)
+{
+	const LookAhead *from = node->feed->from;
+	const Layout *layout = node->spec.terms.layout;
+	uint32 step = from->count / PROBES_SAMPLED + 1, sampled = 0;
+	double share = 0;
+	MemoryContext before;
+	GgBox window;
+
+	if (!from->eager || node->appetite > 0 || layout->plane == NULL)
+		return false;
+	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
+	for (uint32 row = 0; row < from->count; row += step, sampled++)
+	{
+		feed_bind(node->feed, row);
+		if (probe_make(node, &window, NULL) == PROBE_BATCHED)
+			share += exact_operand_is_large(node) ? INFINITY
+												  : root_share(node->spec.index, layout, window);
+	}
+	MemoryContextSwitchTo(before);
+	feed_bind(node->feed, from->next - 1);
+	return share / sampled * Max(node->spec.index->rd_rel->reltuples, 1) >= FEWEST_HEAVY_HITS;
 }
 
 /* The scheduler chooses the stock scan only in auto mode, and unless a device is named. */
@@ -223,6 +283,8 @@ batch_goes_to_stock(Replay *node)
 												  terms->keys[terms->condition_count].sk_attno - 1))
 		return true;
 	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
+		return false;
+	if (node->exact != NULL && exact_probes_are_heavy(node))
 		return false;
 	advisor_set_query(&node->advisor, query_of(node));
 	if (node->lone && node->array == NULL && !lone_probe_is_heavy(node))

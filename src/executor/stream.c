@@ -460,7 +460,7 @@ stream_next(Replay *node)
 			return NULL;
 		else
 			candidates_refill(node);
-		if (!due || !replay_accepts(node))
+		if (!due || !replay_accepts(node, row.match.flags))
 			continue;
 		context->caseValue_datum =
 			stream->narrow ? Float4GetDatum((float4) row.distance) : Float8GetDatum(row.distance);

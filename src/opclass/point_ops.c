@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "opclass/exact.h"
 #include "opclass/geometric.h"
 #include "opclass/opclass.h"
 #include "opclass/shapes.h"
@@ -43,15 +44,60 @@ key_is_tiny(const GgColumn *column, GgKey key, const void *memo)
 }
 
 static bool
+has_tiny_vertex(const POLYGON *polygon)
+{
+	for (int i = 0; i < polygon->npts; i++)
+		if (point_is_tiny(&polygon->p[i]))
+			return true;
+	return false;
+}
+
+static bool
 polygon_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	const POLYGON *polygon = DatumGetPolygonP(operand);
 
-	for (int i = 0; i < polygon->npts; i++)
-		if (point_is_tiny(&polygon->p[i]))
-			return false;
-	return geometric_widen(&polygon->boundbox, FUZZ, probe);
+	return !has_tiny_vertex(polygon) && geometric_widen(&polygon->boundbox, FUZZ, probe);
 }
+
+static void
+point_outline(Datum value, Outline *outline)
+{
+	const Point *point = DatumGetPointP(value);
+
+	*outline =
+		(Outline){point_is_tiny(point) ? OUTLINE_OTHER : OUTLINE_POINT, 0, point->x, point->y};
+}
+
+static void
+circle_outline(Datum value, Outline *outline)
+{
+	const CIRCLE *circle = DatumGetCircleP(value);
+
+	*outline = (Outline){OUTLINE_CIRCLE, 0, circle->center.x, circle->center.y, circle->radius};
+}
+
+static void
+polygon_outline(Datum value, Outline *outline)
+{
+	*outline = (Outline){OUTLINE_POLYGON};
+}
+
+static bool
+polygon_read(Datum value, Polygon *polygon, int32 *srid)
+{
+	const POLYGON *flat = DatumGetPolygonP(value);
+	Ring *ring = palloc(sizeof(Ring));
+
+	*ring = (Ring){(const char *) flat->p, (uint32) flat->npts};
+	*polygon = (Polygon){ring, 1, sizeof(Point), EPSILON};
+	*srid = 0;
+	return !has_tiny_vertex(flat);
+}
+
+const ValueReader point_reader = {point_outline};
+const ValueReader circle_reader = {circle_outline};
+const ValueReader polygon_reader = {polygon_outline, polygon_read};
 
 static const GgOperator operators[] = {
 	{IN_BOX_STRATEGY, GG_OVERLAPS, 0, .probe = box_probe},

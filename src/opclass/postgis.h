@@ -20,6 +20,26 @@
 
 #define DISTANCE_STRATEGY 13
 
+/* After any box there follows the shape, and then its vertices, the sizes of its rings or its
+ * parts. */
+typedef struct Shape
+{
+	uint32 type, count;
+} Shape;
+
+#define TYPE_POINT 1
+#define TYPE_LINE 2
+#define TYPE_POLYGON 3
+#define TYPE_MULTIPOINT 4
+#define TYPE_MULTILINE 5
+#define TYPE_MULTIPOLYGON 6
+
+static inline Size
+vertex_bytes(uint8 flags)
+{
+	return sizeof(double) * (2 + ((flags & FLAG_Z) != 0) + ((flags & FLAG_M) != 0));
+}
+
 /* Sets the flags, and gives the first bytes after the head.  False if the value is too short. */
 static inline bool
 serialized_open(Datum operand, uint8 *flags, GgKey *rest)

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "opclass/exact.h"
 #include "opclass/opclass.h"
 #include "opclass/postgis.h"
 
@@ -13,17 +14,6 @@ typedef struct Key
 {
 	float xmin, xmax, ymin, ymax;
 } Key;
-
-/* Without a box there follows the shape, and in a small one this is all of its vertices. */
-typedef struct Shape
-{
-	uint32 type, count;
-} Shape;
-
-#define TYPE_POINT 1
-#define TYPE_LINE 2
-#define TYPE_MULTIPOINT 4
-#define TYPE_MULTILINE 5
 
 static bool
 decode(const GgColumn *column, GgKey key, GgShape *shape)
@@ -46,7 +36,7 @@ key_restore(GgBox box, void *key)
 static bool
 small_shape_box(const char *at, const char *end, uint8 flags, GgBox *box)
 {
-	size_t stride = sizeof(double) * (2 + ((flags & FLAG_Z) != 0) + ((flags & FLAG_M) != 0));
+	size_t stride = vertex_bytes(flags);
 	Shape shape = {TYPE_MULTIPOINT, 1};
 	double a[2], b[2];
 
@@ -82,32 +72,17 @@ geometry_probe(const GgColumn *column, Datum operand, GgShape *probe)
 		   box_in_range(probe->box);
 }
 
-static inline bool
-point_read(Datum value, const char **srid, double *xy)
-{
-	uint8 flags;
-	GgKey rest;
-	Shape shape;
-
-	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
-		return false;
-	*srid = VARDATA_ANY(DatumGetPointer(value));
-	return serialized_open(value, &flags, &rest) && !(flags & (FLAG_BOX | FLAG_GEODETIC)) &&
-		   key_take(&rest, &shape, sizeof(shape)) && shape.type == TYPE_POINT && shape.count == 1 &&
-		   key_take(&rest, xy, sizeof(double[2]));
-}
-
 /* Unpacking two points takes PostGIS far longer than measuring them. */
 static bool
 points_distance(Datum a, Datum b, double *distance)
 {
-	const char *a_srid, *b_srid;
-	double p[2], q[2];
+	Outline p, q;
 
-	if (!point_read(a, &a_srid, p) || !point_read(b, &b_srid, q) ||
-		memcmp(a_srid, b_srid, HEAD_BYTES - 1) != 0)
+	geometry_reader.outline(a, &p);
+	geometry_reader.outline(b, &q);
+	if (p.kind != OUTLINE_POINT || q.kind != OUTLINE_POINT || p.srid != q.srid)
 		return false;
-	*distance = sqrt((p[0] - q[0]) * (p[0] - q[0]) + (p[1] - q[1]) * (p[1] - q[1]));
+	*distance = sqrt((p.x - q.x) * (p.x - q.x) + (p.y - q.y) * (p.y - q.y));
 	return *distance < GG_PROBE_LIMIT;
 }
 

@@ -122,10 +122,10 @@ feed_begin(const Reading *reading, Bitmapset *params)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
 	else if (reading->effects == EFFECTS_ERRORS && reading->place.demand == DEMAND_SOME)
 		feed->obstacle = OBSTACLE_OUTER_ERRORS;
-	else if (batching_mode != MODE_FORCE && reading->source->plan_rows <= FEWEST_PROBES)
-		feed->obstacle = OBSTACLE_FEW_PROBES;
 	else if (reading->place.pinned)
 		feed->obstacle = OBSTACLE_CURSOR;
+	else if (batching_mode != MODE_FORCE && reading->source->plan_rows <= FEWEST_PROBES)
+		feed->obstacle = OBSTACLE_FEW_PROBES;
 	return feed;
 }
 

@@ -163,6 +163,24 @@ extern Oid scan_index(const Plan *plan);
 /* Makes a GiST scan a replay node, if it can be.  `feed` is NULL for a lone or array scan. */
 extern void scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
 
+/* exact.c */
+typedef struct ExactScan
+{
+	PlannedStmt *statement;
+	List *filter;
+	const OpExpr *window; /* its first index condition, or NULL */
+	int key_column;       /* the table's, or 0, if a search for regions could stand in; else -1 */
+	const Bitmapset *params; /* those that are known when a probe is made */
+} ExactScan;
+
+extern bool filter_tests_polygons(List *filter);
+
+/* Returns REPLAY_EXACT. */
+extern List *exact_find(const ExactScan *scan);
+
+/* counts.c: for every aggregate in a rewritten plan. */
+extern void counts_shorten(PlannedStmt *statement, Plan *plan);
+
 /* partitions.c */
 
 /*

@@ -163,6 +163,9 @@ plan_rewrite(PlannedStmt *statement, int cursor_options)
 					 (Place){.demand = rewrite.subplan_demands[i],
 							 .appetite = rewrite.subplan_demands[i] == DEMAND_SOME,
 							 .columns = all_columns});
+	counts_shorten(statement, statement->planTree);
+	for (int i = 0; i < subplan_count; i++)
+		counts_shorten(statement, list_nth(statement->subplans, i));
 	jit_reconsider(&rewrite);
 	return rewrite.refusals;
 }

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "access/table.h"
 
@@ -10,6 +11,7 @@
 #include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "engine/dives.h"
 #include "planner/planner.h"
@@ -17,6 +19,8 @@
 /* For a scan by distance that is to be read to its end, which a condition or the table keeps near.
  */
 #define UNLIMITED_APPETITE 16
+
+#define FEWEST_ROWS_FOR_A_POLYGON 10000
 
 /* What the three kinds of scan have in common, and what is found out about it. */
 typedef struct IndexUse
@@ -171,7 +175,11 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 				  (certain && feed->unfailing ? REPLAY_EVERY_ROW : 0);
 	if (effects == EFFECTS_ANY)
 		return OBSTACLE_SIDE_EFFECTS;
-	if (feed->obstacle != OBSTACLE_NONE)
+	/* One polygon can hold enough points to repay a batch. */
+	if (feed->obstacle != OBSTACLE_NONE &&
+		!(feed->obstacle == OBSTACLE_FEW_PROBES &&
+		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->appetite == 0 &&
+		  filter_tests_polygons(use->scan->plan.qual)))
 		return feed->obstacle;
 	if (prunable && batching_mode != MODE_FORCE &&
 		feed->rows / (place.siblings + 1) <= FEWEST_PROBES)
@@ -277,6 +285,33 @@ array_divert(Rewrite *rewrite, CustomScan *replay, IndexUse *use)
 	return list_make3(array, element, rest);
 }
 
+/* 0 for an expression. */
+static int
+first_key_column(Oid index)
+{
+	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
+	int column = ((Form_pg_index) GETSTRUCT(row))->indkey.values[0];
+
+	ReleaseSysCache(row);
+	return column;
+}
+
+/* Returns REPLAY_EXACT.  Regions are for walks in the plane, whose keys are boxes of a column. */
+static List *
+exact_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
+		 const FeedPlan *feed)
+{
+	ExactScan scan = {rewrite->statement, replay->scan.plan.qual,
+					  use->conditions.op != NULL ? linitial(use->conditions.tests) : NULL, -1,
+					  feed != NULL ? feed->params : NULL};
+
+	if (use->conditions.window == WINDOW_ARRAY)
+		return NIL;
+	if (use->keeps_key && use->appetite == 0 && scan.window != NULL)
+		scan.key_column = first_key_column(scan_index(use->index_scan));
+	return exact_find(&scan);
+}
+
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
@@ -315,6 +350,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	private[REPLAY_ORDER] = use->order != NIL ? linitial(use->order) : NULL;
 	private[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
 	private[REPLAY_GUARD] = use->guard;
+	private[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
 	for (int i = 0; i < REPLAY_PRIVATES; i++)
 		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(private[i]));
 	/* Only a parallel-aware node gets shared memory, for its workers' counts. */

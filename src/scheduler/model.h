@@ -18,9 +18,12 @@
 #define KIND_FIRST_MATCHES 5
 #define KIND_WIDE 6
 #define KIND_WIDE_DIVES 7
-#define KIND_FLAT 8 /* these two meet every page */
-#define KIND_FLAT_DIVES 9
-#define KINDS 10
+#define KIND_CIRCLES 8
+#define KIND_FIGURES 9
+#define KIND_PAIRS 10 /* exact tests alone, which meet no page */
+#define KIND_FLAT 11  /* these two meet every page */
+#define KIND_FLAT_DIVES 12
+#define KINDS 13
 
 /*
  * `run` is the search itself.  `host` is the backend's own time around it: for a device, writing

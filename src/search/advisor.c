@@ -24,6 +24,10 @@ advisor_set_query(Advisor *advisor, GgQuery query)
 
 	if (query.rows != 0)
 		kind = ((query.flags & GG_FLAT) ? KIND_FLAT : KIND_WIDE) + (query.keep > 0);
+	if (query.flags & (GG_REGIONS | GG_PAIRS))
+		kind = (query.flags & GG_PAIRS)     ? KIND_PAIRS
+			   : (query.flags & GG_FIGURES) ? KIND_FIGURES
+											: KIND_CIRCLES;
 	if (kind != advisor->batch.kind)
 		advisor->work = (Work){0};
 	advisor->batch.kind = kind;

@@ -89,7 +89,7 @@ wait_fill(Search *search, const Offload *offload)
 	uint32 hits = search->found.count - search->delivered;
 	double hidden_by = clock_seconds() + Min(hits * SECONDS_A_FETCH, LONGEST_EXTRA_PASS);
 
-	if (hits < HITS_WORTH_FETCHING)
+	if (hits < HITS_WORTH_FETCHING || search->spec->delivers_last)
 		return false;
 	for (int i = 0; i < offload->count; i++)
 	{
@@ -140,7 +140,7 @@ offload_run(Search *search, Offload *offload, const uint32 *end)
 	double now = offload->dispatch != NULL ? offload->dispatch->planned_at : 0;
 
 	search->offload = offload;
-	view_load(search->view, 0);
+	search_load(search, 0);
 	view_pin_known(search->view);
 	while (step(search, offload, now))
 		now = clock_seconds();

@@ -29,20 +29,26 @@ nodes_load(Search *search, Timing *slice, const GgPair *pairs, uint32 count)
 	{
 		if (i + VIEW_PREFETCH_AHEAD < count)
 			view_prefetch(search->view, pairs[i + VIEW_PREFETCH_AHEAD].node);
-		view_load(search->view, pairs[i].node);
+		search_load(search, pairs[i].node);
 	}
 	ended = clock_seconds();
 	search->loading_seconds += ended - loading_began;
 	slice->aside_seconds += ended - began;
 }
 
+static void
+walk_begin(Search *search, const uint32 *ids, uint32 count)
+{
+	walk_start(search->walk, cpu_variants(), search->query, search->probes, ids, count);
+	search->walk->ledger = (Ledger){search->tallies, search->masks};
+}
+
 static WalkStatus
-walk_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
+walk_go_on(Search *search, Timing *slice)
 {
 	Walk *walk = search->walk;
 	WalkStatus status;
 
-	walk_start(walk, cpu_variants(), search->query, search->probes, ids, count);
 	do
 	{
 		CHECK_FOR_INTERRUPTS();
@@ -50,8 +56,28 @@ walk_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
 		if (status == WALK_MISSING)
 			nodes_load(search, slice, walk->aside, walk->aside_count);
 	} while (status == WALK_PAUSED || status == WALK_MISSING);
+	return status;
+}
+
+static WalkStatus
+walk_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
+{
+	const Walk *walk = search->walk;
+	WalkStatus status;
+
+	walk_begin(search, ids, count);
+	status = walk_go_on(search, slice);
 	slice->event.load = (Load){{1, count, (double) walk->pair_count, (double) walk->hit_count}};
 	return status;
+}
+
+WalkStatus
+search_piece_on_cpu(Search *search, const uint32 *id)
+{
+	if (id != NULL)
+		walk_begin(search, id, 1);
+	search->walk->suspends = true;
+	return walk_go_on(search, &(Timing){0});
 }
 
 /* Finds point into images, so dropping those starts the dive again.  Twice means it cannot fit. */
@@ -104,8 +130,9 @@ search_on_cpu(Search *search, uint32 *ids, uint32 count)
 	/* That is quicker than stopping for each node, where most will be met. */
 	if (count >= search->view->node_count)
 		view_pin_known(search->view);
-	probes_order(search->probes, query_boxes(&search->query), ids, count,
-				 search_scratch(search, count));
+	if (!(search->query.flags & GG_PAIRS))
+		probes_order(search->probes, query_boxes(&search->query), ids, count,
+					 search_scratch(search, count));
 	status = (search->query.keep > 0 ? dives_run : walk_run)(search, &slice, ids, count);
 	slice.event.seconds = clock_seconds() - slice.event.began - slice.aside_seconds;
 	route->seconds += slice.event.seconds + slice.aside_seconds;

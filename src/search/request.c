@@ -5,6 +5,7 @@
 #include "device/link.h"
 #include "engine/arena.h"
 #include "engine/clock.h"
+#include "engine/figures.h"
 #include "search/regions.h"
 #include "search/request.h"
 
@@ -51,9 +52,69 @@ nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images
 	}
 }
 
+static Size
+masks_bytes(const Search *search)
+{
+	return TYPEALIGN(GG_ROW_BYTES, search->mask_count * sizeof(uint16));
+}
+
+static GgFigure *
+probe_figure(const Search *search, uint32 id)
+{
+	return (GgFigure *) region_figure((const GgRegion *) search->probes + id);
+}
+
+/* Gives each figure one place, and returns their size.  Leaves out the probes that do not fit. */
+static Size
+figures_lay_out(const Search *search, const uint32 *ids, uint32 *count)
+{
+	static uint64 request;
+	Size end = 0;
+
+	request++;
+	for (uint32 i = 0; i < *count; i++)
+	{
+		GgFigure *figure = probe_figure(search, ids[i]);
+
+		if (figure == NULL || figure->request == request)
+			continue;
+		if (end + figure->bytes > MOST_FIGURE_BYTES)
+			*count = i;
+		else
+		{
+			figure->request = request;
+			figure->sent_at = end;
+			end += figure->bytes;
+		}
+	}
+	return end;
+}
+
+static void
+extras_write(const Search *search, const uint32 *ids, uint32 count, char *probes)
+{
+	Size first = regions_bytes(count) + masks_bytes(search), end = 0;
+
+	if (search->mask_count > 0)
+		memcpy(probes + regions_bytes(count), search->masks, search->mask_count * sizeof(uint16));
+	for (uint32 i = 0; i < count; i++)
+	{
+		const GgFigure *figure = probe_figure(search, ids[i]);
+
+		if (figure == NULL)
+			continue;
+		((GgRegion *) probes)[i].figure = first + figure->sent_at;
+		if (figure->sent_at != end)
+			continue;
+		memcpy(probes + first + end, figure, figure->bytes);
+		end += figure->bytes;
+	}
+}
+
 /* Returns the size of the exchange. */
 static Size
-request_lay_out(const Search *search, uint32 count, Request *request, uint64 *images_at)
+request_lay_out(const Search *search, uint32 count, Size extra_bytes, Request *request,
+				uint64 *images_at)
 {
 	const View *view = search->view;
 	Size end = 0;
@@ -64,6 +125,7 @@ request_lay_out(const Search *search, uint32 count, Request *request, uint64 *im
 		.node_count = view->node_count,
 		.hit_room = search->found.room - search->found.count,
 		.levels = view->levels,
+		.extra_bytes = extra_bytes,
 		.fault = (Fault) injected_fault,
 		.traced = tracing,
 		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
@@ -83,7 +145,7 @@ request_bytes(const Search *search, uint32 count)
 	Request request;
 	uint64 images_at;
 
-	return request_lay_out(search, count, &request, &images_at);
+	return request_lay_out(search, count, 0, &request, &images_at);
 }
 
 /* Until it is known how far they go, dives in many dimensions are taken to meet most of the index.
@@ -108,7 +170,10 @@ const char *
 request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
 {
 	uint64 images_at;
-	char *exchange = link_prepare(device, request_lay_out(search, count, request, &images_at));
+	bool has_regions = search->query.flags & (GG_REGIONS | GG_PAIRS);
+	Size extra_bytes = has_regions ? masks_bytes(search) + figures_lay_out(search, ids, &count) : 0;
+	char *exchange =
+		link_prepare(device, request_lay_out(search, count, extra_bytes, request, &images_at));
 	Size boxes = query_boxes(&search->query);
 	GgBox *probes;
 
@@ -118,6 +183,8 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 	for (uint32 i = 0; i < count; i++)
 		for (Size box = 0; box < boxes; box++)
 			*probes++ = search->probes[ids[i] * boxes + box];
+	if (has_regions)
+		extras_write(search, ids, count, exchange + request->probes_at);
 	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	if (search->query.keep > 0)
 		dives_arrange(search, device, request);

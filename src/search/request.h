@@ -9,8 +9,9 @@
 extern int injected_fault;
 
 /*
- * Asks a device for the hits of these probes in the view as it stands.  Returns the exchange, which
- * the request's offsets point into, or NULL if the device cannot be reached.
+ * Asks a device for the hits of these probes, or of as many as fit, in the view as it stands.
+ * Returns the exchange, which the request's offsets point into, or NULL if the device cannot be
+ * reached.
  */
 extern const char *request_send(Search *search, int device, const uint32 *ids, uint32 count,
 								Request *request);

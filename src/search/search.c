@@ -4,6 +4,7 @@
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "device/link.h"
 #include "engine/clock.h"
@@ -41,6 +42,8 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 	search->walk = spec->terms.order == NULL ? batch_array(sizeof(Walk)) : NULL;
 	search->dives = spec->dives ? palloc(sizeof(Dives)) : NULL;
 
+	search->map = spec->index_only || spec->counts_hits ? palloc0(sizeof(MapReader)) : NULL;
+
 	search->spec = spec;
 	search->memory = CurrentMemoryContext;
 	search->scratch_memory =
@@ -74,8 +77,8 @@ search_create_beside(const Search *search)
 void
 search_end(Search *search)
 {
-	if (BufferIsValid(search->map_buffer))
-		ReleaseBuffer(search->map_buffer);
+	if (search->map != NULL)
+		map_release(search->map);
 }
 
 uint64 *
@@ -213,4 +216,26 @@ search_further(Search *search, uint32 id)
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	view_unpin(search->view);
 	return !search->overflowed && !search->view->flawed;
+}
+
+bool
+search_piece(Search *search, const uint32 *id)
+{
+	volatile WalkStatus status;
+
+	search->found.count = search->settled = search->delivered = 0;
+	search->overflowed = false;
+	search->probe_limit = id != NULL ? *id + 1 : search->probe_limit;
+	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	status = search_piece_on_cpu(search, id);
+	hits_settle(search);
+	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	view_unpin(search->view);
+	/* It is too late for the stock scan. */
+	if (status == WALK_FULL || search->view->flawed)
+		elog(ERROR, "gpugist could not go on searching index \"%s\"",
+			 RelationGetRelationName(search->spec->index));
+	search->loading_seconds = 0;
+	search_deliver(search);
+	return status == WALK_SUSPENDED;
 }

@@ -10,6 +10,7 @@
 #include "engine/dives.h"
 #include "index/view.h"
 #include "search/advisor.h"
+#include "search/map.h"
 #include "search/terms.h"
 
 /* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
@@ -19,6 +20,7 @@
 typedef struct RouteCounts
 {
 	uint64 batches, probes;
+	uint64 pairs;          /* whose exact test was made after the search */
 	uint64 resident_bytes; /* after its last batch */
 	double seconds;
 } RouteCounts;
@@ -26,6 +28,7 @@ typedef struct RouteCounts
 typedef struct SearchCounts
 {
 	uint64 of[COUNT_KINDS];
+	uint64 figures_built;
 	RouteCounts routes[ROUTES];
 } SearchCounts;
 
@@ -46,8 +49,13 @@ typedef struct SearchSpec
 	void (*decline)(void *caller, uint32 probe);
 	void *caller;
 
-	bool dives;      /* its queries may keep few */
-	bool index_only; /* consult the visibility map, and in the plane keep the hits' keys */
+	bool dives;       /* its queries may keep few */
+	bool index_only;  /* consult the visibility map, and in the plane keep the hits' keys */
+	bool counts_hits; /* consult it for the hits that have all of `count_needs`, and need no recheck
+					   */
+	uint16 count_needs;
+	bool tallies_leaves; /* and for whole leaves, whose regions' matches are then only tallied */
+	bool delivers_last;  /* as delivering may need the devices */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
 	SearchCounts *counts;
@@ -75,8 +83,9 @@ typedef struct Search
 	GgQuery query;
 	const GgBox *probes;
 	const void *const
-		*memos;      /* for each probe, that of its only condition and that of its distance */
-	float *horizons; /* for dives to fill in; see Haul */
+		*memos;       /* for each probe, that of its only condition and that of its distance */
+	float *horizons;  /* for dives to fill in; see Haul */
+	GgTally *tallies; /* for regions to add to */
 
 	uint32 probe_limit; /* above every id of the run */
 	uint32 settled, delivered;
@@ -86,7 +95,9 @@ typedef struct Search
 	Walk *walk;
 	Dives *dives;
 
-	Buffer map_buffer;
+	MapReader *map;
+	uint16 *masks; /* see GG_NODE_PARTLY_VOUCHED */
+	uint32 mask_count, mask_room;
 	float cuts[MOST_DEVICES]; /* see regions.h */
 	int cut_parts;
 	bool cuts_across_x;
@@ -120,7 +131,17 @@ extern bool search_run(Search *search, uint32 *ids, uint32 count, double probes_
 /* The same for one dive on the CPU, whose settled hits are left in `found`. */
 extern bool search_further(Search *search, uint32 id);
 
+/*
+ * Delivers as many hits as fit of one probe in the plane, on the CPU, and returns whether more may
+ * come.  Without `id` it goes on with the last, which no other search may have come after.  No term
+ * may decline a key.
+ */
+extern bool search_piece(Search *search, const uint32 *id);
+
 /* For the routes: */
+
+/* As view_load(). */
+extern void search_load(Search *search, uint32 node);
 
 extern uint64 *search_scratch(Search *search, uint32 count);
 
@@ -128,6 +149,7 @@ extern uint64 *search_scratch(Search *search, uint32 count);
 extern void search_on_cpu(Search *search, uint32 *ids, uint32 count);
 
 extern bool search_one_on_cpu(Search *search, uint32 id);
+extern WalkStatus search_piece_on_cpu(Search *search, const uint32 *id);
 
 static inline Haul
 search_haul(Search *search)

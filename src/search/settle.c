@@ -1,7 +1,6 @@
 #include "postgres.h"
 
 #include "access/gist.h"
-#include "access/visibilitymap.h"
 #include "miscadmin.h"
 #include "storage/predicate.h"
 #include "utils/memutils.h"
@@ -290,7 +289,9 @@ visibility_vouch(Search *search, GgHit *hits, uint32 count)
 
 	pause_at(PAUSE_MAP);
 	for (uint32 i = 0; i < count; i++)
-		if (VM_ALL_VISIBLE(spec->heap, hits[i].block, &search->map_buffer))
+		if ((spec->index_only ||
+			 (hits[i].entry & (spec->count_needs | HIT_RECHECK)) == spec->count_needs) &&
+			map_all_visible(search->map, spec->heap, hits[i].block))
 			items[visible++] = keyed_item(hits[i].node, i);
 
 	items = items_group(items, visible, key_bits(search->view->node_count));
@@ -329,7 +330,7 @@ hits_settle(Search *search)
 			hits[kept] = hits[i];
 			kept += !(hits[i].entry & HIT_REJECTED);
 		}
-	if (search->spec->index_only)
+	if (search->spec->index_only || search->spec->counts_hits)
 	{
 		for (uint32 i = 0; i < kept && spec_key_size(search->spec) > 0; i++)
 			plane_key(search, &hits[i],

@@ -76,10 +76,13 @@ finds_take(Search *search, const Share *share)
 static void
 hits_take(Search *search, Share *share, uint32 count)
 {
-	const GgHit *hits = (const GgHit *) (share->exchange + share->request.hits_at);
-	GgHit *to = search->found.hits + search->found.count;
 	uint32 probes = share->request.probe_count;
+	const char *results = share->exchange + share->request.hits_at;
+	const GgHit *hits = (const GgHit *) (results + tallies_bytes(&search->query, probes));
+	GgHit *to = search->found.hits + search->found.count;
 
+	for (uint32 i = 0; (search->query.flags & GG_REGIONS) && i < probes; i++)
+		search->tallies[share->ids[i]] = ((const GgTally *) results)[i];
 	for (uint32 i = 0; i < count; i++)
 	{
 		to[i] = hits[i];
@@ -198,7 +201,7 @@ share_supply(Search *search, Share *share)
 	{
 		if (loaded + VIEW_PREFETCH_AHEAD < count)
 			view_prefetch(search->view, share->missing[loaded + VIEW_PREFETCH_AHEAD]);
-		view_load(search->view, share->missing[loaded++]);
+		search_load(search, share->missing[loaded++]);
 	}
 	search->loading_seconds += clock_seconds() - began;
 	if (loaded < count)

@@ -87,8 +87,9 @@ typedef struct Request
 {
 	GgQuery query;
 	uint32_t probe_count, node_count, hit_room;
-	uint32_t levels; /* of the table's tree */
-	uint32_t role;   /* the session's user */
+	uint32_t levels;      /* of the table's tree */
+	uint32_t role;        /* the session's user */
+	uint64_t extra_bytes; /* of masks and figures, after regions */
 	Fault fault;
 	bool of_superuser;
 	bool traced;    /* wait after each phase, and time it */
@@ -101,6 +102,8 @@ typedef struct Request
 static inline size_t
 request_probe_bytes(const Request *request)
 {
+	if (request->query.flags & (GG_REGIONS | GG_PAIRS))
+		return regions_bytes(request->probe_count) + request->extra_bytes;
 	return request->probe_count * sizeof(GgBox) * query_boxes(&request->query);
 }
 
@@ -109,7 +112,8 @@ static inline size_t
 request_result_bytes(const Request *request)
 {
 	return request->query.keep > 0 ? request->probe_count * sizeof(uint64_t) * request->query.keep
-								   : request->hit_room * sizeof(GgHit);
+								   : tallies_bytes(&request->query, request->probe_count) +
+										 request->hit_room * sizeof(GgHit);
 }
 
 typedef enum ReplyStatus

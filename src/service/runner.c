@@ -169,22 +169,33 @@ arrays_reserve(Runner *runner)
 		pinned_array_reserve(runner->gpu, &runner->pinned[i], pinned_bytes[i]);
 }
 
-/* Sends the probes, orders them and puts them at the root. */
-static void
-probes_seed(Runner *runner)
+/* Returns where they lie on the host. */
+static const GgBox *
+probes_send(Runner *runner)
 {
-	uint32_t count = runner->request->probe_count;
 	const GgBox *probes = (const GgBox *) (runner->exchange.base + runner->request->probes_at);
 	size_t bytes = request_probe_bytes(runner->request);
-	uint32_t group = query_group(&runner->request->query);
-	int ids = IDS;
 
 	if (!runner->exchange.pinned)
 		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, bytes);
 	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, bytes);
 	phase_end(runner, PHASE_UPLOAD, bytes);
 	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
+	return probes;
+}
+
+/* Sends the probes, orders them and puts them at the root. */
+static void
+probes_seed(Runner *runner)
+{
+	uint32_t count = runner->request->probe_count;
+	const GgBox *probes = probes_send(runner);
+	uint32_t group = query_group(&runner->request->query);
+	int ids = IDS;
+
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
+	if (runner->request->query.flags & GG_REGIONS)
+		QUEUE(zero, BUFFER(HITS), 0, tallies_bytes(&runner->request->query, count));
 
 	runner->launch.count = count;
 	runner->launch.frame = probes_frame(probes, query_boxes(&runner->request->query), NULL, count);
@@ -218,6 +229,8 @@ level_kernel(const GgQuery *query)
 {
 	if (query->flags & GG_MESH)
 		return query->keep == 0 ? KERNEL_gg_mesh_level : KERNEL_gg_mesh_dive;
+	if (query->flags & GG_REGIONS)
+		return KERNEL_gg_region_level;
 	if (query->rows != 0)
 		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dive;
 	return query->keep == 0        ? KERNEL_gg_level
@@ -238,6 +251,9 @@ level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 	runner->launch.in_counter = in_counter;
 	runner->launch.out_counter = out_counter;
 	runner->launch.in_wave = in == ASIDE;
+	/* One region can lead to most of the nodes. */
+	if (runner->request->query.flags & GG_REGIONS)
+		threads += runner->request->node_count;
 	if (query_group(&runner->request->query) > 1)
 		threads = (uint32_t) fmin(
 			(double) runner->request->node_count * (runner->request->probe_count + GG_GROUP), most);
@@ -407,6 +423,18 @@ all_nodes_fetch(Runner *runner)
 }
 
 static Outcome
+pairs_test(Runner *runner)
+{
+	runner->reply.pairs = runner->request->probe_count;
+	probes_send(runner);
+	QUEUE(launch, QUEUE_WORK, KERNEL_gg_pairs, runner->request->probe_count, &runner->launch,
+		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(HITS), BUFFER(COUNTERS), NULL});
+	phase_end(runner, PHASE_KERNELS, 0);
+	return counters_read(runner)[GG_COUNT_HITS] > runner->launch.hit_room ? OUTCOME_HITS_FULL
+																		  : OUTCOME_DONE;
+}
+
+static Outcome
 traverse(Runner *runner)
 {
 	Outcome outcome = OUTCOME_GO_ON;
@@ -419,6 +447,8 @@ traverse(Runner *runner)
 	arrays_reserve(runner);
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;
+	if (runner->request->query.flags & GG_PAIRS)
+		return pairs_test(runner);
 	probes_seed(runner);
 	nodes_send(runner);
 	if (runner->request->meets_all)
@@ -432,8 +462,9 @@ static uint32_t
 hits_read(Runner *runner)
 {
 	uint32_t count = ((const uint32_t *) runner->pinned[HOST_COUNTERS].host)[GG_COUNT_HITS];
-	size_t bytes = runner->request->query.keep > 0 ? request_result_bytes(runner->request)
-												   : count * sizeof(GgHit);
+	size_t bytes =
+		request_result_bytes(runner->request) -
+		(runner->request->query.keep > 0 ? 0 : (runner->launch.hit_room - count) * sizeof(GgHit));
 	void *hits = runner->exchange.base + runner->request->hits_at;
 	void *landing = runner->exchange.pinned
 						? hits

@@ -21,7 +21,8 @@ extern void runner_free(Runner *runner);
 /* The reply is worthless if gpu_failed() afterwards, and so is the runner. */
 extern Reply runner_run(Runner *runner, const Request *request, Exchange exchange);
 
-/* Runs every kernel once, as drivers compile on first use.  False if the answer was wrong. */
+/* Runs the kernels of the plane once, as drivers compile on first use.  False if the answer was
+ * wrong. */
 extern bool runner_self_test(Gpu gpu);
 
 #endif

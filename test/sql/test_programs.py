@@ -27,10 +27,7 @@ def test_unit(program, device):
 
 
 @pytest.mark.pocl_host
-@pytest.mark.parametrize(
-    "program",
-    ["test_dives", "test_mesh", "test_paging", "test_primitives", "test_traversal", "test_wide"],
-)
+@pytest.mark.parametrize("program", [name for name in UNIT_TESTS if name != "test_scheduler"])
 def test_oclgrind_finds_nothing(program, tmp_path):
     log = tmp_path / "log"
     checker = [

@@ -1,0 +1,280 @@
+/*
+ * Searches in the plane that make the exact test as they go, where every key stands for a point.
+ *
+ * The probe is a *region*: a window, and within it a circle or a figure.  A subtree that is wholly
+ * out is left, and one that is wholly in is not tested again.  An entry that is in, and whose row
+ * is known to be visible, is only counted; any other that may be in becomes a hit.
+ */
+#ifndef GG_REGION_H
+#define GG_REGION_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/figure.h"
+#endif
+
+typedef enum GgRegionKind
+{
+	GG_ANY_SHAPE, /* nothing is decided */
+	GG_CIRCLE,
+	GG_FIGURE,
+	GG_WARY_FIGURE /* nor is a box that meets x = 0, where PostgreSQL's test can underflow */
+} GgRegionKind;
+
+/* With GG_PAIRS there is no search: the window is the one box to test, and is already local. */
+typedef struct GgRegion
+{
+	GgBox window;
+	float x, y, inner, outer; /* a circle's middle, and squares of radii; see circle_region() */
+	uint64_t figure;          /* an address on the host, an offset from the probes on a device */
+	float distance;           /* from the figure, as for spot_make() */
+	uint32_t kind;
+} GgRegion;
+
+/* Entries that the kernels decided for one probe, and that are not among its hits. */
+typedef struct GgTally
+{
+	uint32_t matches, misses;
+} GgTally;
+
+/* In a pair's probe: its node is wholly in. */
+#define GG_PAIR_INSIDE 0x80000000u
+
+/* In a hit's entry: it passes the exact test. */
+#define GG_HIT_DECIDED 0x0800u
+
+/*
+ * Flags of a leaf whose rows are to be counted: all of them are visible; or those are that have a
+ * bit in the masks, of which it has one for each block from number `first_child` on.
+ */
+#define GG_NODE_VOUCHED 8u
+#define GG_NODE_PARTLY_VOUCHED 16u
+
+/* The lanes of one block.  Those that met the window and are in neither set are `misses`. */
+typedef struct GgLanes
+{
+	uint32_t inside, doubtful, misses;
+} GgLanes;
+
+/* A region at a node, and how far it has got. */
+typedef struct GgSweep
+{
+	GG_GLOBAL const GgBlock *image;
+	GG_GLOBAL const GgFigure *figure;
+	GgBox limits;
+	uint32_t group; /* the next block of bounds */
+	GgLanes blocks; /* still to do, of the last one */
+	uint32_t place; /* of the entry block that was returned last */
+	bool inside, nan_passes;
+} GgSweep;
+
+/* A device's probes are followed by the masks, and then by the figures. */
+GG_INLINE size_t
+regions_bytes(uint32_t count)
+{
+	return (count * sizeof(GgRegion) + GG_ROW_BYTES - 1) / GG_ROW_BYTES * GG_ROW_BYTES;
+}
+
+/* Its hits come after the tallies. */
+GG_INLINE size_t
+tallies_bytes(const GgQuery *query, uint32_t count)
+{
+	return (query->flags & GG_REGIONS) ? (count + count % 2) * sizeof(GgTally) : 0;
+}
+
+/* The box is in the figure's own coordinates. */
+GG_INLINE GgVerdict
+figure_judge(GG_GLOBAL const GgFigure *figure, GgBox box, float distance)
+{
+	GgSpot spot;
+
+	return spot_make(&spot, figure, box.xlo, box.ylo, box.xhi, box.yhi, distance)
+			   ? figure_locate(figure, &spot)
+			   : GG_DOUBTFUL;
+}
+
+/* One bit for each lane that is wholly in the circle, and above those one for each wholly out. */
+GG_INLINE uint32_t
+circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
+{
+	uint32_t sum = 0;
+
+	GG_VECTORIZE_LONG
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+	{
+		float right = block->xlo[lane] - region->x, left = region->x - block->xhi[lane];
+		float above = block->ylo[lane] - region->y, below = region->y - block->yhi[lane];
+		float near_x = gg_max(gg_max(right, left), 0.0f), far_x = gg_max(-right, -left);
+		float near_y = gg_max(gg_max(above, below), 0.0f), far_y = gg_max(-above, -below);
+
+		sum |= (far_x * far_x + far_y * far_y <= region->inner ? 1u << lane : 0u) |
+			   (near_x * near_x + near_y * near_y > region->outer ? 1u << GG_LANES << lane : 0u);
+	}
+	return sum;
+}
+
+/* Likewise, for some of the lanes. */
+GG_INLINE uint32_t
+figure_lanes(const GgRegion *region, GG_GLOBAL const GgFigure *figure,
+			 GG_GLOBAL const GgBlock *block, uint32_t lanes)
+{
+	uint32_t sum = 0;
+
+	for (; lanes != 0; lanes &= lanes - 1)
+	{
+		uint32_t lane = gg_lowest_bit(lanes);
+		GgBox box = block_lane(block, lane);
+		GgBox moved = {(box.xlo - figure->x) * figure->scale, (box.ylo - figure->y) * figure->scale,
+					   (box.xhi - figure->x) * figure->scale,
+					   (box.yhi - figure->y) * figure->scale};
+		GgVerdict verdict = region->kind == GG_WARY_FIGURE && box.xlo <= 0.0f && box.xhi >= 0.0f
+								? GG_DOUBTFUL
+								: figure_judge(figure, moved, region->distance);
+
+		sum |= (verdict == GG_CERTAIN ? 1u : verdict == GG_MISS ? 1u << GG_LANES : 0u) << lane;
+	}
+	return sum;
+}
+
+/* One bit for each lane that reaches the limits, and above those one for each within the window. */
+GG_INLINE uint32_t
+window_lanes(const GgRegion *region, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_passes)
+{
+	uint32_t sum = 0;
+
+	GG_VECTORIZE_LONG
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+	{
+		GgBox box = {block->xlo[lane], block->ylo[lane], block->xhi[lane], block->yhi[lane]};
+
+		sum |= (box_encloses(box, limits) | (nan_passes & (box.xlo != box.xlo)) ? 1u << lane : 0u) |
+			   (box_encloses(region->window, box) ? 1u << GG_LANES << lane : 0u);
+	}
+	return sum;
+}
+
+/* The window has the last word on what is in, as it has in PostgreSQL's own scan. */
+GG_INLINE GgLanes
+region_test(const GgRegion *region, const GgSweep *sweep, GG_GLOBAL const GgBlock *block,
+			bool inside, bool nan_passes)
+{
+	uint32_t window = window_lanes(region, sweep->limits, block, nan_passes);
+	uint32_t met = window & 0xffffu, shape = 0;
+	GgLanes lanes;
+
+	if (inside)
+		shape = 0xffffu;
+	else if (region->kind == GG_CIRCLE)
+		shape = circle_lanes(region, block);
+	else if (region->kind != GG_ANY_SHAPE)
+		shape = figure_lanes(region, sweep->figure, block, met);
+	lanes.inside = met & shape & window >> GG_LANES;
+	lanes.misses = met & shape >> GG_LANES;
+	lanes.doubtful = met & ~lanes.inside & ~lanes.misses;
+	return lanes;
+}
+
+GG_INLINE GgSweep
+sweep_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgFigure *figure,
+			GgNode node, GG_GLOBAL const GgBlock *image, uint32_t probe)
+{
+	GgSweep sweep = {
+		image,     figure, box_limits(query, region->window), 0,
+		{0, 0, 0}, 0,      (probe & GG_PAIR_INSIDE) != 0,     box_nan_passes(query, node.flags)};
+
+	return sweep;
+}
+
+/* Adds what can be counted of an entry block's lanes to the tally, and returns the rest. */
+GG_INLINE uint32_t
+lanes_count(GgNode node, GG_GLOBAL const uint16_t *masks, uint32_t place, uint32_t lanes,
+			GgTally *tally)
+{
+	uint32_t vouched = (node.flags & GG_NODE_VOUCHED)          ? lanes
+					   : (node.flags & GG_NODE_PARTLY_VOUCHED) ? masks[node.first_child + place]
+															   : 0u;
+
+	tally->matches += gg_bit_count(lanes & vouched);
+	return lanes & ~vouched;
+}
+
+/* Finds the next entry block with entries that must be followed or become hits. */
+GG_INLINE bool
+sweep_next(GgSweep *sweep, const GgRegion *region, GgNode node, GG_GLOBAL const uint16_t *masks,
+		   GgLanes *entries, GgTally *tally)
+{
+	uint32_t bound_blocks = image_bound_blocks(node.count);
+
+	if (sweep->inside && (node.flags & GG_NODE_VOUCHED))
+	{
+		tally->matches += node.count;
+		return false;
+	}
+	for (;;)
+	{
+		uint32_t left = sweep->blocks.inside | sweep->blocks.doubtful;
+		uint32_t bit = left & (0u - left);
+		bool inside = sweep->inside | ((sweep->blocks.inside & bit) != 0);
+		GgLanes lanes;
+
+		if (left == 0 && sweep->group == bound_blocks)
+			return false;
+		sweep->blocks.inside &= ~bit;
+		sweep->blocks.doubtful &= ~bit;
+		if (left != 0)
+			sweep->place = (sweep->group - 1) * GG_LANES + gg_lowest_bit(bit);
+		if (inside && left != 0 && (node.flags & GG_NODE_VOUCHED))
+		{
+			uint32_t rest = node.count - sweep->place * GG_LANES;
+
+			tally->matches += rest < GG_LANES ? rest : GG_LANES;
+			continue;
+		}
+		/* One call for both tiers, as it is inlined and large. */
+		lanes = region_test(region, sweep,
+							&sweep->image[left == 0 ? sweep->group : bound_blocks + sweep->place],
+							inside, left != 0 && sweep->nan_passes);
+		if (left == 0)
+		{
+			sweep->blocks = lanes;
+			sweep->group++;
+			continue;
+		}
+		if (node.flags & GG_NODE_LEAF)
+		{
+			tally->misses += gg_bit_count(lanes.misses);
+			lanes.inside = lanes_count(node, masks, sweep->place, lanes.inside, tally);
+		}
+		*entries = lanes;
+		if ((lanes.inside | lanes.doubtful) != 0)
+			return true;
+	}
+}
+
+/* Makes the hit of a lane that sweep_next() returned.  False if the window rules it out. */
+GG_INLINE bool
+sweep_hit(const GgSweep *sweep, const GgQuery *query, const GgRegion *region, GgNode node,
+		  GgPair pair, uint32_t lane, bool inside, GgHit *hit)
+{
+	uint32_t entry = sweep->place * GG_LANES + lane;
+	GG_GLOBAL const GgBlock *block =
+		image_entry_block(sweep->image, node.count, GG_PLANE_ROWS, sweep->place);
+	GgVerdict verdict =
+		inside ? GG_CERTAIN : box_judge(query, region->window, block_lane(block, lane));
+
+	*hit = hit_make(pair, inside ? entry | GG_HIT_DECIDED : entry,
+					image_targets(sweep->image, node.count, GG_PLANE_ROWS)[entry], verdict);
+	return verdict != GG_MISS;
+}
+
+/* The hit of a lone pair, unless it is a miss. */
+GG_INLINE bool
+pair_hit(GG_GLOBAL const GgFigure *figure, const GgRegion *region, uint32_t probe, GgHit *hit)
+{
+	GgVerdict verdict = figure_judge(figure, region->window, region->distance);
+	GgHit made = {probe, 0, 0, 0, (uint16_t) (verdict == GG_CERTAIN ? GG_HIT_DECIDED : 0u)};
+
+	*hit = made;
+	return verdict != GG_MISS;
+}
+
+#endif

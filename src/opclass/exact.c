@@ -1,0 +1,41 @@
+#include "postgres.h"
+
+#include "opclass/exact.h"
+#include "opclass/function.h"
+
+#define GEOMETRIES                                                                                 \
+	{                                                                                              \
+		&geometry_reader, &geometry_reader                                                         \
+	}
+
+/* They differ only on the boundary, which the kernels leave to them. */
+static const ExactFunction functions[] = {
+	{"postgis", "ST_Intersects", GEOMETRIES, {true, true}},
+	{"postgis", "contains", GEOMETRIES, {false, true}},
+	{"postgis", "covers", GEOMETRIES, {false, true}},
+	{"postgis", "within", GEOMETRIES, {true, false}},
+	{"postgis", "coveredby", GEOMETRIES, {true, false}},
+	{"postgis", "LWGEOM_dwithin", GEOMETRIES, {true, true}, .measures = true},
+	{NULL, "pt_contained_poly", {&point_reader, &polygon_reader}, {true, false}},
+	{NULL, "poly_contain_pt", {&polygon_reader, &point_reader}, {false, true}},
+	{NULL, "pt_contained_circle", {&point_reader, &circle_reader}, {true, false}},
+	{NULL, "circle_contain_pt", {&circle_reader, &point_reader}, {false, true}},
+};
+
+/* From 3.7 on, PostGIS may measure with GEOS, which reads an invalid polygon in another way. */
+static const char *const postgis_versions[] = {"3.3.", "3.4.", "3.5.", "3.6."};
+
+const ExactFunction *
+exact_function(Oid function)
+{
+	FunctionOrigin origin = function_origin(function);
+	bool known = origin.built_in;
+
+	for (size_t i = 0; i < lengthof(postgis_versions); i++)
+		known |=
+			strncmp(NameStr(origin.version), postgis_versions[i], strlen(postgis_versions[i])) == 0;
+	for (size_t i = 0; known && i < lengthof(functions); i++)
+		if (function_is(&origin, functions[i].extension, functions[i].symbol))
+			return &functions[i];
+	return NULL;
+}

@@ -1,0 +1,48 @@
+/* The functions whose exact test gpugist's kernels can make, and how to read their arguments. */
+#ifndef GG_OPCLASS_EXACT_H
+#define GG_OPCLASS_EXACT_H
+
+#include "engine/figures.h"
+
+typedef enum OutlineKind
+{
+	OUTLINE_OTHER, /* only the function itself knows what to do with it */
+	OUTLINE_POINT,
+	OUTLINE_CIRCLE,
+	OUTLINE_POLYGON /* or anything too large to tell without detoasting it */
+} OutlineKind;
+
+typedef struct Outline
+{
+	OutlineKind kind;
+	int32 srid;
+	double x, y, radius;
+} Outline;
+
+/* Neither raises an error for any value. */
+typedef struct ValueReader
+{
+	void (*outline)(Datum value, Outline *outline);
+
+	/* For OUTLINE_POLYGON.  Detoasts, and allocates in the current memory context. */
+	bool (*polygon)(Datum value, Polygon *polygon, int32 *srid);
+} ValueReader;
+
+/* Is a point in, or within a third argument's distance of, the other argument? */
+typedef struct ExactFunction
+{
+	const char *extension, *symbol;
+	const ValueReader *readers[2];
+	bool is_point[2]; /* which of the two may be the point */
+	bool measures;
+} ExactFunction;
+
+extern const ValueReader geometry_reader, point_reader, polygon_reader, circle_reader;
+
+/* NULL for any other function, and for a version whose test is not known. */
+extern const ExactFunction *exact_function(Oid function);
+
+/* The SRID of a PostGIS type modifier that allows only points of one; else 0. */
+extern int32 typmod_point_srid(int32 typmod);
+
+#endif
