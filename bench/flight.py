@@ -24,7 +24,7 @@ HILLS = f"""{SIDE} * {{u}},
             + 0.6 * sin(907 * {{u}}) * sin(1013 * {{v}}), {SIDE} * {{v}}"""
 SUN = (0.6, 0.5, 0.3)
 
-# A triangle's rows and target, with its share of bounds and of unused lanes.
+# A little less than a triangle's rows and target, with its share of bounds and unused lanes.
 DEVICE_BYTES_A_TRIANGLE = 55
 MEGABYTE = 1 << 20
 

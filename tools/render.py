@@ -35,7 +35,12 @@ LEFT JOIN LATERAL (SELECT true AS shaded FROM mesh WHERE t ?# to_sun LIMIT 1) bl
 AMBIENT, SKY = 30, 235
 LARGEST_SIZE = 2048
 FLOOR_TILES = 32
-SETTINGS = {"shared_preload_libraries": "gpugist", "work_mem": "16MB", "jit": "off"}
+SETTINGS = {
+    "shared_preload_libraries": "gpugist",
+    "work_mem": "16MB",
+    "jit": "off",
+    "gpugist.device_timeout": "2min",  # an OpenCL driver may compile a kernel on its first use
+}
 
 
 @dataclass

@@ -61,11 +61,12 @@ box_probe(const GgColumn *column, Datum operand, GgShape *shape)
 static bool
 triangle_probe(const GgColumn *column, Datum operand, GgShape *shape)
 {
+	const Triangle *triangle = operand_of(operand);
 	Box3 box;
 
-	if (operand_of(operand) == NULL)
+	if (triangle == NULL)
 		return false;
-	box = triangle_box(operand_of(operand));
+	box = triangle_box(triangle);
 	return box_probe(column, PointerGetDatum(&box), shape);
 }
 

@@ -74,7 +74,7 @@ extern const ValueType triangle_type, ray_type, box3_type, frustum_type, camera_
  */
 extern Stored *value_make(const ValueType *type, const double *numbers, struct Node *context);
 
-extern void version_refuse(uint32 version);
+extern void version_refuse(uint32 version) __attribute__((noreturn));
 
 static inline const void *
 value_of(Datum datum)

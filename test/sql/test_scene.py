@@ -91,6 +91,9 @@ def test_text_and_binary_forms_are_fixed(scene, kind):
     for spoilt in ("", text[:-1], text + "x", text.replace(",", "", 1), text.replace("(", "(,")):
         with pytest.raises(psycopg2.errors.InvalidTextRepresentation, match=f"type {kind}"):
             scene.value(f"SELECT %s::{kind}", spoilt)
+    if scene.connection.server_version >= 160000:
+        for spoilt in (text[:-1], text.replace("1", "NaN", 1)):
+            assert not scene.value("SELECT pg_input_is_valid(%s, %s)", spoilt, kind)
 
 
 @pytest.mark.parametrize(
