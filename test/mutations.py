@@ -73,7 +73,7 @@ MUTATIONS = [
     ),
     Mutation(
         "3: a page that is read again keeps its children",
-        "eviction-",
+        "eviction- or pieces-",
         [(VIEW, " || !page_version_equal(known->version, version)", "")],
     ),
     Mutation(
@@ -125,13 +125,24 @@ MUTATIONS = [
         [(VIEW, "return page_version_equal(view->pages[node].version, version);", "return true;")],
     ),
     Mutation(
+        "6: a count does not ask the map about a leaf's rows",
+        "visibility_map-geometry",
+        [
+            (
+                "src/search/vouch.c",
+                "if (visible == 0 || !view_confirm(search->view, number))",
+                "visible = node->count;\n\tif (false)",
+            )
+        ],
+    ),
+    Mutation(
         "7: index pages are not locked",
         "serializable-",
         [(VIEW, "PredicateLockPage(view->index, known->block, view->snapshot);", "")],
     ),
     Mutation(
         "7: skipped heap pages are not locked",
-        "serializable-keys or serializable-total or serializable-counts",
+        "serializable- and not rows",
         [(SETTLE, "PredicateLockPage(spec->heap, hit->block, spec->snapshot);", "")],
     ),
     Mutation(

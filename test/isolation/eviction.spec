@@ -1,6 +1,7 @@
 # Between two batches of a scan, pages split and their images are evicted.
 
 setup { CALL refill(2000); }
+setup { VACUUM lots; }
 
 session reader
 setup { SET gpugist.batch_size = 35; }

@@ -1,6 +1,8 @@
 # After a batch has its hits, their rows are deleted, or their lines go to other rows.
 
-setup { CALL refill(2000); DELETE FROM lots WHERE id % 3 = 0; }
+setup { CALL refill(2000); }
+setup { VACUUM lots; }
+setup { DELETE FROM lots WHERE id % 3 = 0 AND id < 1000; }
 
 session reader
 step read_waits { CALL judge('heap'); }

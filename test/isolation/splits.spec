@@ -1,6 +1,7 @@
 # Rows that a split moves while a batch runs are found by the right link, and only once.
 
 setup { CALL refill(2000); }
+setup { VACUUM lots; }
 
 session reader
 step read_waits { CALL judge('page'); }

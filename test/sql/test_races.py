@@ -28,6 +28,10 @@ def of_points(query):
     return Shape("point", "point(x, y)", query)
 
 
+def of_geometry(query):
+    return Shape("geometry(Point, 4326)", "ST_SetSRID(ST_MakePoint(x, y), 4326)", query)
+
+
 IN_TILES = "FROM tiles t JOIN lots l ON l.k <@ t.b"
 SHAPES = {
     "rows": of_points(f"SELECT t.id, l.id {IN_TILES}"),
@@ -38,10 +42,11 @@ SHAPES = {
         "SELECT t.id, l.k FROM tiles t, "
         "LATERAL (SELECT k FROM lots ORDER BY k <-> center(t.b) LIMIT 5) l"
     ),
-    "geometry": Shape(
-        "geometry(Point, 4326)",
-        "ST_SetSRID(ST_MakePoint(x, y), 4326)",
-        "SELECT t.id, count(*) FROM tiles t JOIN lots l ON ST_Intersects(t.g, l.k) GROUP BY t.id",
+    "geometry": of_geometry(
+        "SELECT t.id, count(*) FROM tiles t JOIN lots l ON ST_Intersects(t.g, l.k) GROUP BY t.id"
+    ),
+    "region": of_geometry(
+        "SELECT id FROM lots WHERE ST_Intersects(ST_Buffer(ST_Point(40, 40, 4326), 50), k)"
     ),
     "wide": Shape(
         "cube",
@@ -53,13 +58,14 @@ SHAPES = {
 # The first shape of each runs on a device too, and on an unlogged table.  In full, all do.
 RACES = {
     "changed_page": ["rows"],
-    "splits": ["rows", "total", "nearest"],
+    "splits": ["rows", "total", "geometry", "nearest"],
     "inner_splits": ["wide"],
     "deleted_pages": ["rows", "nearest"],
-    "eviction": ["rows", "nearest"],
+    "eviction": ["rows", "geometry", "nearest"],
+    "pieces": ["region"],
     "pins": ["keys"],
-    "heap_rows": ["rows", "keys"],
-    "visibility_map": ["keys", "total", "counts", "nearest"],
+    "heap_rows": ["rows", "keys", "total", "geometry"],
+    "visibility_map": ["geometry", "keys", "total", "counts", "nearest"],
     "rebuilds": ["rows"],
     "serializable": ["keys", "rows", "total", "counts", "geometry"],
 }
@@ -69,6 +75,8 @@ def cases():
     for spec, shapes in RACES.items():
         for shape in shapes:
             yield spec, shape, "cpu", "logged"
+            if spec == "pieces":  # which only the CPU makes
+                continue
             if FULL or shape == shapes[0]:
                 yield spec, shape, DEVICE, "unlogged"
             if FULL:
