@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import gzip
 import sys
-import time
 from pathlib import Path
 
 import psycopg2
 
 from cluster import Session, throwaway_cluster
+from harness import table_load, timed
 
 BOXES = """
 CREATE TABLE boxes AS
@@ -23,26 +22,7 @@ FROM (SELECT id, random() * 1e6 AS x, random() * 1e6 AS y
       FROM generate_series(1, {rows} / 2) id) s;
 """
 
-FILES = {
-    "countries": "id int, iso_a3 text, name text, geom geometry",
-    "cities": "name text, country text, lon float8, lat float8",
-    "rivers": "id int, name text, geom geometry",
-}
-
-# Stand-ins for the three files: round countries with many vertices, and wavy rivers.
-GENERATED = """
-INSERT INTO countries (id, geom)
-SELECT id, ST_Buffer(ST_Point(id % 20 * 6, id / 20 * 6), 2 + random() * 2, 500)
-FROM generate_series(0, 199) id;
-INSERT INTO cities (lon, lat)
-SELECT random() * 120, random() * 60 FROM generate_series(1, {rows} / 5);
-INSERT INTO rivers (id, geom)
-SELECT id, ST_MakeLine(ST_Point(x + i * 0.03, y + sin(i / 5.0 + id) / 3) ORDER BY i)
-FROM (SELECT id, random() * 114 AS x, random() * 60 AS y FROM generate_series(1, 1500) id) s,
-     generate_series(1, 170) i
-GROUP BY id;
-"""
-
+FILES = ("countries", "cities", "rivers")
 PLACES = """
 CREATE INDEX ON countries USING gist (geom);
 CREATE TABLE places AS
@@ -72,22 +52,16 @@ def load(session: Session, data: Path | None, rows: int) -> None:
     say(f"Generating and indexing {rows:,} boxes")
     session.rows(BOXES.format(rows=rows))
     say(f"{'Loading' if data else 'Generating'} and indexing countries, cities and rivers")
-    for name, columns in FILES.items():
-        session.rows(f"CREATE TABLE {name} ({columns})")
-        if data:
-            with gzip.open(data / f"{name}.csv.gz") as file, session.connection.cursor() as cursor:
-                cursor.copy_expert(f"COPY {name} FROM STDIN CSV HEADER", file)
-    if not data:
-        session.rows(GENERATED.format(rows=rows))
+    for name in FILES:
+        table_load(session, name, data, rows // 5)
     session.rows(PLACES)
     session.rows("VACUUM ANALYZE")
 
 
-def timed(session: Session, mode: str, query: str) -> tuple[tuple[int, int], float]:
+def answer(session: Session, mode: str, query: str) -> tuple[tuple[int, int], float]:
     session.set({"gpugist.mode": mode})
-    began = time.perf_counter()
-    ((count, digest),) = session.rows(query)
-    return (count, digest), time.perf_counter() - began
+    seconds, ((count, digest),) = timed(session, query)
+    return (count, digest), seconds
 
 
 def routes(session: Session, query: str) -> str:
@@ -102,9 +76,9 @@ def compare(session: Session) -> bool:
     for name, join in JOINS.items():
         query = f"SELECT count(*), sum(hashint8(a.id::bigint << 32 | b.id)) FROM {join}"
         print(f"{name:<28}", end="", flush=True)
-        expected, off = timed(session, "off", query)
+        expected, off = answer(session, "off", query)
         print(f"{expected[0]:>9,}{off:>8.2f} s", end="", flush=True)
-        (first, cold), (second, warm) = (timed(session, "auto", query) for _ in range(2))
+        (first, cold), (second, warm) = (answer(session, "auto", query) for _ in range(2))
         same = first == second == expected
         agreed &= same
         verdict = routes(session, query) if same else "THE ROWS DIFFER"

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import gzip
 import statistics
-import time
 from pathlib import Path
 
 from cluster import Session, throwaway_cluster
+from harness import SETTINGS, table_load, timed
 
-NAMES = "SELECT count(*) FROM places a JOIN places b ON b.name % a.name"
+NAMES = "SELECT count(*) FROM cities a JOIN cities b ON b.name % a.name"
 CUBES = """SELECT sum(n.id) FROM features a, LATERAL (SELECT id FROM features b
            ORDER BY b.v <-> a.v LIMIT 10) n
            WHERE a.id <= {probes}"""
@@ -20,21 +19,15 @@ CHECKED_PROBES = 64
 def median_seconds(session: Session, device: str, query: str, rounds: int) -> tuple[float, int]:
     """With the answer. The first run is not timed, and the CPU needs none."""
     session.set({"gpugist.device": device})
-    times = []
-    for _ in range(rounds + 1 if device != "cpu" else 1):
-        began = time.perf_counter()
-        answer = session.value(query)
-        times.append(time.perf_counter() - began)
-    return statistics.median(times[-rounds:]), answer
+    runs = [timed(session, query) for _ in range(rounds + 1 if device != "cpu" else 1)]
+    return statistics.median(seconds for seconds, _ in runs[-rounds:]), runs[-1][1][0][0]
 
 
 def names(session: Session, options: argparse.Namespace) -> None:
-    session.rows("CREATE TABLE places (name text, country text, lon float8, lat float8)")
-    with gzip.open(options.data / "cities.csv.gz") as file, session.connection.cursor() as cursor:
-        cursor.copy_expert("COPY places FROM STDIN (FORMAT csv, HEADER)", file)
-    session.rows("CREATE INDEX ON places USING gist (name gist_trgm_ops)")
-    session.rows("VACUUM ANALYZE places")
-    session.rows("SET pg_trgm.similarity_threshold = 0.5; SELECT gpugist.prewarm('places')")
+    table_load(session, "cities", options.data)
+    session.rows("CREATE INDEX ON cities USING gist (name gist_trgm_ops)")
+    session.rows("VACUUM ANALYZE cities")
+    session.rows("SET pg_trgm.similarity_threshold = 0.5; SELECT gpugist.prewarm('cities')")
     for device in ("cpu", *options.devices, "auto"):
         seconds, pairs = median_seconds(session, device, NAMES, options.rounds)
         print(f"similar names, {device}: {seconds:.3f} s for {pairs} pairs", flush=True)
@@ -74,14 +67,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     settings = {
-        "shared_preload_libraries": "gpugist",
+        **SETTINGS,
         "gpugist.allowed_devices": ",".join(options.devices),
-        "shared_buffers": "2GB",
         "work_mem": "256MB",
-        "max_parallel_workers_per_gather": 0,
-        "jit": "off",
-        "autovacuum": "off",
-        "fsync": "off",
     }
     with throwaway_cluster(settings) as cluster:
         session = cluster.connect()

@@ -6,7 +6,8 @@ import argparse
 import statistics
 
 from cluster import throwaway_cluster
-from sweep import POINTS, seconds
+from harness import SETTINGS, seconds
+from sweep import POINTS
 
 QUERY = "SELECT count(*), sum(s.id) FROM probes p JOIN sites s ON ST_DWithin(s.g, p.g, 560)"
 
@@ -19,17 +20,7 @@ def main() -> None:
     )
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    settings = {
-        "shared_preload_libraries": "gpugist",
-        "shared_buffers": "2GB",
-        "work_mem": "64MB",
-        "max_worker_processes": 32,
-        "max_parallel_workers": options.processes,
-        "jit": "off",
-        "autovacuum": "off",
-        "fsync": "off",
-    }
-    with throwaway_cluster(settings) as cluster:
+    with throwaway_cluster(SETTINGS) as cluster:
         session = cluster.connect()
         session.rows(f"""
             CREATE EXTENSION postgis; CREATE EXTENSION gpugist;

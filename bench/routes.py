@@ -15,10 +15,12 @@ from pathlib import Path
 from calibrate import calibrate
 from cluster import Session, throwaway_cluster
 from demo import BOXES
+from harness import SETTINGS, timed
 
 JOIN = "SELECT count(*), sum(b.id) FROM w JOIN boxes b ON b.b && "
+COUNT = "SELECT count(*) FROM w JOIN spots s ON s.p <@ "
 
-# With the hits of a probe. Every kind of search belongs here.
+# With the hits of a probe, or as many as would take as long. Every kind of search belongs here.
 WORKLOADS = {
     "one hit a probe": (JOIN + "w.b", 1),
     "forty hits a probe": (JOIN + "box(w.b[0], w.b[0] + point(5000, 5000))", 40),
@@ -26,7 +28,15 @@ WORKLOADS = {
         "SELECT count(*) FROM w, LATERAL (SELECT FROM boxes b ORDER BY b.b <-> w.b[0] LIMIT 5) n",
         20,
     ),
+    "ranges": ("SELECT sum(s.id) FROM w JOIN spots s ON s.span @> (w.b[0])[0]::int8", 1),
+    "counts in circles": (COUNT + "circle(w.b[0], 1e4)", 10),
+    "counts in polygons": (COUNT + "polygon(40, circle(w.b[0], 1e4))", 40),
 }
+SPOTS = """
+CREATE TABLE spots AS
+SELECT id, b[0] AS p, int8range((b[0])[0]::int8, (b[0])[0]::int8 + 1) AS span FROM boxes;
+CREATE INDEX ON spots USING gist (p);
+CREATE INDEX ON spots USING gist (span)"""
 MOST_HITS = 4_000_000
 SLOWEST_WORTH_TIMING = 3  # times the best route's
 
@@ -35,9 +45,7 @@ def seconds(session: Session, route: str, query: str) -> float:
     device = "auto" if route == "stock" else route
     mode = {"stock": "off", "auto": "auto"}.get(route, "force")
     session.set({"gpugist.mode": mode, "gpugist.device": device})
-    began = time.perf_counter()
-    session.rows(query)
-    return time.perf_counter() - began
+    return timed(session, query)[0]
 
 
 def race(session: Session, routes: list[str], query: str, rounds: int) -> dict[str, float]:
@@ -85,20 +93,11 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--rounds", type=int, default=21)
     options = parser.parse_args()
-    settings = {
-        "shared_preload_libraries": "gpugist",
-        "gpugist.allowed_devices": options.devices,
-        "shared_buffers": "1GB",
-        "work_mem": "64MB",
-        "max_parallel_workers_per_gather": 0,
-        "jit": "off",
-        "autovacuum": "off",
-        "fsync": "off",
-    }
+    settings = {**SETTINGS, "gpugist.allowed_devices": options.devices}
     random.seed(1)
     with throwaway_cluster(settings) as cluster:
         session = cluster.connect()
-        session.rows("CREATE EXTENSION gpugist;" + BOXES.format(rows=options.rows))
+        session.rows("CREATE EXTENSION gpugist;" + BOXES.format(rows=options.rows) + SPOTS)
         session.rows("VACUUM ANALYZE")
         if options.calibration:
             began = time.perf_counter()

@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from cluster import Cluster, Session, throwaway_cluster
+from harness import SETTINGS
 
 # Boxes come square by square, which keeps the build in cache.  Probes come in no order.
 TABLES = """
@@ -75,16 +76,9 @@ def main() -> int:
     parser.add_argument("--shared-buffers", default="4GB")
     options = parser.parse_args()
     settings = {
-        "shared_preload_libraries": "gpugist",
+        **SETTINGS,
         "gpugist.allowed_devices": "none",
         "shared_buffers": options.shared_buffers,
-        "work_mem": "64MB",
-        "max_parallel_workers_per_gather": 0,
-        "jit": "off",
-        "autovacuum": "off",
-        "fsync": "off",
-        "wal_level": "minimal",
-        "max_wal_senders": 0,
     }
     with throwaway_cluster(settings) as cluster:
         cluster.connect().rows("CREATE EXTENSION gpugist")

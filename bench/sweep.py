@@ -11,9 +11,9 @@ import random
 import re
 import statistics
 import sys
-import time
 
 from cluster import Cluster, Session, throwaway_cluster
+from harness import SETTINGS, seconds
 
 POINTS = """
     CREATE TABLE {name} AS SELECT id, id % 16 AS day, ST_Point(random() * 1e6, random() * 1e6) AS g
@@ -32,13 +32,6 @@ SHAPES = {
     "lone": "SELECT sum(id) FROM sites WHERE g && ST_Expand(ST_Point(5e5, 5e5), {r})",
 }
 MOST_HITS = 100_000
-
-
-def seconds(session: Session, mode: str, query: str) -> float:
-    session.set({"gpugist.mode": mode})
-    began = time.perf_counter()
-    session.rows(query)
-    return time.perf_counter() - began
 
 
 def connect(cluster: Cluster) -> Session:
@@ -93,15 +86,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--only", default="", help="a pattern for the shapes")
     options = parser.parse_args()
-    settings = {
-        "session_preload_libraries": "gpugist",
-        "shared_buffers": "1GB",
-        "work_mem": "64MB",
-        "max_parallel_workers_per_gather": 0,
-        "jit": "off",
-        "autovacuum": "off",
-        "fsync": "off",
-    }
+    settings = {**SETTINGS, "shared_preload_libraries": "", "session_preload_libraries": "gpugist"}
     held = True
     random.seed(1)
     print("shape        rows  probes    hits  warm off ms    auto         cold off ms    auto")

@@ -47,6 +47,7 @@ OPERANDS = {
     "c": "circle(point(x, y), w)",
     "poly": "polygon(5, circle(point(x, y), w + 0.5))",
     "g": GEOMETRY,
+    "area": f"ST_SetSRID({GEOMETRY}, 4326)",
     "n": PLACE,
     "big": EDGE.format(PLACE),
     "at": MOMENT.format(PLACE),
@@ -136,6 +137,18 @@ PLANE_KINDS = [
         ),
         distances=("k <-> a.g", "k <#> a.g", "k <-> ST_Point(a.x, a.y)"),
         array="&& g",
+    ),
+    Kind(
+        "pins",
+        "ST_Point(x, y, 4326)::geometry(Point, 4326)",
+        (
+            "ST_Intersects(a.area, k)",
+            "ST_Contains(a.area, k)",
+            "ST_CoveredBy(k, a.area)",
+            "ST_DWithin(k, a.area, 2)",
+            "ST_DWithin(k, ST_Point(a.x, a.y, 4326), a.tag)",
+        ),
+        ("k <-> a.area",),
     ),
 ]
 TRIGRAM_TESTS = (

@@ -65,6 +65,11 @@ def test_demo_compares_and_reports():
     assert output.count("cpu (") == 4 and "same rows" in output
 
 
+def test_the_exact_benchmark_compares_every_route():
+    options = ["--points", "20000", "--rounds", "1", "--processes", "2", "--devices", DEVICES[0]]
+    assert run([sys.executable, "bench/exact.py", *options]).count(f" {DEVICES[0]} ") == 3
+
+
 def test_demo_names_a_missing_file(tmp_path):
     command = [sys.executable, PROJECT / "bench/demo.py", "--data", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)

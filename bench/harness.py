@@ -1,0 +1,78 @@
+"""What the SQL benchmarks share: their server's settings, a stopwatch, and the real data."""
+
+from __future__ import annotations
+
+import gzip
+import time
+from pathlib import Path
+from typing import Any
+
+from cluster import Session
+
+SETTINGS = {
+    "shared_preload_libraries": "gpugist",
+    "shared_buffers": "2GB",
+    "work_mem": "64MB",
+    "maintenance_work_mem": "1GB",
+    "max_parallel_workers_per_gather": 0,
+    "max_parallel_workers": 64,
+    "max_worker_processes": 72,
+    "jit": "off",
+    "autovacuum": "off",
+    "fsync": "off",
+    "wal_level": "minimal",
+    "max_wal_senders": 0,
+    "max_wal_size": "8GB",
+}
+
+# Each is NAME.csv.gz, with a header.
+FILES = {
+    "countries": "id int, iso_a3 text, name text, geom geometry",
+    "cities": "name text, country text, lon float8, lat float8",
+    "rivers": "id int, name text, geom geometry",
+    "ipv4_ranges": "lo bigint, hi bigint, country text",
+    "mesh_koala": ", ".join(f"{axis}{corner} float8" for corner in "123" for axis in "xyz"),
+}
+
+# Round countries with many vertices, wavy rivers, and the rest at random.
+STAND_INS = {
+    "countries": """(id, geom)
+        SELECT id, ST_Buffer(ST_Point(id % 20 * 6, id / 20 * 6), 2 + random() * 2, 500)
+        FROM generate_series(0, 199) id""",
+    "cities": """(name, lon, lat)
+        SELECT translate((random() * 1e10)::int8::text, '0123456789', 'aeiolnrstk'),
+               random() * 120, random() * 60 FROM generate_series(1, {rows})""",
+    "ipv4_ranges": """(lo, hi)
+        SELECT lo, lo + (random() * 0.99 * 4e9 / {rows})::int8
+        FROM generate_series(0, 4e9::int8, 4e9::int8 / {rows}) lo""",
+    "mesh_koala": """
+        SELECT x, y, z, x + 0.05, y, z + random() / 20, x, y + 0.05, z + random() / 20
+        FROM (SELECT random() * 4 - 2 AS x, random() * 5 - 1 AS y, random() * 8 - 4 AS z
+              FROM generate_series(1, {rows})) s""",
+    "rivers": """(id, geom)
+        SELECT id, ST_MakeLine(ST_Point(x + i * 0.03, y + sin(i / 5.0 + id) / 3) ORDER BY i)
+        FROM (SELECT id, random() * 114 AS x, random() * 60 AS y FROM generate_series(1, 1500) id
+             ) s, generate_series(1, 170) i
+        GROUP BY id""",
+}
+
+
+def table_load(session: Session, name: str, data: Path | None, rows: int = 171_000) -> None:
+    """From its file in that folder, or else generated."""
+    session.rows(f"CREATE TABLE {name} ({FILES[name]})")
+    if data is None:
+        session.rows(f"INSERT INTO {name} {STAND_INS[name].format(rows=rows)}")
+        return
+    with gzip.open(data / f"{name}.csv.gz") as file, session.connection.cursor() as cursor:
+        cursor.copy_expert(f"COPY {name} FROM STDIN CSV HEADER", file)
+
+
+def timed(session: Session, query: str) -> tuple[float, list[tuple[Any, ...]]]:
+    began = time.perf_counter()
+    rows = session.rows(query)
+    return time.perf_counter() - began, rows
+
+
+def seconds(session: Session, mode: str, query: str) -> float:
+    session.set({"gpugist.mode": mode})
+    return timed(session, query)[0]
