@@ -1,5 +1,5 @@
 # make, make install: as with any PGXS extension.  WITH_CUDA=no and WITH_OPENCL=no leave a back end out.
-# make demo, render, test, test-upstream: install what they need and run in a throwaway cluster.  See README.md.
+# make demo, bench, render, test, test-upstream: install what they need and run in a throwaway cluster.  See README.md.
 # make dist, make deb: package the last commit, into build/.
 
 PG_CONFIG ?= pg_config
@@ -8,12 +8,17 @@ PYTHON ?= /usr/bin/python3
 export PG_CONFIG PYTHON
 
 # These may have to install PostgreSQL, or need none, so they cannot wait for PGXS.
-TASKS = demo render test test-upstream dist deb
+TASKS = demo bench render test test-upstream dist deb
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 .PHONY: $(TASKS)
 demo:
 	@tools/setup demo
 	@tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
+bench:
+	@tools/setup demo libboost-dev libembree-dev python3-matplotlib python3-numpy python3-venv
+	@MAKEFLAGS= $(MAKE) -s --no-print-directory -j"$$(nproc)" build/engine-bench
+	@tools/sandbox $(PYTHON) bench/run.py --peers "$$(tools/peers)" $(if $(SIZE),--size '$(SIZE)') \
+		$(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--devices '$(DEVICE)') $(if $(CORES),--cores '$(CORES)')
 render:
 	@tools/setup demo python3-numpy python3-pil python3-tinyobjloader
 	@tools/sandbox $(PYTHON) tools/render.py $(if $(MESH),--mesh '$(MESH)') $(if $(DEVICE),--device '$(DEVICE)') \

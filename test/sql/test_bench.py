@@ -1,0 +1,76 @@
+"""`make bench` at its smallest: what it reports, and what it refuses to time."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from helpers import DEVICES, PROJECT
+from suite import measure, report
+from suite.workloads import WORKLOADS
+
+pytestmark = pytest.mark.pocl_host
+
+
+def bench(*options):
+    command = [sys.executable, PROJECT / "bench/run.py", "--size=tiny", "--rounds=1", *options]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def results_of(folder, *options):
+    done = bench("--output", folder, *options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_every_workload_is_raced_and_a_missing_peer_is_not_beaten(tmp_path):
+    bare = tmp_path / "python"
+    bare.write_text(f'#!/bin/sh\nexec {sys.executable} -S "$@"\n')
+    bare.chmod(0o755)
+    results = results_of(tmp_path, "--no-sweeps", "--peers", bare)
+
+    assert {"processor", "PostgreSQL", "postgis", "gpugist"} <= results["machine"].keys()
+    cases = report.grouped(results["races"], "workload", "distribution")
+    assert len(cases) == 2 * len(WORKLOADS)
+    for rows in cases.values():
+        timed = {row["contestant"] for row in rows if row["status"] == "ok"}
+        assert {"stock GiST", "gpugist cpu", "gpugist cpu cold"} <= timed
+    assert "| box join, uniform | DuckDB | missing |  |  |" in (tmp_path / "tables.md").read_text()
+    assert (tmp_path / "peers.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_route_is_swept(tmp_path):
+    results = results_of(tmp_path, "--only", "box", "--devices", DEVICES[0])
+    assert set(report.grouped(results["sweeps"], "contestant", "sweep")) == {
+        f"{route}, {sweep}" for route in ("cpu", DEVICES[0]) for sweep in report.SWEEPS
+    }
+    assert (tmp_path / "sweeps.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_wrong_answer_is_not_timed():
+    answers = iter([[(1,)], [(1,)], [(2,)]])
+    assert measure.measure(lambda: next(answers), [[1]], 5)[0] == {"status": "wrong answer"}
+
+
+def test_energy_is_that_of_a_timed_round(tmp_path, monkeypatch):
+    counter = tmp_path / "intel-rapl:0/energy_uj"
+    counter.parent.mkdir()
+    counter.write_text("0")
+    monkeypatch.setattr(measure, "RAPL", tmp_path)
+    costs = iter([50, 2, 4])
+
+    def run():
+        counter.write_text(str(int(counter.read_text()) + next(costs) * 10**6))
+        return []
+
+    assert measure.measure(run, None, 2)[0]["joules"]["intel-rapl:0"] == 3
+
+
+@pytest.mark.parametrize(
+    ("option", "cause"),
+    [("--only=none", "fits none of"), ("--cores=9999", "must have"), ("--data=/", "has no cities")],
+)
+def test_a_bad_option_is_named(option, cause):
+    done = bench(option)
+    assert done.returncode == 2 and cause in done.stderr
