@@ -20,8 +20,9 @@ NEAR_A_CITY = POINT.format("lon + random() * 0.2 - 0.1", "lat + random() * 0.2 -
 TABLES = f"""
     ALTER TABLE countries ALTER geom TYPE geometry(Geometry, 4326) USING ST_SetSRID(geom, 4326);
     CREATE TABLE visits AS SELECT {NEAR_A_CITY}
-    FROM cities, generate_series(0, {{points}} / (SELECT count(*) FROM cities))
-    ORDER BY random() LIMIT {{points}};
+    FROM (SELECT lon, lat
+          FROM cities, generate_series(0, {{points}} / (SELECT count(*) FROM cities))
+          ORDER BY random() LIMIT {{points}}) s;
     CREATE TABLE sites AS SELECT {ANYWHERE} FROM generate_series(1, {{points}});
     CREATE TABLE probes AS SELECT id, {ANYWHERE} FROM generate_series(1, {{points}} / 10) id;
     CREATE INDEX ON visits USING gist (geom);

@@ -127,7 +127,7 @@ class Run:
 
     def engine(self) -> None:
         small = {} if self.options.size == "full" else {"GPUGIST_SMALL": "1"}
-        for job in ("search", "nearest", "rays"):
+        for job in ("search", "nearest", "rays", *(["primitives"] if self.options.devices else [])):
             print(f"the engine alone: {job}", flush=True)
             command = [BENCH.parent / "build/engine-bench", job, *self.options.devices]
             lines = subprocess.check_output(command, env={**os.environ, **small}, text=True)

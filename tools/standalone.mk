@@ -37,17 +37,22 @@ build/gpu/opencl/backend.o: $(KERNELS)
 build/opencl.so: $(call plain,gpu/opencl/*.c)
 	$(CC) $(EXTRA_FLAGS) -shared $^ -o $@ -lOpenCL
 
+CUDA_FLAGS = -O2 -std=c++17 -lineinfo --fmad=false -Xcompiler -fPIC,-fvisibility=hidden $(INCLUDES) \
+	$(if $(WERROR),-Werror all-warnings) $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
+	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
 build/cuda.so: gpu/cuda/backend.cu $(KERNELS)
 	@mkdir -p $(@D)
-	$(NVCC) -O2 -std=c++17 -lineinfo --fmad=false -shared -Xcompiler -fPIC,-fvisibility=hidden $(INCLUDES) \
-		$(if $(WERROR),-Werror all-warnings) $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
-		-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS)) $< -o $@
+	$(NVCC) $(CUDA_FLAGS) -shared $< -o $@
 
 $(UNIT_TESTS): build/%: build/test/unit/%.o $(call plain,test/support/*.c) $(RUNNER) $(SCHEDULER)
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lcmocka -ldl -lm
 
-build/engine-bench: $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER) $(SCHEDULER)
+ENGINE_BENCH = $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER) $(SCHEDULER)
+build/engine-bench: $(ENGINE_BENCH)
 	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm -pthread
+
+build/engine-bench-cub: bench/engine/cub_peer.cu $(ENGINE_BENCH)
+	$(NVCC) $(CUDA_FLAGS) $^ -o $@
 
 build/simulator: $(call plain,bench/simulator/*.c test/support/random.c) $(SCHEDULER)
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lm

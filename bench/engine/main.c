@@ -6,6 +6,7 @@
  *     engine-bench rays [DEVICE...]       a camera's nearest hits, against Embree; see rays.c
  *     engine-bench hybrid DEVICE          the CPU, a device slowed to its pace, and both together
  *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
+ *     engine-bench primitives DEVICE...   scan and compaction, against CUB; see primitives.c
  *
  * Contestants take turns, on fresh probes each round, and the median round counts.  Every answer
  * is checked against the first CPU variant's.  GPUGIST_SMALL shrinks it all to a smoke test.
@@ -19,6 +20,8 @@
 #include "boost_peer.h"
 #include "engine/clock.h"
 #include "hybrid.h"
+#include "median.h"
+#include "primitives.h"
 #include "rays.h"
 #include "support/random.h"
 #include "support/rig.h"
@@ -48,7 +51,7 @@ typedef struct Contestant
 	const CpuVariant *variant; /* or a rig, or both; or else Boost */
 	Rig rig;
 	double share;
-	double seconds[MOST_ROUNDS];
+	double seconds[MOST_ROUNDS], kernel_seconds[MOST_ROUNDS];
 	uint64_t paged_bytes;
 	Hybrid *hybrid; /* runs the rig, and the variant too if there is one */
 } Contestant;
@@ -137,11 +140,20 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 	return digest;
 }
 
-static int
-seconds_compare(const void *a, const void *b)
+/* Repeats the last search under a trace, which waits for the device between phases. */
+static double
+kernel_seconds(Rig *rig, const Workload *work)
 {
-	return (*(const double *) a > *(const double *) b) -
-		   (*(const double *) a < *(const double *) b);
+	double seconds = 0;
+	Reply reply;
+
+	rig->request.traced = true;
+	reply = rig_run(rig, work->query, work->probe_count);
+	rig->request.traced = false;
+	for (uint32_t i = 0; i < reply.span_count; i++)
+		if (reply.spans[i].phase == PHASE_KERNELS)
+			seconds += reply.spans[i].ended - reply.spans[i].began;
+	return seconds;
 }
 
 /* Round -1 warms up. */
@@ -164,6 +176,8 @@ contest(Contestant *contestants, int count, Workload *work, int rounds)
 				errx(EXIT_FAILURE, "%s found other hits than %s", contestants[i].name,
 					 contestants[0].name);
 			expected = digest;
+			if (round >= 0 && contestants[i].rig.runner != NULL && contestants[i].share == 1)
+				contestants[i].kernel_seconds[round] = kernel_seconds(&contestants[i].rig, work);
 			if (i == 0 && contestants[count - 1].hybrid != NULL)
 				hybrid_pace(contestants[count - 1].hybrid,
 							contestants[0].seconds[round < 0 ? 0 : round] / work->probe_count);
@@ -173,10 +187,12 @@ contest(Contestant *contestants, int count, Workload *work, int rounds)
 	{
 		Contestant *one = &contestants[i];
 
-		qsort(one->seconds, rounds, sizeof(double), seconds_compare);
-		printf("%s,%u,%u,%.0f,%.3f,%.1f\n", one->name, work->entry_count, work->probe_count,
-			   100 * one->share, one->seconds[rounds / 2] * 1e9 / work->probe_count,
+		printf("%s,%u,%u,%.0f,%.3f,%.1f,", one->name, work->entry_count, work->probe_count,
+			   100 * one->share, median(one->seconds, rounds) * 1e9 / work->probe_count,
 			   (double) one->paged_bytes / 1e6);
+		if (one->kernel_seconds[0] > 0)
+			printf("%.3f", median(one->kernel_seconds, rounds) * 1e9 / work->probe_count);
+		printf("\n");
 		if (one->rig.runner != NULL)
 			rig_free(&one->rig);
 	}
@@ -249,12 +265,18 @@ main(int argc, char **argv)
 		rays_bench(argv + 2, argc - 2);
 		return EXIT_SUCCESS;
 	}
+	if (argc > 2 && strcmp(job, "primitives") == 0)
+	{
+		primitives_bench(argv + 2, argc - 2);
+		return EXIT_SUCCESS;
+	}
 	if (!(paging || hybrid || nearest || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
-		errx(2, "usage: engine-bench search|nearest|rays [DEVICE...] | hybrid DEVICE | paging "
+		errx(2, "usage: engine-bench search|nearest|rays [DEVICE...] | hybrid DEVICE | "
+				"paging|primitives "
 				"DEVICE...");
 	random_seed();
 	work = workload_create(paging ? 10 * probes : probes, probes, nearest ? five_nearest : overlap);
-	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch\n");
+	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch,ns_in_kernels\n");
 	if (hybrid)
 		hybrid_bench(&work, argv[2]);
 	else if (!paging)

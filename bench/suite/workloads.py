@@ -36,6 +36,7 @@ class Workload:
     needs: tuple[str, ...] = ()  # tables of real data
 
 
+# The shuffle has a query of its own, as a random() beside it would repeat its sort key.
 PLACES = {
     "uniform": """SELECT id, random() * 360 - 180 AS x, random() * 180 - 90 AS y
                   FROM generate_series(1, {n}) id""",

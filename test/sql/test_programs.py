@@ -1,5 +1,6 @@
 """The unit tests, the benchmarks and the build, each run as its user would."""
 
+import csv
 import os
 import shutil
 import subprocess
@@ -48,7 +49,11 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     small = {"GPUGIST_SMALL": "1"}
     table = run(["build/engine-bench", "search", DEVICES[0]], small)
     assert all(f"\n{route}," in table for route in ("portable", "boost", DEVICES[0]))
+    *_, on_device = csv.DictReader(line for line in table.splitlines() if "," in line)
+    assert float(on_device["ns_in_kernels"]) > 0
     assert f"\n{DEVICES[0]}," in run(["build/engine-bench", "nearest", DEVICES[0]], small)
+    table = run(["build/engine-bench", "primitives", DEVICES[0]], small)
+    assert all(f"\n{DEVICES[0]},compaction,{n}," in table for n in (2**15, 2**15 - 3))
     table = run(["build/engine-bench", "rays", DEVICES[0]], small)
     assert f"\n{DEVICES[0]}," in table
     assert "\nembree," in table or not os.path.exists("/usr/include/embree3")
