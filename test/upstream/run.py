@@ -1,6 +1,6 @@
 """Runs PostgreSQL's and PostGIS's own tests without gpugist and with it forced, and compares.
 
-The sources come from the distribution, by `apt-get source`, into a temporary folder.
+The sources come from the distribution, by tools/fetch-source, into a temporary folder.
 The transcripts stay in build/upstream.
 """
 
@@ -31,7 +31,8 @@ POSTGIS_TESTS = (
     "wmsservers",
     "tickets",
 )
-TRANSCRIPTS = Path(__file__).resolve().parents[2] / "build/upstream"
+PROJECT = Path(__file__).resolve().parents[2]
+TRANSCRIPTS = PROJECT / "build/upstream"
 COUNTS = "SELECT probes - stock_probes, stock_probes, device_probes FROM gpugist.stats"
 
 
@@ -40,18 +41,9 @@ def pg_config(option):
 
 
 def source_fetch(package, folder):
-    """Mirrors drop superseded files, so any version that apt lists will do."""
-    home = folder / package
-    home.mkdir(exist_ok=True)
-    listing = subprocess.run(["apt-cache", "madison", package], capture_output=True, text=True)
-    versions = re.findall(r"\| *(\S+) *\|.* Sources$", listing.stdout, re.M)
-    errors = ""
-    while not (unpacked := list(home.glob("*/debian"))):
-        if not versions:
-            sys.exit(f"{errors}No source of {package}: does apt have deb-src entries for it?")
-        fetch = ["apt-get", "source", "-qq", f"{package}={versions.pop(0)}"]
-        errors += subprocess.run(fetch, cwd=home, capture_output=True, text=True).stderr
-    return unpacked[0].parent
+    if not (folder / package).exists():
+        subprocess.run([PROJECT / "tools/fetch-source", package, folder / package], check=True)
+    return folder / package
 
 
 def postgres_run(suite, cluster, folder, output):
