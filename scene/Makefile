@@ -7,6 +7,8 @@ OBJS = $(patsubst $(HERE)src/%.c,%.o,$(wildcard $(HERE)src/*.c))
 EXTENSION = gpugist_scene
 DATA = $(patsubst $(HERE)%,%,$(wildcard $(HERE)sql/gpugist_scene--*.sql))
 EXTRA_CLEAN = $(OBJS:.o=.d)
+# PGXS sets this itself only if the server too was built outside its source tree.
+VPATH = $(HERE)
 vpath %.c $(HERE)src
 
 PG_CPPFLAGS = -I$(HERE)../include -I$(HERE)../gpu
