@@ -23,7 +23,7 @@
 /* In the plane, its probes are those of region.h: to search with, or with no search, to test. */
 #define GG_REGIONS 256u
 #define GG_PAIRS 512u
-#define GG_FIGURES 1024u /* some of the regions are polygons; only the scheduler cares */
+#define GG_FIGURES 1024u /* some of the regions are polygons; it affects only speed */
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */

@@ -92,6 +92,20 @@ figure_judge(GG_GLOBAL const GgFigure *figure, GgBox box, float distance)
 			   : GG_DOUBTFUL;
 }
 
+/* Returns `bit` if the box is wholly in the circle, or that many lanes higher if it is wholly out.
+ */
+GG_INLINE uint32_t
+circle_bits(const GgRegion *region, GgBox box, uint32_t bit)
+{
+	float right = box.xlo - region->x, left = region->x - box.xhi;
+	float above = box.ylo - region->y, below = region->y - box.yhi;
+	float near_x = gg_max(gg_max(right, left), 0.0f), far_x = gg_max(-right, -left);
+	float near_y = gg_max(gg_max(above, below), 0.0f), far_y = gg_max(-above, -below);
+
+	return (far_x * far_x + far_y * far_y <= region->inner ? bit : 0u) |
+		   (near_x * near_x + near_y * near_y > region->outer ? bit << GG_LANES : 0u);
+}
+
 /* One bit for each lane that is wholly in the circle, and above those one for each wholly out. */
 GG_INLINE uint32_t
 circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
@@ -101,13 +115,9 @@ circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
 	GG_VECTORIZE_LONG
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		float right = block->xlo[lane] - region->x, left = region->x - block->xhi[lane];
-		float above = block->ylo[lane] - region->y, below = region->y - block->yhi[lane];
-		float near_x = gg_max(gg_max(right, left), 0.0f), far_x = gg_max(-right, -left);
-		float near_y = gg_max(gg_max(above, below), 0.0f), far_y = gg_max(-above, -below);
+		GgBox box = {block->xlo[lane], block->ylo[lane], block->xhi[lane], block->yhi[lane]};
 
-		sum |= (far_x * far_x + far_y * far_y <= region->inner ? 1u << lane : 0u) |
-			   (near_x * near_x + near_y * near_y > region->outer ? 1u << GG_LANES << lane : 0u);
+		sum |= circle_bits(region, box, 1u << lane);
 	}
 	return sum;
 }

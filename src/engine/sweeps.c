@@ -13,12 +13,6 @@
 #define TESTS_BETWEEN_PAUSES (1 << 20)
 #define FIGURE_BYTES_A_TEST 2048
 
-GG_INLINE const GgRegion *
-walk_region(const Walk *walk, uint32_t id)
-{
-	return (const GgRegion *) walk->probes + id;
-}
-
 GG_INLINE uint64_t
 region_tests(const GgRegion *region)
 {

@@ -5,14 +5,24 @@
 
 #define CHUNKS_BETWEEN_PAUSES 64
 
+/* A sweep gains by deciding subtrees.  With circles alone, that pays only where those are counted.
+ */
+static bool
+needs_sweep(GgQuery query, Ledger ledger)
+{
+	return (query.flags & (GG_PAIRS | GG_FIGURES)) ||
+		   ((query.flags & GG_REGIONS) && ledger.vouches);
+}
+
 void
 walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *probes,
-		   const uint32_t *ids, uint32_t count)
+		   const uint32_t *ids, uint32_t count, Ledger ledger)
 {
 	walk->test = variant->test;
-	walk->loop = query.rows != 0                           ? variant->wide->walk
-				 : (query.flags & (GG_REGIONS | GG_PAIRS)) ? variant->sweep
-														   : NULL;
+	walk->loop = query.rows != 0              ? variant->wide->walk
+				 : needs_sweep(query, ledger) ? variant->sweep
+											  : NULL;
+	walk->ledger = ledger;
 	walk->suspends = false;
 	walk->query = query;
 	walk->probes = probes;
@@ -31,15 +41,18 @@ walk_feed(Walk *walk)
 {
 	const GgQuery query = walk->query;
 	uint32_t count = walk->id_count < WALK_CHUNK ? walk->id_count : WALK_CHUNK;
+	size_t boxes = query_boxes(&query);
 
 	for (uint32_t i = 0; i < count; i++)
-		walk->fed[i] = walk->probes[walk->ids[i]];
+		walk->fed[i] = walk->probes[walk->ids[i] * boxes];
 	for (uint32_t i = 0; i < count; i++)
 	{
 		walk->fed_limits[i] = box_limits(&query, walk->fed[i]);
 		walk->stack[i] = (GgPair){i, 0};
+		if (query.flags & GG_REGIONS)
+			PREFETCH(&walk_region(walk, walk->ids[i])->kind);
 		if (count + i < walk->id_count)
-			PREFETCH(&walk->probes[walk->ids[count + i]], 0, 2);
+			PREFETCH(&walk->probes[walk->ids[count + i] * boxes], 0, 2);
 	}
 	walk->stack_count = count;
 
@@ -131,9 +144,10 @@ walk_descend(Walk *walk, uint32_t count)
 	return left;
 }
 
-/* Judges the leaf entries that passed.  False if their hits do not fit. */
-static bool
-walk_emit(Walk *walk, uint32_t count, HitList *found)
+/* Judges the leaf entries that passed, as region_test() would too.  False if their hits do not fit.
+ */
+GG_INLINE bool
+walk_emit(Walk *walk, bool regions, uint32_t count, HitList *found)
 {
 	const GgQuery query = walk->query;
 	GgHit *next = found->hits + found->count, *end = found->hits + found->room;
@@ -141,16 +155,22 @@ walk_emit(Walk *walk, uint32_t count, HitList *found)
 	for (uint32_t i = 0; i < count; i++)
 	{
 		const Visit *visit = &walk->visits[step_visit(walk->entry_steps[i])];
-		uint32_t entry = step_place(walk->entry_steps[i]);
-		GgVerdict verdict =
-			box_judge(&query, walk->fed[visit->pair.probe],
-					  block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES));
+		uint32_t entry = step_place(walk->entry_steps[i]), id = walk->fed_ids[visit->pair.probe];
+		GgBox window = walk->fed[visit->pair.probe];
+		GgBox key = block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES);
+		uint32_t bits = regions && walk_region(walk, id)->kind == GG_CIRCLE
+							? circle_bits(walk_region(walk, id), key, 1)
+							: 0;
+		bool inside = (bits & 1) && box_encloses(window, key);
+		GgVerdict verdict = inside ? GG_CERTAIN : box_judge(&query, window, key);
 
-		if (verdict == GG_MISS)
+		if (bits >> GG_LANES)
+			walk->ledger.tallies[id].misses++;
+		if (verdict == GG_MISS || bits >> GG_LANES)
 			continue;
 		if (next == end)
 			return false;
-		*next++ = hit_make((GgPair){walk->fed_ids[visit->pair.probe], visit->pair.node}, entry,
+		*next++ = hit_make((GgPair){id, visit->pair.node}, inside ? entry | GG_HIT_DECIDED : entry,
 						   visit_targets(visit)[entry], verdict);
 	}
 	walk->hit_count += (uint64_t) (next - found->hits) - found->count;
@@ -188,7 +208,9 @@ walk_advance(Walk *walk, const GgNode *nodes, HitList *found)
 						   walk->block_steps);
 		count = walk->test(walk->visits, TIER_ENTRIES, has_leaves, walk->block_steps, count,
 						   walk->entry_steps);
-		if (!walk_emit(walk, walk_descend(walk, count), found))
+		count = walk_descend(walk, count);
+		if (!((walk->query.flags & GG_REGIONS) ? walk_emit(walk, true, count, found)
+											   : walk_emit(walk, false, count, found)))
 			return WALK_FULL;
 		if (walk->aside_count > 0)
 			return WALK_MISSING;

@@ -29,13 +29,14 @@ typedef struct Ledger
 {
 	GgTally *tallies;
 	const uint16_t *masks;
+	bool vouches; /* else no leaf is vouched for, and every match is a hit */
 } Ledger;
 
 typedef struct Walk
 {
 	StepsTest test;
 	WalkLoop loop; /* unless it is a plain walk in the plane */
-	Ledger ledger; /* the caller sets it, and may move the masks between calls */
+	Ledger ledger; /* the caller may move its masks between calls */
 	bool suspends; /* in the plane the caller may set it, if its hits have room for any leaf's */
 	GgQuery query;
 	const GgBox *probes;
@@ -84,9 +85,15 @@ walk_must_suspend(const Walk *walk, const GgNode *nodes, const HitList *found)
 		   next->count > found->room - found->count;
 }
 
+static inline const GgRegion *
+walk_region(const Walk *walk, uint32_t id)
+{
+	return (const GgRegion *) walk->probes + id;
+}
+
 /* Sets out to search for probes[ids[...]], which are best ordered first.  Keeps both pointers. */
 extern void walk_start(Walk *walk, const CpuVariant *variant, GgQuery query, const GgBox *probes,
-					   const uint32_t *ids, uint32_t count);
+					   const uint32_t *ids, uint32_t count, Ledger ledger);
 
 /* Between calls the table may move and grow, and its nodes may become ready or cease to be. */
 extern WalkStatus walk_advance(Walk *walk, const GgNode *nodes, HitList *found);

@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "engine/prefetch.h"
 #include "executor/exact.h"
 #include "index/root.h"
 #include "search/memory.h"
@@ -36,6 +37,16 @@ conditions_bind(void *caller, uint32 probe)
 			condition->sk_argument = PointerGetDatum(PG_DETOAST_DATUM(condition->sk_argument));
 	}
 	MemoryContextSwitchTo(before);
+}
+
+static void
+rows_foresee(void *caller, uint32 soon, uint32 later)
+{
+	Row *const *rows = ((Replay *) caller)->feed->from->rows;
+
+	PREFETCH(&rows[later]);
+	PREFETCH(rows[soon]);
+	PREFETCH((const char *) rows[soon] + PG_CACHE_LINE_SIZE / 2 - 1);
 }
 
 static void
@@ -115,6 +126,7 @@ probes_prepare(Replay *node)
 		.snapshot = node->css.ss.ps.state->es_snapshot,
 		.terms.layout = layout,
 		.bind = conditions_bind,
+		.foresee = rows_foresee,
 		.deliver = replay_private(node, REPLAY_ARRAY) != NIL ? array_gather : matches_gather,
 		.decline = probe_decline,
 		.caller = node,

@@ -302,7 +302,7 @@ match_next(Replay *node)
 
 		CHECK_FOR_INTERRUPTS();
 		if (node->left.next + PREFETCH_MATCHES < node->match_count)
-			PREFETCH(match[PREFETCH_MATCHES].row);
+			row_prefetch(&node->store, match[PREFETCH_MATCHES].row);
 		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
 			(passed || replay_accepts(node, match->flags)))
 			return true;

@@ -4,6 +4,8 @@
 
 #include "executor/tuptable.h"
 
+#include "engine/prefetch.h"
+
 /* The values are followed by their null flags, and then by what they point to. */
 typedef struct Row
 {
@@ -56,6 +58,14 @@ static inline const bool *
 row_nulls(const RowStore *store, const Row *row)
 {
 	return (const bool *) &row->values[store->column_count];
+}
+
+/* Asks for what row_load() reads, which can lie across two cache lines.  The row may be NULL. */
+static inline void
+row_prefetch(const RowStore *store, const Row *row)
+{
+	PREFETCH(row);
+	PREFETCH((const void *) ((uintptr_t) row + store->head_bytes - 1));
 }
 
 /* Undoes a parent's materializing it. */

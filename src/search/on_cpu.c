@@ -39,8 +39,8 @@ nodes_load(Search *search, Timing *slice, const GgPair *pairs, uint32 count)
 static void
 walk_begin(Search *search, const uint32 *ids, uint32 count)
 {
-	walk_start(search->walk, cpu_variants(), search->query, search->probes, ids, count);
-	search->walk->ledger = (Ledger){search->tallies, search->masks};
+	walk_start(search->walk, cpu_variants(), search->query, search->probes, ids, count,
+			   (Ledger){search->tallies, search->masks, search->spec->tallies_leaves});
 }
 
 static WalkStatus

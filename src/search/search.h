@@ -41,6 +41,8 @@ typedef struct SearchSpec
 
 	/* Sets the terms' arguments to a probe's, detoasted.  May run any query. */
 	void (*bind)(void *caller, uint32 probe);
+	/* Says that two probes will be bound: one soon, and one after that. */
+	void (*foresee)(void *caller, uint32 soon, uint32 later);
 	/* Takes the settled hits from `first` on, which are all of their probes'.  May run any query.
 	 */
 	void (*deliver)(void *caller, uint32 first);

@@ -13,7 +13,7 @@
 #include "search/settle.h"
 
 #define HIT_REJECTED 0x1000u
-#define PREFETCH_HITS 4
+#define PREFETCH_HITS 8
 
 static void
 plane_key(const Search *search, const GgHit *hit, void *key)
@@ -26,6 +26,21 @@ plane_key(const Search *search, const GgHit *hit, void *key)
 	else
 		memcpy(key, node_entry_key(node, hit->entry & GG_HIT_ENTRY, opclass->key_size),
 			   opclass->key_size);
+}
+
+static inline void
+plane_key_prefetch(const Search *search, const GgHit *hit)
+{
+	const GgOpclass *opclass = search->spec->terms.layout->plane;
+
+	if (opclass->key_restore == NULL)
+	{
+		const char *key = node_entry_key(&search->view->nodes[hit->node], hit->entry & GG_HIT_ENTRY,
+										 opclass->key_size);
+
+		PREFETCH(key);
+		PREFETCH(key + opclass->key_size - 1);
+	}
 }
 
 /* Consistent functions look at an entry's page, to see whether it is a leaf. */
@@ -194,8 +209,13 @@ keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint
 	const GgNode *node = &search->view->nodes[far->node];
 
 	PREFETCH(&hits[item_value(items[Min(4 * PREFETCH_HITS, left - 1)])]);
+	if (near->probe != hits[item_value(items[Min(PREFETCH_HITS, left) - 1])].probe)
+		search->spec->foresee(search->spec->caller, near->probe, far->probe);
 	if (rows == 0)
+	{
+		plane_key_prefetch(search, far);
 		return;
+	}
 	PREFETCH(
 		(const uint16 *) ((const char *) node_image(node) + image_device_bytes(node->count, rows)) +
 		(far->entry & GG_HIT_ENTRY));
@@ -333,8 +353,11 @@ hits_settle(Search *search)
 	if (search->spec->index_only || search->spec->counts_hits)
 	{
 		for (uint32 i = 0; i < kept && spec_key_size(search->spec) > 0; i++)
+		{
+			plane_key_prefetch(search, &hits[Min(i + 2 * PREFETCH_HITS, kept - 1)]);
 			plane_key(search, &hits[i],
 					  search->keys + (search->settled + i) * spec_key_size(search->spec));
+		}
 		visibility_vouch(search, hits, kept);
 	}
 	search->found.count = search->settled += kept;

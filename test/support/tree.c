@@ -185,7 +185,7 @@ tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query, const Gg
 	uint32_t *ids = ids_in_order(&query, probes, count, scratch);
 	WalkStatus status;
 
-	walk_start(&walk, variant, query, probes, ids, count);
+	walk_start(&walk, variant, query, probes, ids, count, (Ledger){0});
 	found->count = 0;
 	do
 		status = walk_advance(&walk, tree->nodes, found);

@@ -365,8 +365,8 @@ cpu_check(const Trial *trial, const CpuVariant *variant, uint32_t step)
 
 	for (uint32_t i = 0; i < REGIONS; i++)
 		ids[i] = i;
-	walk_start(&walk, variant, regions_query, (const GgBox *) trial->regions, ids, REGIONS);
-	walk.ledger = (Ledger){tallies, trial->masks};
+	walk_start(&walk, variant, regions_query, (const GgBox *) trial->regions, ids, REGIONS,
+			   (Ledger){tallies, trial->masks, true});
 	walk.suspends = step > 0;
 	while ((status = walk_advance(&walk, trial->tree.nodes, &found)) != WALK_DONE)
 	{
@@ -377,6 +377,43 @@ cpu_check(const Trial *trial, const CpuVariant *variant, uint32_t step)
 	assert_true(step == 0 || suspensions >= found.count / step);
 	assert_outcome(trial, tallies, found.hits, found.count);
 	free(found.hits);
+}
+
+static int
+hit_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(GgHit));
+}
+
+/* Circles that are not counted go by the plain walk, which must decide just what a sweep does. */
+static void
+circles_check(Trial *trial, const CpuVariant *variant)
+{
+	static Walk walk;
+	GgTally tallies[REGIONS] = {0};
+	uint32_t ids[SHAPES], room = trial->count * SHAPES;
+	HitList found[2];
+
+	for (uint32_t i = 0; i < SHAPES; i++)
+		ids[i] = 2 * SHAPES + i;
+	for (uint32_t i = 0; i < trial->tree.node_count; i++)
+		trial->tree.nodes[i].flags &= ~(GG_NODE_VOUCHED | GG_NODE_PARTLY_VOUCHED);
+	for (int sweeps = 0; sweeps < 2; sweeps++)
+	{
+		found[sweeps] = (HitList){must_alloc(room, sizeof(GgHit)), 0, room};
+		walk_start(&walk, variant, regions_query, (const GgBox *) trial->regions, ids, SHAPES,
+				   (Ledger){tallies, NULL, sweeps});
+		assert_int_equal(walk.loop != NULL, sweeps);
+		for (WalkStatus status = WALK_PAUSED; status != WALK_DONE;)
+			assert_int_not_equal(status = walk_advance(&walk, trial->tree.nodes, &found[sweeps]),
+								 WALK_FULL);
+		qsort(found[sweeps].hits, found[sweeps].count, sizeof(GgHit), hit_compare);
+	}
+	assert_true(found[0].count > 0);
+	assert_int_equal(found[0].count, found[1].count);
+	assert_memory_equal(found[0].hits, found[1].hits, found[0].count * sizeof(GgHit));
+	free(found[0].hits);
+	free(found[1].hits);
 }
 
 /* Lays the probes out as a backend does, and returns the bytes that follow them. */
@@ -448,6 +485,8 @@ searches_find_and_count_every_match(void **state)
 			cpu_check(trial, variant, 500);
 		}
 		device_check(trial, round == 1 ? 1 << 16 : 1 << 24);
+		for (const CpuVariant *variant = cpu_variants(); variant->name != NULL; variant++)
+			circles_check(trial, variant);
 		trial_free(trial);
 		free(trial);
 	}

@@ -279,7 +279,7 @@ a_walk_resumes_when_its_nodes_arrive(void **state)
 
 	for (uint32_t i = 0; i < LENGTH(ids); i++)
 		ids[i] = i;
-	walk_start(&walk, cpu_variants(), overlap, trial.probe_boxes, ids, LENGTH(ids));
+	walk_start(&walk, cpu_variants(), overlap, trial.probe_boxes, ids, LENGTH(ids), (Ledger){0});
 	for (; status != WALK_DONE; status = walk_advance(&walk, trial.tree.nodes, &found))
 	{
 		assert_int_not_equal(status, WALK_FULL);
