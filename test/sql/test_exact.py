@@ -193,12 +193,12 @@ def large_areas_make(db, count, vertices):
     db.rows(f"""
         CREATE TABLE areas AS
         SELECT id, ST_MakePolygon(ST_AddPoint(line, ST_StartPoint(line))) AS geom
-        FROM (SELECT id, ST_MakeLine(ST_Point(id * 30.0 / {count} + r * cos(t), 8 + r * sin(t),
-            4326)
-                                     ORDER BY t) AS line
+        FROM (SELECT id, ST_GeomFromText('LINESTRING(' || string_agg(
+                  concat(id * 30.0 / {count} + r * cos(t), ' ', 8 + r * sin(t)), ',' ORDER BY t
+              ) || ')', 4326) AS line
               FROM generate_series(1, {count}) id,
                    LATERAL (SELECT n * 2 * pi() / {vertices} AS t,
-                       4 + sin(n / 50.0) + random() / 100 AS r
+                                   4 + sin(n / 50.0) + random() / 100 AS r
                             FROM generate_series(1, {vertices}) n WHERE id > 0) s GROUP BY id) s;
         ANALYZE areas""")
 

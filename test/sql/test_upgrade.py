@@ -124,7 +124,13 @@ def upgrade(old, new):
     new.stop()
     if sums == ["off", "on"]:
         new.run("pg_checksums", "--disable", "--no-sync")
-    new.run("pg_upgrade", "-d", old.data, "-b", old.bindir, "-B", new.bindir, "-Upostgres", "-N")
+    try:
+        new.run(
+            "pg_upgrade", "-d", old.data, "-b", old.bindir, "-B", new.bindir, "-Upostgres", "-N"
+        )
+    finally:
+        for log in new.data.glob("pg_upgrade_output.d/*/log/pg_upgrade_dump_*.log"):
+            print(log.read_text()[-2000:])
     new.start()
     new.connect().rows("ANALYZE")
 
