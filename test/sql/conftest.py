@@ -29,6 +29,13 @@ def cluster():
 
 
 @pytest.fixture
+def default_prices(cluster):
+    """So that what `auto` decides does not hang on how long earlier tests' queries took."""
+    cluster.stop()
+    cluster.start()
+
+
+@pytest.fixture
 def db(cluster):
     """A session on the shared cluster, which forces batching on the CPU, in a schema of its own."""
     session = cluster.connect()

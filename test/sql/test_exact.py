@@ -251,6 +251,7 @@ def test_a_polygon_with_more_points_than_fit_goes_in_pieces(db, column_type):
     assert len(db.rows(f"{PAIRS}{TESTS[2]} LIMIT 3000")) == 3000
 
 
+@pytest.mark.usefixtures("default_prices")
 def test_auto_batches_one_large_polygon_on_a_cold_cache(db):
     large_areas_make(db, 1, 2000)
     points_make(db, count=12000)

@@ -113,6 +113,7 @@ def test_only_a_match_that_inner_pages_may_hide_goes_to_the_stock_scan(db, devic
         assert_stock_rows(db, query + tests)
 
 
+@pytest.mark.usefixtures("default_prices")
 def test_auto_takes_a_lone_similarity_search(db):
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")

@@ -58,11 +58,13 @@ def test_a_very_rare_filter_ends_in_the_stock_scan(db):
     assert assert_batched(db, query, stock_share=1)["Stock Probes"] > 0
 
 
+@pytest.mark.usefixtures("default_prices")
 def test_auto_gives_up_diving_where_that_is_the_rule(db):
     db.set({"gpugist.mode": "auto", "enable_seqscan": "off"})
     db.rows("DELETE FROM asks WHERE id > 200; SELECT gpugist.prewarm('sites_p_idx')")
-    found = assert_batched(db, nearest("s.p <-> a.p", 3, "s.id % 2000 < 1"), stock_share=1)
-    assert 0 < found["Resumed Probes"] < 100
+    query = nearest("s.p <-> a.p", 3, "s.id % 2000 < 1")
+    assert 0 < counts(db, query)["Resumed Probes"] < 100
+    assert_stock_rows(db, query)
 
 
 def test_thousands_of_ties(db):

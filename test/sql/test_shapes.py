@@ -86,12 +86,15 @@ def test_a_volatile_target_runs_once_for_each_row_returned(db):
     assert counts(db, query)["Batches"] > 3 and db.value("SELECT currval('n')") == 100
 
 
+@pytest.mark.usefixtures("default_prices")
 def test_auto_searches_for_a_sub_select_only_while_it_is_used(db):
     db.set({"gpugist.mode": "auto"})
     query = f"SELECT CASE WHEN w.id % {{}} = 0 THEN {COUNT} END FROM windows w"
     db.rows("SELECT gpugist.prewarm('boxes_b')")
     assert counts(db, query.format(100))["Batches"] == 0
-    assert_batched(db, query.format(2), stock_share=0.1)
+    found = counts(db, query.format(2))
+    assert found["Stock Probes"] < 0.1 * found["Probes"]
+    assert_stock_rows(db, query.format(2))
 
 
 def test_serializable_takes_the_locks_of_the_stock_scan_alone(db):
@@ -166,6 +169,7 @@ def test_an_array_for_each_outer_row(db, plots):
     )
 
 
+@pytest.mark.usefixtures("default_prices")
 def test_a_lone_scan_is_taken_for_a_wide_window_alone(db, plots):
     db.rows("SET work_mem = '64MB'; SET enable_seqscan = off; SELECT gpugist.prewarm('plots_g')")
     query = "SELECT id FROM plots WHERE g && ST_MakeEnvelope(0, 0, {0}, {0})"
