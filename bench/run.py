@@ -129,7 +129,7 @@ class Run:
         small = {} if self.options.size == "full" else {"GPUGIST_SMALL": "1"}
         for job in ("search", "nearest", "rays", *(["primitives"] if self.options.devices else [])):
             print(f"the engine alone: {job}", flush=True)
-            command = [BENCH.parent / "build/engine-bench", job, *self.options.devices]
+            command = [str(BENCH.parent / "build/engine-bench"), job, *self.options.devices]
             lines = subprocess.check_output(command, env={**os.environ, **small}, text=True)
             rows = csv.DictReader(lines.splitlines())
             self.results["engine"].append([{"engine": job, **row} for row in rows])
