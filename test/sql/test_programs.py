@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from helpers import DEVICES, PROJECT
+from helpers import DEVICES, FULL, PROJECT
 
 UNIT_TESTS = sorted(path.stem for path in (PROJECT / "test/unit").glob("test_*.c"))
 ONE_OF_EACH_BACK_END = list({name.split(":")[0]: name for name in reversed(DEVICES)}.values())
@@ -30,9 +30,13 @@ def test_unit(program, device):
 @pytest.mark.pocl_host
 @pytest.mark.parametrize("program", [name for name in UNIT_TESTS if name != "test_scheduler"])
 def test_oclgrind_finds_nothing(program, tmp_path):
+    if program in ("test_paging", "test_traversal") and not FULL:
+        pytest.skip("it takes minutes; set GPUGIST_FULL")
     log = tmp_path / "log"
     checker = [
         "oclgrind",
+        "--num-threads",
+        "1",
         "--check-api",
         "--data-races",
         "--build-options",

@@ -246,6 +246,10 @@ device_order_follows_the_curve(void **state)
 
 	EACH_SIZE
 	{
+		/* The smallest sort is as slow as any, as it sums a counter for every key. */
+		if (small_sizes_only() && size != 1025)
+			continue;
+
 		GgBox *probes = random_probes(size);
 		GpuBuffer buffers[] = {buffer_of(probes, 4 * size), buffer_of(NULL, size),
 							   buffer_of(NULL, size), NULL};
