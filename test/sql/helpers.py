@@ -6,6 +6,8 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import psycopg2
+
 from cluster import throwaway_cluster
 from kinds import EXTENSIONS
 
@@ -19,6 +21,9 @@ FULL = "GPUGIST_FULL" in os.environ
 JOIN = "SELECT w.id, b.id FROM windows w JOIN boxes b ON b.b && w.b"
 DIGEST = "SELECT count(*), sum(w.id::bigint * b.id) FROM windows w JOIN boxes b ON b.b && w.b"
 
+# The stock scan fails so where PostGIS rounds a bound above its distance.  A sort is then the judge.
+WRONG_ORDER = "index returned tuples in wrong order"
+NO_INDEX = {"enable_indexscan": "off", "enable_indexonlyscan": "off", "enable_seqscan": "on"}
 
 PARALLEL = {
     "max_parallel_workers_per_gather": 2,
@@ -104,7 +109,13 @@ def using(session, settings):
 
 def stock_rows(session, query):
     with using(session, {"gpugist.mode": "off"}):
-        return Counter(map(repr, session.rows(query)))
+        try:
+            return Counter(map(repr, session.rows(query)))
+        except psycopg2.InternalError as error:
+            if error.diag.message_primary != WRONG_ORDER:
+                raise
+        with using(session, NO_INDEX):
+            return Counter(map(repr, session.rows(query)))
 
 
 def assert_stock_rows(session, query, may_be_empty=False):

@@ -7,7 +7,7 @@ from collections import Counter
 import psycopg2
 
 from generator import query_make, settings_make, tables_create
-from helpers import DEVICES, SEED, stat
+from helpers import DEVICES, NO_INDEX, SEED, WRONG_ORDER, stat
 
 QUERIES = int(os.environ.get("GPUGIST_QUERIES", "600"))
 
@@ -37,9 +37,10 @@ def test_generated_queries(db):
         planner, ours = settings_make(rng, DEVICES)
         expected = outcome(db, {**planner, "gpugist.mode": "off"}, query)
         before = searched(db)
-        assert outcome(db, {**planner, **ours}, query) == expected, (
-            f"{number}: {planner} {ours} {query}"
-        )
+        found = outcome(db, {**planner, **ours}, query)
+        if expected == WRONG_ORDER != found:
+            expected = outcome(db, {**planner, **NO_INDEX, "gpugist.mode": "off"}, query)
+        assert found == expected, f"{number}: {planner} {ours} {query}"
         after = searched(db)
         tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
         if isinstance(expected, str):
