@@ -53,6 +53,7 @@ def pair():
     settings = {
         "gpugist.cache_size": "1MB",
         "max_standby_streaming_delay": 0,
+        "wal_receiver_status_interval": 1,
         "max_parallel_workers_per_gather": 0,
         "enable_seqscan": "off",
         "enable_bitmapscan": "off",
@@ -74,12 +75,13 @@ def reader(pair, request):
         yield session
 
 
-def catch_up(writer, standby):
+def catch_up(writer):
+    """Asks the primary, as replay may cancel any query on the standby."""
     # A commit flushes what came before it.
     writer.rows("SELECT pg_logical_emit_message(true, '', '')")
     end = writer.value("SELECT pg_current_wal_flush_lsn()")
-    with closing(standby.connect()) as session:
-        wait_until(lambda: session.value("SELECT pg_last_wal_replay_lsn() >= %s", end))
+    replayed = "SELECT bool_and(replay_lsn >= %s) FROM pg_stat_replication"
+    wait_until(lambda: writer.value(replayed, end))
 
 
 @contextmanager
@@ -112,10 +114,10 @@ def test_a_standby_has_its_own_device_and_images(pair, writer):
 
 def test_replay_replaces_only_the_images_of_changed_pages(pair, writer, reader):
     make_boxes(writer, "lots", 5000, 30)
-    catch_up(writer, pair[1])
+    catch_up(writer)
     reader.rows(LOTS)
     writer.rows("INSERT INTO lots SELECT -1, b FROM windows WHERE id = 1")
-    catch_up(writer, pair[1])
+    catch_up(writer)
     assert 1 <= counts(reader, LOTS)["Pages Imaged"] <= 4
     assert (1, -1) in reader.rows(LOTS)
 
@@ -123,7 +125,7 @@ def test_replay_replaces_only_the_images_of_changed_pages(pair, writer, reader):
 @pytest.mark.parametrize("query", [LOTS, KEYS_ONLY])
 def test_a_resting_cursor_sees_no_replayed_split(pair, writer, reader, query):
     make_boxes(writer, "lots", 5000, 30)
-    catch_up(writer, pair[1])
+    catch_up(writer)
     expected = stock_rows(reader, query)
     reader.set({"gpugist.batch_size": 16})
     before = stat(reader, "batches")
@@ -131,7 +133,7 @@ def test_a_resting_cursor_sees_no_replayed_split(pair, writer, reader, query):
     rows = reader.rows("FETCH 3 FROM c")
     for half in (0, 1):
         writer.rows("INSERT INTO lots SELECT -id, b FROM boxes WHERE id %% 2 = %s", half)
-        catch_up(writer, pair[1])
+        catch_up(writer)
         rows += reader.rows("FETCH 100 FROM c")
     rows += reader.rows("FETCH ALL FROM c")
     assert sorted(map(repr, rows)) == sorted(expected.elements())
@@ -148,7 +150,7 @@ def test_pages_that_are_emptied_and_reused(pair, writer, reader):
     ):
         for change in changes:
             writer.rows(change)
-        catch_up(writer, pair[1])
+        catch_up(writer)
         assert assert_batched(reader, KEYS_ONLY)["Heap Fetches Skipped"] > 0
         assert_batched(reader, NEAREST)
     assert writer.value("SELECT pg_relation_size('lots_b')") == size
@@ -169,7 +171,7 @@ def test_rebuilt_indexes(pair, writer, reader):
     ):
         writer.rows(f"DELETE FROM lots; {fill}")
         writer.rows(rebuild)
-        catch_up(writer, pair[1])
+        catch_up(writer)
         assert_batched(reader, query)
 
 
@@ -187,7 +189,7 @@ def write_a_while(writer, rounds):
 
 def test_each_snapshot_during_replay(pair, writer, reader):
     make_boxes(writer, "lots", 8000, 30)
-    catch_up(writer, pair[1])
+    catch_up(writer)
     seen, rounds = set(), 200 if FULL else 6
     with feedback(pair[1], writer), ThreadPoolExecutor(1) as pool:
         writes = write_a_while(writer, rounds)
@@ -201,14 +203,14 @@ def test_each_snapshot_during_replay(pair, writer, reader):
                 if writing.done():
                     break
             writing.result()
-            catch_up(writer, pair[1])
+            catch_up(writer)
     assert len(seen) >= rounds
 
 
 @pytest.mark.parametrize("conflict", [["DELETE FROM lots", VACUUM], ["TRUNCATE lots"]])
 def test_a_recovery_conflict_ends_a_search_and_leaves_no_pin(pair, writer, reader, conflict):
     make_boxes(writer, "lots", 12000, 30)
-    catch_up(writer, pair[1])
+    catch_up(writer)
     with closing(forced(pair[1])) as other, ThreadPoolExecutor() as pool:
         other.rows("SELECT pg_advisory_lock(80)")
         reader.set({"gpugist.inject_pause": "page"})
@@ -216,7 +218,7 @@ def test_a_recovery_conflict_ends_a_search_and_leaves_no_pin(pair, writer, reade
         wait_until(lambda: other.rows("SELECT FROM pg_locks WHERE NOT granted"))
         for change in conflict:
             writer.rows(change)
-        catch_up(writer, pair[1])
+        catch_up(writer)
         assert "conflict with recovery" in str(running.exception())
         assert assert_batched(other, JOIN)["Private Images"] == 0
 
