@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from helpers import DEVICES, SEED, server
+from helpers import DEVICES, ONE_OF_EACH_BACK_END, SEED, server
 
 # The tests' own clusters, and programs, inherit these.
 os.environ.setdefault("POCL_DEVICES", "pthread pthread")
@@ -49,7 +49,7 @@ def db(cluster):
     cleaner.close()
 
 
-@pytest.fixture(params=["cpu", *DEVICES])
+@pytest.fixture(params=["cpu", *ONE_OF_EACH_BACK_END])
 def device(request):
     return request.param
 

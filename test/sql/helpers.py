@@ -15,13 +15,14 @@ PROJECT = Path(__file__).resolve().parents[2]
 SEED = int(os.environ.get("GPUGIST_SEED", "1"))
 DEVICES = os.environ.get("GPUGIST_DEVICES", "opencl:0,opencl:1").split(",")
 DEVICE = DEVICES[0]
+ONE_OF_EACH_BACK_END = list({name.split(":")[0]: name for name in reversed(DEVICES)}.values())
 FULL = "GPUGIST_FULL" in os.environ
 
 # Every database of a test cluster has these two tables; see server().
 JOIN = "SELECT w.id, b.id FROM windows w JOIN boxes b ON b.b && w.b"
 DIGEST = "SELECT count(*), sum(w.id::bigint * b.id) FROM windows w JOIN boxes b ON b.b && w.b"
 
-# The stock scan fails so where PostGIS rounds a bound above its distance.  A sort is then the judge.
+# The stock scan fails so where PostGIS rounds a bound above its distance.  A sort then judges.
 WRONG_ORDER = "index returned tuples in wrong order"
 NO_INDEX = {"enable_indexscan": "off", "enable_indexonlyscan": "off", "enable_seqscan": "on"}
 

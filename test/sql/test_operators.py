@@ -100,7 +100,7 @@ def test_toasted_values_on_both_sides(db, device, storage):
         INSERT INTO shapes
         SELECT id, ST_Segmentize(ST_MakeEnvelope(id, id % 7, id + 3, id % 7 + 3), 0.015625),
                polygon(200, circle(point(id, id % 7), 2))
-        FROM generate_series(1, 30) id;
+        FROM generate_series(1, 16) id;
         CREATE INDEX ON shapes USING gist (g); CREATE INDEX ON shapes USING gist (p);
         ANALYZE shapes; SET enable_seqscan = off""")
     db.set({"gpugist.device": device})

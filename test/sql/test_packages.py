@@ -66,8 +66,13 @@ def test_every_file_names_the_same_extensions_and_version():
 
 
 @builds
-def test_from_a_git_url(repository, tmp_path):
+def test_from_a_git_url_with_no_back_end_and_then_with_one(repository, tmp_path):
     run(["git", "clone", "--quiet", repository.as_uri(), tmp_path])
+    bare = {**QUICK, "WITH_OPENCL": "no", "PG_CONFIG": os.environ["BASE_PG_CONFIG"]}
+    demo = ["tools/sandbox", sys.executable, "bench/demo.py", "--rows", "5000"]
+    output = run(demo, bare, tmp_path)
+    assert "CUDA no, OpenCL no" in output and "same rows" in output
+    assert not list((tmp_path / "build").glob("*.so"))
     main_job(tmp_path / "tools/sandbox")
 
 

@@ -2,16 +2,14 @@
 
 import csv
 import os
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from helpers import DEVICES, FULL, PROJECT
+from helpers import DEVICES, FULL, ONE_OF_EACH_BACK_END, PROJECT
 
 UNIT_TESTS = sorted(path.stem for path in (PROJECT / "test/unit").glob("test_*.c"))
-ONE_OF_EACH_BACK_END = list({name.split(":")[0]: name for name in reversed(DEVICES)}.values())
 
 
 def run(command, environment=None, cwd=PROJECT):
@@ -83,17 +81,6 @@ def test_demo_names_a_missing_file(tmp_path):
     command = [sys.executable, PROJECT / "bench/demo.py", "--data", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 2 and "has no countries.csv.gz" in done.stderr
-
-
-@pytest.mark.pocl_host
-def test_builds_and_works_with_no_back_end(tmp_path):
-    copy = tmp_path / "copy"
-    shutil.copytree(PROJECT, copy, ignore=shutil.ignore_patterns(".*", "build"), symlinks=True)
-    bare = {"WITH_CUDA": "no", "WITH_OPENCL": "no", "PG_CONFIG": os.environ["BASE_PG_CONFIG"]}
-    bare |= {"COPT": "-O0", "EXTRA_FLAGS": "-O0"}
-    output = run(["tools/sandbox", sys.executable, "bench/demo.py", "--rows", "5000"], bare, copy)
-    assert "CUDA no, OpenCL no" in output and "same rows" in output
-    assert not list((copy / "build").glob("*.so"))
 
 
 def test_the_library_links_no_gpu_runtime():
