@@ -148,6 +148,13 @@ def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
     return found
 
 
+def assert_first_run_batched(session, query, stock_share=0.0):
+    """For `auto`, whose choice in a later run goes by how long the first one took."""
+    found = counts(session, query)
+    assert found["Batches"] > 0 and found["Stock Probes"] <= stock_share * found["Probes"], found
+    assert_stock_rows(session, query)
+
+
 def node_types(session, query):
     return [node["Node Type"] for node in session.plan_nodes(query, "COSTS OFF")]
 

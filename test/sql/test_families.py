@@ -8,6 +8,7 @@ from helpers import (
     FULL,
     SEED,
     assert_batched,
+    assert_first_run_batched,
     assert_stock_rows,
     counts,
     forced,
@@ -118,8 +119,8 @@ def test_auto_takes_a_lone_similarity_search(db):
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
     name = db.value("SELECT k FROM names WHERE length(k) > 7")
-    assert_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
-    assert_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
+    assert_first_run_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
+    assert_first_run_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
 
 
 def reason(db, index):

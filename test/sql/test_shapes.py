@@ -7,6 +7,7 @@ import pytest
 from helpers import (
     PARALLEL,
     assert_batched,
+    assert_first_run_batched,
     assert_stock_rows,
     counts,
     is_batched,
@@ -92,9 +93,7 @@ def test_auto_searches_for_a_sub_select_only_while_it_is_used(db):
     query = f"SELECT CASE WHEN w.id % {{}} = 0 THEN {COUNT} END FROM windows w"
     db.rows("SELECT gpugist.prewarm('boxes_b')")
     assert counts(db, query.format(100))["Batches"] == 0
-    found = counts(db, query.format(2))
-    assert found["Stock Probes"] < 0.1 * found["Probes"]
-    assert_stock_rows(db, query.format(2))
+    assert_first_run_batched(db, query.format(2), stock_share=0.1)
 
 
 def test_serializable_takes_the_locks_of_the_stock_scan_alone(db):
@@ -173,13 +172,14 @@ def test_an_array_for_each_outer_row(db, plots):
 def test_a_lone_scan_is_taken_for_a_wide_window_alone(db, plots):
     db.rows("SET work_mem = '64MB'; SET enable_seqscan = off; SELECT gpugist.prewarm('plots_g')")
     query = "SELECT id FROM plots WHERE g && ST_MakeEnvelope(0, 0, {0}, {0})"
-    assert assert_batched(db, query.format(20))["Probes"] == 1
     db.set({"gpugist.mode": "auto"})
     assert not is_batched(db, query.format(20))
-    assert_batched(db, query.format(700))
+    assert_first_run_batched(db, query.format(700))
     assert not is_batched(db, query.format(700) + " LIMIT 5")
     db.set({"work_mem": "64kB"})
     assert counts(db, query.format(700))["Pages Checked"] == 0
+    db.set({"gpugist.mode": "force", "work_mem": "64MB"})
+    assert assert_batched(db, query.format(20))["Probes"] == 1
 
 
 def test_a_lone_scan_with_a_parameter(db, device):
