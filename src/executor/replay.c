@@ -66,6 +66,14 @@ batch_is_stock(const Replay *node)
 	return node->feed != NULL && node->stock_batch == node->feed->from->batch;
 }
 
+/* A lone probe says little about those of a join, unless every probe reads most of the index. */
+static inline bool
+stock_is_timed(const Replay *node)
+{
+	return batch_is_stock(node) && (!node->lone || ((node->spec.terms.query.flags & GG_FLAT) &&
+													node->stock_slice.began > 0));
+}
+
 bool
 replay_is_certain(const Replay *node)
 {
@@ -188,7 +196,7 @@ replay_position(Replay *node)
 	if (node->position == AT_STOCK)
 	{
 		node->counts.of[COUNT_STOCK_PROBES]++;
-		node->stock_slice.load.of[TERM_PROBES] += !node->lone && batch_is_stock(node);
+		node->stock_slice.load.of[TERM_PROBES] += stock_is_timed(node);
 		ExecReScan(node->stock);
 	}
 }
@@ -197,7 +205,7 @@ replay_position(Replay *node)
 static pg_noinline TupleTableSlot *
 stock_next(Replay *node)
 {
-	bool timed = !node->lone && batch_is_stock(node);
+	bool timed = stock_is_timed(node);
 	double began = timed ? clock_seconds() : 0;
 	TupleTableSlot *from = ExecProcNode(node->stock);
 	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);

@@ -211,9 +211,12 @@ run_limit_adapt(Replay *node, uint32 first)
 void
 stock_slice_end(Replay *node)
 {
-	/* A filter's time would be the same on any route. */
+	const Terms *terms = &node->spec.terms;
+
+	/* A filter's time would be the same on any route.  So would that of rechecks, but beside a
+	 * scan that reads most of the index it is small. */
 	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
-		!node->spec.terms.recheck)
+		(!terms->recheck || (terms->query.flags & GG_FLAT)))
 		advisor_learn(&node->advisor, node->stock_slice);
 	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
 }

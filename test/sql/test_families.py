@@ -123,6 +123,15 @@ def test_auto_takes_a_lone_similarity_search(db):
     assert_first_run_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
 
 
+@pytest.mark.usefixtures("default_prices")
+def test_auto_learns_what_the_stock_scan_of_a_lone_similarity_search_costs(db):
+    kind_create(db, kind_named("names"), 30000)
+    db.set({"gpugist.mode": "auto", "gpugist.trace": "on"})
+    db.rows("SELECT count(*) FROM names WHERE k % 'similarity'")
+    events = db.value("SELECT gpugist.trace()::jsonb")["traceEvents"]
+    assert [event["args"]["route"] for event in events if event["name"] == "slice"] == ["stock"]
+
+
 def reason(db, index):
     return db.value("SELECT reason FROM gpugist.indexes WHERE index_name = %s::regclass", index)
 
