@@ -137,9 +137,8 @@ def counts(session, query):
     return total
 
 
-def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
-    """The rows are PostgreSQL's, and they came from the device that was asked for."""
-    assert_stock_rows(session, query, may_be_empty)
+def batched_counts(session, query, stock_share):
+    """Runs the query once, and checks that it went to the device that was asked for."""
     found = counts(session, query)
     assert found["Probes"] > 0
     assert found["Stock Probes"] <= stock_share * found["Probes"], (query, found)
@@ -148,11 +147,25 @@ def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
     return found
 
 
+def assert_batched(session, query, stock_share=0.0, may_be_empty=False):
+    """The rows are PostgreSQL's, and they came from the device that was asked for."""
+    assert_stock_rows(session, query, may_be_empty)
+    return batched_counts(session, query, stock_share)
+
+
 def assert_first_run_batched(session, query, stock_share=0.0):
     """For `auto`, whose choice in a later run goes by how long the first one took."""
-    found = counts(session, query)
-    assert found["Batches"] > 0 and found["Stock Probes"] <= stock_share * found["Probes"], found
+    found = batched_counts(session, query, stock_share)
+    assert found["Batches"] > 0
     assert_stock_rows(session, query)
+    return found
+
+
+def traced(session, query, name=None):
+    with using(session, {"gpugist.trace": "on"}):
+        session.rows(query)
+    events = session.value("SELECT gpugist.trace()")["traceEvents"]
+    return [event for event in events if name in (None, event["name"])]
 
 
 def node_types(session, query):

@@ -14,6 +14,7 @@ from helpers import (
     forced,
     is_batched,
     server,
+    traced,
     using,
 )
 from kinds import KINDS, WIDE_KINDS, asks_create, kind_create
@@ -126,10 +127,9 @@ def test_auto_takes_a_lone_similarity_search(db):
 @pytest.mark.usefixtures("default_prices")
 def test_auto_learns_what_the_stock_scan_of_a_lone_similarity_search_costs(db):
     kind_create(db, kind_named("names"), 30000)
-    db.set({"gpugist.mode": "auto", "gpugist.trace": "on"})
-    db.rows("SELECT count(*) FROM names WHERE k % 'similarity'")
-    events = db.value("SELECT gpugist.trace()::jsonb")["traceEvents"]
-    assert [event["args"]["route"] for event in events if event["name"] == "slice"] == ["stock"]
+    db.set({"gpugist.mode": "auto"})
+    slices = traced(db, "SELECT count(*) FROM names WHERE k % 'similarity'", "slice")
+    assert [event["args"]["route"] for event in slices] == ["stock"]
 
 
 def reason(db, index):

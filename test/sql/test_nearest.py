@@ -3,7 +3,16 @@
 import psycopg2
 import pytest
 
-from helpers import DEVICE, assert_batched, assert_stock_rows, counts, forced, is_batched, server
+from helpers import (
+    DEVICE,
+    assert_batched,
+    assert_first_run_batched,
+    assert_stock_rows,
+    counts,
+    forced,
+    is_batched,
+    server,
+)
 
 
 @pytest.fixture
@@ -63,8 +72,7 @@ def test_auto_gives_up_diving_where_that_is_the_rule(db):
     db.set({"gpugist.mode": "auto", "enable_seqscan": "off"})
     db.rows("DELETE FROM asks WHERE id > 200; SELECT gpugist.prewarm('sites_p_idx')")
     query = nearest("s.p <-> a.p", 3, "s.id % 2000 < 1")
-    assert 0 < counts(db, query)["Resumed Probes"] < 100
-    assert_stock_rows(db, query)
+    assert 0 < assert_first_run_batched(db, query, stock_share=1)["Resumed Probes"] < 100
 
 
 def test_thousands_of_ties(db):

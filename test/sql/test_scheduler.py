@@ -24,6 +24,7 @@ from helpers import (
     make_boxes,
     server,
     server_with_mock_gpus,
+    traced,
     using,
     wait_ready,
 )
@@ -36,13 +37,6 @@ PARALLEL = {
     "parallel_setup_cost": 0,
     "min_parallel_table_scan_size": 0,
 }
-
-
-def traced(session, query, name=None):
-    with using(session, {"gpugist.trace": "on"}):
-        session.rows(query)
-    events = session.value("SELECT gpugist.trace()")["traceEvents"]
-    return [event for event in events if name in (None, event["name"])]
 
 
 def prediction(session, route, query=DIGEST):
