@@ -82,6 +82,9 @@ typedef struct Backend
 				 uint32_t count);
 	/* The exclusive sum. */
 	void (*scan)(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count);
+	/* Lists the places of the set flags, in order, and counts them at GG_COUNT_WANTED. */
+	void (*compact)(Device *device, GpuBuffer flags, GpuBuffer list, GpuBuffer counters,
+					uint32_t count);
 
 	/* What `queue` is given from now on waits for all that the other queue was given so far. */
 	void (*fence)(Device *device, Queue queue);

@@ -17,4 +17,4 @@ build/scene-fuzz.so: test/fuzz/scene_input.c $(wildcard scene/src/*.[ch]) $(KERN
 		-fsanitize=address,undefined,float-cast-overflow $(filter %.c,$^) -o $@
 
 # The peer of the engine's rays, where it is installed.
-build/engine-bench build/engine-bench-cub: $(filter /%,$(shell $(CC) -print-file-name=libembree3.so))
+build/engine-bench: $(filter /%,$(shell $(CC) -print-file-name=libembree3.so))

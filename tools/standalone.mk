@@ -51,9 +51,6 @@ ENGINE_BENCH = $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c
 build/engine-bench: $(ENGINE_BENCH)
 	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm -pthread
 
-build/engine-bench-cub: bench/engine/cub_peer.cu $(ENGINE_BENCH)
-	$(NVCC) $(CUDA_FLAGS) $^ -o $@
-
 build/simulator: $(call plain,bench/simulator/*.c test/support/random.c) $(SCHEDULER)
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lm
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cub_peer.h"
 #include "engine/clock.h"
 #include "median.h"
 #include "support/random.h"
@@ -15,7 +14,6 @@
 
 #define QUEUE(operation, ...) bench->gpu.backend->operation(bench->gpu.device, __VA_ARGS__)
 
-/* In the order of gg_compact's arguments. */
 enum
 {
 	FLAGS,
@@ -28,8 +26,7 @@ enum
 typedef enum Primitive
 {
 	SCAN,
-	COMPACT,
-	CUB_COMPACT
+	COMPACT
 } Primitive;
 
 typedef struct Bench
@@ -38,7 +35,7 @@ typedef struct Bench
 	Gpu gpu;
 	uint32_t count;
 	uint32_t *flags, *answer;
-	GpuBuffer buffers[BUFFERS + 1];
+	GpuBuffer buffers[BUFFERS];
 } Bench;
 
 static double
@@ -51,14 +48,10 @@ primitive_run(const Bench *bench, Primitive primitive)
 	QUEUE(zero, buffers[LIST], 0, bench->count * sizeof(uint32_t));
 	QUEUE(finish, QUEUE_WORK);
 	began = clock_seconds();
-	if (primitive == CUB_COMPACT)
-		cub_compact((uint32_t *) buffers[FLAGS], (uint32_t *) buffers[LIST],
-					(uint32_t *) buffers[COUNTERS], bench->count);
-	else
+	if (primitive == SCAN)
 		QUEUE(scan, buffers[FLAGS], buffers[SUMS], bench->count);
-	if (primitive == COMPACT)
-		QUEUE(launch, QUEUE_WORK, KERNEL_gg_compact, bench->count,
-			  &(GgLaunch){.count = bench->count}, buffers);
+	else
+		QUEUE(compact, buffers[FLAGS], buffers[LIST], buffers[COUNTERS], bench->count);
 	QUEUE(finish, QUEUE_WORK);
 	return clock_seconds() - began;
 }
@@ -101,11 +94,7 @@ device_time(Bench *bench, uint32_t most)
 	{
 		bench->count = counts[i];
 		primitive_time(bench, SCAN, cuda ? "CUB's scan" : "scan");
-		primitive_time(bench, COMPACT, "compaction");
-		if (cuda && cub_compact != NULL)
-			primitive_time(bench, CUB_COMPACT, "CUB's compaction");
-		else if (cuda)
-			printf("%s,CUB's compaction,%u,missing\n", bench->device, bench->count);
+		primitive_time(bench, COMPACT, cuda ? "CUB's compaction" : "compaction");
 	}
 	for (int i = 0; i < BUFFERS; i++)
 		QUEUE(release, bench->buffers[i]);

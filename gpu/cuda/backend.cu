@@ -5,6 +5,8 @@
 
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/device/device_select.cuh>
+#include <thrust/iterator/counting_iterator.h>
 
 #include "backend.h"
 #include "kernels/exact.h"
@@ -233,6 +235,23 @@ cuda_scan(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count)
 }
 
 static void
+cuda_compact(Device *device, GpuBuffer flags, GpuBuffer list, GpuBuffer counters, uint32_t count)
+{
+	size_t bytes = 0;
+	auto run = [&](char *work)
+	{
+		return cub::DeviceSelect::Flagged(
+			work, bytes, thrust::counting_iterator<uint32_t>(0), (const uint32_t *) flags,
+			(uint32_t *) list, (uint32_t *) counters + GG_COUNT_WANTED, count,
+			device->queues[QUEUE_WORK]);
+	};
+
+	CALL("sizing a compaction", run(nullptr));
+	char *scratch = scratch_reserve(device, bytes);
+	CALL("a compaction", run(scratch));
+}
+
+static void
 cuda_fence(Device *device, Queue queue)
 {
 	CALL("recording an event", cudaEventRecord(device->fence, device->queues[1 - queue]));
@@ -249,4 +268,4 @@ extern "C" __attribute__((visibility("default"))) const Backend gpugist_backend 
 	BACKEND_VERSION, cuda_list,    cuda_open,       cuda_close,        cuda_error,
 	cuda_alloc,      cuda_release, cuda_host_alloc, cuda_host_release, cuda_pin,
 	cuda_unpin,      cuda_upload,  cuda_download,   cuda_copy,         cuda_zero,
-	cuda_launch,     cuda_sort,    cuda_scan,       cuda_fence,        cuda_finish};
+	cuda_launch,     cuda_sort,    cuda_scan, cuda_compact, cuda_fence,        cuda_finish};

@@ -311,22 +311,6 @@ DIVE_KERNEL(gg_dive_many, GG_DIVE_MANY)
 DIVE_KERNEL(gg_wide_dive, GG_DIVE_WIDE)
 DIVE_KERNEL(gg_mesh_dive, GG_DIVE_MESH)
 
-/* Lists the places of the set flags, given their exclusive sum, and clears them. */
-GG_KERNEL void
-gg_compact(GgLaunch launch, GG_GLOBAL uint32_t *flags, GG_GLOBAL const uint32_t *sums,
-		   GG_GLOBAL uint32_t *list, GG_GLOBAL uint32_t *counters)
-{
-	uint32_t i = gg_thread();
-
-	if (i >= launch.count)
-		return;
-	if (i + 1 == launch.count)
-		counters[GG_COUNT_WANTED] = sums[i] + flags[i];
-	if (flags[i] != 0)
-		list[sums[i]] = i;
-	flags[i] = 0;
-}
-
 /* One work group for each move: copies the image, and marks its node as ready. */
 GG_KERNEL void
 gg_page_in(GgLaunch launch, GG_GLOBAL const GgMove *moves, GG_GLOBAL const char *source,

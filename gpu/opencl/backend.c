@@ -5,8 +5,6 @@
 #include "opencl/devices.h"
 #include "opencl/primitives.h"
 
-#define SCAN_LEVELS 4 /* SCAN_TILE to this power is above any count */
-
 enum
 {
 	KERNEL_LAST_SHARED = KERNEL_COUNT,
@@ -47,7 +45,9 @@ typedef struct Scratch
 
 enum
 {
-	SCRATCH_COUNTS = SCAN_LEVELS,
+	SCRATCH_SPANS,
+	SCRATCH_MARKS,
+	SCRATCH_COUNTS,
 	SCRATCH_RANKS,
 	SCRATCHES
 };
@@ -264,10 +264,26 @@ opencl_launch(Device *device, Queue queue, KernelId id, uint32_t threads, const 
 }
 
 static void
-run(Device *device, int kernel, uint32_t threads, uint32_t count, const GpuBuffer *buffers)
+items_run(Device *device, int kernel, uint32_t count, const GpuBuffer *buffers)
 {
-	opencl_launch(device, QUEUE_WORK, (KernelId) kernel, threads, &(GgLaunch){.count = count},
+	opencl_launch(device, QUEUE_WORK, (KernelId) kernel, count, &(GgLaunch){.count = count},
 				  buffers);
+}
+
+static uint32_t
+parts_of(uint32_t whole, uint32_t part)
+{
+	return (whole + part - 1) / part;
+}
+
+static void
+spans_run(Device *device, int kernel, uint32_t count, const GpuBuffer *buffers)
+{
+	uint32_t span = parts_of(parts_of(count, TILE_ITEMS), MOST_SPANS) * TILE_ITEMS;
+
+	if (count > 0)
+		opencl_launch(device, QUEUE_WORK, (KernelId) kernel, parts_of(count, span) * GG_GROUP,
+					  &(GgLaunch){.first = span, .count = count}, buffers);
 }
 
 static GpuBuffer
@@ -285,25 +301,24 @@ scratch_reserve(Device *device, int which, uint32_t words)
 }
 
 static void
-scan_level(Device *device, int level, GpuBuffer in, GpuBuffer out, uint32_t count)
+opencl_scan(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count)
 {
-	uint32_t tile_count = (count + SCAN_TILE - 1) / SCAN_TILE;
-	GpuBuffer tiles = scratch_reserve(device, level, tile_count);
+	GpuBuffer spans = scratch_reserve(device, SCRATCH_SPANS, MOST_SPANS);
 
-	if (tile_count > 1)
-	{
-		run(device, KERNEL_cl_tile_sums, tile_count * GG_GROUP, count,
-			(GpuBuffer[]){in, tiles, NULL});
-		scan_level(device, level + 1, tiles, tiles, tile_count);
-	}
-	run(device, KERNEL_cl_tile_scan, tile_count * GG_GROUP, count,
-		(GpuBuffer[]){in, tiles, out, NULL});
+	spans_run(device, KERNEL_cl_span_sums, count, (GpuBuffer[]){in, spans, NULL});
+	spans_run(device, KERNEL_cl_span_scan, count, (GpuBuffer[]){in, spans, out, NULL});
 }
 
 static void
-opencl_scan(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count)
+opencl_compact(Device *device, GpuBuffer flags, GpuBuffer list, GpuBuffer counters, uint32_t count)
 {
-	scan_level(device, 0, in, out, count);
+	GpuBuffer spans = scratch_reserve(device, SCRATCH_SPANS, MOST_SPANS);
+	GpuBuffer marks =
+		scratch_reserve(device, SCRATCH_MARKS, parts_of(count, TILE_ITEMS) * GG_GROUP / 2);
+
+	spans_run(device, KERNEL_cl_span_marks, count, (GpuBuffer[]){flags, spans, marks, NULL});
+	spans_run(device, KERNEL_cl_span_list, count,
+			  (GpuBuffer[]){marks, spans, list, counters, NULL});
 }
 
 static void
@@ -315,9 +330,9 @@ opencl_sort(Device *device, GpuBuffer keys, GpuBuffer values, GpuBuffer sorted_v
 	GpuBuffer ranks = scratch_reserve(device, SCRATCH_RANKS, count);
 
 	opencl_zero(device, counts, 0, key_count * sizeof(cl_uint));
-	run(device, KERNEL_cl_key_ranks, count, count, (GpuBuffer[]){keys, counts, ranks, NULL});
+	items_run(device, KERNEL_cl_key_ranks, count, (GpuBuffer[]){keys, counts, ranks, NULL});
 	opencl_scan(device, counts, counts, key_count);
-	run(device, KERNEL_cl_key_scatter, count, count,
+	items_run(device, KERNEL_cl_key_scatter, count,
 		(GpuBuffer[]){keys, counts, ranks, values, sorted_values, NULL});
 }
 
@@ -357,6 +372,7 @@ __attribute__((visibility("default"))) const Backend gpugist_backend = {
 	.launch = opencl_launch,
 	.sort = opencl_sort,
 	.scan = opencl_scan,
+	.compact = opencl_compact,
 	.fence = opencl_fence,
 	.finish = opencl_finish,
 };

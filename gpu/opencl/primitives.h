@@ -2,19 +2,74 @@
 #ifndef GG_OPENCL_PRIMITIVES_H
 #define GG_OPENCL_PRIMITIVES_H
 
-#define CL_KERNELS(X) X(cl_tile_sums) X(cl_tile_scan) X(cl_key_ranks) X(cl_key_scatter)
+#define CL_KERNELS(X)                                                                              \
+	X(cl_span_sums) X(cl_span_scan) X(cl_span_marks) X(cl_span_list) X(cl_key_ranks) X(cl_key_scatter)
 
-#define SCAN_ITEMS 8u /* for each thread */
-#define SCAN_TILE (SCAN_ITEMS * GG_GROUP)
+/*
+ * A tile is four stripes, in each of which a thread has four neighbouring items.  A work group takes
+ * a span of tiles: one launch sums the spans, and a second starts each from the sums before it.
+ * So no group waits for another, which OpenCL would not allow.
+ */
+#define STRIPE_ITEMS (4 * GG_GROUP)
+#define TILE_ITEMS (4 * STRIPE_ITEMS)
+#define MOST_SPANS 4096u
 
 #ifdef __OPENCL_VERSION__
 
-/* The sum of `value` over the threads before this one in its group. */
+/* `launch.first` is the items of a span. */
+#define EACH_TILE(at, span)                                                                        \
+	for (uint at = (span) * launch.first; at < min(launch.count, ((span) + 1) * launch.first);     \
+		 at += TILE_ITEMS)
+
 static uint
-group_exclusive_sum(__local uint *sums, uint value)
+quad_place(uint tile, uint stripe)
+{
+	return tile + stripe * STRIPE_ITEMS + 4 * get_local_id(0);
+}
+
+static uint4
+quad_load(__global const uint *in, uint at, uint count)
+{
+	if (at + 3 < count)
+		return *(__global const uint4 *) (in + at);
+	return (uint4) (at < count ? in[at] : 0, at + 1 < count ? in[at + 1] : 0,
+					at + 2 < count ? in[at + 2] : 0, 0);
+}
+
+static void
+quad_store(__global uint *out, uint at, uint count, uint4 quad)
+{
+	if (at + 3 < count)
+	{
+		*(__global uint4 *) (out + at) = quad;
+		return;
+	}
+	if (at < count)
+		out[at] = quad.x;
+	if (at + 1 < count)
+		out[at + 1] = quad.y;
+	if (at + 2 < count)
+		out[at + 2] = quad.z;
+}
+
+static uint
+quad_sum(uint4 quad)
+{
+	return quad.x + quad.y + quad.z + quad.w;
+}
+
+static uint4
+quad_before(uint4 quad)
+{
+	return (uint4) (0, quad.x, quad.x + quad.y, quad.x + quad.y + quad.z);
+}
+
+/* From a thread's sum in each stripe, what the tile has before it there; and all that it has. */
+static uint4
+tile_before(__local uint4 *sums, uint4 own, uint *total)
 {
 	uint lane = get_local_id(0);
-	uint sum = value;
+	uint4 sum = own, stripes;
 
 	for (uint step = 1; step < GG_GROUP; step *= 2)
 	{
@@ -24,48 +79,125 @@ group_exclusive_sum(__local uint *sums, uint value)
 			sum += sums[lane - step];
 		barrier(CLK_LOCAL_MEM_FENCE);
 	}
-	return sum - value;
+	sums[lane] = sum;
+	barrier(CLK_LOCAL_MEM_FENCE);
+	stripes = sums[GG_GROUP - 1];
+	barrier(CLK_LOCAL_MEM_FENCE);
+	*total = quad_sum(stripes);
+	return sum - own + quad_before(stripes);
 }
 
 static uint
-thread_sum(__global const uint *in, uint count)
+group_sum(__local uint4 *sums, uint4 own)
 {
-	uint sum = 0;
+	uint total;
 
-	for (uint i = gg_thread() * SCAN_ITEMS; i < min(count, (gg_thread() + 1) * SCAN_ITEMS); i++)
-		sum += in[i];
-	return sum;
+	tile_before(sums, own, &total);
+	return total;
+}
+
+static uint
+spans_before(__local uint4 *sums, __global const uint *spans, uint span)
+{
+	uint4 own = 0;
+
+	for (uint at = quad_place(0, 0); at < span; at += STRIPE_ITEMS)
+		own += quad_load(spans, at, span);
+	return group_sum(sums, own);
 }
 
 __kernel void
-cl_tile_sums(GgLaunch launch, __global const uint *in, __global uint *tiles)
+cl_span_sums(GgLaunch launch, __global const uint *in, __global uint *spans)
 {
-	__local uint sums[GG_GROUP];
-	uint own = thread_sum(in, launch.count);
-	uint before = group_exclusive_sum(sums, own);
+	__local uint4 sums[GG_GROUP];
+	uint span = get_group_id(0), total;
+	uint4 own = 0;
 
-	if (get_local_id(0) == GG_GROUP - 1)
-		tiles[get_group_id(0)] = before + own;
+	EACH_TILE(tile, span)
+	{
+		GG_UNROLL
+		for (uint stripe = 0; stripe < 4; stripe++)
+			own += quad_load(in, quad_place(tile, stripe), launch.count);
+	}
+	total = group_sum(sums, own);
+	if (get_local_id(0) == 0)
+		spans[span] = total;
 }
 
-/* `tiles` holds the sum before each tile, and is not read for the first.  `in` may be `out`. */
+/* `in` may be `out`.  The last spans go first, as they are still in the cache. */
 __kernel void
-cl_tile_scan(GgLaunch launch, __global const uint *in, __global const uint *tiles,
+cl_span_scan(GgLaunch launch, __global const uint *in, __global const uint *spans,
 			 __global uint *out)
 {
-	__local uint sums[GG_GROUP];
-	uint sum = group_exclusive_sum(sums, thread_sum(in, launch.count));
+	__local uint4 sums[GG_GROUP];
+	uint span = get_num_groups(0) - 1 - get_group_id(0);
+	uint sum = spans_before(sums, spans, span), total;
 
-	if (get_group_id(0) > 0)
-		sum += tiles[get_group_id(0)];
-	for (uint i = gg_thread() * SCAN_ITEMS; i < min(launch.count, (gg_thread() + 1) * SCAN_ITEMS);
-		 i++)
+	EACH_TILE(tile, span)
 	{
-		uint value = in[i];
+		uint4 a = quad_load(in, quad_place(tile, 0), launch.count);
+		uint4 b = quad_load(in, quad_place(tile, 1), launch.count);
+		uint4 c = quad_load(in, quad_place(tile, 2), launch.count);
+		uint4 d = quad_load(in, quad_place(tile, 3), launch.count);
+		uint4 own = (uint4) (quad_sum(a), quad_sum(b), quad_sum(c), quad_sum(d));
+		uint4 before = sum + tile_before(sums, own, &total);
 
-		out[i] = sum;
-		sum += value;
+		quad_store(out, quad_place(tile, 0), launch.count, before.x + quad_before(a));
+		quad_store(out, quad_place(tile, 1), launch.count, before.y + quad_before(b));
+		quad_store(out, quad_place(tile, 2), launch.count, before.z + quad_before(c));
+		quad_store(out, quad_place(tile, 3), launch.count, before.w + quad_before(d));
+		sum += total;
 	}
+}
+
+/* A thread's flags in a tile become the bits of one mark, so that they are read only once. */
+__kernel void
+cl_span_marks(GgLaunch launch, __global const uint *flags, __global uint *spans,
+			  __global ushort *marks)
+{
+	__local uint4 sums[GG_GROUP];
+	uint span = get_group_id(0), own = 0, total;
+
+	EACH_TILE(tile, span)
+	{
+		uint mark = 0;
+
+		GG_UNROLL
+		for (uint stripe = 0; stripe < 4; stripe++)
+			mark |= quad_sum(min(quad_load(flags, quad_place(tile, stripe), launch.count), 1u) *
+							 (uint4) (1, 2, 4, 8))
+					<< 4 * stripe;
+		marks[tile / TILE_ITEMS * GG_GROUP + get_local_id(0)] = mark;
+		own += popcount(mark);
+	}
+	total = group_sum(sums, (uint4) (own, 0, 0, 0));
+	if (get_local_id(0) == 0)
+		spans[span] = total;
+}
+
+__kernel void
+cl_span_list(GgLaunch launch, __global const ushort *marks, __global const uint *spans,
+			 __global uint *list, __global uint *counters)
+{
+	__local uint4 sums[GG_GROUP];
+	uint span = get_group_id(0);
+	uint sum = spans_before(sums, spans, span), total;
+
+	EACH_TILE(tile, span)
+	{
+		uint mark = marks[tile / TILE_ITEMS * GG_GROUP + get_local_id(0)];
+		uint4 own = popcount(mark & (uint4) (0xf, 0xf0, 0xf00, 0xf000));
+		uint4 before = sum + tile_before(sums, own, &total);
+		uint places[] = {before.x, before.y, before.z, before.w};
+
+		GG_UNROLL
+		for (uint bit = 0; bit < 16; bit++)
+			if (mark >> bit & 1)
+				list[places[bit / 4]++] = quad_place(tile, bit / 4) + bit % 4;
+		sum += total;
+	}
+	if (gg_thread() + 1 == gg_threads())
+		counters[GG_COUNT_WANTED] = sum;
 }
 
 /* A counting sort: each item draws its rank among those with its key... */

@@ -37,7 +37,6 @@ enum
 	NEXT_FRONTIER,
 	ASIDE,
 	WANTED,
-	SUMS,
 	LIST,
 	HITS,
 	COUNTERS,
@@ -148,7 +147,6 @@ arrays_reserve(Runner *runner)
 		[NEXT_FRONTIER] = pairs,
 		[ASIDE] = pairs,
 		[WANTED] = node_words,
-		[SUMS] = node_words,
 		[LIST] = node_words,
 		[HITS] = request_result_bytes(request),
 		[STACKS] = request->query.keep == 0
@@ -344,10 +342,8 @@ wanted_read(Runner *runner)
 {
 	uint32_t count = runner->request->node_count;
 
-	runner->launch.count = count;
-	QUEUE(scan, BUFFER(WANTED), BUFFER(SUMS), count);
-	QUEUE(launch, QUEUE_WORK, KERNEL_gg_compact, count, &runner->launch,
-		  (GpuBuffer[]){BUFFER(WANTED), BUFFER(SUMS), BUFFER(LIST), BUFFER(COUNTERS), NULL});
+	QUEUE(compact, BUFFER(WANTED), BUFFER(LIST), BUFFER(COUNTERS), count);
+	QUEUE(zero, BUFFER(WANTED), 0, count * sizeof(uint32_t));
 	count = counters_read(runner)[GG_COUNT_WANTED];
 	QUEUE(download, runner->pinned[HOST_LIST].host, BUFFER(LIST), count * sizeof(uint32_t));
 	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_FRONTIER * sizeof(uint32_t),

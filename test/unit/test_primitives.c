@@ -8,7 +8,7 @@
 #define GUARD 0xa5a5a5a5u
 #define GUARD_WORDS 64
 
-static const uint32_t sizes[] = {0, 1, 2, 15, 16, 17, 127, 1023, 1024, 1025, 4099, 70001, 1100003};
+static const uint32_t sizes[] = {0, 1, 2, 15, 16, 17, 127, 1023, 1024, 1025, 2048, 4099, 70001, 1100003};
 
 #define EACH_SIZE                                                                                  \
 	for (uint32_t place = 0, size = sizes[0];                                                      \
@@ -294,34 +294,29 @@ device_scan_sums_what_comes_before(void **state)
 }
 
 static void
-device_compact_lists_and_clears_the_flags(void **state)
+device_compact_lists_the_set_flags(void **state)
 {
 	Gpu gpu = test_gpu();
 
 	EACH_SIZE
 	{
 		uint32_t *flags = must_alloc(size + GG_COUNTERS, sizeof(uint32_t));
-		GpuBuffer buffers[] = {NULL, buffer_of(NULL, size), buffer_of(NULL, size),
-							   buffer_of(flags, GG_COUNTERS), NULL};
-		uint32_t *after[4], listed = 0;
+		GpuBuffer list = buffer_of(NULL, size), counters = buffer_of(flags, GG_COUNTERS), in;
+		uint32_t *places, *counts, listed = 0;
 
 		for (uint32_t i = 0; i < size; i++)
 			flags[i] = random_below(2);
-		buffers[0] = buffer_of(flags, size);
-		gpu.backend->scan(gpu.device, buffers[0], buffers[1], size);
-		gpu.backend->launch(gpu.device, QUEUE_WORK, KERNEL_gg_compact, size,
-							&(GgLaunch){.count = size}, buffers);
-		for (int i = 0; i < 4; i++)
-			after[i] = buffer_take(buffers[i], i < 3 ? size : GG_COUNTERS);
+		in = buffer_of(flags, size);
+		gpu.backend->compact(gpu.device, in, list, counters, size);
+		places = buffer_take(list, size);
+		counts = buffer_take(counters, GG_COUNTERS);
 		for (uint32_t i = 0; i < size; i++)
-		{
-			assert_int_equal(after[0][i], 0);
 			if (flags[i])
-				assert_int_equal(after[2][listed++], i);
-		}
-		assert_int_equal(after[3][GG_COUNT_WANTED], listed);
-		for (int i = 0; i < 4; i++)
-			free(after[i]);
+				assert_int_equal(places[listed++], i);
+		assert_int_equal(counts[GG_COUNT_WANTED], listed);
+		free(buffer_take(in, size));
+		free(places);
+		free(counts);
 		free(flags);
 	}
 }
@@ -331,4 +326,4 @@ RUN_TESTS(cmocka_unit_test(test_and_compact_keep_the_lanes_that_reach),
 		  cmocka_unit_test(an_image_keeps_each_entry_within_its_bounds),
 		  cmocka_unit_test(device_order_follows_the_curve),
 		  cmocka_unit_test(device_scan_sums_what_comes_before),
-		  cmocka_unit_test(device_compact_lists_and_clears_the_flags))
+		  cmocka_unit_test(device_compact_lists_the_set_flags))
