@@ -62,10 +62,10 @@ typedef struct Backend
 	void (*host_release)(Device *device, void *host, GpuBuffer handle);
 
 	/*
-	 * Pins the caller's memory, so that it serves transfers, and kernels as a GpuBuffer at the same
-	 * address.  Returning false is no error; true says the same of host_alloc()'s memory.
+	 * Pins the caller's memory, so that it serves transfers; or `for_kernels`, so that they can read
+	 * it as a GpuBuffer at the same address, and host_alloc()'s memory too.  False is no error.
 	 */
-	bool (*pin)(Device *device, const void *host, size_t bytes, bool read_only);
+	bool (*pin)(Device *device, const void *host, size_t bytes, bool for_kernels);
 	void (*unpin)(Device *device, const void *host);
 
 	void (*upload)(Device *device, Queue queue, GpuBuffer to, size_t offset, const void *from,

@@ -128,11 +128,11 @@ cuda_host_release(Device *device, void *host, GpuBuffer)
 }
 
 static bool
-cuda_pin(Device *device, const void *host, size_t bytes, bool read_only)
+cuda_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
 {
-	unsigned flags = cudaHostRegisterMapped | (read_only ? cudaHostRegisterReadOnly : 0);
+	unsigned flags = cudaHostRegisterMapped | (for_kernels ? cudaHostRegisterReadOnly : 0);
 
-	if (!device->kernels_read_pinned)
+	if (for_kernels && !device->kernels_read_pinned)
 		return false;
 	if (cudaHostRegister(const_cast<void *>(host), bytes, flags) == cudaSuccess)
 		return true;

@@ -7,32 +7,13 @@
 #endif
 
 GG_INLINE bool
-hit_push(const GgLaunch *launch, GG_GLOBAL char *results, GG_GLOBAL uint32_t *counters, GgHit hit)
+hit_push(GG_GLOBAL GgHit *hits, GG_GLOBAL uint32_t *counters, uint32_t room, GgHit hit)
 {
-	GG_GLOBAL GgHit *hits =
-		(GG_GLOBAL GgHit *) (results + tallies_bytes(&launch->query, launch->probe_count));
 	uint32_t place = gg_atomic_add(&counters[GG_COUNT_HITS], 1u);
 
-	if (place < launch->hit_room)
+	if (place < room)
 		hits[place] = hit;
-	return place < launch->hit_room;
-}
-
-/* Reads a pair's node, and sends the pair on to its right link.  False if it is not to be run. */
-GG_INLINE bool
-pair_arrives(const GgLaunch *launch, GgPair pair, GG_GLOBAL const GgNode *nodes,
-			 GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,
-			 GG_GLOBAL uint32_t *counters, GgNode *node)
-{
-	if (pair.node - launch->first >= launch->count)
-		return false;
-	*node = nodes[pair.node];
-	if (node->flags & GG_NODE_READY)
-		return node->right == 0 || pair_push(out, &counters[launch->out_counter], launch->pair_room,
-											 pair.probe, node->right);
-	wanted[pair.node] = 1;
-	pair_push(aside, &counters[GG_COUNT_ASIDE], launch->pair_room, pair.probe, pair.node);
-	return false;
+	return place < room;
 }
 
 GG_KERNEL void
@@ -41,26 +22,26 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 				GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL char *results,
 				GG_GLOBAL uint32_t *counters)
 {
-	uint32_t count = counters[launch.in_counter];
-	GG_GLOBAL uint32_t *out_count = &counters[launch.out_counter];
+	GG_GLOBAL GgHit *hits =
+		(GG_GLOBAL GgHit *) (results + tallies_bytes(&launch.query, launch.probe_count));
+	GgLevel level = {&launch, nodes, out, aside, wanted, hits, counters, true};
+	uint32_t count = level_pairs(&level);
 	GG_GLOBAL const uint16_t *masks =
 		(GG_GLOBAL const uint16_t *) (probes + regions_bytes(launch.probe_count));
 
-	if (count > launch.pair_room)
-		return;
-	for (uint32_t i = gg_thread(); i < count; i += gg_threads())
+	for (uint32_t i = gg_thread(); i < count && level.fits; i += gg_threads())
 	{
 		GgPair pair = in[i];
 		GgNode node;
 
-		if (!pair_arrives(&launch, pair, nodes, out, aside, wanted, counters, &node))
+		if (!pair_arrives(&level, pair, true, &node))
 			continue;
 
 		GgPair own = {pair.probe & ~GG_PAIR_INSIDE, pair.node};
 		GgRegion region = ((GG_GLOBAL const GgRegion *) probes)[own.probe];
 		GgSweep sweep = sweep_begin(&launch.query, &region,
 									(GG_GLOBAL const GgFigure *) (probes + region.figure), node,
-									(GG_GLOBAL const GgBlock *) (images + node.image), pair.probe);
+									image_at(images, node), pair.probe);
 		GG_GLOBAL GgTally *total = (GG_GLOBAL GgTally *) results + own.probe;
 		GgTally tally = {0, 0};
 		GgLanes entries;
@@ -72,14 +53,11 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 				bool inside = (entries.inside >> lane & 1u) != 0;
 				GgHit hit;
 
-				if (!(node.flags & GG_NODE_LEAF)
-						? !pair_push(out, out_count, launch.pair_room,
-									 inside ? own.probe | GG_PAIR_INSIDE : own.probe,
-									 node.first_child + sweep.place * GG_LANES + lane)
-						: sweep_hit(&sweep, &launch.query, &region, node, own, lane, inside,
-									&hit) &&
-							  !hit_push(&launch, results, counters, hit))
-					return;
+				if (!(node.flags & GG_NODE_LEAF))
+					level_push(&level, inside ? own.probe | GG_PAIR_INSIDE : own.probe,
+							   node.first_child + sweep.place * GG_LANES + lane);
+				else if (sweep_hit(&sweep, &launch.query, &region, node, own, lane, inside, &hit))
+					level.fits = level.fits && hit_push(hits, counters, launch.hit_room, hit);
 			}
 		if (tally.matches != 0)
 			gg_atomic_add(&total->matches, tally.matches);
@@ -89,7 +67,7 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 }
 
 GG_KERNEL void
-gg_pairs(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL char *results,
+gg_pairs(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
 		 GG_GLOBAL uint32_t *counters)
 {
 	uint32_t i = gg_thread();
@@ -100,7 +78,7 @@ gg_pairs(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL char *results,
 		GgHit hit;
 
 		if (pair_hit((GG_GLOBAL const GgFigure *) (probes + region.figure), &region, i, &hit))
-			hit_push(&launch, results, counters, hit);
+			hit_push(hits, counters, launch.hit_room, hit);
 	}
 }
 

@@ -18,6 +18,7 @@ typedef long int64_t;
 #define GG_INLINE static inline
 #define GG_KERNEL __kernel
 #define GG_UNROLL _Pragma("unroll")
+#define gg_aligned(pointer) ((__global const void *) ((size_t) (pointer) & ~(size_t) 15))
 #define gg_thread() ((uint32_t) get_global_id(0))
 #define gg_threads() ((uint32_t) get_global_size(0))
 #define gg_atomic_add(counter, n) atomic_add(counter, n)
@@ -37,6 +38,7 @@ typedef long int64_t;
 #define GG_INLINE static __device__ __forceinline__
 #define GG_KERNEL static __global__
 #define GG_UNROLL _Pragma("unroll")
+#define gg_aligned(pointer) __cvta_global_to_generic(__cvta_generic_to_global(pointer) & ~(size_t) 15)
 #define gg_thread() (blockIdx.x * blockDim.x + threadIdx.x)
 #define gg_threads() (gridDim.x * blockDim.x)
 #define gg_atomic_add(counter, n) atomicAdd(counter, n)

@@ -1,4 +1,5 @@
 /* The OpenCL back end, for OpenCL 1.2 and later. */
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -52,6 +53,14 @@ enum
 	SCRATCHES
 };
 
+typedef struct Pin
+{
+	const void *host;
+	GpuBuffer buffer;
+	struct Pin *next;
+	sem_t gone;
+} Pin;
+
 struct Device
 {
 	cl_context context;
@@ -59,6 +68,7 @@ struct Device
 	cl_program program;
 	cl_kernel kernels[ALL_KERNELS];
 	Scratch scratches[SCRATCHES];
+	Pin *pins;
 	char error[BACKEND_MESSAGE];
 };
 
@@ -203,11 +213,52 @@ opencl_host_release(Device *device, void *host, GpuBuffer handle)
 	opencl_release(device, handle);
 }
 
-/* OpenCL pins only memory of its own. */
+/*
+ * OpenCL has no call for this, but NVIDIA's driver pins the memory that a buffer is made over.  The
+ * buffer is never used, so that no driver has a copy of it to write back.
+ */
 static bool
-opencl_pin(Device *device, const void *host, size_t bytes, bool read_only)
+opencl_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
 {
-	return false;
+	Pin *pin = for_kernels ? NULL : malloc(sizeof(Pin));
+	cl_mem memory =
+		pin != NULL && sound(device)
+			? clCreateBuffer(device->context, CL_MEM_USE_HOST_PTR, bytes, (void *) host, NULL)
+			: NULL;
+
+	if (memory == NULL)
+	{
+		free(pin);
+		return false;
+	}
+	*pin = (Pin){host, (GpuBuffer) memory, device->pins};
+	device->pins = pin;
+	return true;
+}
+
+static void CL_CALLBACK
+pin_gone(cl_mem memory, void *gone)
+{
+	sem_post(gone);
+}
+
+/* A driver may free a buffer later, when the caller has put other memory at its address. */
+static void
+opencl_unpin(Device *device, const void *host)
+{
+	Pin **link = &device->pins, *pin;
+
+	while ((*link)->host != host)
+		link = &(*link)->next;
+	pin = *link;
+	*link = pin->next;
+	sem_init(&pin->gone, 0, 0);
+	CALL("unpinning memory",
+		 clSetMemObjectDestructorCallback((cl_mem) pin->buffer, pin_gone, &pin->gone));
+	opencl_release(device, pin->buffer);
+	while (sound(device) && sem_wait(&pin->gone) != 0)
+		continue;
+	free(pin);
 }
 
 static void
@@ -365,6 +416,7 @@ __attribute__((visibility("default"))) const Backend gpugist_backend = {
 	.host_alloc = opencl_host_alloc,
 	.host_release = opencl_host_release,
 	.pin = opencl_pin,
+	.unpin = opencl_unpin,
 	.upload = opencl_upload,
 	.download = opencl_download,
 	.copy = opencl_copy,

@@ -167,27 +167,39 @@ arrays_reserve(Runner *runner)
 		pinned_array_reserve(runner->gpu, &runner->pinned[i], pinned_bytes[i]);
 }
 
-/* Returns where they lie on the host. */
 static const GgBox *
+request_probes(const Runner *runner)
+{
+	return (const GgBox *) (runner->exchange.base + runner->request->probes_at);
+}
+
+static void
 probes_send(Runner *runner)
 {
-	const GgBox *probes = (const GgBox *) (runner->exchange.base + runner->request->probes_at);
+	const GgBox *probes = request_probes(runner);
 	size_t bytes = request_probe_bytes(runner->request);
 
 	if (!runner->exchange.pinned)
 		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, bytes);
 	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, bytes);
-	phase_end(runner, PHASE_UPLOAD, bytes);
 	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
-	return probes;
 }
 
-/* Sends the probes, orders them and puts them at the root. */
+static void
+nodes_send(Runner *runner)
+{
+	uint32_t count = runner->request->node_count;
+
+	pager_resolve(&runner->pager, request_sources(runner), count, runner->pinned[HOST_NODES].host);
+	QUEUE(upload, QUEUE_WORK, BUFFER(NODES), 0, runner->pinned[HOST_NODES].host,
+		  count * sizeof(GgNode));
+}
+
+/* Orders the probes, and puts them at the root. */
 static void
 probes_seed(Runner *runner)
 {
 	uint32_t count = runner->request->probe_count;
-	const GgBox *probes = probes_send(runner);
 	uint32_t group = query_group(&runner->request->query);
 	int ids = IDS;
 
@@ -196,7 +208,6 @@ probes_seed(Runner *runner)
 		QUEUE(zero, BUFFER(HITS), 0, tallies_bytes(&runner->request->query, count));
 
 	runner->launch.count = count;
-	runner->launch.frame = probes_frame(probes, query_boxes(&runner->request->query), NULL, count);
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(KEYS), BUFFER(IDS), NULL});
 	if (count >= FEWEST_WORTH_ORDERING && !(runner->request->query.flags & GG_FLAT))
@@ -210,16 +221,6 @@ probes_seed(Runner *runner)
 	/* Dives keep their depths where the keys were. */
 	if (runner->request->query.keep > 0)
 		QUEUE(zero, BUFFER(KEYS), 0, count * sizeof(uint32_t));
-}
-
-static void
-nodes_send(Runner *runner)
-{
-	uint32_t count = runner->request->node_count;
-
-	pager_resolve(&runner->pager, request_sources(runner), count, runner->pinned[HOST_NODES].host);
-	QUEUE(upload, QUEUE_WORK, BUFFER(NODES), 0, runner->pinned[HOST_NODES].host,
-		  count * sizeof(GgNode));
 }
 
 static KernelId
@@ -422,7 +423,7 @@ static Outcome
 pairs_test(Runner *runner)
 {
 	runner->reply.pairs = runner->request->probe_count;
-	probes_send(runner);
+	phase_end(runner, PHASE_UPLOAD, request_probe_bytes(runner->request));
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_pairs, runner->request->probe_count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(HITS), BUFFER(COUNTERS), NULL});
 	phase_end(runner, PHASE_KERNELS, 0);
@@ -443,10 +444,15 @@ traverse(Runner *runner)
 	arrays_reserve(runner);
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;
+	probes_send(runner);
 	if (runner->request->query.flags & GG_PAIRS)
 		return pairs_test(runner);
-	probes_seed(runner);
+	/* The host does its part while the probes cross the link. */
+	runner->launch.frame = probes_frame(request_probes(runner), query_boxes(&runner->request->query),
+										NULL, runner->request->probe_count);
 	nodes_send(runner);
+	phase_end(runner, PHASE_UPLOAD, request_probe_bytes(runner->request));
+	probes_seed(runner);
 	if (runner->request->meets_all)
 		outcome = all_nodes_fetch(runner);
 	while (outcome == OUTCOME_GO_ON && (outcome = descend(runner)) == OUTCOME_GO_ON)

@@ -1,5 +1,6 @@
 /* Each primitive against the plain way of doing its job, on each CPU variant and on a device. */
 #include <math.h>
+#include <sys/mman.h>
 
 #include "check.h"
 #include "engine/image.h"
@@ -321,9 +322,39 @@ device_compact_lists_the_set_flags(void **state)
 	}
 }
 
+/* A pin that outlived unpin() would send the pages that were at its address before. */
+static void
+pinned_memory_serves_transfers_until_it_is_replaced(void **state)
+{
+	const uint32_t count = small_sizes_only() ? 1 << 12 : 1 << 20;
+	const size_t bytes = count * sizeof(uint32_t);
+	Gpu gpu = test_gpu();
+	uint32_t *host = NULL;
+
+	for (uint32_t round = 0; round < 3; round++)
+	{
+		GpuBuffer buffer = buffer_of(NULL, count);
+		uint32_t *sent;
+
+		host = mmap(host, bytes, PROT_READ | PROT_WRITE,
+					MAP_SHARED | MAP_ANONYMOUS | (round > 0 ? MAP_FIXED : 0), -1, 0);
+		assert_true(gpu.backend->pin(gpu.device, host, bytes, false));
+		for (uint32_t i = 0; i < count; i++)
+			host[i] = round + i;
+		gpu.backend->upload(gpu.device, QUEUE_WORK, buffer, 0, host, bytes);
+		sent = buffer_take(buffer, count);
+		gpu.backend->unpin(gpu.device, host);
+		assert_int_equal(host[count - 1], round + count - 1);
+		assert_memory_equal(sent, host, bytes);
+		free(sent);
+	}
+	munmap(host, bytes);
+}
+
 RUN_TESTS(cmocka_unit_test(test_and_compact_keep_the_lanes_that_reach),
 		  cmocka_unit_test(group_is_a_stable_sort), cmocka_unit_test(order_follows_the_curve),
 		  cmocka_unit_test(an_image_keeps_each_entry_within_its_bounds),
 		  cmocka_unit_test(device_order_follows_the_curve),
 		  cmocka_unit_test(device_scan_sums_what_comes_before),
-		  cmocka_unit_test(device_compact_lists_the_set_flags))
+		  cmocka_unit_test(device_compact_lists_the_set_flags),
+ cmocka_unit_test(pinned_memory_serves_transfers_until_it_is_replaced))
