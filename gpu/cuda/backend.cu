@@ -10,6 +10,8 @@
 
 #include "backend.h"
 #include "kernels/exact.h"
+#include "kernels/plane.h"
+#include "kernels/traverse.h"
 
 struct Device
 {

@@ -3,18 +3,8 @@
 #define GG_EXACT_KERNELS_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/traverse.h"
+#include "kernels/level.h"
 #endif
-
-GG_INLINE bool
-hit_push(GG_GLOBAL GgHit *hits, GG_GLOBAL uint32_t *counters, uint32_t room, GgHit hit)
-{
-	uint32_t place = gg_atomic_add(&counters[GG_COUNT_HITS], 1u);
-
-	if (place < room)
-		hits[place] = hit;
-	return place < room;
-}
 
 GG_KERNEL void
 gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
@@ -57,7 +47,7 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 					level_push(&level, inside ? own.probe | GG_PAIR_INSIDE : own.probe,
 							   node.first_child + sweep.place * GG_LANES + lane);
 				else if (sweep_hit(&sweep, &launch.query, &region, node, own, lane, inside, &hit))
-					level.fits = level.fits && hit_push(hits, counters, launch.hit_room, hit);
+					level_hit(&level, hit);
 			}
 		if (tally.matches != 0)
 			gg_atomic_add(&total->matches, tally.matches);

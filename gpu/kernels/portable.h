@@ -17,6 +17,12 @@ typedef long int64_t;
 #define GG_GLOBAL __global
 #define GG_INLINE static inline
 #define GG_KERNEL __kernel
+#define GG_LOCAL __local
+#define GG_LOCAL_DATA __local
+#define GG_FEW_REGISTERS
+#define gg_group_wait() barrier(CLK_LOCAL_MEM_FENCE)
+#define gg_group_thread() ((uint32_t) get_local_id(0))
+#define gg_group_first() ((uint32_t) (get_group_id(0) * get_local_size(0)))
 #define GG_UNROLL _Pragma("unroll")
 #define gg_aligned(pointer) ((__global const void *) ((size_t) (pointer) & ~(size_t) 15))
 #define gg_thread() ((uint32_t) get_global_id(0))
@@ -37,6 +43,12 @@ typedef long int64_t;
 #define GG_GLOBAL
 #define GG_INLINE static __device__ __forceinline__
 #define GG_KERNEL static __global__
+#define GG_LOCAL
+#define GG_LOCAL_DATA __shared__
+#define GG_FEW_REGISTERS __launch_bounds__(GG_GROUP, 4)
+#define gg_group_wait() __syncthreads()
+#define gg_group_thread() threadIdx.x
+#define gg_group_first() (blockIdx.x * blockDim.x)
 #define GG_UNROLL _Pragma("unroll")
 #define gg_aligned(pointer) __cvta_global_to_generic(__cvta_generic_to_global(pointer) & ~(size_t) 15)
 #define gg_thread() (blockIdx.x * blockDim.x + threadIdx.x)

@@ -36,6 +36,22 @@ quad_load(__global const uint *in, uint at, uint count)
 					at + 2 < count ? in[at + 2] : 0, 0);
 }
 
+/* A whole tile takes no branch between its loads, so that they overlap. */
+static void
+tile_load(__global const uint *in, uint tile, uint count, uint4 *quads)
+{
+	if (tile + TILE_ITEMS <= count)
+	{
+		GG_UNROLL
+		for (uint stripe = 0; stripe < 4; stripe++)
+			quads[stripe] = *(__global const uint4 *) (in + quad_place(tile, stripe));
+		return;
+	}
+	GG_UNROLL
+	for (uint stripe = 0; stripe < 4; stripe++)
+		quads[stripe] = quad_load(in, quad_place(tile, stripe), count);
+}
+
 static void
 quad_store(__global uint *out, uint at, uint count, uint4 quad)
 {
@@ -115,9 +131,10 @@ cl_span_sums(GgLaunch launch, __global const uint *in, __global uint *spans)
 
 	EACH_TILE(tile, span)
 	{
-		GG_UNROLL
-		for (uint stripe = 0; stripe < 4; stripe++)
-			own += quad_load(in, quad_place(tile, stripe), launch.count);
+		uint4 quads[4];
+
+		tile_load(in, tile, launch.count, quads);
+		own += quads[0] + quads[1] + quads[2] + quads[3];
 	}
 	total = group_sum(sums, own);
 	if (get_local_id(0) == 0)
@@ -135,17 +152,19 @@ cl_span_scan(GgLaunch launch, __global const uint *in, __global const uint *span
 
 	EACH_TILE(tile, span)
 	{
-		uint4 a = quad_load(in, quad_place(tile, 0), launch.count);
-		uint4 b = quad_load(in, quad_place(tile, 1), launch.count);
-		uint4 c = quad_load(in, quad_place(tile, 2), launch.count);
-		uint4 d = quad_load(in, quad_place(tile, 3), launch.count);
-		uint4 own = (uint4) (quad_sum(a), quad_sum(b), quad_sum(c), quad_sum(d));
-		uint4 before = sum + tile_before(sums, own, &total);
+		uint4 quads[4], own;
 
-		quad_store(out, quad_place(tile, 0), launch.count, before.x + quad_before(a));
-		quad_store(out, quad_place(tile, 1), launch.count, before.y + quad_before(b));
-		quad_store(out, quad_place(tile, 2), launch.count, before.z + quad_before(c));
-		quad_store(out, quad_place(tile, 3), launch.count, before.w + quad_before(d));
+		tile_load(in, tile, launch.count, quads);
+		own = (uint4) (quad_sum(quads[0]), quad_sum(quads[1]), quad_sum(quads[2]),
+					   quad_sum(quads[3]));
+
+		uint4 before = sum + tile_before(sums, own, &total);
+		uint starts[] = {before.x, before.y, before.z, before.w};
+
+		GG_UNROLL
+		for (uint stripe = 0; stripe < 4; stripe++)
+			quad_store(out, quad_place(tile, stripe), launch.count,
+					   starts[stripe] + quad_before(quads[stripe]));
 		sum += total;
 	}
 }
@@ -160,13 +179,13 @@ cl_span_marks(GgLaunch launch, __global const uint *flags, __global uint *spans,
 
 	EACH_TILE(tile, span)
 	{
+		uint4 quads[4];
 		uint mark = 0;
 
+		tile_load(flags, tile, launch.count, quads);
 		GG_UNROLL
 		for (uint stripe = 0; stripe < 4; stripe++)
-			mark |= quad_sum(min(quad_load(flags, quad_place(tile, stripe), launch.count), 1u) *
-							 (uint4) (1, 2, 4, 8))
-					<< 4 * stripe;
+			mark |= quad_sum(min(quads[stripe], 1u) * (uint4) (1, 2, 4, 8)) << 4 * stripe;
 		marks[tile / TILE_ITEMS * GG_GROUP + get_local_id(0)] = mark;
 		own += popcount(mark);
 	}
@@ -180,6 +199,7 @@ cl_span_list(GgLaunch launch, __global const ushort *marks, __global const uint 
 			 __global uint *list, __global uint *counters)
 {
 	__local uint4 sums[GG_GROUP];
+	__local ushort listed[TILE_ITEMS]; /* so that neighbouring threads write neighbouring places */
 	uint span = get_group_id(0);
 	uint sum = spans_before(sums, spans, span), total;
 
@@ -187,13 +207,16 @@ cl_span_list(GgLaunch launch, __global const ushort *marks, __global const uint 
 	{
 		uint mark = marks[tile / TILE_ITEMS * GG_GROUP + get_local_id(0)];
 		uint4 own = popcount(mark & (uint4) (0xf, 0xf0, 0xf00, 0xf000));
-		uint4 before = sum + tile_before(sums, own, &total);
+		uint4 before = tile_before(sums, own, &total);
 		uint places[] = {before.x, before.y, before.z, before.w};
 
 		GG_UNROLL
 		for (uint bit = 0; bit < 16; bit++)
 			if (mark >> bit & 1)
-				list[places[bit / 4]++] = quad_place(tile, bit / 4) + bit % 4;
+				listed[places[bit / 4]++] = quad_place(0, bit / 4) + bit % 4;
+		barrier(CLK_LOCAL_MEM_FENCE);
+		for (uint i = get_local_id(0); i < total; i += GG_GROUP)
+			list[sum + i] = tile + listed[i];
 		sum += total;
 	}
 	if (gg_thread() + 1 == gg_threads())

@@ -16,7 +16,7 @@
 static inline Datum
 operand_value(Replay *node, int which, bool *null)
 {
-	return ExecEvalExprSwitchContext(node->operands[which], node->operand_context, null);
+	return ExecEvalExprSwitchContext(node->arguments[which].value, node->operand_context, null);
 }
 
 static void
@@ -33,7 +33,7 @@ conditions_bind(void *caller, uint32 probe)
 		bool null;
 
 		condition->sk_argument = operand_value(node, i, &null);
-		if (node->toastable[i])
+		if (node->arguments[i].toastable)
 			condition->sk_argument = PointerGetDatum(PG_DETOAST_DATUM(condition->sk_argument));
 	}
 	MemoryContextSwitchTo(before);
@@ -55,12 +55,26 @@ probe_decline(void *caller, uint32 probe)
 	((Replay *) caller)->kinds[probe] = PROBE_STOCK;
 }
 
+static bool
+is_plain_expansion(const Column *column, const FuncExpr *call)
+{
+	ListCell *cell;
+
+	if (!IsA(call, FuncExpr) || list_length(call->args) != 2 || column->opclass != postgis_2d)
+		return false;
+	foreach(cell, call->args)
+		if (!IsA(lfirst(cell), Param) && !IsA(lfirst(cell), Const))
+			return false;
+	return function_expands(call->funcid);
+}
+
 static void
 term_read(Replay *node, int place, const OpExpr *clause)
 {
 	Terms *terms = &node->spec.terms;
 	AttrNumber number = linitial_node(Var, clause->args)->varattno;
 	const Column *column = &terms->layout->columns[number - 1];
+	Argument *argument = &node->arguments[place];
 	bool orders = place == terms->condition_count;
 	int strategy;
 	Oid key_type, operand_type;
@@ -71,8 +85,15 @@ term_read(Replay *node, int place, const OpExpr *clause)
 						   (StrategyNumber) strategy, operand_type, clause->inputcollid,
 						   clause->opfuncid, 0);
 	terms->all[place].op = (orders ? column_distance : column_operator)(column, clause->opno);
-	node->operands[place] = ExecInitExpr(lsecond(clause->args), &node->css.ss.ps);
-	node->toastable[place] = TypeIsToastable(operand_type);
+	*argument = (Argument){ExecInitExpr(lsecond(clause->args), &node->css.ss.ps),
+						   TypeIsToastable(operand_type)};
+	if (terms->all[place].op != NULL && is_plain_expansion(column, lsecond(clause->args)))
+	{
+		List *given = lsecond_node(FuncExpr, clause->args)->args;
+
+		argument->expanded = ExecInitExpr(linitial(given), &node->css.ss.ps);
+		argument->distance = ExecInitExpr(lsecond(given), &node->css.ss.ps);
+	}
 }
 
 /* False if the engine would have nothing to go by. */
@@ -89,8 +110,7 @@ terms_read(Replay *node)
 	terms->keys = palloc(count * sizeof(ScanKeyData));
 	terms->all = palloc0(count * sizeof(ScanTerm));
 	terms->order = order != NULL ? &terms->all[terms->condition_count] : NULL;
-	node->operands = palloc(count * sizeof(ExprState *));
-	node->toastable = palloc(count * sizeof(bool));
+	node->arguments = palloc(count * sizeof(Argument));
 	foreach(cell, conditions)
 		term_read(node, foreach_current_index(cell), lfirst(cell));
 	if (order != NULL)
@@ -185,6 +205,22 @@ probes_reserve(Replay *node, uint32 count, Size boxes)
 	MemoryContextSwitchTo(before);
 }
 
+/* ST_DWithin's condition.  Building its polygon takes PostGIS about as long as the search takes us. */
+static inline bool
+expansion_probe(Replay *node, const Argument *argument, GgShape *shape)
+{
+	bool no_geometry, no_distance;
+	Datum geometry, distance;
+
+	if (argument->expanded == NULL)
+		return false;
+	geometry = ExecEvalExpr(argument->expanded, node->operand_context, &no_geometry);
+	distance = ExecEvalExpr(argument->distance, node->operand_context, &no_distance);
+	shape_clear(shape, GG_PLANE);
+	return !no_geometry && !no_distance &&
+		   point_expand(geometry, DatumGetFloat8(distance), &shape->box);
+}
+
 /* Every known operator must accept its operand, or its support function might raise an error. */
 ProbeKind
 probe_make(Replay *node, GgBox *probe, const void **memos)
@@ -200,8 +236,14 @@ probe_make(Replay *node, GgBox *probe, const void **memos)
 	{
 		const ScanTerm *term = &terms->all[i];
 		bool null;
-		Datum operand = operand_value(node, i, &null);
+		Datum operand;
 
+		if (accepted && expansion_probe(node, &node->arguments[i], &shape))
+		{
+			probe_add(terms, term, &shape, probe);
+			continue;
+		}
+		operand = operand_value(node, i, &null);
 		any_null |= null && term != terms->order;
 		accepted &= !null;
 		if (!accepted || term->op == NULL)

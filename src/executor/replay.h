@@ -48,6 +48,14 @@ typedef struct Keeping
 	uint64 taken;  /* by the streams */
 } Keeping;
 
+/* What an index condition or an order compares the key with. */
+typedef struct Argument
+{
+	ExprState *value;
+	bool toastable;
+	ExprState *expanded, *distance; /* if it is ST_Expand of these two, and they are cheap */
+} Argument;
+
 typedef struct Replay
 {
 	CustomScanState css;
@@ -73,8 +81,7 @@ typedef struct Replay
 	Advisor advisor;
 	Search *search;
 	HeapReader *reader;
-	ExprState **operands;
-	bool *toastable;
+	Argument *arguments;
 	ExprState *guard;
 	ExprContext *operand_context;
 	Exact *exact;

@@ -25,15 +25,31 @@ static const ExactFunction functions[] = {
 /* From 3.7 on, PostGIS may measure with GEOS, which reads an invalid polygon in another way. */
 static const char *const postgis_versions[] = {"3.3.", "3.4.", "3.5.", "3.6."};
 
+static bool
+version_is_known(const FunctionOrigin *origin)
+{
+	bool known = origin->built_in;
+
+	for (size_t i = 0; i < lengthof(postgis_versions); i++)
+		known |= strncmp(NameStr(origin->version), postgis_versions[i],
+						 strlen(postgis_versions[i])) == 0;
+	return known;
+}
+
+bool
+function_expands(Oid function)
+{
+	FunctionOrigin origin = function_origin(function);
+
+	return function_is(&origin, "postgis", "LWGEOM_expand") && version_is_known(&origin);
+}
+
 const ExactFunction *
 exact_function(Oid function)
 {
 	FunctionOrigin origin = function_origin(function);
-	bool known = origin.built_in;
+	bool known = version_is_known(&origin);
 
-	for (size_t i = 0; i < lengthof(postgis_versions); i++)
-		known |=
-			strncmp(NameStr(origin.version), postgis_versions[i], strlen(postgis_versions[i])) == 0;
 	for (size_t i = 0; known && i < lengthof(functions); i++)
 		if (function_is(&origin, functions[i].extension, functions[i].symbol))
 			return &functions[i];

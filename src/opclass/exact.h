@@ -42,6 +42,12 @@ extern const ValueReader geometry_reader, point_reader, polygon_reader, circle_r
 /* NULL for any other function, and for a version whose test is not known. */
 extern const ExactFunction *exact_function(Oid function);
 
+/* Is it ST_Expand of a geometry, in a version that is known? */
+extern bool function_expands(Oid function);
+
+/* The box that ST_Expand gives a point.  False for any other geometry, and for odd numbers. */
+extern bool point_expand(Datum geometry, double distance, GgBox *box);
+
 /* The SRID of a PostGIS type modifier that allows only points of one; else 0. */
 extern int32 typmod_point_srid(int32 typmod);
 

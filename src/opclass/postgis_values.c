@@ -61,6 +61,19 @@ geometry_outline(Datum value, Outline *outline)
 							: OUTLINE_OTHER;
 }
 
+bool
+point_expand(Datum geometry, double distance, GgBox *box)
+{
+	Outline point;
+
+	geometry_outline(geometry, &point);
+	if (point.kind != OUTLINE_POINT || distance < 0)
+		return false;
+	*box = round_outward(point.x - distance, point.y - distance, point.x + distance,
+						 point.y + distance);
+	return box_in_range(*box);
+}
+
 /* Counts the rings of one part, and lists them if there is a list.  Each must be closed. */
 static bool
 part_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)

@@ -91,6 +91,27 @@ def test_distance_between_points(db, column_type, route):
     assert found["Kernel Pairs"] > 4 * found["Exact Pairs"] > 0
 
 
+def test_the_window_around_a_point_is_that_of_st_expand(db):
+    """Its edges fall on keys, and within a last bit of float4 or float8 from them."""
+    points_make(db, count=600)
+    db.rows("""
+        CREATE TABLE askers AS
+        SELECT row_number() OVER () AS id, geom::geometry, 0.5 + sign * 2::float8 ^ -bits AS r
+        FROM points, unnest('{-1, 0, 1}'::int[]) sign, unnest('{19, 22, 25, 50}'::int[]) bits
+        WHERE id % 30 = 1""")
+    query = "SELECT a.id, p.id FROM askers a JOIN points p ON p.geom && ST_Expand(a.geom, r)"
+    assert_batched(db, query)
+    db.rows("BEGIN; SET LOCAL track_functions = 'all'")
+    calls = "SELECT sum(calls) FROM pg_stat_xact_user_functions WHERE funcname = 'st_expand'"
+    db.rows(query)
+    assert db.value(calls) is None
+    db.rows("""COMMIT; INSERT INTO askers VALUES
+        (-1, 'POINT(3 3)', -1), (-2, 'POINT(3 3)', NULL), (-3, NULL, 1), (-4, 'POINT EMPTY', 1),
+        (-5, 'POINT(3 3)', 'Infinity'), (-6, 'POINT(3 3)', 'NaN'), (-7, 'POINT(3 3)', 1e300),
+        (-8, 'LINESTRING(1 1,4 5)', 1), (-9, 'POINT ZM(3 3 9 9)', 1), (-10, 'MULTIPOINT(3 3)', 1)""")
+    assert_batched(db, query, stock_share=0.03)
+
+
 @pytest.mark.parametrize("route", ["cpu", DEVICE])
 def test_built_in_polygons_and_circles(db, route):
     areas_make(db, [SHAPES[i] for i in (0, 1, 4, 5)])
