@@ -62,8 +62,9 @@ typedef struct Backend
 	void (*host_release)(Device *device, void *host, GpuBuffer handle);
 
 	/*
-	 * Pins the caller's memory, so that it serves transfers; or `for_kernels`, so that they can read
-	 * it as a GpuBuffer at the same address, and host_alloc()'s memory too.  False is no error.
+	 * Pins the caller's memory, so that it serves transfers; or `for_kernels`, so that they can
+	 * read it as a GpuBuffer at the same address, and host_alloc()'s memory too.  False is no
+	 * error.
 	 */
 	bool (*pin)(Device *device, const void *host, size_t bytes, bool for_kernels);
 	void (*unpin)(Device *device, const void *host);

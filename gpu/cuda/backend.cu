@@ -242,10 +242,10 @@ cuda_compact(Device *device, GpuBuffer flags, GpuBuffer list, GpuBuffer counters
 	size_t bytes = 0;
 	auto run = [&](char *work)
 	{
-		return cub::DeviceSelect::Flagged(
-			work, bytes, thrust::counting_iterator<uint32_t>(0), (const uint32_t *) flags,
-			(uint32_t *) list, (uint32_t *) counters + GG_COUNT_WANTED, count,
-			device->queues[QUEUE_WORK]);
+		return cub::DeviceSelect::Flagged(work, bytes, thrust::counting_iterator<uint32_t>(0),
+										  (const uint32_t *) flags, (uint32_t *) list,
+										  (uint32_t *) counters + GG_COUNT_WANTED, count,
+										  device->queues[QUEUE_WORK]);
 	};
 
 	CALL("sizing a compaction", run(nullptr));
@@ -267,7 +267,7 @@ cuda_finish(Device *device, Queue queue)
 }
 
 extern "C" __attribute__((visibility("default"))) const Backend gpugist_backend = {
-	BACKEND_VERSION, cuda_list,    cuda_open,       cuda_close,        cuda_error,
-	cuda_alloc,      cuda_release, cuda_host_alloc, cuda_host_release, cuda_pin,
-	cuda_unpin,      cuda_upload,  cuda_download,   cuda_copy,         cuda_zero,
-	cuda_launch,     cuda_sort,    cuda_scan, cuda_compact, cuda_fence,        cuda_finish};
+	BACKEND_VERSION, cuda_list,       cuda_open,         cuda_close,  cuda_error, cuda_alloc,
+	cuda_release,    cuda_host_alloc, cuda_host_release, cuda_pin,    cuda_unpin, cuda_upload,
+	cuda_download,   cuda_copy,       cuda_zero,         cuda_launch, cuda_sort,  cuda_scan,
+	cuda_compact,    cuda_fence,      cuda_finish};

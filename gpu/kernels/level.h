@@ -59,9 +59,8 @@ level_pairs(const GgLevel *level)
 GG_INLINE void
 level_push(GgLevel *level, uint32_t probe, uint32_t node)
 {
-	level->fits =
-		level->fits && pair_push(level->out, &level->counters[level->launch->out_counter],
-								 level->launch->pair_room, probe, node);
+	level->fits = level->fits && pair_push(level->out, &level->counters[level->launch->out_counter],
+										   level->launch->pair_room, probe, node);
 }
 
 GG_INLINE void
@@ -87,8 +86,8 @@ pair_arrives(GgLevel *level, GgPair pair, bool leads, GgNode *node)
 	if (leads && !(node->flags & GG_NODE_READY))
 	{
 		level->wanted[pair.node] = 1;
-		level->fits = level->fits && pair_push(level->aside, &level->counters[GG_COUNT_ASIDE], launch->pair_room,
-								pair.probe, pair.node);
+		level->fits = level->fits && pair_push(level->aside, &level->counters[GG_COUNT_ASIDE],
+											   launch->pair_room, pair.probe, pair.node);
 	}
 	else if (leads && node->right != 0)
 		level_push(level, pair.probe, node->right);

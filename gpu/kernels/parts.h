@@ -23,12 +23,46 @@ set_boxes(GgPart part)
 	return 1 + (part.width + 3u) / 4;
 }
 
+#ifdef GG_COUNT_BY_SUMS
+
+/* Adds each field of `width` bits under the mask to the one above it. */
+GG_INLINE uint32_t
+fields_add(uint32_t fields, uint32_t width, uint32_t mask)
+{
+	return (fields & mask) + (fields >> width & mask);
+}
+
+/* The fourth word's bits go into the spare room of the others' counts. */
+GG_INLINE uint32_t
+four_words_count(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
+{
+	const uint32_t even = 0x55555555u, pairs = 0x33333333u, nibbles = 0x0f0f0f0fu;
+	uint32_t bytes;
+
+	a = fields_add(a - (a >> 1 & even) + (d & even), 2, pairs);
+	b = fields_add(b - (b >> 1 & even) + (d >> 1 & even), 2, pairs);
+	c = fields_add(c - (c >> 1 & even), 2, pairs);
+	bytes = fields_add(a + b, 4, nibbles) + ((c + (c >> 4)) & nibbles);
+	bytes += bytes >> 16;
+	return (bytes + (bytes >> 8)) & 0xffu;
+}
+
+#else
+
+GG_INLINE uint32_t
+four_words_count(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
+{
+	return gg_bit_count(a) + gg_bit_count(b) + gg_bit_count(c) + gg_bit_count(d);
+}
+
+#endif
+
 /* Of a signature of GG_SHORT_SET words. */
 GG_INLINE uint32_t
 short_set_count(GG_GLOBAL const uint32_t *bits, size_t lane, GgWord words)
 {
-	return gg_bit_count(bits[lane] & words.a) + gg_bit_count(bits[lane + 16] & words.b) +
-		   gg_bit_count(bits[lane + 32] & words.c) + gg_bit_count(bits[lane + 48] & words.d);
+	return four_words_count(bits[lane] & words.a, bits[lane + 16] & words.b,
+							bits[lane + 32] & words.c, bits[lane + 48] & words.d);
 }
 
 /* The bits that each lane's signature shares with the probe's.  Most words of a long one are empty.

@@ -50,7 +50,8 @@ typedef long int64_t;
 #define gg_group_thread() threadIdx.x
 #define gg_group_first() (blockIdx.x * blockDim.x)
 #define GG_UNROLL _Pragma("unroll")
-#define gg_aligned(pointer) __cvta_global_to_generic(__cvta_generic_to_global(pointer) & ~(size_t) 15)
+#define gg_aligned(pointer)                                                                        \
+	__cvta_global_to_generic(__cvta_generic_to_global(pointer) & ~(size_t) 15)
 #define gg_thread() (blockIdx.x * blockDim.x + threadIdx.x)
 #define gg_threads() (gridDim.x * blockDim.x)
 #define gg_atomic_add(counter, n) atomicAdd(counter, n)

@@ -38,8 +38,9 @@ gg_seed(GgLaunch launch, GG_GLOBAL const uint32_t *ids, GG_GLOBAL GgPair *fronti
 }
 
 /*
- * Takes the frontier of a wide query one level down.  In a flat one, a pair's probe is a work group's worth of them, so
- * that all of a group's threads read one leaf.  The first of them does the rest for all.
+ * Takes the frontier of a wide query one level down.  In a flat one, a pair's probe is a work
+ * group's worth of them, so that all of a group's threads read one leaf.  The first of them does
+ * the rest for all.
  */
 GG_INLINE void
 wide_level(bool mesh, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
@@ -120,8 +121,7 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
 
 		if (node.flags & GG_NODE_READY)
 		{
-			*status = dive_visit(dive, kind, &launch.query, node,
-								 image_at(images, node));
+			*status = dive_visit(dive, kind, &launch.query, node, image_at(images, node));
 			++*visits;
 			continue;
 		}
@@ -139,8 +139,8 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
  * The counterpart of a level, with one pair for each dive that is not done.  In a wave a dive
  * makes one visit.  A stack that overflows counts as too many hits.
  */
-#define DIVE_KERNEL(name, kind, limits)                                                                    \
-	GG_KERNEL void limits name( \
+#define DIVE_KERNEL(name, kind, limits)                                                            \
+	GG_KERNEL void limits name(                                                                    \
 		GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,              \
 		GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,          \
 		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,            \

@@ -386,7 +386,7 @@ opencl_sort(Device *device, GpuBuffer keys, GpuBuffer values, GpuBuffer sorted_v
 	items_run(device, KERNEL_cl_key_ranks, count, (GpuBuffer[]){keys, counts, ranks, NULL});
 	opencl_scan(device, counts, counts, key_count);
 	items_run(device, KERNEL_cl_key_scatter, count,
-		(GpuBuffer[]){keys, counts, ranks, values, sorted_values, NULL});
+			  (GpuBuffer[]){keys, counts, ranks, values, sorted_values, NULL});
 }
 
 static void

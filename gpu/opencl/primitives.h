@@ -3,12 +3,13 @@
 #define GG_OPENCL_PRIMITIVES_H
 
 #define CL_KERNELS(X)                                                                              \
-	X(cl_span_sums) X(cl_span_scan) X(cl_span_marks) X(cl_span_list) X(cl_key_ranks) X(cl_key_scatter)
+	X(cl_span_sums)                                                                                \
+	X(cl_span_scan) X(cl_span_marks) X(cl_span_list) X(cl_key_ranks) X(cl_key_scatter)
 
 /*
- * A tile is four stripes, in each of which a thread has four neighbouring items.  A work group takes
- * a span of tiles: one launch sums the spans, and a second starts each from the sums before it.
- * So no group waits for another, which OpenCL would not allow.
+ * A tile is four stripes, in each of which a thread has four neighbouring items.  A work group
+ * takes a span of tiles: one launch sums the spans, and a second starts each from the sums before
+ * it. So no group waits for another, which OpenCL would not allow.
  */
 #define STRIPE_ITEMS (4 * GG_GROUP)
 #define TILE_ITEMS (4 * STRIPE_ITEMS)
@@ -18,7 +19,7 @@
 
 /* `launch.first` is the items of a span. */
 #define EACH_TILE(at, span)                                                                        \
-	for (uint at = (span) * launch.first; at < min(launch.count, ((span) + 1) * launch.first);     \
+	for (uint at = (span) *launch.first; at < min(launch.count, ((span) + 1) * launch.first);      \
 		 at += TILE_ITEMS)
 
 static uint

@@ -205,7 +205,8 @@ probes_reserve(Replay *node, uint32 count, Size boxes)
 	MemoryContextSwitchTo(before);
 }
 
-/* ST_DWithin's condition.  Building its polygon takes PostGIS about as long as the search takes us. */
+/* ST_DWithin's condition.  Building its polygon takes PostGIS about as long as the search takes us.
+ */
 static inline bool
 expansion_probe(Replay *node, const Argument *argument, GgShape *shape)
 {

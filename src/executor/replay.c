@@ -4,6 +4,7 @@
 #include "access/genam.h"
 #include "access/xact.h"
 #include "catalog/index.h"
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -16,6 +17,10 @@
 
 /* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
 #define SELDOM 8
+
+/* Reading the clock twice adds a tenth to a row of the stock scan, so long slices are sampled. */
+#define CALLS_ALL_TIMED 256
+#define CALLS_A_SAMPLE 8
 
 /* A rescan costs more than the search did, and some joins need none for these rows. */
 static uint32
@@ -201,17 +206,28 @@ replay_position(Replay *node)
 	}
 }
 
+/* How many calls of the stock scan the next one is timed for, or 0.  Hashing breaks any rhythm. */
+static inline uint32
+stock_call_weight(Replay *node)
+{
+	if (!stock_is_timed(node))
+		return 0;
+	if (++node->stock_calls <= CALLS_ALL_TIMED)
+		return 1;
+	return murmurhash32(node->stock_calls) % CALLS_A_SAMPLE == 0 ? CALLS_A_SAMPLE : 0;
+}
+
 /* The parent expects a virtual slot. */
 static pg_noinline TupleTableSlot *
 stock_next(Replay *node)
 {
-	bool timed = stock_is_timed(node);
-	double began = timed ? clock_seconds() : 0;
+	uint32 weight = stock_call_weight(node);
+	double began = weight > 0 ? clock_seconds() : 0;
 	TupleTableSlot *from = ExecProcNode(node->stock);
 	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
 
-	if (timed)
-		node->stock_slice.seconds += clock_seconds() - began;
+	if (weight > 0)
+		node->stock_slice.seconds += weight * (clock_seconds() - began);
 	if (TupIsNull(from))
 		return NULL;
 	slot_getallattrs(from);

@@ -125,6 +125,7 @@ typedef struct Replay
 
 	/* A batch that the scheduler gave to the stock scan, and its time so far. */
 	uint64 stock_batch;
+	uint32 stock_calls;
 	Event stock_slice;
 
 	SearchCounts counts;

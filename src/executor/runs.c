@@ -219,6 +219,7 @@ stock_slice_end(Replay *node)
 		(!terms->recheck || (terms->query.flags & GG_FLAT)))
 		advisor_learn(&node->advisor, node->stock_slice);
 	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
+	node->stock_calls = 0;
 }
 
 /* A lone probe repays a search if it would meet most pages, or has many hits that are all wanted

@@ -31,14 +31,13 @@ static PlannedStmt *
 planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
 	uint64 before = relations_recosted;
-	List *unwanted;
-	List **refusals = query == query_in_question ? refusals_wanted : &unwanted;
+	List **refusals = query == query_in_question ? refusals_wanted : NULL;
 	PlannedStmt *statement;
 
 	query_in_question = NULL;
 	statement = (next_planner ? next_planner : standard_planner)(query, text, options, params);
 	if (relations_recosted != before)
-		*refusals = plan_rewrite(statement, options);
+		plan_rewrite(statement, options, refusals);
 	return statement;
 }
 

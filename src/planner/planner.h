@@ -121,9 +121,10 @@ typedef struct Rewrite
 	Demand *subplan_demands;
 	FeedPlan **subplan_feeds;
 	Bitmapset *steady_params; /* set once for the query */
+	bool explains;            /* the refusals are wanted, each with its first reason */
 	List *refusals;
 	int last_node_id;
-	bool reads_ahead;
+	bool replays, reads_ahead;
 	Cost outer_cost; /* of the dearest plan that is read ahead */
 } Rewrite;
 
@@ -147,8 +148,8 @@ extern int param_add(Rewrite *rewrite, Oid type);
 extern void scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle);
 extern bool plan_is_replay(const Plan *plan);
 
-/* Returns the refusals. */
-extern List *plan_rewrite(PlannedStmt *statement, int cursor_options);
+/* `refusals` may be NULL. */
+extern void plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals);
 
 /* feeds.c: these put a look-ahead node below or above a node, and replay nodes beneath it. */
 extern void join_feed(Rewrite *rewrite, NestLoop *join, Place place);

@@ -140,12 +140,13 @@ jit_reconsider(const Rewrite *rewrite)
 		rewrite->statement->jitFlags &= ~(PGJIT_OPT3 | PGJIT_INLINE);
 }
 
-List *
-plan_rewrite(PlannedStmt *statement, int cursor_options)
+void
+plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 {
 	int subplan_count = list_length(statement->subplans);
 	Bitmapset *all_columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
 	Rewrite rewrite = {.statement = statement,
+					   .explains = refusals != NULL,
 					   .subplan_demands = palloc0(subplan_count * sizeof(Demand)),
 					   .subplan_feeds = palloc0(subplan_count * sizeof(FeedPlan *))};
 
@@ -163,9 +164,12 @@ plan_rewrite(PlannedStmt *statement, int cursor_options)
 					 (Place){.demand = rewrite.subplan_demands[i],
 							 .appetite = rewrite.subplan_demands[i] == DEMAND_SOME,
 							 .columns = all_columns});
+	if (refusals != NULL)
+		*refusals = rewrite.refusals;
+	if (!rewrite.replays)
+		return;
 	counts_shorten(statement, statement->planTree);
 	for (int i = 0; i < subplan_count; i++)
 		counts_shorten(statement, list_nth(statement->subplans, i));
 	jit_reconsider(&rewrite);
-	return rewrite.refusals;
 }

@@ -358,7 +358,22 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	replay->scan.plan.initPlan = (*slot)->initPlan;
 	(*slot)->initPlan = NIL;
 	*slot = &replay->scan.plan;
+	rewrite->replays = true;
 	return OBSTACLE_NONE;
+}
+
+/* The commonest refusals, which a query of a few rows must not pay much for. */
+static bool
+is_soon_refused(const Rewrite *rewrite, const IndexUse *use, const FeedPlan *feed)
+{
+	ListCell *cell;
+
+	if (feed != NULL)
+		return feed->obstacle != OBSTACLE_NONE && !filter_tests_polygons(use->scan->plan.qual);
+	foreach(cell, use->clauses)
+		if (IsA(lfirst(cell), ScalarArrayOpExpr))
+			return false;
+	return !bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params);
 }
 
 void
@@ -368,6 +383,7 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	Obstacle obstacle;
 
 	if (!index_use_of(*slot, &use) ||
+		(!rewrite->explains && is_soon_refused(rewrite, &use, feed)) ||
 		(feed != NULL && (!bms_overlap(params_read((Node *) use.operands), feed->params) ||
 						  bms_overlap(params_read((Node *) use.operands), place.changing))))
 		return;

@@ -448,8 +448,9 @@ traverse(Runner *runner)
 	if (runner->request->query.flags & GG_PAIRS)
 		return pairs_test(runner);
 	/* The host does its part while the probes cross the link. */
-	runner->launch.frame = probes_frame(request_probes(runner), query_boxes(&runner->request->query),
-										NULL, runner->request->probe_count);
+	runner->launch.frame =
+		probes_frame(request_probes(runner), query_boxes(&runner->request->query), NULL,
+					 runner->request->probe_count);
 	nodes_send(runner);
 	phase_end(runner, PHASE_UPLOAD, request_probe_bytes(runner->request));
 	probes_seed(runner);

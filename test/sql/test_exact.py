@@ -108,7 +108,8 @@ def test_the_window_around_a_point_is_that_of_st_expand(db):
     db.rows("""COMMIT; INSERT INTO askers VALUES
         (-1, 'POINT(3 3)', -1), (-2, 'POINT(3 3)', NULL), (-3, NULL, 1), (-4, 'POINT EMPTY', 1),
         (-5, 'POINT(3 3)', 'Infinity'), (-6, 'POINT(3 3)', 'NaN'), (-7, 'POINT(3 3)', 1e300),
-        (-8, 'LINESTRING(1 1,4 5)', 1), (-9, 'POINT ZM(3 3 9 9)', 1), (-10, 'MULTIPOINT(3 3)', 1)""")
+        (-8, 'LINESTRING(1 1,4 5)', 1), (-9, 'POINT ZM(3 3 9 9)', 1),
+        (-10, 'MULTIPOINT(3 3)', 1)""")
     assert_batched(db, query, stock_share=0.03)
 
 

@@ -9,7 +9,8 @@
 #define GUARD 0xa5a5a5a5u
 #define GUARD_WORDS 64
 
-static const uint32_t sizes[] = {0, 1, 2, 15, 16, 17, 127, 1023, 1024, 1025, 2048, 4099, 70001, 1100003};
+static const uint32_t sizes[] = {0,    1,    2,    15,   16,   17,    127,
+								 1023, 1024, 1025, 2048, 4099, 70001, 1100003};
 
 #define EACH_SIZE                                                                                  \
 	for (uint32_t place = 0, size = sizes[0];                                                      \
@@ -357,4 +358,4 @@ RUN_TESTS(cmocka_unit_test(test_and_compact_keep_the_lanes_that_reach),
 		  cmocka_unit_test(device_order_follows_the_curve),
 		  cmocka_unit_test(device_scan_sums_what_comes_before),
 		  cmocka_unit_test(device_compact_lists_the_set_flags),
- cmocka_unit_test(pinned_memory_serves_transfers_until_it_is_replaced))
+		  cmocka_unit_test(pinned_memory_serves_transfers_until_it_is_replaced))
