@@ -138,6 +138,8 @@ def nearest(name: str, k: int) -> Workload:
 
 BETWEEN = JOIN + "a.ip BETWEEN b.lo AND b.hi"
 LAST_BELOW = "a, LATERAL (SELECT id, hi FROM b WHERE lo <= ip ORDER BY lo DESC LIMIT 1) b"
+# With skewed probes the planner would add a cache, and clear all of it for each row.
+REWRITE = f"SET LOCAL enable_memoize = off; {DIGEST}{LAST_BELOW} WHERE ip <= hi"
 AS_OF = "a ASOF JOIN b ON a.ip >= b.lo"
 IP_RANGES = Workload(
     "IP ranges",
@@ -151,9 +153,7 @@ IP_RANGES = Workload(
         "lo, hi, int8range(lo, hi, '[]') AS g",
         (
             *trees(JOIN + "b.g @> a.ip"),
-            Form(
-                "B-tree rewrite", f"{DIGEST}{LAST_BELOW} WHERE ip <= hi", "CREATE INDEX ON b (lo)"
-            ),
+            Form("B-tree rewrite", REWRITE, "CREATE INDEX ON b (lo)"),
         ),
     ),
     {
