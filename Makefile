@@ -70,9 +70,13 @@ include tools/compiler.mk
 include tools/standalone.mk
 include scene/scene.mk
 
+# From GCC 13 on, these passes put branches into lane loops, which then stay scalar and take 3 to 5 times as long.
+build/src/engine/%.o $(SERVER_BUILD)/src/engine/%.o: LANE_FLAGS := \
+	$(shell [ "$$(echo __GNUC__ | $(CC) -E -P -)" -ge 13 ] && echo -fno-thread-jumps -fno-tree-pre)
+
 $(SERVER_BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(CPPFLAGS) -c $< -o $@
+	$(CC) $(CFLAGS) $(CPPFLAGS) $(LANE_FLAGS) -c $< -o $@
 
 # Changes when the server does, so that what has one name for all servers is made again.
 build/server: FORCE

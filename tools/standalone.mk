@@ -24,7 +24,7 @@ UNIT_TESTS = $(patsubst test/unit/%.c,build/%,$(wildcard test/unit/test_*.c))
 
 build/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) -std=gnu11 $(PLAIN_FLAGS) -c $< -o $@
+	$(CC) -std=gnu11 $(PLAIN_FLAGS) $(LANE_FLAGS) -c $< -o $@
 
 build/%.o: %.cpp
 	@mkdir -p $(@D)

@@ -1,0 +1,37 @@
+"""GCC vectorizes the loops over lanes. GPUGIST_GCC names another than the build's own."""
+
+import os
+import platform
+import re
+import shlex
+import subprocess
+
+import pytest
+
+from helpers import PROJECT
+
+COMPILER = [f"CC={os.environ['GPUGIST_GCC']}"] if "GPUGIST_GCC" in os.environ else []
+
+
+def lane_loops(header):
+    lines = (PROJECT / header).read_text().splitlines()
+    return {f"{header}:{n + 2}" for n, line in enumerate(lines) if "GG_VECTORIZE" in line}
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it looks for AVX-512")
+@pytest.mark.parametrize(
+    ("source", "header"),
+    [("sweeps", "gpu/kernels/region.h"), ("cpu_mesh", "src/engine/bundle.h")],
+)
+def test_lane_loops_are_vectorized(source, header, tmp_path):
+    recipe = subprocess.check_output(
+        ["make", "-nB", "--no-print-directory", f"build/src/engine/{source}.o", *COMPILER],
+        cwd=PROJECT,
+        env={**os.environ, "MAKEFLAGS": ""},
+        text=True,
+    )
+    command = shlex.split(recipe.splitlines()[-1])
+    command[-1:] = [tmp_path / "object", "-g0", "-S", "-fopt-info-vec-optimized=/dev/stdout"]
+    report = subprocess.check_output(command, cwd=PROJECT, text=True)
+    vectorized = re.findall(r"^(\S+:\d+):\d+: optimized: loop vectorized using 64", report, re.M)
+    assert lane_loops(header) and lane_loops(header) <= set(vectorized)
