@@ -70,7 +70,7 @@ include tools/compiler.mk
 include tools/standalone.mk
 include scene/scene.mk
 
-# From GCC 13 on, these passes put branches into lane loops, which then stay scalar and take 3 to 5 times as long.
+# From GCC 13 on, these passes put branches into lane loops, which then stay scalar and take several times as long.
 build/src/engine/%.o $(SERVER_BUILD)/src/engine/%.o: LANE_FLAGS := \
 	$(shell [ "$$(echo __GNUC__ | $(CC) -E -P -)" -ge 13 ] && echo -fno-thread-jumps -fno-tree-pre)
 

@@ -205,8 +205,7 @@ probes_reserve(Replay *node, uint32 count, Size boxes)
 	MemoryContextSwitchTo(before);
 }
 
-/* ST_DWithin's condition.  Building its polygon takes PostGIS about as long as the search takes us.
- */
+/* ST_DWithin's condition, for which PostGIS would build a polygon only to have its box read. */
 static inline bool
 expansion_probe(Replay *node, const Argument *argument, GgShape *shape)
 {

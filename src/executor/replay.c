@@ -18,7 +18,7 @@
 /* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
 #define SELDOM 8
 
-/* Reading the clock twice adds a tenth to a row of the stock scan, so long slices are sampled. */
+/* Timing a row of the stock scan reads the clock twice, so long slices are sampled. */
 #define CALLS_ALL_TIMED 256
 #define CALLS_A_SAMPLE 8
 
