@@ -318,12 +318,12 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 {
 	CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods);
 	Bitmapset *columns = expressions_copy(replay, use, place.columns);
-	void *private[REPLAY_PRIVATES] = {0};
+	void *fields[REPLAY_PRIVATES] = {0};
 
 	if (reads_row_header(columns))
 		return OBSTACLE_ROW_HEADER;
 	if (use->conditions.window == WINDOW_ARRAY)
-	private[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
+		fields[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
 	if (feed != NULL && feed->replay_count++ == 0)
 		feed->link = param_add(rewrite, INTERNALOID);
 	if (feed != NULL)
@@ -339,20 +339,20 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 				  (bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing)
 					   ? 0
 					   : REPLAY_OWN_FILTER);
-	private[REPLAY_LINK] = makeInteger(feed != NULL ? feed->link : NO_FEED);
-	private[REPLAY_DEMAND] = makeInteger(place.demand);
-	private[REPLAY_FLAGS] = makeInteger(use->flags);
-	private[REPLAY_APPETITE] = makeInteger(use->appetite);
-	private[REPLAY_INDEX] = list_make1_oid(scan_index(use->index_scan));
-	private[REPLAY_COLUMNS] = columns_list(
+	fields[REPLAY_LINK] = makeInteger(feed != NULL ? feed->link : NO_FEED);
+	fields[REPLAY_DEMAND] = makeInteger(place.demand);
+	fields[REPLAY_FLAGS] = makeInteger(use->flags);
+	fields[REPLAY_APPETITE] = makeInteger(use->appetite);
+	fields[REPLAY_INDEX] = list_make1_oid(scan_index(use->index_scan));
+	fields[REPLAY_COLUMNS] = columns_list(
 		columns, replay->custom_scan_tlist != NIL ? 1 : RelationGetNumberOfAttributes(heap));
-	private[REPLAY_RECHECK] = use->recheck;
-	private[REPLAY_ORDER] = use->order != NIL ? linitial(use->order) : NULL;
-	private[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
-	private[REPLAY_GUARD] = use->guard;
-	private[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
+	fields[REPLAY_RECHECK] = use->recheck;
+	fields[REPLAY_ORDER] = use->order != NIL ? linitial(use->order) : NULL;
+	fields[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
+	fields[REPLAY_GUARD] = use->guard;
+	fields[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
 	for (int i = 0; i < REPLAY_PRIVATES; i++)
-		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(private[i]));
+		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(fields[i]));
 	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
 	replay->scan.plan.parallel_aware = place.parallel;
 	replay->scan.plan.initPlan = (*slot)->initPlan;
