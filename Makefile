@@ -41,15 +41,13 @@ deb:
 	cd build/$(RELEASE) && pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
 else
 
-ROOMS = admin planner executor search index opclass device scheduler
+ROOMS = admin planner executor search index opclass device scheduler engine
 
 # Each build of PostgreSQL has its own folder of objects.
 SERVER_BUILD := build/server-$(firstword $(shell $(PG_CONFIG) --version --configure | cksum))
 
 MODULE_big = gpugist
-# The library, the service and the unit tests share these.
-ENGINE = $(patsubst %.c,build/%.o,$(wildcard src/engine/*.c))
-OBJS = $(patsubst %.c,$(SERVER_BUILD)/%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c))) $(ENGINE)
+OBJS = $(patsubst %.c,$(SERVER_BUILD)/%.o,$(foreach room,$(ROOMS),$(wildcard src/$(room)/*.c)))
 EXTENSION = gpugist
 DATA = $(wildcard sql/gpugist--*.sql)
 HEADERS = $(wildcard include/gpugist/*.h)
@@ -57,10 +55,9 @@ EXTRA_CLEAN = build
 
 INCLUDES = -Iinclude -Igpu -Isrc
 # No fused multiply-add: it would change what exact tests say.  The next three let lane loops vectorize.
-COMMON_CFLAGS = -ffp-contract=off -ftree-vectorize -fno-trapping-math -fno-math-errno \
-	-fno-strict-aliasing -fno-semantic-interposition -MMD -MP $(if $(WERROR),-Werror)
+COMMON_CFLAGS = -ffp-contract=off -ftree-vectorize -fno-trapping-math -fno-math-errno -MMD -MP $(if $(WERROR),-Werror)
 PG_CPPFLAGS = $(INCLUDES)
-PG_CFLAGS = $(COMMON_CFLAGS) -Wno-declaration-after-statement
+PG_CFLAGS = $(COMMON_CFLAGS) -Wno-declaration-after-statement -fno-semantic-interposition
 SHLIB_LINK = -Wl,--version-script=src/exports.map -ldl -lm
 
 override with_llvm = no
@@ -74,12 +71,12 @@ include tools/standalone.mk
 include scene/scene.mk
 
 # From GCC 13 on, these passes put branches into lane loops, which then stay scalar and take several times as long.
-$(ENGINE): LANE_FLAGS := \
+build/src/engine/%.o $(SERVER_BUILD)/src/engine/%.o: LANE_FLAGS := \
 	$(shell [ "$$(echo __GNUC__ | $(CC) -E -P -)" -ge 13 ] && echo -fno-thread-jumps -fno-tree-pre)
 
 $(SERVER_BUILD)/%.o: %.c
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(CPPFLAGS) -c $< -o $@
+	$(CC) $(CFLAGS) $(CPPFLAGS) $(LANE_FLAGS) -c $< -o $@
 
 # Changes when the server does, so that what has one name for all servers is made again.
 build/server: FORCE

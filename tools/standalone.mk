@@ -13,6 +13,7 @@ PLAIN_FLAGS = -O2 -g -fPIC -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wn
 	$(COMMON_CFLAGS) $(INCLUDES) $(EXTRA_FLAGS)
 plain = $(patsubst %,build/%.o,$(basename $(wildcard $(1))))
 
+ENGINE = $(call plain,src/engine/*.c)
 SCHEDULER = $(call plain,src/scheduler/*.c)
 RUNNER = $(filter-out %/main.o %/server.o,$(call plain,src/service/*.c)) $(ENGINE)
 RUNTIME_FOLDER = $(DESTDIR)$(pkglibdir)/gpugist-runtime
