@@ -41,6 +41,7 @@ deb:
 	cd build/$(RELEASE) && pg_buildext updatecontrol && dpkg-buildpackage --build=binary --no-sign
 else
 
+# The engine is compiled here with the server's flags, for their hardening, and again for the service.
 ROOMS = admin planner executor search index opclass device scheduler engine
 
 # Each build of PostgreSQL has its own folder of objects.
