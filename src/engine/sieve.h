@@ -14,13 +14,15 @@
 #include "kernels/parts.h"
 
 #define SIEVE_PROBES 512
+#define SIEVE_WORDS (SIEVE_PROBES / 64)
 #define SIEVE_FEWEST_PROBES 48 /* below this, counting bits for each is quicker */
 #define SIEVE_BITS (32 * GG_SHORT_SET)
 #define SIEVE_SIZES 64 /* a larger set needs no less than one of the last size */
 #define SIEVE_DIGITS 4
 #define SIEVE_MOST_NEED (1 << SIEVE_DIGITS)
 
-typedef uint64_t Slice __attribute__((vector_size(SIEVE_PROBES / 8), aligned(8)));
+/* Not a vector type: GCC keeps one that is wider than the CPU's registers on the stack. */
+typedef uint64_t Slice[SIEVE_WORDS];
 
 typedef struct Sieve
 {
@@ -91,7 +93,7 @@ signature_take(uint64_t *low, uint64_t *high)
 
 /* Writes the probes for which any of the block's first `used` entries may have enough bits. */
 GG_INLINE void
-sieve_block(Sieve *sieve, GgPart part, const GgBlock *block, uint32_t used, Slice *passed)
+sieve_block(Sieve *sieve, GgPart part, const GgBlock *block, uint32_t used, Slice passed)
 {
 	const uint32_t *words = ROW(uint32_t, block, part.row + 1);
 	Slice any = {0};
@@ -106,29 +108,39 @@ sieve_block(Sieve *sieve, GgPart part, const GgBlock *block, uint32_t used, Slic
 
 		if (!(sieve->sizes_started >> size & 1))
 			sieve_size_start(sieve, size);
-		GG_UNROLL
-		for (int digit = 0; digit < SIEVE_DIGITS; digit++)
-			digits[digit] = sieve->starts[size][digit];
-		any |= sieve->starts[size][SIEVE_DIGITS];
+		GG_VECTORIZE
+		for (int word = 0; word < SIEVE_WORDS; word++)
+		{
+			GG_UNROLL
+			for (int digit = 0; digit < SIEVE_DIGITS; digit++)
+				digits[digit][word] = sieve->starts[size][digit][word];
+			any[word] |= sieve->starts[size][SIEVE_DIGITS][word];
+		}
 		for (int left = __builtin_popcountll(low) + __builtin_popcountll(high); left > 0; left -= 2)
 		{
-			Slice a = sieve->of_bit[signature_take(&low, &high)];
-			Slice b = sieve->of_bit[signature_take(&low, &high)];
-			Slice carry = (a & b) | (digits[0] & (a ^ b));
+			const uint64_t *a = sieve->of_bit[signature_take(&low, &high)];
+			const uint64_t *b = sieve->of_bit[signature_take(&low, &high)];
 
-			digits[0] ^= a ^ b;
-			GG_UNROLL
-			for (int digit = 1; digit < SIEVE_DIGITS; digit++)
+			GG_VECTORIZE
+			for (int word = 0; word < SIEVE_WORDS; word++)
 			{
-				Slice onward = digits[digit] & carry;
+				uint64_t odd = a[word] ^ b[word];
+				uint64_t carry = (a[word] & b[word]) | (digits[0][word] & odd);
 
-				digits[digit] ^= carry;
-				carry = onward;
+				digits[0][word] ^= odd;
+				GG_UNROLL
+				for (int digit = 1; digit < SIEVE_DIGITS; digit++)
+				{
+					uint64_t onward = digits[digit][word] & carry;
+
+					digits[digit][word] ^= carry;
+					carry = onward;
+				}
+				any[word] |= carry;
 			}
-			any |= carry;
 		}
 	}
-	*passed = any;
+	memcpy(passed, any, sizeof(any));
 }
 
 #endif

@@ -135,8 +135,8 @@ flat_leaf_run(Walk *walk, uint32_t number, const GgNode *leaf, HitList *found)
 
 		sieve_block(&walk->sieve, query->parts[0],
 					image_entry_block(node_image(leaf), leaf->count, query->rows, place),
-					leaf->count - place * GG_LANES, &passed);
-		for (uint32_t word = 0; word < SIEVE_PROBES / 64; word++)
+					leaf->count - place * GG_LANES, passed);
+		for (uint32_t word = 0; word < SIEVE_WORDS; word++)
 			for (uint64_t bits = passed[word]; bits != 0; bits &= bits - 1)
 				fit &= block_run(walk, false,
 								 (GgPair){walk->fed_ids[64 * word + __builtin_ctzll(bits)], number},
@@ -299,8 +299,8 @@ group_meet(Dives *dives, uint32_t number, const GgNode *leaf)
 
 		sieve_block(&dives->sieve, screened_part(query),
 					image_entry_block(node_image(leaf), leaf->count, query->rows, place),
-					leaf->count - place * GG_LANES, &passed);
-		for (uint32_t word = 0; word < SIEVE_PROBES / 64; word++)
+					leaf->count - place * GG_LANES, passed);
+		for (uint32_t word = 0; word < SIEVE_WORDS; word++)
 			for (uint64_t bits = passed[word]; bits != 0; bits &= bits - 1)
 				member_keep(dives, 64 * word + __builtin_ctzll(bits), number, leaf, place);
 	}

@@ -20,10 +20,14 @@ def lane_loops(header):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it looks for AVX-512")
 @pytest.mark.parametrize(
-    ("source", "header"),
-    [("sweeps", "gpu/kernels/region.h"), ("cpu_mesh", "src/engine/bundle.h")],
+    ("source", "header", "widths"),
+    [
+        ("sweeps", "gpu/kernels/region.h", [64]),
+        ("cpu_mesh", "src/engine/bundle.h", [64]),
+        ("cpu_wide", "src/engine/sieve.h", [16, 32, 64]),
+    ],
 )
-def test_lane_loops_are_vectorized(source, header, tmp_path):
+def test_lane_loops_are_vectorized(source, header, widths, tmp_path):
     recipe = subprocess.check_output(
         ["make", "-nB", "--no-print-directory", f"build/src/engine/{source}.o", *COMPILER],
         cwd=PROJECT,
@@ -33,5 +37,6 @@ def test_lane_loops_are_vectorized(source, header, tmp_path):
     command = shlex.split(recipe.splitlines()[-1])
     command[-1:] = [tmp_path / "object", "-g0", "-S", "-fopt-info-vec-optimized=/dev/stdout"]
     report = subprocess.check_output(command, cwd=PROJECT, text=True)
-    vectorized = re.findall(r"^(\S+:\d+):\d+: optimized: loop vectorized using 64", report, re.M)
-    assert lane_loops(header) and lane_loops(header) <= set(vectorized)
+    for width in widths:
+        pattern = rf"^(\S+:\d+):\d+: optimized: loop vectorized using {width}"
+        assert lane_loops(header) and lane_loops(header) <= set(re.findall(pattern, report, re.M))
