@@ -31,7 +31,7 @@ def test_lane_loops_are_vectorized(source, header, widths, tmp_path):
     recipe = subprocess.check_output(
         ["make", "-nB", "--no-print-directory", f"build/src/engine/{source}.o", *COMPILER],
         cwd=PROJECT,
-        env={**os.environ, "MAKEFLAGS": ""},
+        env={**os.environ, "MAKEFLAGS": "", "EXTRA_FLAGS": ""},  # sanitizers stop vectorization
         text=True,
     )
     command = shlex.split(recipe.splitlines()[-1])
