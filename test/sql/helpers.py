@@ -119,10 +119,21 @@ def stock_rows(session, query):
             return Counter(map(repr, session.rows(query)))
 
 
-def assert_stock_rows(session, query, may_be_empty=False):
-    expected = stock_rows(session, query)
+def assert_rows(session, query, expected, may_be_empty=False):
     assert expected or may_be_empty, query
-    assert Counter(map(repr, session.rows(query))) == expected, query
+    got = Counter(map(repr, session.rows(query)))
+    assert got == expected, f"{query}\nMissing: {expected - got}\nExtra: {got - expected}"
+
+
+def assert_stock_rows(session, query, may_be_empty=False):
+    assert_rows(session, query, stock_rows(session, query), may_be_empty)
+
+
+def assert_stock_rows_beside_vacuum(session, query):
+    """PostgreSQL's own index-only scan of a GiST index can then return deleted rows."""
+    with using(session, {"enable_indexonlyscan": "off"}):
+        expected = stock_rows(session, query)
+    assert_rows(session, query, expected)
 
 
 def replays(nodes):

@@ -21,6 +21,8 @@ from helpers import (
     PROJECT,
     SEED,
     assert_batched,
+    assert_stock_rows_beside_vacuum,
+    batched_counts,
     counts,
     device_row,
     forced,
@@ -95,8 +97,10 @@ def feedback(standby, writer):
         wait_until(lambda: writer.value(sent) == on)
 
     change(True, -1)
-    yield
-    change(False, 0)
+    try:
+        yield
+    finally:
+        change(False, 0)
 
 
 def test_a_standby_has_its_own_device_and_images(pair, writer):
@@ -198,7 +202,9 @@ def test_each_snapshot_during_replay(pair, writer, reader):
             while True:
                 reader.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 seen.add(reader.value("SELECT pg_current_snapshot()::text"))
-                assert_batched(reader, (LOTS, KEYS_ONLY, NEAREST)[turn % 3], stock_share=0.2)
+                query = (LOTS, KEYS_ONLY, NEAREST)[turn % 3]
+                assert_stock_rows_beside_vacuum(reader, query)
+                batched_counts(reader, query, stock_share=0.2)
                 reader.rows("COMMIT")
                 if writing.done():
                     break

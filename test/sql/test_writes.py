@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -19,6 +18,7 @@ from helpers import (
     PROJECT,
     SEED,
     assert_batched,
+    assert_stock_rows_beside_vacuum,
     counts,
     forced,
     make_boxes,
@@ -204,11 +204,7 @@ def test_each_snapshot_during_inserts_splits_deletes_and_vacuum(small_cache):
                 )
                 reader.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 query = dice.choice([LOTS, KEYS_ONLY])
-                # PostgreSQL's own index-only scan of a GiST index can race with VACUUM.
-                with using(reader, {"enable_indexonlyscan": "off"}):
-                    expected = stock_rows(reader, query)
-                got = Counter(map(repr, reader.rows(query)))
-                assert got == expected, (query, got - expected, expected - got)
+                assert_stock_rows_beside_vacuum(reader, query)
                 answers.add(counts(reader, query)["Kernel Pairs"])
                 reader.rows("COMMIT")
         finally:
