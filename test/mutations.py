@@ -158,14 +158,19 @@ MUTATIONS = [
 ]
 
 
-def outcomes(copy, tests):
-    """Builds the copy, and returns what became of each test."""
-    command = ["tools/sandbox", sys.executable, "-m", "pytest", "-q", "-rA", "--tb=no", "-k", tests]
+def pytest_lines(copy, pattern, *arguments):
+    """Builds the copy, runs pytest, and returns what the pattern finds at the starts of lines."""
+    command = ["tools/sandbox", sys.executable, "-m", "pytest", "-q", *arguments]
     done = subprocess.run(command, cwd=copy, capture_output=True, text=True, check=False)
-    found = re.findall(r"^(PASSED|FAILED|ERROR) test/\S+::(\w+(?:\[.*?\])?)", done.stdout, re.M)
+    found = re.findall(f"^{pattern}", done.stdout, re.M)
     if not found:
-        sys.exit(f"No test ran for '{tests}':\n{done.stdout}{done.stderr}")
+        sys.exit(f"No test ran for {arguments[-1]}:\n{done.stdout}{done.stderr}")
     return found
+
+
+def outcomes(copy, *selection):
+    pattern = r"(PASSED|FAILED|ERROR) test/\S+::(\w+(?:\[.*?\])?)"
+    return pytest_lines(copy, pattern, "-rA", "--tb=no", *selection)
 
 
 def is_caught(copy, mutation):
@@ -175,7 +180,9 @@ def is_caught(copy, mutation):
         if text.count(old) != 1:
             sys.exit(f"Rule {mutation.name}: {file} no longer has this once: {old}")
         (copy / file).write_text(text.replace(old, new))
-    found = outcomes(copy, mutation.tests)
+    # Each has a cluster of its own, as a broken library can leave the shared cache damaged.
+    tests = pytest_lines(copy, r"test/\S+::.*", "--collect-only", "-k", mutation.tests)
+    found = [outcome for test in tests for outcome in outcomes(copy, test)]
     for file, text in originals.items():
         (copy / file).write_text(text)
 
@@ -198,7 +205,7 @@ def main():
 
     with tempfile.TemporaryDirectory(prefix="gpugist.") as folder:
         copy = Path(shutil.copytree(PROJECT, f"{folder}/project", symlinks=True))
-        found = outcomes(copy, " or ".join(f"({mutation.tests})" for mutation in chosen))
+        found = outcomes(copy, "-k", " or ".join(f"({mutation.tests})" for mutation in chosen))
         if broken := [test for outcome, test in found if outcome != "PASSED"]:
             sys.exit(f"These fail with every rule in place: {', '.join(broken)}")
         print(f"With every rule in place, {len(found)} tests pass.")
