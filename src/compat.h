@@ -55,6 +55,10 @@
 #define INDEX_SCAN_INSTRUMENT NULL,
 #define PATH_IS_DISABLED(path) ((path)->disabled_nodes > 0)
 #define DISABLED_NODES_COPY(to, from) ((to)->disabled_nodes = (from)->disabled_nodes)
+#define PRUNING_OF(statement, append)                                                              \
+	((append)->part_prune_index < 0                                                                \
+		 ? NULL                                                                                    \
+		 : list_nth((statement)->partPruneInfos, (append)->part_prune_index))
 #define EXPLAIN_HEADER "commands/explain_format.h"
 #define EXPLAIN_STATE_HEADER "commands/explain_state.h"
 #else
@@ -66,6 +70,7 @@ extern bool lc_collate_is_c(Oid collation);
 #define INDEX_SCAN_INSTRUMENT
 #define PATH_IS_DISABLED(path) ((path)->startup_cost >= disable_cost)
 #define DISABLED_NODES_COPY(to, from) ((void) 0)
+#define PRUNING_OF(statement, append) ((append)->part_prune_info)
 #define EXPLAIN_HEADER "commands/explain.h"
 #define EXPLAIN_STATE_HEADER "commands/explain.h"
 #endif

@@ -27,7 +27,7 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 		if (!pair_arrives(&level, pair, true, &node))
 			continue;
 
-		GgPair own = {pair.probe & ~GG_PAIR_INSIDE, pair.node};
+		GgPair own = {pair.probe & GG_PAIR_PROBE, pair.node};
 		GgRegion region = ((GG_GLOBAL const GgRegion *) probes)[own.probe];
 		GgSweep sweep = sweep_begin(&launch.query, &region,
 									(GG_GLOBAL const GgFigure *) (probes + region.figure), node,
@@ -37,14 +37,14 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 		GgLanes entries;
 
 		while (sweep_next(&sweep, &region, node, masks, &entries, &tally))
-			for (uint32_t left = entries.inside | entries.doubtful; left != 0; left &= left - 1)
+			for (uint32_t left = lanes_all(entries); left != 0; left &= left - 1)
 			{
 				uint32_t lane = gg_lowest_bit(left);
 				bool inside = (entries.inside >> lane & 1u) != 0;
 				GgHit hit;
 
 				if (!(node.flags & GG_NODE_LEAF))
-					level_push(&level, inside ? own.probe | GG_PAIR_INSIDE : own.probe,
+					level_push(&level, child_probe(own.probe, entries, lane),
 							   node.first_child + sweep.place * GG_LANES + lane);
 				else if (sweep_hit(&sweep, &launch.query, &region, node, own, lane, inside, &hit))
 					level_hit(&level, hit);

@@ -24,6 +24,7 @@
 #define GG_REGIONS 256u
 #define GG_PAIRS 512u
 #define GG_FIGURES 1024u /* some of the regions are polygons; it affects only speed */
+#define GG_KEYS_MAY_BE_STALE 2048u
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */

@@ -4,6 +4,11 @@
  * The probe is a *region*: a window, and within it a circle or a figure.  A subtree that is wholly
  * out is left, and one that is wholly in is not tested again.  An entry that is in, and whose row
  * is known to be visible, is only counted; any other that may be in becomes a hit.
+ *
+ * A PostGIS key is the box stored with a geometry, and that can be stale: it need not enclose the
+ * point.  Under GG_KEYS_MAY_BE_STALE the shape therefore decides nothing on a leaf whose keys have
+ * not been compared with their rows, and a subtree that is wholly out is still followed to its
+ * leaves, though without any more tests of the shape.
  */
 #ifndef GG_REGION_H
 #define GG_REGION_H
@@ -36,8 +41,10 @@ typedef struct GgTally
 	uint32_t matches, misses;
 } GgTally;
 
-/* In a pair's probe: its node is wholly in. */
+/* In a pair's probe: its node is wholly in, or wholly out of, the shape. */
 #define GG_PAIR_INSIDE 0x80000000u
+#define GG_PAIR_OUTSIDE 0x40000000u
+#define GG_PAIR_PROBE 0x3fffffffu
 
 /* In a hit's entry: it passes the exact test. */
 #define GG_HIT_DECIDED 0x0800u
@@ -48,6 +55,9 @@ typedef struct GgTally
  */
 #define GG_NODE_VOUCHED 8u
 #define GG_NODE_PARTLY_VOUCHED 16u
+
+/* Of a leaf: each key is known to enclose its row's point. */
+#define GG_NODE_KEYS_CHECKED 64u
 
 /* The lanes of one block.  Those that met the window and are in neither set are `misses`. */
 typedef struct GgLanes
@@ -61,10 +71,12 @@ typedef struct GgSweep
 	GG_GLOBAL const GgBlock *image;
 	GG_GLOBAL const GgFigure *figure;
 	GgBox limits;
+	GgBox core;     /* see window_core() */
 	uint32_t group; /* the next block of bounds */
 	GgLanes blocks; /* still to do, of the last one */
 	uint32_t place; /* of the entry block that was returned last */
-	bool inside, nan_passes;
+	bool inside, outside, nan_passes;
+	bool tests_shape, follows_misses;
 } GgSweep;
 
 /* A device's probes are followed by the masks, and then by the figures. */
@@ -145,9 +157,32 @@ figure_lanes(const GgRegion *region, GG_GLOBAL const GgFigure *figure,
 	return sum;
 }
 
-/* One bit for each lane that reaches the limits, and above those one for each within the window. */
+/*
+ * A box within which every key certainly passes the index condition.  The window itself will not
+ * do: it was rounded outward, and under `~` or `~=` lying within it says nothing.  Where no hit is
+ * certain by its box, the condition is the shape's own test, and the window is that shape's box.
+ */
+GG_INLINE GgBox
+window_core(const GgQuery *query, GgBox window)
+{
+	GgBox nothing = {1.0f, 1.0f, -1.0f, -1.0f};
+
+	if (query->relation != GG_OVERLAPS && query->relation != GG_WITHIN)
+		return nothing;
+	return (query->flags & GG_NEVER_CERTAIN) ? window : box_core(query, window);
+}
+
+/* May the keys of a node stand in for their rows' points? */
+GG_INLINE bool
+node_keys_stand_in(const GgQuery *query, uint32_t node_flags)
+{
+	return !(query->flags & GG_KEYS_MAY_BE_STALE) ||
+		   (node_flags & (GG_NODE_LEAF | GG_NODE_KEYS_CHECKED)) != GG_NODE_LEAF;
+}
+
+/* One bit for each lane that reaches the limits, and above those one for each within the core. */
 GG_INLINE uint32_t
-window_lanes(const GgRegion *region, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_passes)
+window_lanes(GgBox core, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_passes)
 {
 	uint32_t sum = 0;
 
@@ -157,7 +192,7 @@ window_lanes(const GgRegion *region, GgBox limits, GG_GLOBAL const GgBlock *bloc
 		GgBox box = {block->xlo[lane], block->ylo[lane], block->xhi[lane], block->yhi[lane]};
 
 		sum |= (box_encloses(box, limits) | (nan_passes & (box.xlo != box.xlo)) ? 1u << lane : 0u) |
-			   (box_encloses(region->window, box) ? 1u << GG_LANES << lane : 0u);
+			   (box_encloses(core, box) ? 1u << GG_LANES << lane : 0u);
 	}
 	return sum;
 }
@@ -165,18 +200,17 @@ window_lanes(const GgRegion *region, GgBox limits, GG_GLOBAL const GgBlock *bloc
 /* The window has the last word on what is in, as it has in PostgreSQL's own scan. */
 GG_INLINE GgLanes
 region_test(const GgRegion *region, const GgSweep *sweep, GG_GLOBAL const GgBlock *block,
-			bool inside, bool nan_passes)
+			bool inside, bool outside, bool nan_passes)
 {
-	uint32_t window = window_lanes(region, sweep->limits, block, nan_passes);
+	uint32_t window = window_lanes(sweep->core, sweep->limits, block, nan_passes);
 	uint32_t met = window & 0xffffu, shape = 0;
 	GgLanes lanes;
 
-	if (inside)
-		shape = 0xffffu;
-	else if (region->kind == GG_CIRCLE)
-		shape = circle_lanes(region, block);
-	else if (region->kind != GG_ANY_SHAPE)
-		shape = figure_lanes(region, sweep->figure, block, met);
+	if (inside | outside)
+		shape = inside ? 0xffffu : 0xffffu << GG_LANES;
+	else if (sweep->tests_shape)
+		shape = region->kind == GG_CIRCLE ? circle_lanes(region, block)
+										  : figure_lanes(region, sweep->figure, block, met);
 	lanes.inside = met & shape & window >> GG_LANES;
 	lanes.misses = met & shape >> GG_LANES;
 	lanes.doubtful = met & ~lanes.inside & ~lanes.misses;
@@ -187,11 +221,35 @@ GG_INLINE GgSweep
 sweep_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgFigure *figure,
 			GgNode node, GG_GLOBAL const GgBlock *image, uint32_t probe)
 {
-	GgSweep sweep = {
-		image,     figure, box_limits(query, region->window), 0,
-		{0, 0, 0}, 0,      (probe & GG_PAIR_INSIDE) != 0,     box_nan_passes(query, node.flags)};
+	bool decides = region->kind != GG_ANY_SHAPE && node_keys_stand_in(query, node.flags);
+	GgSweep sweep = {image,
+					 figure,
+					 box_limits(query, region->window),
+					 window_core(query, region->window),
+					 0,
+					 {0, 0, 0},
+					 0,
+					 decides && (probe & GG_PAIR_INSIDE),
+					 decides && (probe & GG_PAIR_OUTSIDE),
+					 box_nan_passes(query, node.flags),
+					 decides,
+					 (query->flags & GG_KEYS_MAY_BE_STALE) && !(node.flags & GG_NODE_LEAF)};
 
 	return sweep;
+}
+
+/* The probe of the pair for an inner entry that sweep_next() returned. */
+GG_INLINE uint32_t
+child_probe(uint32_t probe, GgLanes entries, uint32_t lane)
+{
+	return probe | ((entries.inside >> lane & 1u) ? GG_PAIR_INSIDE : 0u) |
+		   ((entries.misses >> lane & 1u) ? GG_PAIR_OUTSIDE : 0u);
+}
+
+GG_INLINE uint32_t
+lanes_all(GgLanes lanes)
+{
+	return lanes.inside | lanes.doubtful | lanes.misses;
 }
 
 /* Adds what can be counted of an entry block's lanes to the tally, and returns the rest. */
@@ -219,17 +277,21 @@ sweep_next(GgSweep *sweep, const GgRegion *region, GgNode node, GG_GLOBAL const 
 		tally->matches += node.count;
 		return false;
 	}
+	if (sweep->outside && !sweep->follows_misses)
+		return false;
 	for (;;)
 	{
-		uint32_t left = sweep->blocks.inside | sweep->blocks.doubtful;
+		uint32_t left = lanes_all(sweep->blocks);
 		uint32_t bit = left & (0u - left);
 		bool inside = sweep->inside | ((sweep->blocks.inside & bit) != 0);
+		bool outside = sweep->outside | ((sweep->blocks.misses & bit) != 0);
 		GgLanes lanes;
 
 		if (left == 0 && sweep->group == bound_blocks)
 			return false;
 		sweep->blocks.inside &= ~bit;
 		sweep->blocks.doubtful &= ~bit;
+		sweep->blocks.misses &= ~bit;
 		if (left != 0)
 			sweep->place = (sweep->group - 1) * GG_LANES + gg_lowest_bit(bit);
 		if (inside && left != 0 && (node.flags & GG_NODE_VOUCHED))
@@ -242,20 +304,21 @@ sweep_next(GgSweep *sweep, const GgRegion *region, GgNode node, GG_GLOBAL const 
 		/* One call for both tiers, as it is inlined and large. */
 		lanes = region_test(region, sweep,
 							&sweep->image[left == 0 ? sweep->group : bound_blocks + sweep->place],
-							inside, left != 0 && sweep->nan_passes);
+							inside, outside, left != 0 && sweep->nan_passes);
+		if (left != 0 && (node.flags & GG_NODE_LEAF))
+		{
+			tally->misses += gg_bit_count(lanes.misses);
+			lanes.inside = lanes_count(node, masks, sweep->place, lanes.inside, tally);
+		}
+		lanes.misses = sweep->follows_misses ? lanes.misses : 0u;
 		if (left == 0)
 		{
 			sweep->blocks = lanes;
 			sweep->group++;
 			continue;
 		}
-		if (node.flags & GG_NODE_LEAF)
-		{
-			tally->misses += gg_bit_count(lanes.misses);
-			lanes.inside = lanes_count(node, masks, sweep->place, lanes.inside, tally);
-		}
 		*entries = lanes;
-		if ((lanes.inside | lanes.doubtful) != 0)
+		if (lanes_all(lanes) != 0)
 			return true;
 	}
 }

@@ -22,8 +22,9 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "index/keys.h"
 #include "index/root.h"
-#include "index/view.h"
+#include "opclass/exact.h"
 #include "search/knowledge.h"
 
 PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
@@ -88,18 +89,40 @@ prewarm_abort(int code, Datum view)
 	view_unpin((View *) DatumGetPointer(view));
 }
 
+/* The table of an index whose keys could stand in for points once they are checked; else NULL. */
+static Relation
+points_table_open(Relation index, const Layout *layout)
+{
+	AttrNumber column = index->rd_index->indkey.values[0];
+	Oid type, collation;
+	int32 typmod;
+
+	if (layout->plane != postgis_2d || column == 0)
+		return NULL;
+	get_atttypetypmodcoll(index->rd_index->indrelid, column, &type, &typmod, &collation);
+	getBaseTypeAndTypmod(type, &typmod);
+	return typmod_point_srid(typmod) > 0 ? table_open(index->rd_index->indrelid, NoLock) : NULL;
+}
+
 static void
 view_load_all(View *view)
 {
+	Relation points = points_table_open(view->index, view->layout);
+
 	PG_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
 	for (uint32 node = 0; node < view->node_count; node++)
 	{
 		view_load(view, node);
+		if (points != NULL && (view->nodes[node].flags & GG_NODE_LEAF) &&
+			leaf_check_pays(view, node, view->nodes[node].count))
+			leaves_check(view, points, &node, 1);
 		view_unpin(view);
 		if (view_is_full(view))
 			view_drop_images(view);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
+	if (points != NULL)
+		table_close(points, NoLock);
 }
 
 static uint64

@@ -5,13 +5,13 @@
 #include "access/parallel.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
-#include "utils/plancache.h"
+#include "utils/guc_tables.h"
 
 #include "admin/settings.h"
 #include "compat.h"
 #include "device/registry.h"
-#include "executor/nodes.h"
 #include "index/pause.h"
+#include "planner/planner.h"
 #include "search/request.h"
 #include "search/route.h"
 
@@ -30,14 +30,18 @@ static const struct config_enum_entry faults[] = {{"none", FAULT_NONE},
 												  {"kernel", FAULT_KERNEL},
 												  {NULL}};
 
+static const struct config_generic *mode_record;
 static char *device_text;
 static char *allowed_text;
 
+/* A function's SET clause leaves plans alone: its own are made under it, and others' outside it. */
 static void
 mode_assign(int mode, void *unused)
 {
-	if (mode != batching_mode)
-		ResetPlanCache();
+	const GucStack *change = mode_record != NULL ? mode_record->stack : NULL;
+
+	if (mode != batching_mode && (change == NULL || change->state != GUC_SAVE))
+		plans_follow_mode(mode);
 }
 
 static bool
@@ -115,6 +119,7 @@ settings_define(void)
 	DefineCustomEnumVariable("gpugist.mode", "Chooses when GiST searches run in batches.", NULL,
 							 &batching_mode, MODE_AUTO, modes, PGC_USERSET, GUC_EXPLAIN, NULL,
 							 mode_assign, NULL);
+	mode_record = setting_find("gpugist.mode");
 	DefineCustomStringVariable("gpugist.device", "Chooses where batches run.",
 							   "One of auto, cpu and gpu, or a list such as cuda:0,opencl:1.",
 							   &device_text, "auto", PGC_USERSET, GUC_LIST_INPUT | GUC_EXPLAIN,

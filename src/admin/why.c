@@ -58,10 +58,11 @@ replay_number(const CustomScan *replay, int which)
 static Obstacle
 replay_obstacle(const CustomScan *replay)
 {
-	bool takes_all = replay_number(replay, REPLAY_APPETITE) == 0 &&
-					 (replay_number(replay, REPLAY_FLAGS) & REPLAY_EVERY_ROW);
-
-	return IsolationIsSerializable() && !takes_all ? OBSTACLE_SERIALIZABLE : OBSTACLE_NONE;
+	return IsolationIsSerializable() &&
+				   !replay_suits_serializable(replay_number(replay, REPLAY_FLAGS),
+											  replay_number(replay, REPLAY_APPETITE))
+			   ? OBSTACLE_SERIALIZABLE
+			   : OBSTACLE_NONE;
 }
 
 static void

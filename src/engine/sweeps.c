@@ -65,7 +65,7 @@ leaf_prefetch(const Walk *walk, const GgNode *nodes, GgPair pair, Tier tier)
 	const GgBlock *image = node_image(node);
 	const uint32_t leaf = GG_NODE_READY | GG_NODE_LEAF;
 
-	if ((node->flags & leaf) != leaf || node->count == 0 || (pair.probe & GG_PAIR_INSIDE))
+	if ((node->flags & leaf) != leaf || node->count == 0 || (pair.probe & ~GG_PAIR_PROBE))
 		return;
 	if (tier == TIER_BOUNDS)
 	{
@@ -74,8 +74,8 @@ leaf_prefetch(const Walk *walk, const GgNode *nodes, GgPair pair, Tier tier)
 		return;
 	}
 	for (uint32_t
-			 blocks = window_lanes(walk_region(walk, pair.probe),
-								   box_flip(walk_region(walk, pair.probe)->window), image, false) &
+			 blocks = window_lanes(UNREACHABLE_BOX, box_flip(walk_region(walk, pair.probe)->window),
+								   image, false) &
 					  0xffff,
 			 asked = 0;
 		 blocks != 0 && asked < 2; blocks &= blocks - 1, asked++)
@@ -87,7 +87,7 @@ GG_INLINE bool
 node_sweep(Walk *walk, GgPair pair, GgNode node, HitList *found)
 {
 	const GgQuery *query = &walk->query;
-	GgPair own = {pair.probe & ~GG_PAIR_INSIDE, pair.node};
+	GgPair own = {pair.probe & GG_PAIR_PROBE, pair.node};
 	const GgRegion region = *walk_region(walk, own.probe);
 	GgSweep sweep =
 		sweep_begin(query, &region, region_figure(&region), node, node_image(&node), pair.probe);
@@ -95,14 +95,14 @@ node_sweep(Walk *walk, GgPair pair, GgNode node, HitList *found)
 	GgLanes entries;
 
 	while (sweep_next(&sweep, &region, node, walk->ledger.masks, &entries, &tally))
-		for (uint32_t left = entries.inside | entries.doubtful; left != 0; left &= left - 1)
+		for (uint32_t left = lanes_all(entries); left != 0; left &= left - 1)
 		{
 			uint32_t lane = gg_lowest_bit(left);
 			bool inside = entries.inside >> lane & 1;
 
 			if (!(node.flags & GG_NODE_LEAF))
 				walk->stack[walk->stack_count++] =
-					(GgPair){inside ? own.probe | GG_PAIR_INSIDE : own.probe,
+					(GgPair){child_probe(own.probe, entries, lane),
 							 node.first_child + sweep.place * GG_LANES + lane};
 			else if (found->count == found->room)
 				return false;
@@ -146,7 +146,7 @@ chunk_sweep(Walk *walk, const GgNode *nodes, HitList *found, uint64_t *tests)
 			walk->stack[walk->stack_count++] = (GgPair){pair.probe, node.right};
 		if (!node_sweep(walk, pair, node, found))
 			return false;
-		*tests += node.count * region_tests(walk_region(walk, pair.probe & ~GG_PAIR_INSIDE));
+		*tests += node.count * region_tests(walk_region(walk, pair.probe & GG_PAIR_PROBE));
 	}
 	walk->pair_count += done - walk->aside_count;
 	walk->hit_count += found->count - hits;

@@ -158,10 +158,11 @@ walk_emit(Walk *walk, bool regions, uint32_t count, HitList *found)
 		uint32_t entry = step_place(walk->entry_steps[i]), id = walk->fed_ids[visit->pair.probe];
 		GgBox window = walk->fed[visit->pair.probe];
 		GgBox key = block_lane(visit->tiers[TIER_ENTRIES] + entry / GG_LANES, entry % GG_LANES);
-		uint32_t bits = regions && walk_region(walk, id)->kind == GG_CIRCLE
+		uint32_t bits = regions && walk_region(walk, id)->kind == GG_CIRCLE &&
+								node_keys_stand_in(&query, visit->node->flags)
 							? circle_bits(walk_region(walk, id), key, 1)
 							: 0;
-		bool inside = (bits & 1) && box_encloses(window, key);
+		bool inside = (bits & 1) && box_encloses(window_core(&query, window), key);
 		GgVerdict verdict = inside ? GG_CERTAIN : box_judge(&query, window, key);
 
 		if (bits >> GG_LANES)

@@ -77,6 +77,8 @@ elements_search(Replay *node, ArrayType *array, MemoryContext memory)
 	}
 	array_free_iterator(elements);
 	node->counts.of[COUNT_STOCK_PROBES] += rest->nelems;
+	if (node->stock_slice.began > 0)
+		node->stock_slice.load.of[TERM_PROBES] = rest->nelems;
 	return makeMdArrayResult(rest, rest->nelems > 0, &rest->nelems, (int[]){1}, memory, false);
 }
 
@@ -89,12 +91,9 @@ array_search(Replay *node)
 	ParamExecData *rest =
 		&estate->es_param_exec_vals[list_nth_node(Param, parts, ARRAY_REST)->paramid];
 
-	if (node->array == NULL)
-	{
-		node->array = ExecInitExpr(list_nth(parts, ARRAY_VALUE), &node->css.ss.ps);
-		/* A bitmap is made whole for its first row. */
+	/* A bitmap is made whole for its first row. */
+	if (node->feed == NULL)
 		node->feed = feed_create_private(estate, DEMAND_ALL, list_nth(parts, ARRAY_ELEMENT));
-	}
 	ResetExprContext(context);
 	rest->value = ExecEvalExprSwitchContext(node->array, context, &rest->isnull);
 	if (!rest->isnull && estate->es_epq_active == NULL)

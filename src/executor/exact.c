@@ -21,6 +21,7 @@ exact_prepare(Replay *node)
 	List *parts = replay_private(node, REPLAY_EXACT);
 	const Var *column = parts != NIL ? list_nth(parts, EXACT_COLUMN) : NULL;
 	Terms *terms = &node->spec.terms;
+	FigureCache **caches = node->feed->from->figures;
 	Exact *exact;
 
 	if (parts == NIL || exact_function(linitial_oid(list_nth(parts, EXACT_FUNCTION))) == NULL)
@@ -31,20 +32,24 @@ exact_prepare(Replay *node)
 		intVal(list_nth(parts, EXACT_INNER)),
 		column != NULL ? rows_column(&node->store, column->varattno) : NO_COLUMN,
 		intVal(list_nth(parts, EXACT_KEY_SRID)),
-		ExecInitExpr(list_nth(parts, EXACT_OUTER), &node->css.ss.ps),
-		ExecInitExpr(list_nth(parts, EXACT_DISTANCE), &node->css.ss.ps),
+		node->exact_outer,
+		node->exact_distance,
 	};
 	for (int i = 0; i < 2; i++)
-		exact->figures[i] = figure_cache_create(
-			exact->function->readers[i], get_hash_memory_limit() / node->feed->from->replay_count,
-			&node->counts.figures_built);
+		if (caches[i] == NULL)
+			caches[i] = figure_cache_create(get_hash_memory_limit());
+	exact->outer_figures = (FigureUser){caches[0], exact->function->readers[1 - exact->inner],
+										&node->counts.figures_built};
+	exact->inner_figures = (FigureUser){caches[1], exact->function->readers[exact->inner],
+										&node->counts.figures_built};
 	if (column != NULL)
 	{
-		node->rest = ExecInitQual(list_nth(parts, EXACT_REST), &node->css.ss.ps);
+		node->rest = node->exact_rest;
 		node->spec.delivers_last = exact->key_srid == NOT_ON_KEYS;
 	}
 	if (exact->key_srid != NOT_ON_KEYS)
-		terms->query.flags |= GG_REGIONS;
+		terms->query.flags |=
+			GG_REGIONS | (terms->layout->plane == postgis_2d ? GG_KEYS_MAY_BE_STALE : 0);
 	/* A serializable scan must lock each heap page that it skips, so it goes hit by hit. */
 	node->spec.tallies_leaves = node->counting && exact->key_srid != NOT_ON_KEYS &&
 								terms->all_tested && !IsolationIsSerializable() &&
@@ -65,11 +70,8 @@ exact_operand_is_large(Replay *node)
 void
 exact_begin(Replay *node)
 {
-	for (int i = 0; i < 2; i++)
-	{
-		figure_cache_age(node->exact->figures[i]);
-		figure_cache_trim(node->exact->figures[i]);
-	}
+	figures_release(&node->exact->outer_figures);
+	figure_cache_age(node->exact->inner_figures.cache, node->feed->from->batch);
 }
 
 /* Where the scan has met rows and no point among them, it will likely not need the figure. */
@@ -80,10 +82,10 @@ points_expected(const Exact *exact)
 		   (exact->key_srid != NOT_ON_KEYS || exact->rows_seen == 0 || exact->points_seen > 0);
 }
 
-static void
-operand_read(Replay *node, Operand *operand)
+static bool
+operand_read(Replay *node, Operand *operand, bool first)
 {
-	const Exact *exact = node->exact;
+	Exact *exact = node->exact;
 	int outer = 1 - exact->inner;
 	bool null, no_distance = false;
 	Datum value = ExecEvalExpr(exact->outer, node->operand_context, &null);
@@ -100,13 +102,23 @@ operand_read(Replay *node, Operand *operand)
 						 outline.srid,
 						 outline.kind};
 	if (outline.kind == OUTLINE_POLYGON)
-		operand->figure = points_expected(exact)
-							  ? figure_find(exact->figures[outer], value, &operand->srid)
-							  : NULL;
+		operand->figure = NULL;
+	if (outline.kind == OUTLINE_POLYGON && points_expected(exact))
+	{
+		if (figure_lacks_room(&exact->outer_figures, value))
+		{
+			if (!first)
+				return false;
+			figure_cache_age(exact->outer_figures.cache, node->feed->from->rows_returned);
+			figure_cache_trim(exact->outer_figures.cache);
+		}
+		operand->figure = figure_find(&exact->outer_figures, value, &operand->srid);
+	}
 	if (outline.kind == OUTLINE_POLYGON
 			? operand->figure == NULL
 			: outline.kind == OUTLINE_POINT && !exact->function->is_point[outer])
 		operand->kind = OUTLINE_OTHER;
+	return true;
 }
 
 static inline bool
@@ -133,14 +145,15 @@ region_make(Replay *node, const Operand *operand, GgRegion *region)
 }
 
 bool
-exact_probe_make(Replay *node, uint32 probe)
+exact_probe_make(Replay *node, uint32 probe, bool first)
 {
 	Exact *exact = node->exact;
 
-	operand_read(node, &exact->operands[probe]);
+	if (!operand_read(node, &exact->operands[probe], first))
+		return false;
 	if (exact->key_srid != NOT_ON_KEYS)
 		region_make(node, &exact->operands[probe], (GgRegion *) node->probes + probe);
-	return !figure_cache_is_full(exact->figures[1 - exact->inner]);
+	return true;
 }
 
 void
@@ -166,8 +179,7 @@ exact_row_figure(Replay *node, const Row *row, Operand *inner)
 {
 	Exact *exact = node->exact;
 
-	inner->figure =
-		figure_find(exact->figures[exact->inner], row->values[exact->column], &inner->srid);
+	inner->figure = figure_find(&exact->inner_figures, row->values[exact->column], &inner->srid);
 }
 
 static void

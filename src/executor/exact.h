@@ -42,7 +42,7 @@ struct Exact
 	int32 key_srid; /* or NOT_ON_KEYS */
 	ExprState *outer, *distance;
 
-	FigureCache *figures[2]; /* by argument */
+	FigureUser outer_figures, inner_figures;
 	Operand *operand_space, *operands;
 	uint64 rows_seen, points_seen;
 
@@ -65,9 +65,12 @@ extern void exact_prepare(Replay *node);
 /* For the row that is bound. */
 extern bool exact_operand_is_large(Replay *node);
 
-/* Before some probes are made; and for each, with its row bound.  False once no more should be. */
+/*
+ * Before some probes are made; and for each, with its row bound.  False, but never for the first,
+ * if its figure has no room beside those of the probes before it.
+ */
 extern void exact_begin(Replay *node);
-extern bool exact_probe_make(Replay *node, uint32 probe);
+extern bool exact_probe_make(Replay *node, uint32 probe, bool first);
 
 /* A visible row's side of the test.  A polygon has no figure yet. */
 extern void exact_row_read(Replay *node, const Row *row, Operand *inner);

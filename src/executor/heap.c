@@ -50,6 +50,7 @@ struct HeapReader
 
 	/* What each line of the page being read led to. */
 	uint64 line_serials[MaxHeapTuplesPerPage + 1];
+	bool dead_lines[MaxHeapTuplesPerPage + 1];
 	Row *line_rows[MaxHeapTuplesPerPage + 1];
 	Row *rows[MOST_HITS_A_LOCK];
 };
@@ -171,7 +172,7 @@ line_read(HeapReader *reader, const PageVisit *visit, OffsetNumber offset, bool 
 
 		ItemPointerSet(&tid, block, offset);
 		if (!heap_hot_search_buffer(&tid, reader->heap, visit->buffer, reader->snapshot, &tuple,
-									NULL, true))
+									&reader->dead_lines[offset], true))
 			return NULL;
 		offset = ItemPointerGetOffsetNumber(&tid);
 	}
@@ -199,7 +200,10 @@ page_read(HeapReader *reader, const PageVisit *visit, RowStore *store)
 
 		reader->rows[i] = NULL;
 		if (line > last)
+		{
+			reader->dead_lines[Min(line, MaxHeapTuplesPerPage)] = false;
 			continue;
+		}
 		if (reader->line_serials[line] != reader->read)
 		{
 			reader->line_serials[line] = reader->read;
@@ -228,7 +232,7 @@ heap_read_page(HeapReader *reader, RowStore *store, PageRows *page)
 	reader->read++;
 	page_read(reader, visit, store);
 	reader->unread += visit->count;
-	*page = (PageRows){visit->items, reader->rows, visit->count};
+	*page = (PageRows){visit->items, reader->rows, visit->count, reader->dead_lines};
 	return true;
 }
 

@@ -18,6 +18,7 @@ typedef struct PageRows
 	const uint64 *items;
 	Row **rows;
 	uint32 count;
+	bool *dead_lines; /* by line, for hits without a row: is it dead to everyone? */
 } PageRows;
 
 extern HeapReader *heap_reader_create(Relation heap, EState *estate);

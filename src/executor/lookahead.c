@@ -5,9 +5,11 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "common/int.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "utils/datum.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "compat.h"
@@ -65,6 +67,7 @@ static void
 buffer_init(LookAhead *node, List *columns)
 {
 	node->next_size = 1;
+	node->bound = PG_UINT64_MAX;
 	node->row_room = FIRST_ROW_ROOM;
 	node->rows = palloc(FIRST_ROW_ROOM * sizeof(Row *));
 	rows_init(&node->store, node->css.ss.ss_ScanTupleSlot->tts_tupleDescriptor, columns);
@@ -113,11 +116,41 @@ feed_is_current(const Feed *feed)
 	return true;
 }
 
+/* Goes down as WHERE CURRENT OF does; the planner has seen that this ends at a table's scan. */
+static ScanState *
+scan_beneath(PlanState *state)
+{
+	while (IsA(state, ResultState) || IsA(state, LimitState) || IsA(state, SubqueryScanState))
+		state = IsA(state, SubqueryScanState) ? ((SubqueryScanState *) state)->subplan
+											  : outerPlanState(state);
+	return (ScanState *) state;
+}
+
+/* Does for the child what the Limit above would, so that a sort keeps only its first rows. */
+static void
+bound_pass(LookAhead *node)
+{
+	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+	bool unlimited, no_offset = true;
+	int64 count = DatumGetInt64(ExecEvalExprSwitchContext(node->limit_count, context, &unlimited));
+	int64 offset =
+		node->limit_offset == NULL
+			? 0
+			: DatumGetInt64(ExecEvalExprSwitchContext(node->limit_offset, context, &no_offset));
+
+	if (unlimited || pg_add_s64_overflow(count, no_offset ? 0 : offset, &count))
+		count = -1;
+	ExecSetTupleBound(count, outerPlanState(node));
+	node->bound = (uint64) count;
+	node->bound_known = true;
+}
+
 static void
 lookahead_begin(CustomScanState *state, EState *estate, int flags)
 {
 	LookAhead *node = (LookAhead *) state;
 	List *private = ((CustomScan *) state->ss.ps.plan)->custom_private;
+	List *limit = list_nth(private, LOOKAHEAD_LIMIT);
 	ListCell *cell;
 
 	outerPlanState(state) = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
@@ -129,6 +162,17 @@ lookahead_begin(CustomScanState *state, EState *estate, int flags)
 	buffer_init(node, list_nth(private, LOOKAHEAD_COLUMNS));
 	foreach(cell, list_nth(private, LOOKAHEAD_FEEDS))
 		node->feeds = lappend(node->feeds, feed_read(node, lfirst(cell)));
+	if (limit != NIL)
+	{
+		node->limit_count = ExecInitExpr(linitial(limit), &state->ss.ps);
+		node->limit_offset = ExecInitExpr(lsecond(limit), &state->ss.ps);
+	}
+	if (node->flags & LOOKAHEAD_POINTED)
+	{
+		node->pointed_scan = scan_beneath(outerPlanState(state));
+		state->ss.ss_currentRelation = node->pointed_scan->ss_currentRelation;
+		state->ss.ss_ScanTupleSlot->tts_tableOid = RelationGetRelid(state->ss.ss_currentRelation);
+	}
 }
 
 /* A cached plan can outlive the mode that it was made in. */
@@ -171,6 +215,8 @@ batch_add(LookAhead *node, TupleTableSlot *slot)
 		node->rows = repalloc(node->rows, node->row_room * sizeof(Row *));
 	}
 	node->rows[node->count++] = rows_add(&node->store, slot);
+	if (node->pointed_scan != NULL)
+		node->rows[node->count - 1]->tid = scan_current_row(node->pointed_scan);
 	node->rows_read++;
 	return node->store.bytes +
 			   node->count * (sizeof(Row *) + (Size) BYTES_PER_PROBE * node->replay_count) <
@@ -180,7 +226,9 @@ batch_add(LookAhead *node, TupleTableSlot *slot)
 static TupleTableSlot *
 child_next(LookAhead *node)
 {
-	TupleTableSlot *slot = node->exhausted ? NULL : ExecProcNode(outerPlanState(node));
+	TupleTableSlot *slot = node->exhausted || node->rows_read == node->bound
+							   ? NULL
+							   : ExecProcNode(outerPlanState(node));
 
 	node->exhausted = TupIsNull(slot);
 	return node->exhausted ? NULL : slot;
@@ -195,12 +243,22 @@ batch_fill(LookAhead *node)
 	uint32 size = idles_on ? 0 : batch_begin(node);
 	TupleTableSlot *slot;
 
+	if (node->limit_count != NULL && !node->bound_known)
+		bound_pass(node);
+	/* The stock scan streams, so it gives the first row soonest; and often no more are wanted. */
+	if (batching_mode == MODE_AUTO && !node->eager && node->rows_returned < FEWEST_PROBES)
+	{
+		node->batched = false;
+		size = 0;
+	}
 	if (size == 0)
 	{
 		if ((slot = child_next(node)) == NULL)
 			return false;
 		node->rows_read++;
 		columns_pass(&node->store, slot, node->css.ss.ss_ScanTupleSlot);
+		if (node->pointed_scan != NULL)
+			node->css.ss.ss_ScanTupleSlot->tts_tid = scan_current_row(node->pointed_scan);
 		return true;
 	}
 	if (!node->eager)
@@ -228,7 +286,7 @@ lookahead_next(CustomScanState *state)
 		if (node->next < node->count)
 			row_load(&node->store, node->rows[node->next++], state->ss.ss_ScanTupleSlot);
 		else if (!batch_fill(node))
-			return NULL;
+			return slot_empty(state->ss.ss_ScanTupleSlot);
 		node->rows_returned++;
 		if (plan->qual == NULL && plan->ps_ProjInfo == NULL)
 			return state->ss.ss_ScanTupleSlot;
@@ -253,6 +311,9 @@ lookahead_rescan(CustomScanState *state)
 	node->next_size = 1;
 	node->rows_read = 0;
 	node->exhausted = false;
+	slot_empty(state->ss.ss_ScanTupleSlot);
+	if (node->limit_count != NULL)
+		bound_pass(node);
 	if (outerPlanState(state)->chgParam == NULL)
 		ExecReScan(outerPlanState(state));
 }

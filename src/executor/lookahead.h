@@ -13,6 +13,12 @@ typedef struct LookAhead
 	int replay_count;
 	int index_pages;
 	List *feeds;
+	struct FigureCache *figures[2]; /* of outer and of inner polygons, for all its replay nodes */
+
+	ExprState *limit_count, *limit_offset; /* see LOOKAHEAD_LIMIT */
+	bool bound_known;
+	uint64 bound;            /* the most rows that may be read from its child */
+	ScanState *pointed_scan; /* see LOOKAHEAD_POINTED */
 
 	/* Set by a replay node with REPLAY_SKIPS: the first row from `from` on that may have a match.
 	 */
@@ -66,6 +72,9 @@ feed_bind(const Feed *feed, uint32 place)
 
 /* Are they those of the row that was returned last? */
 extern bool feed_is_current(const Feed *feed);
+
+/* Sets marks[row] to `mark` for each of these rows that has the parameters of an earlier one. */
+extern void feed_mark_repeats(const Feed *feed, uint32 first, uint32 end, uint8 *marks, uint8 mark);
 
 /*
  * A feed with no plan behind it, for a replay node to fill with rows of its own.  They have one

@@ -116,11 +116,15 @@ static const Row *
 key_row(Replay *node, uint32 hit)
 {
 	TupleTableSlot *slot = node->css.ss.ss_ScanTupleSlot;
+	const GgHit *found = &node->search->found.hits[hit];
+	Row *row;
 
 	ExecClearTuple(slot);
 	slot->tts_values[0] = PointerGetDatum(node->search->keys + hit * spec_key_size(&node->spec));
 	slot->tts_isnull[0] = spec_key_size(&node->spec) == 0;
-	return rows_add(&node->store, ExecStoreVirtualTuple(slot));
+	row = rows_add(&node->store, ExecStoreVirtualTuple(slot));
+	ItemPointerSet(&row->tid, found->block, found->offset);
+	return row;
 }
 
 static inline bool
@@ -243,10 +247,11 @@ heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 		if (rows_are_tested(node) && !sought &&
 			node->exact->operands[node->search->found.hits[hit].probe].kind == OUTLINE_POINT)
 		{
-			if (figure_cache_is_full(node->exact->figures[node->exact->inner]))
+			if (figure_lacks_room(&node->exact->inner_figures, row->values[node->exact->column]))
 			{
 				pending_add(node);
-				figure_cache_trim(node->exact->figures[node->exact->inner]);
+				figures_release(&node->exact->inner_figures);
+				figure_cache_trim(node->exact->inner_figures.cache);
 			}
 			CHECK_FOR_INTERRUPTS();
 			exact_row_figure(node, row, &inner);
@@ -270,6 +275,11 @@ page_matches_add(Replay *node, const PageRows *page)
 		bool tested = rows_are_tested(node) && !(hit->entry & GG_HIT_DECIDED);
 		Operand inner;
 
+		if (row == NULL && hit->offset <= MaxHeapTuplesPerPage && page->dead_lines[hit->offset])
+		{
+			page->dead_lines[hit->offset] = false;
+			node->dead_hits = lappend_int(node->dead_hits, (int) item_value(items[i]));
+		}
 		if (row == NULL)
 			continue;
 		visible++;
@@ -330,11 +340,17 @@ matches_gather(void *replay, uint32 first)
 	}
 	done = heap_reader_stop(node->reader);
 	if (rows_are_tested(node))
+	{
 		pending_add(node);
+		figures_release(&node->exact->inner_figures);
+	}
 	node->read_count += done;
 	node->unread_count += count - done;
 	for (; done < count; done++)
 		match_add(node, &node->search->found.hits[item_value(items[done])], NULL, 0);
+	search_mark_dead(node->search, node->dead_hits);
+	list_free(node->dead_hits);
+	node->dead_hits = NIL;
 }
 
 double

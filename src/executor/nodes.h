@@ -35,12 +35,14 @@ enum
 	LOOKAHEAD_COLUMNS, /* those of its child that anything reads */
 	LOOKAHEAD_REPLAYS, /* how many it feeds */
 	LOOKAHEAD_FEEDS,
-	LOOKAHEAD_INDEX_PAGES /* that its replay nodes search */
+	LOOKAHEAD_INDEX_PAGES, /* that its replay nodes search */
+	LOOKAHEAD_LIMIT        /* the count and offset of a Limit whose bound it hands on; or NIL */
 };
 
 #define LOOKAHEAD_QUIET 1 /* taking rows early raises no error */
 #define LOOKAHEAD_IDLES                                                                            \
 	2 /* its replay nodes may seldom run, so in auto mode it waits to be asked */
+#define LOOKAHEAD_POINTED 4 /* WHERE CURRENT OF may ask it for the row of the scan beneath it */
 
 /* A feed is a list of integers: these, and then a parameter and its column for each. */
 enum
@@ -66,6 +68,7 @@ enum
 	REPLAY_GUARD,    /* conditions on a row's parameters, without which its partition is pruned */
 	REPLAY_ARRAY,    /* see array.c */
 	REPLAY_EXACT,    /* see exact.h; or NIL */
+	REPLAY_STEADY_PARAMS, /* those that it reads and is not fed, and that must hold for a batch */
 	REPLAY_PRIVATES
 };
 
@@ -79,6 +82,15 @@ enum
 #define REPLAY_NOT_NULL 32   /* it has the index condition IS NOT NULL */
 #define REPLAY_EVERY_ROW 64  /* it is planned to run for each row of its feed, to the last */
 #define REPLAY_COUNTS 128    /* see planner/counts.c */
+#define REPLAY_CACHED 256    /* a Memoize above it answers for outer rows that repeat */
+#define REPLAY_LOOSE 512     /* a batch reads index pages that the stock scan would skip */
+
+/* Would its batches take no predicate lock that the stock scan would not? */
+static inline bool
+replay_suits_serializable(int flags, int appetite)
+{
+	return (flags & (REPLAY_EVERY_ROW | REPLAY_LOOSE)) == REPLAY_EVERY_ROW && appetite == 0;
+}
 
 /* The parts of REPLAY_EXACT. */
 enum

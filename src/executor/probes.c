@@ -85,8 +85,7 @@ term_read(Replay *node, int place, const OpExpr *clause)
 						   (StrategyNumber) strategy, operand_type, clause->inputcollid,
 						   clause->opfuncid, 0);
 	terms->all[place].op = (orders ? column_distance : column_operator)(column, clause->opno);
-	*argument = (Argument){ExecInitExpr(lsecond(clause->args), &node->css.ss.ps),
-						   TypeIsToastable(operand_type)};
+	argument->toastable = TypeIsToastable(operand_type);
 	if (terms->all[place].op != NULL && is_plain_expansion(column, lsecond(clause->args)))
 	{
 		List *given = lsecond_node(FuncExpr, clause->args)->args;
@@ -94,6 +93,30 @@ term_read(Replay *node, int place, const OpExpr *clause)
 		argument->expanded = ExecInitExpr(linitial(given), &node->css.ss.ps);
 		argument->distance = ExecInitExpr(lsecond(given), &node->css.ss.ps);
 	}
+}
+
+void
+operands_prepare(Replay *node)
+{
+	PlanState *state = &node->css.ss.ps;
+	List *clauses = list_copy(((CustomScan *) state->plan)->custom_exprs);
+	List *exact = replay_private(node, REPLAY_EXACT), *array = replay_private(node, REPLAY_ARRAY);
+	ListCell *cell;
+
+	if (replay_private(node, REPLAY_ORDER) != NULL)
+		clauses = lappend(clauses, replay_private(node, REPLAY_ORDER));
+	node->arguments = palloc0(list_length(clauses) * sizeof(Argument));
+	foreach(cell, clauses)
+		node->arguments[foreach_current_index(cell)].value =
+			ExecInitExpr(lsecond(lfirst_node(OpExpr, cell)->args), state);
+	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), state);
+	if (array != NIL)
+		node->array = ExecInitExpr(list_nth(array, ARRAY_VALUE), state);
+	if (exact == NIL)
+		return;
+	node->exact_outer = ExecInitExpr(list_nth(exact, EXACT_OUTER), state);
+	node->exact_distance = ExecInitExpr(list_nth(exact, EXACT_DISTANCE), state);
+	node->exact_rest = ExecInitQual(list_nth(exact, EXACT_REST), state);
 }
 
 /* False if the engine would have nothing to go by. */
@@ -110,7 +133,6 @@ terms_read(Replay *node)
 	terms->keys = palloc(count * sizeof(ScanKeyData));
 	terms->all = palloc0(count * sizeof(ScanTerm));
 	terms->order = order != NULL ? &terms->all[terms->condition_count] : NULL;
-	node->arguments = palloc(count * sizeof(Argument));
 	foreach(cell, conditions)
 		term_read(node, foreach_current_index(cell), lfirst(cell));
 	if (order != NULL)
@@ -122,7 +144,6 @@ terms_read(Replay *node)
 	node->spec.count_needs = node->css.ss.ps.qual != NULL ? GG_HIT_DECIDED : 0;
 	node->spec.counts_hits =
 		node->counting && (node->spec.count_needs == 0 || (terms->query.flags & GG_REGIONS));
-	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), &node->css.ss.ps);
 	node->operand_context = CreateExprContext(node->css.ss.ps.state);
 	return true;
 }
@@ -288,15 +309,23 @@ probes_make(Replay *node)
 		exact_begin(node);
 	}
 	node->made_end = Min(first + node->made_room, from->count);
+	memset(&node->kinds[first], PROBE_BATCHED, node->made_end - first);
+	/* A cache that is too small forgets its keys, and then repeats are worth searching for. */
+	if ((node->flags & REPLAY_CACHED) && node->repeats_run <= node->counts.of[COUNT_PROBES] / 4)
+		feed_mark_repeats(node->feed, first, node->made_end, node->kinds, PROBE_REPEAT);
 	for (uint32 i = first; i < node->made_end; i++)
 	{
+		if (node->kinds[i] == PROBE_REPEAT)
+			continue;
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(node->operand_context);
 		feed_bind(node->feed, i);
 		node->kinds[i] = probe_make(node, &node->probes[i * boxes],
 									node->spec.terms.has_memos ? &node->memos[2 * (Size) i] : NULL);
-		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED && !exact_probe_make(node, i))
-			node->made_end = i + 1;
+		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED &&
+			!exact_probe_make(node, i, i == first))
+			node->made_end = i;
 	}
+	ResetExprContext(node->operand_context);
 	MemoryContextSwitchTo(before);
 }

@@ -28,14 +28,16 @@ rows_skip(void *replay, uint32 from)
 {
 	Replay *node = replay;
 	const float *horizons = node->search->query.keep > 0 ? node->search->horizons : NULL;
+	/* An ordered scan goes on to the NULL keys, which a dive leaves out. */
+	bool complete = horizons == NULL || !node->search->view->has_strays;
 	uint32 row = from;
 
 	if (node->batch != node->feed->from->batch)
 		return from;
 	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
 		   (!node->counting || node->tallies[row].matches == 0) &&
-		   (node->kinds[row] == PROBE_NULL ||
-			(node->kinds[row] == PROBE_BATCHED && (horizons == NULL || isinf(horizons[row])))))
+		   (node->kinds[row] == PROBE_NULL || (node->kinds[row] == PROBE_BATCHED && complete &&
+											   (horizons == NULL || isinf(horizons[row])))))
 		row++;
 	node->counts.of[COUNT_PROBES] += row - from;
 	return row;
@@ -47,6 +49,7 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 	Replay *node = (Replay *) state;
 	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
 	int link = intVal(replay_private(node, REPLAY_LINK));
+	ListCell *cell;
 
 	/* Not as the outer child, to which every rescan would pass on the changed parameters. */
 	node->stock = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
@@ -62,13 +65,18 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 	node->recheck = ExecInitQual(replay_private(node, REPLAY_RECHECK), &state->ss.ps);
 	rows_init(&node->store, slot->tts_tupleDescriptor, replay_private(node, REPLAY_COLUMNS));
 	slot_blank(slot);
-	slot->tts_tableOid = RelationGetRelid(state->ss.ss_currentRelation);
+	slot->tts_tableOid = node->table = RelationGetRelid(state->ss.ss_currentRelation);
+	foreach(cell, replay_private(node, REPLAY_STEADY_PARAMS))
+		node->steady_params = bms_add_member(node->steady_params, lfirst_int(cell));
+	operands_prepare(node);
+	distance_prepare(node);
 }
 
 static bool
 batch_is_stock(const Replay *node)
 {
-	return node->feed != NULL && node->stock_batch == node->feed->from->batch;
+	return node->feed != NULL && node->stock_batch == node->feed->from->batch &&
+		   node->feed->from->next <= node->stock_end;
 }
 
 /* A lone probe says little about those of a join, unless every probe reads most of the index. */
@@ -96,7 +104,7 @@ bool
 replay_may_search(const Replay *node)
 {
 	if (IsolationIsSerializable())
-		return replay_wants_every_pair(node);
+		return replay_wants_every_pair(node) && !(node->flags & REPLAY_LOOSE);
 	return (node->flags & REPLAY_QUIET) || (node->feed->from->eager && replay_is_certain(node));
 }
 
@@ -105,8 +113,8 @@ runs_often(const Replay *node)
 {
 	uint64 runs = node->counts.of[COUNT_PROBES];
 
-	return batching_mode != MODE_AUTO || replay_is_certain(node) ||
-		   replay_private(node, REPLAY_GUARD) != NIL ||
+	return batching_mode != MODE_AUTO ||
+		   (!(node->flags & REPLAY_CACHED) && (replay_is_certain(node) || node->guard != NULL)) ||
 		   (runs >= FEWEST_PROBES && runs * SELDOM >= node->feed->from->rows_returned);
 }
 
@@ -143,7 +151,8 @@ row_search(Replay *node)
 	/* Where feeds take turns row by row, following each would search every batch again and again.
 	 */
 	if (node->link != NULL &&
-		(node->feed == NULL || node->feed->from->next == node->feed->from->count))
+		(node->feed == NULL || node->feed->from->next == node->feed->from->count ||
+		 batch_is_stock(node)))
 		node->feed = (Feed *) DatumGetPointer(node->link->value);
 	if (node->feed == NULL)
 		return false;
@@ -195,6 +204,8 @@ replay_position(Replay *node)
 			node->position = AT_STREAM;
 			stream_start(node, probe);
 		}
+		else if (node->kinds[probe] == PROBE_REPEAT)
+			node->repeats_run++;
 		else if (node->kinds[probe] != PROBE_STOCK)
 			node->position = AT_MATCHES;
 	}
@@ -229,7 +240,10 @@ stock_next(Replay *node)
 	if (weight > 0)
 		node->stock_slice.seconds += weight * (clock_seconds() - began);
 	if (TupIsNull(from))
-		return NULL;
+		return slot_empty(node->css.ss.ss_ScanTupleSlot);
+	node->hits_taken++;
+	if (node->lone)
+		slot_filled(node->css.ss.ss_ScanTupleSlot, scan_current_row((ScanState *) node->stock));
 	slot_getallattrs(from);
 	memcpy(to->tts_values, from->tts_values, from->tts_nvalid * sizeof(Datum));
 	memcpy(to->tts_isnull, from->tts_isnull, from->tts_nvalid * sizeof(bool));
@@ -276,6 +290,8 @@ bool
 match_load(Replay *node, const Match *match)
 {
 	ResetExprContext(node->css.ss.ps.ps_ExprContext);
+	/* A parent that stores the slot's row in another table changes this. */
+	node->css.ss.ss_ScanTupleSlot->tts_tableOid = node->table;
 	if (match->row == NULL)
 		return unread_match_load(node, match);
 	row_load(&node->store, match->row, node->css.ss.ss_ScanTupleSlot);
@@ -366,15 +382,34 @@ replay_next(CustomScanState *state)
 	if (node->counting)
 		return count_next(node);
 	if (!match_next(node))
-		return NULL;
+		return slot_empty(state->ss.ss_ScanTupleSlot);
 	return state->ss.ps.ps_ProjInfo != NULL ? ExecProject(state->ss.ps.ps_ProjInfo)
 											: state->ss.ss_ScanTupleSlot;
+}
+
+/*
+ * What was found for a batch holds only while the parameters that it was not fed stay as they are.
+ * If they change within a batch they may well do so again, so the stock scan gets the rest of it.
+ */
+static pg_noinline void
+params_change(Replay *node, Bitmapset *changed)
+{
+	/* The stock scan of an array keeps the filter, which may have sub-plans. */
+	if (node->array != NULL)
+		UpdateChangedParamSet(node->stock, changed);
+	if (node->feed != NULL && node->batch == node->feed->from->batch &&
+		bms_overlap(changed, node->steady_params))
+		batch_give_up(node);
 }
 
 static void
 replay_rescan(CustomScanState *state)
 {
-	((Replay *) state)->position = AT_START;
+	Replay *node = (Replay *) state;
+
+	node->position = AT_START;
+	if ((node->steady_params != NULL || node->array != NULL) && state->ss.ps.chgParam != NULL)
+		params_change(node, state->ss.ps.chgParam);
 }
 
 static void

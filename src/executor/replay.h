@@ -25,7 +25,8 @@ typedef enum ProbeKind
 	PROBE_BATCHED,
 	PROBE_NULL,
 	PROBE_STOCK,
-	PROBE_PIECES /* it has too many hits for one run, and an exact test that is worth making */
+	PROBE_REPEAT, /* the Memoize above should answer for it; if not, the stock scan does */
+	PROBE_PIECES  /* it has too many hits for one run, and an exact test that is worth making */
 } ProbeKind;
 
 /* The matches of one probe. */
@@ -69,6 +70,15 @@ typedef struct Replay
 	ExprState *recheck;
 	ExprState *rest; /* of the filter, for a match that has passed the exact test */
 	RowStore store;
+	Oid table;
+	Bitmapset *steady_params; /* see REPLAY_STEADY_PARAMS */
+
+	/* Prepared at the start, which is when PostgreSQL checks the right to execute a function. */
+	Argument *arguments;
+	ExprState *guard, *array;
+	ExprState *exact_outer, *exact_distance, *exact_rest;
+	ExprState *distance, *distance_operand;
+	ProjectionInfo *distance_projection;
 
 	/* For the heap rows of an index-only scan. */
 	RowStore no_columns;
@@ -81,12 +91,9 @@ typedef struct Replay
 	Advisor advisor;
 	Search *search;
 	HeapReader *reader;
-	Argument *arguments;
-	ExprState *guard;
 	ExprContext *operand_context;
 	Exact *exact;
 	Stream *stream;
-	ExprState *array;
 	TIDBitmap *bitmap;
 
 	/* For each row of the look-ahead's batch. */
@@ -105,11 +112,15 @@ typedef struct Replay
 	/* The run of those rows that was searched last; all of them, unless they had too many hits. */
 	uint32 run_first, run_end;
 	uint32 run_limit;
+	uint32 hit_room;
+	uint64 hits_taken;  /* from earlier runs, and from the stock scan */
+	uint64 repeats_run; /* that the Memoize above had forgotten */
 	Keeping keeping;
 	Match *matches;
 	uint32 match_count, hits_tallied;
 	uint32 read_count, unread_count; /* of the hits that need the heap */
 	uint64 *heavy_items;             /* scratch for one heap page */
+	List *dead_hits;                 /* one for each row that is dead to everyone */
 
 	/* Where the scan is. */
 	enum
@@ -125,6 +136,7 @@ typedef struct Replay
 
 	/* A batch that the scheduler gave to the stock scan, and its time so far. */
 	uint64 stock_batch;
+	uint32 stock_end; /* its rows from here on are considered again */
 	uint32 stock_calls;
 	Event stock_slice;
 
@@ -147,7 +159,9 @@ replay_budget(const Replay *node, int share)
 
 /* probes.c */
 
-/* Opens the index, and prepares the operands.  False if it cannot be batched after all. */
+extern void operands_prepare(Replay *node);
+
+/* Opens the index.  False if it cannot be batched after all. */
 extern bool probes_prepare(Replay *node);
 
 /* The probe of the row that is bound, and its two memos if they are wanted. */
@@ -163,6 +177,9 @@ extern void probes_make(Replay *node);
  * the batch is for the stock scan after all.
  */
 extern bool probes_search(Replay *node);
+
+/* Leaves the rest of the feed's batch to the stock scan. */
+extern void batch_give_up(Replay *node);
 
 /* Makes the first, or the next, piece of the feed's row's matches those that are left. */
 extern void piece_search(Replay *node, bool first);
@@ -185,6 +202,7 @@ extern void tallies_count(Replay *node);
 extern double matches_fullness(const Replay *node);
 
 /* stream.c: the rows of a probe for which only a few entries were kept. */
+extern void distance_prepare(Replay *node);
 extern void stream_start(Replay *node, uint32 probe);
 extern TupleTableSlot *stream_next(Replay *node);
 extern void stream_end(Replay *node);

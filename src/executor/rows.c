@@ -2,6 +2,7 @@
 
 #include "access/detoast.h"
 #include "access/htup_details.h"
+#include "access/relscan.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -190,4 +191,12 @@ columns_pass(const RowStore *store, TupleTableSlot *from, TupleTableSlot *to)
 		to->tts_isnull[index] = from->tts_isnull[index];
 	}
 	slot_filled(to, from->tts_tid);
+}
+
+ItemPointerData
+scan_current_row(const ScanState *scan)
+{
+	return IsA(scan, IndexOnlyScanState)
+			   ? ((const IndexOnlyScanState *) scan)->ioss_ScanDesc->xs_heaptid
+			   : scan->ss_ScanTupleSlot->tts_tid;
 }

@@ -3,6 +3,7 @@
 #define GG_ROWS_H
 
 #include "executor/tuptable.h"
+#include "nodes/execnodes.h"
 
 #include "engine/prefetch.h"
 
@@ -54,6 +55,9 @@ extern void slot_blank(TupleTableSlot *slot);
 /* Points a virtual slot at the store's columns of another slot, without copying their values. */
 extern void columns_pass(const RowStore *store, TupleTableSlot *from, TupleTableSlot *to);
 
+/* The row that a table's scan is at, as WHERE CURRENT OF finds it. */
+extern ItemPointerData scan_current_row(const ScanState *scan);
+
 static inline const bool *
 row_nulls(const RowStore *store, const Row *row)
 {
@@ -77,6 +81,15 @@ slot_reclaim(TupleTableSlot *slot)
 		ExecClearTuple(slot);
 		slot_blank(slot);
 	}
+}
+
+/* Shows WHERE CURRENT OF that the scan is at no row.  Returns NULL. */
+static inline TupleTableSlot *
+slot_empty(TupleTableSlot *slot)
+{
+	slot_reclaim(slot);
+	slot->tts_flags |= TTS_FLAG_EMPTY;
+	return NULL;
 }
 
 static inline void

@@ -20,6 +20,11 @@
 #define SHORT_RUN_GROWTH 8
 #define PROBES_TO_JUDGE 32
 
+/* Where not every row may be wanted, a run finds at most so many times the hits taken so far. */
+#define HITS_AHEAD 8
+
+#define SHARE_BESIDE_A_FILTER 0.25
+
 #define PROBES_SAMPLED 4
 #define FEWEST_HEAVY_HITS 200
 
@@ -58,7 +63,8 @@ search_prepare(Replay *node)
 	node->keeping.keep = query_of(node).keep;
 	node->reader = heap_reader_create(node->spec.heap, node->css.ss.ps.state);
 	node->search = search_create(&node->spec, &node->advisor);
-	node->matches = batch_array(node->search->found.room * sizeof(Match));
+	node->hit_room = node->search->found.room;
+	node->matches = batch_array(node->hit_room * sizeof(Match));
 	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
 	rows_init(&node->no_columns, NULL, NIL);
 	node->run_limit = starts_short ? FIRST_SHORT_RUN : MOST_BATCH_SIZE;
@@ -92,11 +98,22 @@ keep_adapt(Replay *node)
 	*keeping = (Keeping){keep};
 }
 
+/* So a cursor's next row never waits for much more work than it has had the use of. */
+static uint32
+hit_room_choose(Replay *node)
+{
+	uint64 ahead = Max(HITS_AHEAD * (node->hits_taken + node->counts.of[COUNT_PROBES]), MOST_KEPT);
+	bool all_wanted = node->feed->from->eager || batching_mode != MODE_AUTO;
+
+	return node->search->found.room =
+			   all_wanted ? node->hit_room : (uint32) Min(ahead, node->hit_room);
+}
+
 static uint32
 run_list(Replay *node, uint32 first)
 {
-	uint32 keep = node->keeping.keep;
-	uint32 most = keep > 0 ? node->search->found.room / keep : PG_UINT32_MAX;
+	uint32 keep = node->keeping.keep, room = hit_room_choose(node);
+	uint32 most = keep > 0 ? room / keep : PG_UINT32_MAX;
 	uint32 end = first + Min(node->run_limit, node->made_end - first);
 	uint32 count = 0, row = first;
 
@@ -136,6 +153,7 @@ run_count(Replay *node, uint32 count)
 	tallies_count(node);
 	node->keeping.searched += count;
 	node->keeping.hits += search->found.count;
+	node->hits_taken += search->found.count;
 	for (uint32 i = 0; search->query.keep > 0 && i < count; i++)
 		node->keeping.cut_short += !isinf(node->horizons[node->ids[i]]);
 	if (pgstat_should_count_relation(node->spec.index))
@@ -163,6 +181,7 @@ piece_search(Replay *node, bool first)
 	uint32 probe = node->ids[0] = node->run_first;
 
 	matches_reset(node, probe);
+	hit_room_choose(node);
 	node->more_pieces = search_piece(node->search, first ? node->ids : NULL);
 	run_count(node, first);
 	feed_bind(node->feed, probe);
@@ -185,6 +204,13 @@ run_search(Replay *node, uint32 first)
 			break;
 		if (node->search->view->flawed)
 			return false;
+		/* Each of these meets every page, so fewer of them would need just as much room. */
+		if (batching_mode == MODE_AUTO && node->search->dropped_images &&
+			(node->search->query.flags & GG_FLAT) && node->keeping.keep > 0)
+		{
+			memset(&node->kinds[first], PROBE_STOCK, node->made_end - first);
+			continue;
+		}
 		if (count == 1 && (node->appetite == 0 || node->keeping.keep > 0))
 			node->kinds[node->ids[0]] = may_go_in_pieces(node) ? PROBE_PIECES : PROBE_STOCK;
 		else
@@ -212,11 +238,16 @@ void
 stock_slice_end(Replay *node)
 {
 	const Terms *terms = &node->spec.terms;
+	bool filters = node->css.ss.ps.qual != NULL;
 
-	/* A filter's time would be the same on any route.  So would that of rechecks, but beside a
-	 * scan that reads most of the index it is small. */
-	if (node->stock_slice.load.of[TERM_PROBES] > 0 && node->css.ss.ps.qual == NULL &&
-		(!terms->recheck || (terms->query.flags & GG_FLAT)))
+	/*
+	 * A filter's time would be the same on any route, and so would that of rechecks.  Among sets
+	 * only measuring tells how well the stock scan prunes, so there a filter is taken to be most of
+	 * it.
+	 */
+	node->stock_slice.seconds *= filters ? SHARE_BESIDE_A_FILTER : 1;
+	if (node->stock_slice.load.of[TERM_PROBES] > 0 &&
+		((terms->query.flags & GG_FLAT) || (!filters && !terms->recheck)))
 		advisor_learn(&node->advisor, node->stock_slice);
 	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
 	node->stock_calls = 0;
@@ -270,36 +301,55 @@ exact_probes_are_heavy(Replay *node)
 												  : root_share(node->spec.index, layout, window);
 	}
 	MemoryContextSwitchTo(before);
+	ResetExprContext(node->operand_context);
 	feed_bind(node->feed, from->next - 1);
 	return share / sampled * Max(node->spec.index->rd_rel->reltuples, 1) >= FEWEST_HEAVY_HITS;
 }
 
-/* The scheduler chooses the stock scan only in auto mode, and unless a device is named. */
-static bool
-batch_goes_to_stock(Replay *node)
+/*
+ * How many of the batch's rows, from the feed's on, go to the stock scan before it is considered
+ * again.  The scheduler chooses the stock scan only in auto mode, and unless a device is named.
+ */
+static uint32
+rows_for_stock(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
 	const Terms *terms = &node->spec.terms;
 	const View *view = node->search != NULL ? node->search->view : NULL;
+	uint32 left = from->count - (from->next - 1), rows;
 
 	stock_slice_end(node);
 	if (terms->order != NULL && root_has_wild_key(node->spec.index, terms->layout,
 												  terms->keys[terms->condition_count].sk_attno - 1))
-		return true;
+		return left;
 	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
-		return false;
+		return 0;
 	if (node->exact != NULL && exact_probes_are_heavy(node))
-		return false;
+		return 0;
 	advisor_set_query(&node->advisor, query_of(node));
+	node->advisor.batch.strategy =
+		terms->keys[terms->order != NULL ? terms->condition_count : 0].sk_strategy;
 	if (node->lone && node->array == NULL && !lone_probe_is_heavy(node))
-		return true;
-	advisor_expect(&node->advisor, from->count, rows_to_come(node, from->count),
+		return left;
+	advisor_expect(&node->advisor, left, rows_to_come(node, from->count),
 				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
-	if (advisor_batches(&node->advisor))
-		return false;
-	node->stock_slice.began = clock_seconds();
-	node->stock_slice.predicted = advisor_slice_starts(&node->advisor, STOCK_ROUTE, from->count);
-	return true;
+	rows = advisor_stock_probes(&node->advisor, node->counts.of[COUNT_STOCK_PROBES]);
+	/* An array's elements cannot be timed one by one. */
+	rows = rows > 0 && node->array != NULL ? left : rows;
+	if (rows > 0)
+	{
+		node->stock_slice.began = clock_seconds();
+		node->stock_slice.predicted = advisor_slice_starts(&node->advisor, STOCK_ROUTE, rows);
+	}
+	return rows;
+}
+
+void
+batch_give_up(Replay *node)
+{
+	node->stock_batch = node->feed->from->batch;
+	node->stock_end = PG_UINT32_MAX;
+	node->batch = PG_UINT64_MAX;
 }
 
 /* As when a filter passes next to nothing, or most entries are those of dead rows. */
@@ -314,12 +364,17 @@ bool
 probes_search(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
-	uint32 first = from->next - 1;
+	uint32 first = from->next - 1, stock_rows;
 
-	if (dives_are_wasted(node) ||
-		(node->batch != from->batch && (!probes_prepare(node) || batch_goes_to_stock(node))))
+	if (dives_are_wasted(node) || (node->batch != from->batch && !probes_prepare(node)))
 	{
-		node->stock_batch = from->batch;
+		batch_give_up(node);
+		return false;
+	}
+	if (node->batch != from->batch && (stock_rows = rows_for_stock(node)) > 0)
+	{
+		batch_give_up(node);
+		node->stock_end = first + stock_rows < from->count ? first + stock_rows : PG_UINT32_MAX;
 		return false;
 	}
 	if (node->search == NULL)
@@ -332,13 +387,17 @@ probes_search(Replay *node)
 	{
 		index_set_flawed(&node->advisor.key, true);
 		node->searchable = false;
-		node->stock_batch = from->batch;
-		node->batch = PG_UINT64_MAX;
+		batch_give_up(node);
 		feed_bind(node->feed, first);
 		return false;
 	}
 	run_limit_adapt(node, first);
 	counts_publish(node);
+	/* Other partitions need the memory of what was detoasted, and of the figures. */
+	ResetExprContext(node->operand_context);
+	if (node->exact != NULL && node->run_end >= node->made_end &&
+		node->kinds[first] != PROBE_PIECES)
+		figures_release(&node->exact->outer_figures);
 	feed_bind(node->feed, first);
 	return true;
 }

@@ -28,6 +28,7 @@
 #define PREFETCH_MATCHES 12
 #define SHORTCUTS_TO_CHECK 256
 #define WIDENING 4
+#define BOUND_ROUNDING (1 - 0x1p-16)
 #define FEWEST_KEPT_FURTHER 16
 #define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
 
@@ -100,34 +101,45 @@ projection_with_distance(PlanState *state, const Expr *distance)
 								   state->scandesc);
 }
 
-static void
-shortcut_prepare(Replay *node, Stream *stream)
+/* Which argument of the distance is the scan's column; or -1. */
+static int
+column_side(const OpExpr *distance)
 {
-	List *arguments = ((OpExpr *) replay_private(node, REPLAY_DISTANCE))->args;
-	int side = IsA(linitial(arguments), Var) ? 0 : 1;
+	return IsA(linitial(distance->args), Var) ? 0 : IsA(lsecond(distance->args), Var) ? 1 : -1;
+}
 
-	if (node->spec.terms.order->op->shortcut == NULL || stream->narrow ||
-		!IsA(list_nth(arguments, side), Var))
+void
+distance_prepare(Replay *node)
+{
+	PlanState *state = &node->css.ss.ps;
+	OpExpr *distance = replay_private(node, REPLAY_DISTANCE);
+
+	if (distance == NULL)
 		return;
-	stream->column = list_nth_node(Var, arguments, side)->varattno;
-	stream->operand = ExecInitExpr(list_nth(arguments, 1 - side), &node->css.ss.ps);
+	node->distance = ExecInitExpr((Expr *) distance, state);
+	if (column_side(distance) >= 0)
+		node->distance_operand =
+			ExecInitExpr(list_nth(distance->args, 1 - column_side(distance)), state);
+	if (state->ps_ProjInfo != NULL)
+		node->distance_projection = projection_with_distance(state, (Expr *) distance);
 }
 
 static Stream *
 stream_create(Replay *node)
 {
-	PlanState *state = &node->css.ss.ps;
+	const OpExpr *distance = replay_private(node, REPLAY_DISTANCE);
 	Stream *stream = palloc0(sizeof(Stream));
 
-	stream->projection = state->ps_ProjInfo;
-	if (node->spec.terms.order != NULL && node->spec.terms.order->op->recheck)
+	stream->projection = node->css.ss.ps.ps_ProjInfo;
+	if (distance != NULL && node->spec.terms.order->op->recheck)
 	{
-		stream->narrow = exprType(replay_private(node, REPLAY_DISTANCE)) == FLOAT4OID;
-		stream->distance = ExecInitExpr(replay_private(node, REPLAY_DISTANCE), state);
-		shortcut_prepare(node, stream);
-		if (stream->projection != NULL)
-			stream->projection =
-				projection_with_distance(state, replay_private(node, REPLAY_DISTANCE));
+		stream->narrow = distance->opresulttype == FLOAT4OID;
+		stream->distance = node->distance;
+		stream->operand = node->distance_operand;
+		stream->projection = node->distance_projection;
+		if (node->spec.terms.order->op->shortcut != NULL && !stream->narrow &&
+			stream->operand != NULL)
+			stream->column = list_nth_node(Var, distance->args, column_side(distance))->varattno;
 	}
 	stream->waiting_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist waiting rows", ALLOCSET_DEFAULT_SIZES);
@@ -405,10 +417,11 @@ static bool
 candidate_take(Replay *node, Waiting *row)
 {
 	Stream *stream = node->stream;
+	double bound = stream->distances[stream->next];
 	bool null = false;
 
-	row->match = stream->matches[stream->next];
-	row->distance = stream->distances[stream->next++];
+	row->match = stream->matches[stream->next++];
+	row->distance = bound;
 	node->keeping.taken++;
 	if ((row->match.flags & MATCH_HIDDEN) || !match_load(node, &row->match) ||
 		!replay_rechecks(node, row->match.flags))
@@ -420,6 +433,13 @@ candidate_take(Replay *node, Waiting *row)
 		row->distance = INFINITY;
 		row->match.flags |= MATCH_NO_DISTANCE;
 	}
+	/*
+	 * Nearer rows may then have been passed over.  PostgreSQL's bounds are no lower than a dive's,
+	 * so its scan fails here too.  Its own are sometimes too high by a rounding, which harms
+	 * nothing.
+	 */
+	if (row->distance < bound * (stream->source == IN_INDEX ? BOUND_ROUNDING : 1))
+		elog(ERROR, "index returned tuples in wrong order");
 	if (row->distance <= frontier(stream) &&
 		(nearest_waiting(stream) == NULL || row->distance <= nearest_waiting(stream)->distance))
 		return true;
@@ -457,7 +477,7 @@ stream_next(Replay *node)
 		else if (stream->next < stream->end)
 			due = candidate_take(node, &row);
 		else if (stream->source == NEXT_NOTHING)
-			return NULL;
+			return slot_empty(node->css.ss.ss_ScanTupleSlot);
 		else
 			candidates_refill(node);
 		if (!due || !replay_accepts(node, row.match.flags))

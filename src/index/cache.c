@@ -30,6 +30,7 @@ typedef struct Entry
 	uint32 next;
 	uint32 count;
 	uint32 bytes; /* as the arena rounds them */
+	KeyCheck key_check;
 	uint16 owner;
 	bool listed; /* in its bucket: not once its page has a newer image */
 	bool used;   /* a hint, written without the lock */
@@ -204,7 +205,8 @@ find_and_pin(const PageKey *key, PageVersion version, Image *image)
 	uint32 extent = *link_to(key);
 	Entry *entry = &cache.entries[extent];
 
-	if (extent == NO_EXTENT || !page_version_equal(entry->version, version))
+	if (extent == NO_EXTENT || !page_version_equal(entry->version, version) ||
+		entry->version.dead_share != version.dead_share)
 		return false;
 	*image = (Image){entry_id(entry), entry->replaces, extent, entry->count};
 	return entry_pin(image);
@@ -232,6 +234,12 @@ cache_unpin(const Image *image)
 {
 	quota_unpin(cache.entries[image->extent].bytes);
 	pg_atomic_fetch_sub_u64(&cache.entries[image->extent].state, 1);
+}
+
+KeyCheck *
+cache_key_check(const Image *image)
+{
+	return &cache.entries[image->extent].key_check;
 }
 
 void
@@ -318,6 +326,7 @@ insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size b
 	entry->version = version;
 	entry->replaces = image->replaces;
 	entry->count = image->count;
+	entry->key_check = (KeyCheck){0};
 	entry->bytes = (uint32) arena_rounded(bytes);
 	entry->owner = quota_hold(entry->bytes);
 	entry->next = NO_EXTENT;

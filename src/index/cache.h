@@ -27,6 +27,7 @@ typedef struct PageVersion
 {
 	XLogRecPtr lsn;
 	uint16 lower;
+	uint16 dead_share; /* of entries marked LP_DEAD, in eighths; if not 0, the image lacks those */
 } PageVersion;
 
 typedef struct Image
@@ -44,11 +45,19 @@ typedef struct CacheUsage
 
 extern int cache_size_kb;
 
+/* Marking entries as dead does not count as a change. */
 static inline bool
 page_version_equal(PageVersion a, PageVersion b)
 {
 	return a.lsn == b.lsn && a.lower == b.lower;
 }
+
+/* What all sessions know of whether the keys of a leaf's image fit their rows; see keys.h. */
+typedef struct KeyCheck
+{
+	uint16 rows_fetched; /* for want of the check */
+	bool done, passed;
+} KeyCheck;
 
 /* In the postmaster, at each start and after each crash. */
 extern void cache_shmem_init(void);
@@ -61,6 +70,9 @@ extern bool cache_add(const PageKey *key, PageVersion version, const void *data,
 					  Image *image);
 
 extern void cache_unpin(const Image *image);
+
+/* For a pinned image.  It is written without a lock, as a lost update only delays a check. */
+extern KeyCheck *cache_key_check(const Image *image);
 
 /* Makes a coming pin or unpin faster. */
 extern void cache_prefetch(const Image *image);

@@ -75,6 +75,21 @@ tuple_target(IndexTuple tuple)
 }
 
 static bool
+first_key_is_null(IndexTuple tuple)
+{
+	return IndexTupleHasNulls(tuple) && att_isnull(0, (bits8 *) tuple + sizeof(IndexTupleData));
+}
+
+bool
+page_has_null_key(Page page, uint32 lines)
+{
+	for (uint32 i = 0; i < lines; i++)
+		if (first_key_is_null(page_tuple(page, i)))
+			return true;
+	return false;
+}
+
+static bool
 plane_image(const Layout *layout, Page page, uint32 lines, PageImage *image)
 {
 	static GgBox boxes[MOST_ENTRIES];
@@ -91,7 +106,7 @@ plane_image(const Layout *layout, Page page, uint32 lines, PageImage *image)
 		Size offset = IndexInfoFindDataOffset(tuple->t_info);
 		GgKey key = {(char *) tuple + offset, opclass->key_size, GistPageIsLeaf(page)};
 
-		if (IndexTupleHasNulls(tuple) && att_isnull(0, (bits8 *) tuple + sizeof(IndexTupleData)))
+		if (first_key_is_null(tuple))
 			continue;
 		shape.flags = 0;
 		if (offset + key.size > IndexTupleSize(tuple) ||

@@ -29,10 +29,13 @@ extern KeyState tuple_key(Relation index, IndexTuple tuple, int column, bool lea
 extern KeyState tuple_shape(Relation index, const Layout *layout, IndexTuple tuple, int column,
 							bool leaf, GgShape *shape);
 
+/* In the first column of any of its first `lines` entries. */
+extern bool page_has_null_key(Page page, uint32 lines);
+
 /*
- * Takes a copy of a page that is not deleted.  LP_DEAD entries stay, as a standby may not trust
- * that mark; in the plane, NULL keys are left out.  The image lasts until the next call.  False if
- * a key cannot be decoded, or the image would be larger than a cache can hold.
+ * Takes a copy of a page that is not deleted.  In the plane, NULL keys are left out.  The image
+ * lasts until the next call.  False if a key cannot be decoded, or the image would be larger than a
+ * cache can hold.
  */
 extern bool page_image(Relation index, const Layout *layout, Page page, PageImage *image);
 

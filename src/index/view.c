@@ -2,6 +2,7 @@
 
 #include "access/gist_private.h"
 #include "access/htup_details.h"
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
@@ -20,6 +21,7 @@
 #define FIRST_NODE_ROOM 256
 #define PREFETCH_NODES 16
 #define PAGE_HINTS 32768
+#define DEAD_SHARES 8
 
 /* Where this session last found a page.  Trying there saves cache misses that could not be
  * foreseen. */
@@ -109,7 +111,7 @@ node_pin_again(View *view, uint32 node)
 {
 	const Image *image = &view->pages[node].image;
 
-	if (image->extent == NO_EXTENT || !cache_pin(image))
+	if (image->extent == NO_EXTENT || view->pages[node].has_new_dead || !cache_pin(image))
 		return false;
 	node_hold(view, node, node_image(&view->nodes[node]));
 	return true;
@@ -155,7 +157,6 @@ node_link(View *view, uint32 node, BlockNumber split_to)
 		split_to == InvalidBlockNumber ? 0 : node_add(view, split_to, page.parent_lsn, page.depth);
 
 	view->nodes[node].right = right;
-	view->nodes[node].count = page.image.count;
 	view->nodes[node].first_child = view->node_count;
 	if (!(view->nodes[node].flags & GG_NODE_LEAF))
 	{
@@ -182,18 +183,44 @@ node_lock(View *view, uint32 node, PageVersion *version)
 }
 
 static bool
-node_has_strays(const View *view, uint32 node, uint32 lines)
+node_has_strays(const View *view, uint32 node)
 {
 	const GgBlock *image = node_image(&view->nodes[node]);
 	uint32 count = view->pages[node].image.count;
 	uint32 flags = 0;
 
 	if (view->layout->plane != NULL)
-		return count < lines || (count > 0 && image_has_nan(image, count));
+		return count > 0 && image_has_nan(image, count);
 	for (uint32 block = 0; block < image_entry_blocks(count); block++)
 		flags |= ROW(uint32, image_block(image, view->layout->rows, block / GG_LANES),
 					 0)[block % GG_LANES];
 	return (flags & view->watched_flags) != 0;
+}
+
+/* A standby may not trust the marks, which follow the primary's snapshots. */
+static uint32
+dead_lines(Page page, uint32 lines)
+{
+	uint32 dead = 0;
+
+	if (GistPageHasGarbage(page) && !TransactionStartedDuringRecovery())
+		for (uint32 line = FirstOffsetNumber; line <= lines; line++)
+			dead += ItemIdIsDead(PageGetItemId(page, line));
+	return dead;
+}
+
+/* Takes the dead entries out of a copy of a page. */
+static void
+dead_lines_remove(Page page, uint32 lines)
+{
+	ItemId ids = PageGetItemId(page, FirstOffsetNumber);
+	uint32 kept = 0;
+
+	for (uint32 i = 0; i < lines; i++)
+		if (!ItemIdIsDead(&ids[i]))
+			ids[kept++] = ids[i];
+	((PageHeader) page)->pd_lower =
+		(LocationIndex) (SizeOfPageHeaderData + kept * sizeof(ItemIdData));
 }
 
 static void
@@ -209,28 +236,39 @@ node_check(View *view, uint32 node)
 	BlockNumber split_to = split ? GistPageGetOpaque(page)->rightlink : InvalidBlockNumber;
 	/* A deleted page seems to hold items, but its right link still counts. */
 	uint32 lines = GistPageIsDeleted(page) ? 0 : PageGetMaxOffsetNumber(page);
+	uint32 dead = dead_lines(page, lines);
 	PageImage made = {0};
-	bool cached;
+	bool cached, has_null_keys = false;
 
+	/* A few more marks are no reason to make a new image. */
+	version.dead_share = (uint16) (dead * DEAD_SHARES / Max(lines, 1));
+	lines = dead < lines ? lines : 0;
+	known->has_new_dead = false;
 	PredicateLockPage(view->index, known->block, view->snapshot);
 	view->counts[COUNT_PAGES_CHECKED]++;
 	view->key.block = known->block;
 	view->nodes[node].flags = GistPageIsLeaf(page) ? GG_NODE_LEAF : 0;
 	cached = lines > 0 && !RelationUsesLocalBuffers(view->index) &&
 			 cache_find(&view->key, version, &known->image);
+	if (view->watched_flags != 0 && !view->has_strays && view->layout->plane != NULL &&
+		(!cached || known->image.count < lines))
+		has_null_keys = page_has_null_key(page, lines);
 	if (cached)
 		node_hold(view, node, cache_address(&known->image));
 	else if (lines > 0)
 		memcpy(copy.data, page, BLCKSZ);
 	UnlockReleaseBuffer(buffer);
+	if (!cached && lines > 0 && version.dead_share > 0)
+		dead_lines_remove(copy.data, lines);
 	if (!cached && lines > 0 && !page_image(view->index, view->layout, copy.data, &made))
 		view->flawed = true;
 	if (!cached)
 		node_build(view, node, version, &made);
 	page_hint(view, known->block)->extent = known->image.extent;
 	if (view->watched_flags != 0 && !view->has_strays)
-		view->has_strays = node_has_strays(view, node, lines);
-	/* One version always gives one image, so entries keep their children. */
+		view->has_strays = has_null_keys || node_has_strays(view, node);
+	/* One version of an inner page always gives one image, so entries keep their children. */
+	view->nodes[node].count = known->image.count;
 	if (!known->checked || !page_version_equal(known->version, version))
 	{
 		view->checked_count += !known->checked;
@@ -319,4 +357,42 @@ view_confirm(View *view, uint32 node)
 
 	UnlockReleaseBuffer(node_lock(view, node, &version));
 	return page_version_equal(view->pages[node].version, version);
+}
+
+static int
+row_compare(const void *a, const void *b)
+{
+	return ItemPointerCompare((ItemPointer) a, (ItemPointer) b);
+}
+
+/* If the page has changed, VACUUM may have given a row's place to another, which is not dead. */
+void
+view_mark_dead(View *view, uint32 node, const ItemPointerData *rows, int count)
+{
+	PageVersion version;
+	Buffer buffer = node_lock(view, node, &version);
+	Page page = BufferGetPage(buffer);
+	uint32 lines = GistPageIsDeleted(page) ? 0 : PageGetMaxOffsetNumber(page);
+	bool marked = false;
+
+	if (!page_version_equal(view->pages[node].version, version))
+		lines = 0;
+	for (uint32 line = FirstOffsetNumber; line <= lines; line++)
+	{
+		ItemId id = PageGetItemId(page, line);
+
+		if (!ItemIdIsDead(id) && bsearch(&((IndexTuple) PageGetItem(page, id))->t_tid, rows, count,
+										 sizeof(ItemPointerData), row_compare) != NULL)
+		{
+			ItemIdMarkDead(id);
+			marked = true;
+		}
+	}
+	if (marked)
+	{
+		GistMarkPageHasGarbage(page);
+		MarkBufferDirtyHint(buffer, true);
+	}
+	UnlockReleaseBuffer(buffer);
+	view->pages[node].has_new_dead |= marked && (uint32) count * DEAD_SHARES >= lines;
 }

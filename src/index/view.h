@@ -16,6 +16,7 @@
 #ifndef GG_VIEW_H
 #define GG_VIEW_H
 
+#include "storage/itemptr.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -32,6 +33,7 @@ typedef struct ViewPage
 	BlockNumber block;
 	uint16 depth;
 	bool checked;
+	bool has_new_dead; /* so many that the page is worth reading again */
 } ViewPage;
 
 typedef struct View
@@ -103,5 +105,11 @@ extern void view_trim(View *view, Size bytes);
 
 /* Is the node's page still as it was imaged? */
 extern bool view_confirm(View *view, uint32 node);
+
+/*
+ * Marks a leaf's entries for these heap rows as LP_DEAD, as PostgreSQL's own scan would.  The rows
+ * are sorted, and were found to be dead to everyone after the node was last loaded.
+ */
+extern void view_mark_dead(View *view, uint32 node, const ItemPointerData *rows, int count);
 
 #endif

@@ -48,6 +48,9 @@ extern bool function_expands(Oid function);
 /* The box that ST_Expand gives a point.  False for any other geometry, and for odd numbers. */
 extern bool point_expand(Datum geometry, double distance, GgBox *box);
 
+/* Is the geometry a point that its index key may stand in for? */
+extern bool key_fits_point(GgBox key, Datum geometry);
+
 /* The SRID of a PostGIS type modifier that allows only points of one; else 0. */
 extern int32 typmod_point_srid(int32 typmod);
 

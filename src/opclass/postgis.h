@@ -12,6 +12,7 @@
 #define FLAG_EXTENDED 16
 #define FLAG_VERSION_2 64
 
+#define SRID_MASK 0x1fffff
 #define HEAD_BYTES 4
 #define EXTENSION_BYTES 8
 
@@ -38,6 +39,12 @@ static inline Size
 vertex_bytes(uint8 flags)
 {
 	return sizeof(double) * (2 + ((flags & FLAG_Z) != 0) + ((flags & FLAG_M) != 0));
+}
+
+static inline int32
+head_srid(const char *head)
+{
+	return ((uint8) head[0] << 16 | (uint8) head[1] << 8 | (uint8) head[2]) & SRID_MASK;
 }
 
 /* Sets the flags, and gives the first bytes after the head.  False if the value is too short. */

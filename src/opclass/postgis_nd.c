@@ -14,8 +14,14 @@
 #define SPHERE_AXES 3
 #define Z_AXIS 2
 #define M_AXIS 3
-#define MEAN_RADIUS                                                                                \
-	6371008.7714 /* of WGS 84, rounded down: the sphere's keys are of the unit one */
+
+/*
+ * Geography's keys are of the unit sphere, and its distances are on the sphere of the SRID's mean
+ * radius.  This is below that radius for every ellipsoid of the Earth.  SRIDs up to the second
+ * number are EPSG's, which are all of the Earth; others may be of the Moon.
+ */
+#define LEAST_EARTH_RADIUS 6369000.0
+#define LAST_EPSG_SRID 32767
 
 static const char *
 geometry_setup(GgColumn *column)
@@ -82,6 +88,14 @@ value_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return true;
 }
 
+static bool
+earth_probe(const GgColumn *column, Datum operand, GgShape *probe)
+{
+	const char *head = VARDATA_ANY(PG_DETOAST_DATUM_SLICE(operand, 0, HEAD_BYTES));
+
+	return value_probe(column, operand, probe) && head_srid(head) <= LAST_EPSG_SRID;
+}
+
 static const GgOperator operators[] = {
 	{RTOverlapStrategyNumber, GG_OVERLAPS, GG_EXACT, .probe = value_probe},
 	{RTContainsStrategyNumber, GG_CONTAINS, GG_EXACT, .probe = value_probe},
@@ -93,7 +107,7 @@ static const GgOperator operators[] = {
 static const GgOperator geometry_distances[] = {
 	{DISTANCE_STRATEGY, .recheck = true, .probe = value_probe}, {0}};
 static const GgOperator geography_distances[] = {
-	{DISTANCE_STRATEGY, .recheck = true, .scale = MEAN_RADIUS, .probe = value_probe}, {0}};
+	{DISTANCE_STRATEGY, .recheck = true, .scale = LEAST_EARTH_RADIUS, .probe = earth_probe}, {0}};
 
 const GgOpclass postgis_nd[] = {
 	{"gist_geometry_ops_nd", "gserialized_gist_consistent", "gserialized_gist_distance", "postgis",

@@ -8,7 +8,6 @@
 
 #define TYPMOD_TYPE(typmod) ((typmod) >> 2 & 0x3f)
 #define TYPMOD_SRID(typmod) ((typmod) >> 8 & SRID_MASK)
-#define SRID_MASK 0x1fffff
 
 int32
 typmod_point_srid(int32 typmod)
@@ -26,39 +25,93 @@ bytes_skip(GgKey *rest, Size bytes)
 	return true;
 }
 
-/* Of a value that is neither compressed nor out of line.  Leaves `rest` after the first Shape. */
-static inline bool
-geometry_open(Datum value, int32 *srid, Size *stride, Shape *shape, GgKey *rest)
+/* What comes before the coordinates of a geometry. */
+typedef struct Header
 {
-	const uint8 *head = (const uint8 *) VARDATA_ANY(DatumGetPointer(value));
+	int32 srid;
+	Size stride; /* of its vertices */
+	bool has_box;
+	float box[4]; /* xmin, xmax, ymin, ymax */
+	Shape shape;
+} Header;
+
+/* Of a value that is neither compressed nor out of line.  Leaves `rest` after the header. */
+static inline bool
+geometry_open(Datum value, Header *header, GgKey *rest)
+{
 	uint8 flags;
 
 	if (!serialized_open(value, &flags, rest) || (flags & FLAG_GEODETIC))
 		return false;
-	*srid = (head[0] << 16 | head[1] << 8 | head[2]) & SRID_MASK;
-	*stride = vertex_bytes(flags);
+	header->srid = head_srid(VARDATA_ANY(DatumGetPointer(value)));
+	header->stride = vertex_bytes(flags);
+	header->has_box = flags & FLAG_BOX;
 	/* A box has two float4 for each float8 of a vertex. */
-	return bytes_skip(rest, (flags & FLAG_BOX) ? *stride : 0) &&
-		   key_take(rest, shape, sizeof(*shape)) && shape->count > 0;
+	if (header->has_box && !(key_take(rest, header->box, sizeof(header->box)) &&
+							 bytes_skip(rest, header->stride - sizeof(header->box))))
+		return false;
+	return key_take(rest, &header->shape, sizeof(Shape)) && header->shape.count > 0;
+}
+
+/*
+ * PostGIS rejects pairs by their stored boxes, and some of its functions move a geometry's vertices
+ * but keep its box.  Such a geometry is left to PostGIS: only where the boxes fit the vertices do
+ * they reject nothing that the vertices accept.
+ */
+static inline bool
+point_box_is_fresh(const Header *header, double x, double y)
+{
+	return !header->has_box ||
+		   (header->box[0] == gpugist_round_down(x) && header->box[1] == gpugist_round_up(x) &&
+			header->box[2] == gpugist_round_down(y) && header->box[3] == gpugist_round_up(y));
+}
+
+static bool
+polygon_box_is_fresh(const Header *header, const Polygon *polygon)
+{
+	bool encloses = true;
+
+	for (const Ring *ring = polygon->rings; ring < polygon->rings + polygon->ring_count; ring++)
+		for (Size i = 0; header->has_box && !ring->hole && i < ring->count; i++)
+		{
+			double xy[2];
+
+			memcpy(xy, ring->vertices + i * polygon->stride, sizeof(xy));
+			encloses &= (xy[0] >= header->box[0]) & (xy[0] <= header->box[1]) &
+						(xy[1] >= header->box[2]) & (xy[1] <= header->box[3]);
+		}
+	return encloses;
 }
 
 static void
 geometry_outline(Datum value, Outline *outline)
 {
-	Shape shape;
+	Header header;
 	GgKey rest;
-	Size stride;
 
 	*outline = (Outline){OUTLINE_POLYGON};
 	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
 		return;
-	if (!geometry_open(value, &outline->srid, &stride, &shape, &rest))
-		outline->kind = OUTLINE_OTHER;
-	else if (shape.type != TYPE_POLYGON && shape.type != TYPE_MULTIPOLYGON)
-		outline->kind = shape.type == TYPE_POINT && key_take(&rest, &outline->x, sizeof(double)) &&
-								key_take(&rest, &outline->y, sizeof(double))
-							? OUTLINE_POINT
-							: OUTLINE_OTHER;
+	outline->kind = OUTLINE_OTHER;
+	if (!geometry_open(value, &header, &rest))
+		return;
+	outline->srid = header.srid;
+	if (header.shape.type == TYPE_POLYGON || header.shape.type == TYPE_MULTIPOLYGON)
+		outline->kind = OUTLINE_POLYGON;
+	else if (header.shape.type == TYPE_POINT && key_take(&rest, &outline->x, sizeof(double)) &&
+			 key_take(&rest, &outline->y, sizeof(double)) &&
+			 point_box_is_fresh(&header, outline->x, outline->y))
+		outline->kind = OUTLINE_POINT;
+}
+
+bool
+key_fits_point(GgBox key, Datum geometry)
+{
+	Outline point;
+
+	geometry_outline(geometry, &point);
+	return point.kind == OUTLINE_POINT && key.xlo <= point.x && point.x <= key.xhi &&
+		   key.ylo <= point.y && point.y <= key.yhi;
 }
 
 bool
@@ -120,16 +173,16 @@ parts_read(GgKey rest, Shape whole, Polygon *polygon, Ring *rings)
 static bool
 geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 {
-	Shape shape;
+	Header header;
 	GgKey rest;
-	Size stride;
 
-	if (!geometry_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), srid, &stride, &shape,
-					   &rest))
+	if (!geometry_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), &header, &rest))
 		return false;
-	*polygon = (Polygon){.stride = (uint32) stride};
-	return parts_read(rest, shape, polygon, NULL) &&
-		   parts_read(rest, shape, polygon, palloc(polygon->ring_count * sizeof(Ring)));
+	*srid = header.srid;
+	*polygon = (Polygon){.stride = (uint32) header.stride};
+	return parts_read(rest, header.shape, polygon, NULL) &&
+		   parts_read(rest, header.shape, polygon, palloc(polygon->ring_count * sizeof(Ring))) &&
+		   polygon_box_is_fresh(&header, polygon);
 }
 
 const ValueReader geometry_reader = {geometry_outline, geometry_polygon};

@@ -1,6 +1,9 @@
 /* The shape of a finished plan: a node's children, and how many of their rows it wants. */
 #include "postgres.h"
 
+#include <math.h>
+
+#include "compat.h"
 #include "planner/planner.h"
 
 /* Where a node stops early, and nothing tells when. */
@@ -160,6 +163,7 @@ child_is_certain(const Plan *plan, const Plan *child, int appetite)
 		case T_IncrementalSort:
 		case T_LockRows:
 		case T_Material:
+		case T_Memoize: /* or has already run with the same parameters */
 		case T_MergeAppend:
 		case T_ProjectSet:
 		case T_Sort:
@@ -170,4 +174,53 @@ child_is_certain(const Plan *plan, const Plan *child, int appetite)
 		default:
 			return false;
 	}
+}
+
+Bitmapset *
+child_pruning_params(const PlannedStmt *statement, const Plan *plan, int child)
+{
+	const PartitionPruneInfo *pruning =
+		IsA(plan, Append)        ? PRUNING_OF(statement, (const Append *) plan)
+		: IsA(plan, MergeAppend) ? PRUNING_OF(statement, (const MergeAppend *) plan)
+								 : NULL;
+	Bitmapset *params = NULL;
+	ListCell *table, *level;
+
+	if (pruning == NULL || bms_is_member(child, pruning->other_subplans))
+		return NULL;
+	foreach(table, pruning->prune_infos)
+		foreach(level, lfirst(table))
+			params =
+				bms_add_members(params, lfirst_node(PartitionedRelPruneInfo, level)->execparamids);
+	return params;
+}
+
+const Limit *
+child_limit(const Plan *plan, const Limit *limit)
+{
+	const Limit *own = (const Limit *) plan;
+
+	if (IsA(plan, Limit))
+		return own->limitCount != NULL && own->limitOption != LIMIT_OPTION_WITH_TIES ? own : NULL;
+	return IsA(plan, Append) || IsA(plan, MergeAppend) || IsA(plan, Result) || IsA(plan, Gather) ||
+				   IsA(plan, GatherMerge) || (IsA(plan, SubqueryScan) && plan->qual == NIL)
+			   ? limit
+			   : NULL;
+}
+
+double
+limit_rows(const Limit *limit)
+{
+	const Const *count = (Const *) limit->limitCount, *offset = (Const *) limit->limitOffset;
+
+	if (!IsA(count, Const) || count->constisnull || (offset != NULL && !IsA(offset, Const)))
+		return INFINITY;
+	return (double) DatumGetInt64(count->constvalue) +
+		   (offset == NULL || offset->constisnull ? 0 : (double) DatumGetInt64(offset->constvalue));
+}
+
+bool
+passes_current_row(const Plan *plan)
+{
+	return IsA(plan, Result) || IsA(plan, Limit) || IsA(plan, SubqueryScan) || IsA(plan, Append);
 }

@@ -61,6 +61,8 @@ conditions_sort(const Layout *layout, List *clauses, List *columns, const Bitmap
 		conditions->may_fail |=
 			known == NULL && !get_func_leakproof(get_opcode(clause_operator(clause)));
 		conditions->flat &= known == NULL || column->opclass->family == GG_SETS;
+		conditions->loose |= known == NULL || column->opclass->family == GG_SETS ||
+							 (layout->plane != NULL && list_length(conditions->tests) > 1);
 		/* Whether the stock scan reaches a NaN key depends on every condition's inner test. */
 		if (known == NULL || window <= conditions->window ||
 			(layout->plane != NULL && list_length(clauses) > 1 &&

@@ -1,19 +1,25 @@
 /*
  * What a probe costs in a batch.  Probes, images, heap pages and hits are priced apart: pages are
  * paid for once and shared by all the probes, which is what decides the direction of a join.
+ *
+ * The selectivity of a spatial condition is often a guess.  So a path that could displace a hash
+ * join, a merge join or a B-tree lookup gets a discount only if it wins with far more hits.
  */
 #include "postgres.h"
 
 #include <math.h>
 
+#include "access/htup_details.h"
+#include "access/relation.h"
 #include "catalog/pg_am.h"
-
+#include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "opclass/function.h"
@@ -25,6 +31,14 @@
 #define OPERATORS_A_ROW 20
 #define OPERATORS_A_HIT 2
 #define OPERATORS_A_PAGE 40
+#define OPERATORS_A_SIGNATURE 0.01 /* a search among sets tests every one */
+
+/* How far a selectivity may be too low. */
+#define WORST_GUESS 1000
+
+/* What a batched probe and a hit cost, in the pairs that a hash join tests in the same time. */
+#define PAIRS_A_PROBE 32
+#define PAIRS_A_HIT 4
 
 /* Of the index's part in a bitmap scan, when the elements of an array are searched as a batch. */
 #define ARRAY_SHARE 0.1
@@ -106,14 +120,76 @@ pages_cost(double met, double pages)
 		   (random_page_cost - (random_page_cost - seq_page_cost) * sqrt(met / Max(pages, 1)));
 }
 
-static void
-path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double probes)
+static double
+hits_expected(const IndexPath *path)
+{
+	return Max(path->indexselectivity * path->path.parent->tuples, 1);
+}
+
+static double
+hits_at_worst(const IndexPath *path)
+{
+	return Max(Min(hits_expected(path) * WORST_GUESS, path->path.parent->tuples), 1);
+}
+
+/* Would a batch beat a hash or merge join on the path's equalities, however many hits it has? */
+static bool
+beats_equality_join(PlannerInfo *root, const Path *path, const IndexPath *index_path,
+					const Conditions *conditions)
+{
+	List *equalities = NIL;
+	int indexed = 0;
+	double pairs;
+	ListCell *cell;
+
+	foreach(cell, path->param_info->ppi_clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+
+		if (!clause->can_join ||
+			(clause->mergeopfamilies == NIL && !OidIsValid(clause->hashjoinoperator)))
+			continue;
+		equalities = lappend(equalities, clause);
+		indexed += is_redundant_with_indexclauses(clause, index_path->indexclauses);
+	}
+	if (equalities == NIL)
+		return true;
+	if (indexed == list_length(index_path->indexclauses))
+		return false;
+	pairs = path->parent->rows *
+			clauselist_selectivity(root, equalities, (int) path->parent->relid, JOIN_INNER, NULL);
+	/* Where the index tests the equalities, its hits are among the other join's pairs. */
+	if (indexed == list_length(equalities) && !conditions->loose)
+		return pairs >= PAIRS_A_PROBE;
+	return pairs >= PAIRS_A_PROBE + PAIRS_A_HIT * hits_at_worst(index_path);
+}
+
+static bool
+has_btree_lookup(const RelOptInfo *relation)
+{
+	ListCell *cell;
+
+	foreach(cell, relation->pathlist)
+	{
+		const IndexPath *path = index_path_of(lfirst(cell));
+
+		if (path != NULL && path->indexclauses != NIL &&
+			(path->indexinfo->relam == BTREE_AM_OID || path->indexinfo->relam == HASH_AM_OID))
+			return true;
+	}
+	return false;
+}
+
+/* Returns whether it has lowered the cost. */
+static bool
+path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double probes, double hits,
+			bool flat)
 {
 	const RelOptInfo *relation = path->parent;
 	const IndexOptInfo *index = index_path->indexinfo;
-	double hits = Max(index_path->indexselectivity * relation->tuples, 1);
-	double images =
-		pages_met(Max(index->pages, 1), probes * (1 + hits * index->pages / Max(index->tuples, 1)));
+	double images = flat ? index->pages
+						 : pages_met(Max(index->pages, 1),
+									 probes * (1 + hits * index->pages / Max(index->tuples, 1)));
 	double heap_share = path->pathtype == T_IndexOnlyScan ? 1 - relation->allvisfrac : 1;
 	double heap_pages = pages_met(Max(relation->pages * heap_share, 1), probes * hits * heap_share);
 	Cost shared = pages_cost(images, index->pages) + images * OPERATORS_A_PAGE * cpu_operator_cost +
@@ -125,18 +201,35 @@ path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double p
 						 filter_cost(root, path, index_path)) +
 				 path->rows * path->pathtarget->cost.per_tuple;
 
-	total += shared / probes;
+	total +=
+		shared / probes + (flat ? index->tuples * OPERATORS_A_SIGNATURE * cpu_operator_cost : 0);
 	if (batching_mode == MODE_FORCE)
 	{
 		startup *= FORCED_SHARE;
 		total *= FORCED_SHARE;
 	}
-	if (total < path->total_cost)
-	{
-		/* Its stock probes would build a whole bitmap for their first row. */
-		path->startup_cost = Min(path->startup_cost, IsA(path, BitmapHeapPath) ? total : startup);
-		path->total_cost = total;
-	}
+	if (total >= path->total_cost)
+		return false;
+	/* Its stock probes would build a whole bitmap for their first row. */
+	path->startup_cost = Min(path->startup_cost, IsA(path, BitmapHeapPath) ? total : startup);
+	path->total_cost = total;
+	return true;
+}
+
+static bool
+join_path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, bool has_rival)
+{
+	double probes = probes_expected(root, path);
+	Conditions conditions;
+
+	if ((batching_mode != MODE_FORCE && probes <= FEWEST_PROBES) ||
+		path_window(index_path, &conditions) != WINDOW_OTHER)
+		return false;
+	if (batching_mode == MODE_FORCE)
+		return path_recost(root, path, index_path, probes, hits_expected(index_path), false);
+	return beats_equality_join(root, path, index_path, &conditions) &&
+		   path_recost(root, path, index_path, probes,
+					   (has_rival ? hits_at_worst : hits_expected)(index_path), conditions.flat);
 }
 
 static bool
@@ -151,8 +244,8 @@ has_array(const IndexPath *path)
 }
 
 /* What runs once, or under a sub-select whose number of runs is not known here. */
-static void
-lone_path_recost(Path *path, const IndexPath *index_path)
+static bool
+lone_path_recost(Path *path, const IndexPath *index_path, bool has_rival)
 {
 	Conditions conditions;
 	Cost saved = index_path->indextotalcost * (1 - ARRAY_SHARE);
@@ -161,13 +254,15 @@ lone_path_recost(Path *path, const IndexPath *index_path)
 	{
 		path->startup_cost *= FORCED_SHARE;
 		path->total_cost *= FORCED_SHARE;
+		return true;
 	}
-	else if (has_array(index_path) && path_window(index_path, &conditions) == WINDOW_ARRAY &&
-			 !array_is_short(clause_operand(linitial(conditions.tests))))
-	{
-		path->startup_cost -= saved;
-		path->total_cost -= saved;
-	}
+	if (has_rival || !has_array(index_path) ||
+		path_window(index_path, &conditions) != WINDOW_ARRAY ||
+		array_is_short(clause_operand(linitial(conditions.tests))))
+		return false;
+	path->startup_cost -= saved;
+	path->total_cost -= saved;
+	return true;
 }
 
 static int
@@ -177,17 +272,16 @@ path_compare(const ListCell *a, const ListCell *b)
 }
 
 bool
-paths_recost(PlannerInfo *root, RelOptInfo *relation)
+paths_recost(PlannerInfo *root, RelOptInfo *relation, Discounts *discounts)
 {
-	bool any = false;
+	bool any = false, lowered = false;
 	ListCell *cell;
 
 	foreach(cell, relation->pathlist)
 	{
 		Path *path = lfirst(cell);
 		const IndexPath *index_path = index_path_of(path);
-		Conditions conditions;
-		double probes;
+		Oid index;
 
 		if (index_path == NULL || index_path->indexinfo->relam != GIST_AM_OID ||
 			index_path->indexinfo->hypothetical)
@@ -195,19 +289,88 @@ paths_recost(PlannerInfo *root, RelOptInfo *relation)
 		if (!gpugist_is_installed())
 			return false;
 		any = true;
-		if (PATH_IS_DISABLED(path))
+		index = index_path->indexinfo->indexoid;
+		if (!discounts->allowed || PATH_IS_DISABLED(path) ||
+			list_member_oid(discounts->barred, index))
 			continue;
-		if (path->param_info == NULL || index_path->indexorderbys != NIL)
+		if (path->param_info == NULL || index_path->indexorderbys != NIL
+				? lone_path_recost(path, index_path, has_btree_lookup(relation))
+				: join_path_recost(root, path, index_path, has_btree_lookup(relation)))
 		{
-			lone_path_recost(path, index_path);
-			continue;
+			discounts->given = lappend_oid(discounts->given, index);
+			lowered = true;
 		}
-		probes = probes_expected(root, path);
-		if ((batching_mode == MODE_FORCE || probes > FEWEST_PROBES) &&
-			path_window(index_path, &conditions) == WINDOW_OTHER)
-			path_recost(root, path, index_path, probes);
 	}
-	if (any)
+	if (lowered)
 		list_sort(relation->pathlist, path_compare);
 	return any;
+}
+
+static bool
+index_is_gist(Oid index)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(index));
+	bool is_gist = HeapTupleIsValid(row) && ((Form_pg_class) GETSTRUCT(row))->relam == GIST_AM_OID;
+
+	if (HeapTupleIsValid(row))
+		ReleaseSysCache(row);
+	return is_gist;
+}
+
+static bool
+table_may_have_gist(Oid oid)
+{
+	Relation table = relation_open(oid, NoLock);
+	bool may = table->rd_rel->relhassubclass;
+	ListCell *cell;
+
+	foreach(cell, table->rd_rel->relhasindex ? RelationGetIndexList(table) : NIL)
+		may = may || index_is_gist(lfirst_oid(cell));
+	relation_close(table, NoLock);
+	return may;
+}
+
+/* An SQL function may be inlined, and then brings its own tables. */
+static bool
+query_may_use_gist(const Query *query)
+{
+	ListCell *cell, *item;
+
+	if (query->hasSubLinks || query->cteList != NIL)
+		return true;
+	foreach(cell, query->rtable)
+	{
+		const RangeTblEntry *entry = lfirst(cell);
+
+		if (entry->rtekind == RTE_SUBQUERY
+				? query_may_use_gist(entry->subquery)
+				: entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW &&
+					  entry->relid >= FirstNormalObjectId && table_may_have_gist(entry->relid))
+			return true;
+		foreach(item, entry->functions)
+		{
+			const FuncExpr *call = (FuncExpr *) lfirst_node(RangeTblFunction, item)->funcexpr;
+
+			if (IsA(call, FuncExpr) && call->funcid >= FirstNormalObjectId)
+				return true;
+		}
+	}
+	return false;
+}
+
+static bool
+tests_array(Node *node, void *unused)
+{
+	return node != NULL &&
+		   (IsA(node, ScalarArrayOpExpr) || expression_tree_walker(node, tests_array, NULL));
+}
+
+bool
+query_may_be_discounted(Query *query)
+{
+	bool one_table = list_length(query->rtable) == 1 && !query->hasSubLinks &&
+					 query->cteList == NIL &&
+					 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION;
+
+	return (!one_table || tests_array((Node *) query->jointree, NULL)) && query_may_use_gist(query);
 }

@@ -50,9 +50,9 @@ or_else(Expr *value, Expr *otherwise)
 
 /* Its filter may be the exact test, and no more. */
 static bool
-replay_can_count(const PlannedStmt *statement, const CustomScan *replay)
+replay_can_count(const Rewrite *rewrite, const CustomScan *replay)
 {
-	const RangeTblEntry *table = rt_fetch(replay->scan.scanrelid, statement->rtable);
+	const RangeTblEntry *table = rt_fetch(replay->scan.scanrelid, rewrite->statement->rtable);
 	List *exact = list_nth(replay->custom_private, REPLAY_EXACT);
 	ListCell *cell;
 
@@ -75,7 +75,7 @@ passes_rows_on(const Plan *plan)
 
 /* `unread` says that nothing above tells one of its rows from another. */
 static bool
-can_count(PlannedStmt *statement, Plan *plan, bool unread)
+can_count(const Rewrite *rewrite, Plan *plan, bool unread)
 {
 	NestLoop *join = (NestLoop *) plan;
 	bool any = false;
@@ -83,22 +83,21 @@ can_count(PlannedStmt *statement, Plan *plan, bool unread)
 
 	check_stack_depth();
 	if (plan_is_replay(plan))
-		return unread && replay_can_count(statement, (CustomScan *) plan);
-	if (plan->qual != NIL ||
-		expression_effects(statement, (Node *) plan->targetlist) == EFFECTS_ANY)
+		return unread && replay_can_count(rewrite, (CustomScan *) plan);
+	if (plan->qual != NIL || expression_effects(rewrite, (Node *) plan->targetlist) == EFFECTS_ANY)
 		return false;
 	if (IsA(plan, NestLoop))
 		return join_reads_all(&join->join) && join->join.joinqual == NIL &&
 			   join_columns_read(join, INNER_VAR) == NULL &&
-			   can_count(statement, innerPlan(plan), true);
+			   can_count(rewrite, innerPlan(plan), true);
 	if (passes_rows_on(plan))
-		return can_count(statement, outerPlan(plan),
+		return can_count(rewrite, outerPlan(plan),
 						 unread && (IsA(plan, Material) || IsA(plan, Memoize)));
 	if (!IsA(plan, Append))
 		return false;
 	foreach(cell, ((Append *) plan)->appendplans)
 	{
-		if (can_count(statement, lfirst(cell), unread))
+		if (can_count(rewrite, lfirst(cell), unread))
 			any = true;
 		else if (!IsA(lfirst(cell), SeqScan) && !IsA(lfirst(cell), NestLoop))
 			return false;
@@ -109,11 +108,11 @@ can_count(PlannedStmt *statement, Plan *plan, bool unread)
 /* Gives a node for which can_count() holds, or a child of an Append for which it does, its weight.
  */
 static void
-weights_add(PlannedStmt *statement, Plan *plan, bool unread)
+weights_add(const Rewrite *rewrite, Plan *plan, bool unread)
 {
 	ListCell *cell;
 
-	if (!can_count(statement, plan, unread))
+	if (!can_count(rewrite, plan, unread))
 		weight_add(plan, weight_one());
 	else if (plan_is_replay(plan))
 	{
@@ -125,7 +124,7 @@ weights_add(PlannedStmt *statement, Plan *plan, bool unread)
 	{
 		Expr *weight;
 
-		weights_add(statement, innerPlan(plan), true);
+		weights_add(rewrite, innerPlan(plan), true);
 		weight = weight_of(innerPlan(plan), INNER_VAR);
 		weight_add(plan, ((Join *) plan)->jointype == JOIN_INNER ? weight
 																 : or_else(weight, weight_one()));
@@ -133,7 +132,7 @@ weights_add(PlannedStmt *statement, Plan *plan, bool unread)
 	else
 	{
 		foreach(cell, plan_children(plan))
-			weights_add(statement, *(Plan **) lfirst(cell), unread);
+			weights_add(rewrite, *(Plan **) lfirst(cell), unread);
 		weight_add(plan, weight_of(*(Plan **) linitial(plan_children(plan)), OUTER_VAR));
 	}
 }
@@ -171,7 +170,7 @@ counts_replace(Node *node, void *weight)
 }
 
 void
-counts_shorten(PlannedStmt *statement, Plan *plan)
+counts_shorten(const Rewrite *rewrite, Plan *plan)
 {
 	const Agg *aggregate = (Agg *) plan;
 	bool counts = false, unread;
@@ -181,15 +180,15 @@ counts_shorten(PlannedStmt *statement, Plan *plan)
 	if (plan == NULL)
 		return;
 	foreach(cell, plan_children(plan))
-		counts_shorten(statement, *(Plan **) lfirst(cell));
+		counts_shorten(rewrite, *(Plan **) lfirst(cell));
 	if (!IsA(plan, Agg) || aggregate->groupingSets != NIL ||
 		DO_AGGSPLIT_COMBINE(aggregate->aggsplit) ||
 		has_other_aggregate((Node *) list_make2(plan->targetlist, plan->qual), &counts) || !counts)
 		return;
 	unread = child_columns_read(plan, outerPlan(plan)) == NULL;
-	if (!can_count(statement, outerPlan(plan), unread))
+	if (!can_count(rewrite, outerPlan(plan), unread))
 		return;
-	weights_add(statement, outerPlan(plan), unread);
+	weights_add(rewrite, outerPlan(plan), unread);
 	plan->targetlist =
 		(List *) counts_replace((Node *) plan->targetlist, weight_of(outerPlan(plan), OUTER_VAR));
 	plan->qual =

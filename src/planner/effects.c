@@ -11,8 +11,9 @@
 
 typedef struct Inspection
 {
-	PlannedStmt *statement;
+	const Rewrite *rewrite;
 	Effects effects;
+	bool evaluated; /* the node at hand is, for the current row; so its InitPlans have run */
 } Inspection;
 
 /* Functions that raise no error for any argument, though they are not marked as leakproof. */
@@ -60,13 +61,50 @@ static void plan_inspect(Plan *plan, bool whole, Inspection *inspection);
 static void
 subplan_inspect(int id, bool whole, Inspection *inspection)
 {
-	plan_inspect(list_nth(inspection->statement->subplans, id - 1), whole, inspection);
+	uint8 *known = &inspection->rewrite->effects.known[id - 1][whole];
+	Plan *body = list_nth(inspection->rewrite->statement->subplans, id - 1);
+
+	if (*known == 0 && body != NULL)
+	{
+		Inspection own = {inspection->rewrite, EFFECTS_NONE};
+
+		plan_inspect(body, whole, &own);
+		*known = own.effects + 1;
+	}
+	if (*known != 0)
+		worsen(inspection, *known - 1);
+}
+
+/* An uncorrelated sub-select runs when its parameter is first read. */
+static void
+param_inspect(const Param *param, Inspection *inspection)
+{
+	const SubplanEffects *subplans = &inspection->rewrite->effects;
+
+	if (inspection->evaluated || param->paramkind != PARAM_EXEC ||
+		param->paramid >= subplans->param_count || subplans->setters[param->paramid] == 0)
+		return;
+	worsen(inspection, EFFECTS_ERRORS);
+	subplan_inspect(subplans->setters[param->paramid], true, inspection);
+}
+
+bool
+evaluates_every_argument(const Node *node)
+{
+	if (IsA(node, Aggref))
+		return ((const Aggref *) node)->aggfilter == NULL;
+	if (IsA(node, BoolExpr))
+		return ((const BoolExpr *) node)->boolop == NOT_EXPR;
+	return IsA(node, List) || IsA(node, TargetEntry) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
+		   IsA(node, RelabelType) || IsA(node, CoerceViaIO) || IsA(node, NullTest) ||
+		   IsA(node, RowExpr) || IsA(node, ScalarArrayOpExpr);
 }
 
 static bool
 expression_inspect(Node *node, void *context)
 {
 	Inspection *inspection = context;
+	bool evaluated = inspection->evaluated;
 
 	if (node == NULL)
 		return false;
@@ -87,11 +125,13 @@ expression_inspect(Node *node, void *context)
 		case T_NullIfExpr:
 		case T_NullTest:
 		case T_OpExpr:
-		case T_Param:
 		case T_RelabelType:
 		case T_ScalarArrayOpExpr:
 		case T_TargetEntry:
 		case T_Var:
+			break;
+		case T_Param:
+			param_inspect((Param *) node, inspection);
 			break;
 		case T_NextValueExpr:
 			worsen(inspection, EFFECTS_ANY);
@@ -104,8 +144,10 @@ expression_inspect(Node *node, void *context)
 			worsen(inspection, EFFECTS_ERRORS);
 	}
 	check_functions_in_node(node, function_inspect, inspection);
-	return inspection->effects == EFFECTS_ANY ||
-		   expression_tree_walker(node, expression_inspect, inspection);
+	inspection->evaluated &= evaluates_every_argument(node);
+	expression_tree_walker(node, expression_inspect, inspection);
+	inspection->evaluated = evaluated;
+	return inspection->effects == EFFECTS_ANY;
 }
 
 static bool
@@ -179,7 +221,7 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 			worsen(inspection, EFFECTS_ERRORS);
 			*expressions = ((ForeignScan *) plan)->fdw_exprs;
 			return ((ForeignScan *) plan)->operation == CMD_SELECT &&
-				   inspection->statement->rowMarks == NIL;
+				   inspection->rewrite->statement->rowMarks == NIL;
 		case T_ProjectSet:
 		case T_RecursiveUnion:
 		case T_SampleScan:
@@ -231,11 +273,17 @@ plan_inspect(Plan *plan, bool whole, Inspection *inspection)
 	ListCell *cell;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
+	inspection->evaluated = false;
 	if (!node_expressions(plan, whole, inspection, &expressions))
 		worsen(inspection, EFFECTS_ANY);
-	expression_inspect((Node *) list_make3(plan->targetlist, plan->qual, expressions), inspection);
-	if (whole)
-		expression_inspect((Node *) plan->initPlan, inspection);
+	/* A node that has returned a row has evaluated its filter, its target list and its scan keys.
+	 */
+	inspection->evaluated =
+		!whole && OidIsValid(scan_index(IsA(plan, BitmapHeapScan) ? outerPlan(plan) : plan));
+	expression_inspect((Node *) expressions, inspection);
+	inspection->evaluated = !whole;
+	expression_inspect((Node *) list_make2(plan->targetlist, plan->qual), inspection);
 	if (!whole && plan_blocks(plan))
 		return;
 	foreach(cell, plan_children(plan))
@@ -247,18 +295,18 @@ plan_inspect(Plan *plan, bool whole, Inspection *inspection)
 }
 
 Effects
-expression_effects(PlannedStmt *statement, Node *expression)
+expression_effects(const Rewrite *rewrite, Node *expression)
 {
-	Inspection inspection = {statement, EFFECTS_NONE};
+	Inspection inspection = {rewrite, EFFECTS_NONE, true};
 
 	expression_inspect(expression, &inspection);
 	return inspection.effects;
 }
 
 Effects
-plan_effects(PlannedStmt *statement, Plan *plan)
+plan_effects(const Rewrite *rewrite, Plan *plan)
 {
-	Inspection inspection = {statement, EFFECTS_NONE};
+	Inspection inspection = {rewrite, EFFECTS_NONE};
 
 	plan_inspect(plan, false, &inspection);
 	return inspection.effects;

@@ -56,7 +56,7 @@ may_run_early(const ExactScan *scan, Node *argument)
 		 list_member(((FuncExpr *) operand)->args, argument)))
 		return true;
 	return !contain_var_clause(argument) && bms_is_subset(params_read(argument), scan->params) &&
-		   expression_effects(scan->statement, argument) == EFFECTS_NONE;
+		   expression_effects(scan->rewrite, argument) == EFFECTS_NONE;
 }
 
 /* A key has no type and no SRID, so only the column's type can say that it stands for a point. */

@@ -7,17 +7,17 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/sysattr.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
 #include "planner/planner.h"
-
-/* A join's cache stays if each of its entries is expected to serve more rows than this. */
-#define MOST_REPEATS 4
 
 /* A look-ahead node in the making. */
 typedef struct Reading
@@ -26,6 +26,9 @@ typedef struct Reading
 	Plan *source;
 	Place place; /* the source's */
 	Effects effects;
+	const Limit *limit; /* whose bound it must hand on to its source */
+	Obstacle obstacle;  /* to splitting a node */
+	bool pointed;       /* it stands for a scan that WHERE CURRENT OF could ask for its row */
 	List *feeds;
 	int replay_count;
 	int64 index_pages;
@@ -72,6 +75,7 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	ListCell *cell;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
 	if (plan == NULL || plan_is_replay(plan) || IsA(plan, Gather) || IsA(plan, GatherMerge) ||
 		!bms_overlap(plan->allParam, feed->params))
 		return;
@@ -93,6 +97,10 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 		below.appetite = child_appetite(plan, *child, place.appetite);
 		below.columns = child_columns_read(plan, *child);
 		below.certain &= child_is_certain(plan, *child, place.appetite);
+		below.pruned |=
+			bms_overlap(child_pruning_params(rewrite->statement, plan, foreach_current_index(cell)),
+						bms_union(feed->params, place.changing));
+		below.cached |= IsA(plan, Memoize);
 		below.skips = false;
 		below.siblings +=
 			IsA(plan, Append) || IsA(plan, MergeAppend) ? list_length(plan_children(plan)) - 1 : 0;
@@ -105,8 +113,7 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 static Reading
 reading_begin(Rewrite *rewrite, Plan *source, Place place, int varno)
 {
-	return (Reading){rewrite,        source,
-					 place,          plan_effects(rewrite->statement, source),
+	return (Reading){rewrite,        source,         place, plan_effects(rewrite, source),
 					 .varno = varno, .certain = true};
 }
 
@@ -117,6 +124,10 @@ feed_begin(const Reading *reading, Bitmapset *params)
 
 	feed->params = params;
 	feed->rows = reading->source->plan_rows;
+	if (reading->limit != NULL)
+		feed->rows = Min(feed->rows, limit_rows(reading->limit));
+	feed->demand = reading->place.demand;
+	feed->needs_end = reading->effects != EFFECTS_NONE;
 	feed->unfailing = reading->certain && reading->place.demand != DEMAND_SOME;
 	if (reading->effects == EFFECTS_ANY)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
@@ -124,7 +135,9 @@ feed_begin(const Reading *reading, Bitmapset *params)
 		feed->obstacle = OBSTACLE_OUTER_ERRORS;
 	else if (reading->place.pinned)
 		feed->obstacle = OBSTACLE_CURSOR;
-	else if (batching_mode != MODE_FORCE && reading->source->plan_rows <= FEWEST_PROBES)
+	else if (reading->obstacle != OBSTACLE_NONE)
+		feed->obstacle = reading->obstacle;
+	else if (batching_mode != MODE_FORCE && feed->rows <= FEWEST_PROBES)
 		feed->obstacle = OBSTACLE_FEW_PROBES;
 	return feed;
 }
@@ -159,7 +172,8 @@ lookahead_make(const Reading *reading, const Bitmapset *columns)
 	Rewrite *rewrite = reading->rewrite;
 	CustomScan *node = custom_scan_over(rewrite, reading->source, &lookahead_methods);
 	int flags = (reading->effects == EFFECTS_NONE ? LOOKAHEAD_QUIET : 0) |
-				(reading->any_steady ? 0 : LOOKAHEAD_IDLES);
+				(reading->any_steady ? 0 : LOOKAHEAD_IDLES) |
+				(reading->pointed ? LOOKAHEAD_POINTED : 0);
 	ListCell *cell;
 
 	foreach(cell, reading->source->targetlist)
@@ -175,26 +189,24 @@ lookahead_make(const Reading *reading, const Bitmapset *columns)
 				   makeInteger(reading->replay_count), reading->feeds);
 	node->custom_private =
 		lappend(node->custom_private, makeInteger((int) Min(reading->index_pages, PG_INT32_MAX)));
+	node->custom_private = lappend(
+		node->custom_private,
+		reading->limit == NULL
+			? NIL
+			: copyObject(list_make2(reading->limit->limitCount, reading->limit->limitOffset)));
 	rewrite->reads_ahead = true;
 	rewrite->outer_cost = Max(rewrite->outer_cost, reading->source->total_cost);
 	return &node->scan.plan;
-}
-
-/* A batch costs less than a cache saves, unless most probes repeat. */
-static bool
-cache_is_needless(const NestLoop *join)
-{
-	return IsA(innerPlan(join), Memoize) &&
-		   (batching_mode == MODE_FORCE ||
-			outerPlan(join)->plan_rows <=
-				(double) MOST_REPEATS * ((Memoize *) innerPlan(join))->est_entries);
 }
 
 void
 join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 {
 	JoinType type = join->join.jointype;
-	Plan **inner = cache_is_needless(join) ? &innerPlan(join)->lefttree : &innerPlan(join);
+	/* No estimate tells whether a cache is needless, so only force mode takes one out. */
+	Plan **inner = batching_mode == MODE_FORCE && IsA(innerPlan(join), Memoize)
+					   ? &innerPlan(join)->lefttree
+					   : &innerPlan(join);
 	List *sources = NIL;
 	Reading reading;
 	FeedPlan *feed;
@@ -252,18 +264,6 @@ subplan_feed(Reading *reading, const SubPlan *subplan)
 		*known = feed;
 	if (*known != NULL && feed->obstacle == OBSTACLE_NONE && bms_equal((*known)->params, params))
 		feed_add(reading, *known, false, sources);
-}
-
-static bool
-evaluates_every_argument(const Node *node)
-{
-	if (IsA(node, Aggref))
-		return ((const Aggref *) node)->aggfilter == NULL;
-	if (IsA(node, BoolExpr))
-		return ((const BoolExpr *) node)->boolop == NOT_EXPR;
-	return IsA(node, List) || IsA(node, TargetEntry) || IsA(node, FuncExpr) || IsA(node, OpExpr) ||
-		   IsA(node, RelabelType) || IsA(node, CoerceViaIO) || IsA(node, NullTest) ||
-		   IsA(node, RowExpr);
 }
 
 static bool
@@ -362,6 +362,41 @@ splittable_filter(Plan *plan)
 	}
 }
 
+/* The scans of tables that WHERE CURRENT OF would find; an Append makes them count as many. */
+static int
+pointed_scans(Plan *plan)
+{
+	int count = 0;
+	ListCell *cell;
+
+	if (!passes_current_row(plan))
+		return IsA(plan, SeqScan) || IsA(plan, SampleScan) || IsA(plan, IndexScan) ||
+			   IsA(plan, IndexOnlyScan) || IsA(plan, BitmapHeapScan) || IsA(plan, TidScan) ||
+			   IsA(plan, TidRangeScan);
+	foreach(cell, plan_children(plan))
+		count += pointed_scans(*(Plan **) lfirst(cell));
+	return IsA(plan, Append) ? 2 * count : count;
+}
+
+/* PostgreSQL does not look through a custom scan, so a look-ahead node must stand in for `plan`. */
+static void
+split_consider(Reading *reading, Plan *plan, bool filters)
+{
+	const Limit *limit = filters ? NULL : reading->place.limit;
+	int scans = reading->place.pointed ? pointed_scans(plan) : 0;
+	Node *bound = limit != NULL ? (Node *) list_make2(limit->limitCount, limit->limitOffset) : NULL;
+
+	if (limit == NULL || !isinf(limit_rows(limit)) ||
+		(!reading->place.parallel && !contain_subplans(bound) &&
+		 !contain_volatile_functions(bound)))
+		reading->limit = limit;
+	else if (child_limit(plan, limit) != NULL)
+		reading->obstacle = OBSTACLE_NO_FEED;
+	reading->pointed = scans == 1;
+	if (scans > 1)
+		reading->obstacle = OBSTACLE_CURSOR;
+}
+
 void
 projection_feed(Rewrite *rewrite, Plan **slot, Place place)
 {
@@ -382,6 +417,7 @@ projection_feed(Rewrite *rewrite, Plan **slot, Place place)
 	plan->targetlist = leaves;
 	*filter = list_truncate(list_copy(whole_filter), kept);
 	reading = reading_begin(rewrite, plan, place, INDEX_VAR);
+	split_consider(&reading, plan, upper_filter != NIL);
 	for (int i = 0; i < list_length(upper_filter); i++, reading.certain = false)
 		subplans_feed(list_nth(upper_filter, i), &reading);
 	subplans_feed((Node *) upper_list, &reading);

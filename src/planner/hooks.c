@@ -1,3 +1,7 @@
+/*
+ * The planner's hooks.  A path is priced as batched before it is known whether it will be, which
+ * only the finished plan shows.  If it was not, the query is planned again without that discount.
+ */
 #include "postgres.h"
 
 #include "optimizer/paths.h"
@@ -11,8 +15,15 @@
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
-/* Counts up, so that a plan with no batchable path is never walked, however planning nests. */
-static uint64 relations_recosted;
+/* One run of the planner over one query. */
+typedef struct Pass
+{
+	Discounts discounts;
+	bool met_gist; /* else its plan is not even walked */
+} Pass;
+
+/* The innermost, as folding a constant can plan another query. */
+static Pass *current_pass;
 
 /* The query that plan_with_refusals() is planning, and where its refusals go. */
 static const Query *query_in_question;
@@ -23,22 +34,59 @@ pathlist_hook(PlannerInfo *root, RelOptInfo *relation, Index place, RangeTblEntr
 {
 	if (next_pathlist_hook != NULL)
 		next_pathlist_hook(root, relation, place, entry);
-	if (batching_mode != MODE_OFF && !OLD_SNAPSHOTS_EXPIRE && paths_recost(root, relation))
-		relations_recosted++;
+	if (current_pass != NULL && !OLD_SNAPSHOTS_EXPIRE)
+		current_pass->met_gist |= paths_recost(root, relation, &current_pass->discounts);
+}
+
+static PlannedStmt *
+pass_run(Pass *pass, Query *query, const char *text, int options, ParamListInfo params)
+{
+	Pass *outer = current_pass;
+	PlannedStmt *volatile statement;
+
+	current_pass = pass;
+	PG_TRY();
+	{
+		statement = (next_planner ? next_planner : standard_planner)(query, text, options, params);
+	}
+	PG_FINALLY();
+	{
+		current_pass = outer;
+	}
+	PG_END_TRY();
+	return statement;
 }
 
 static PlannedStmt *
 planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
-	uint64 before = relations_recosted;
 	List **refusals = query == query_in_question ? refusals_wanted : NULL;
-	PlannedStmt *statement;
+	/* The planner changes the query that it is given. */
+	Query *original =
+		batching_mode == MODE_AUTO && query_may_be_discounted(query) ? copyObject(query) : NULL;
+	Pass pass = {{.allowed = original != NULL || batching_mode == MODE_FORCE}};
 
 	query_in_question = NULL;
-	statement = (next_planner ? next_planner : standard_planner)(query, text, options, params);
-	if (relations_recosted != before)
-		plan_rewrite(statement, options, refusals);
-	return statement;
+	for (;;)
+	{
+		PlannedStmt *statement = pass_run(&pass, query, text, options, params);
+		List *stock = NIL, *undeserved = NIL;
+		ListCell *cell;
+
+		if (pass.met_gist)
+			plan_depend_on_mode(statement);
+		if (pass.met_gist && batching_mode != MODE_OFF)
+			stock = plan_rewrite(statement, options, refusals);
+		foreach(cell, stock)
+			if (list_member_oid(pass.discounts.given, lfirst_oid(cell)))
+				undeserved = lappend_oid(undeserved, lfirst_oid(cell));
+		if (undeserved == NIL || original == NULL)
+			return statement;
+
+		/* The second pass goes without those indexes' discounts, and a third without any. */
+		pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved}};
+		query = copyObject(original);
+	}
 }
 
 PlannedStmt *

@@ -24,6 +24,9 @@
 	  "Mark the function as STABLE if it is, or move it to an outer query, above OFFSET 0.")       \
 	X(OBSTACLE_ROW_HEADER, "it reads a system column other than ctid and tableoid",                \
 	  "Leave that column out.")                                                                    \
+	X(OBSTACLE_INDEX_EXPRESSION,                                                                   \
+	  "it is an index-only scan of an expression that not everyone may evaluate",                  \
+	  "Grant EXECUTE on its functions to PUBLIC.")                                                 \
 	X(OBSTACLE_FEW_PROBES, "too few probes are expected to repay a batch",                         \
 	  "Run ANALYZE if there are more, or set gpugist.mode to force.")                              \
 	X(OBSTACLE_FEW_ROWS, "it is a lone scan, and too few of its rows are expected or wanted",      \

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
@@ -13,8 +12,6 @@
 #include "utils/rel.h"
 
 #include "planner/planner.h"
-
-#define CONSTRAINT_VARNO 1
 
 typedef struct Equalities
 {
@@ -45,8 +42,8 @@ equal_param(const Equalities *equalities, const Var *column)
 			const Var *var = (Var *) bare(list_nth(qual->args, side));
 			const Param *param = (Param *) bare(list_nth(qual->args, 1 - side));
 
-			if (IsA(var, Var) && var->varno != INDEX_VAR && var->varattno == column->varattno &&
-				IsA(param, Param) && param->paramtype == column->vartype &&
+			if (IsA(var, Var) && var->varattno == column->varattno && IsA(param, Param) &&
+				param->paramtype == column->vartype &&
 				bms_overlap(params_read((Node *) param), equalities->params))
 				return (Node *) param;
 		}
@@ -63,26 +60,19 @@ columns_replace(Node *node, void *equalities)
 						 : expression_tree_mutator(node, columns_replace, equalities);
 }
 
-bool
-partition_is_prunable(Relation heap, const Scan *scan, const Bitmapset *params, List **guard)
+List *
+partition_guard(const Rewrite *rewrite, Relation heap, List *quals, const Bitmapset *params)
 {
-	List *constraint = RelationGetPartitionQual(heap);
-	Bitmapset *keys = columns_read((Node *) constraint, CONSTRAINT_VARNO);
-	Equalities equalities = {scan->plan.qual, params};
-	bool prunable = false;
+	Equalities equalities = {quals, params};
+	List *guard = NIL;
 	ListCell *cell;
 
-	*guard = NIL;
-	foreach(cell, scan->plan.qual)
-		prunable |= constraint != NIL && bms_overlap(params_read(lfirst(cell)), params) &&
-					(IsA(scan, IndexOnlyScan) ||
-					 bms_overlap(columns_read(lfirst(cell), (int) scan->scanrelid), keys));
-	foreach(cell, constraint)
+	foreach(cell, RelationGetPartitionQual(heap))
 	{
 		Node *part = columns_replace(lfirst(cell), &equalities);
 
-		if (prunable && !contain_var_clause(part) && expression_effects(NULL, part) == EFFECTS_NONE)
-			*guard = lappend(*guard, part);
+		if (!contain_var_clause(part) && expression_effects(rewrite, part) == EFFECTS_NONE)
+			guard = lappend(guard, part);
 	}
-	return prunable;
+	return guard;
 }

@@ -66,12 +66,17 @@ node_survey(Rewrite *rewrite, Plan *plan)
 		const SubPlan *subplan = lfirst(cell);
 		const Plan *body = list_nth(rewrite->statement->subplans, subplan->plan_id - 1);
 
-		if (subplan->subLinkType == ARRAY_SUBLINK)
+		/* A CTE's readers lower this. */
+		if (subplan->subLinkType == ARRAY_SUBLINK || subplan->subLinkType == CTE_SUBLINK)
 			rewrite->subplan_demands[subplan->plan_id - 1] = DEMAND_ALL;
-		for (int i = 0; i < list_length(subplan->setParam); i++)
-			if (body != NULL && bms_is_subset(body->extParam, rewrite->steady_params))
-				rewrite->steady_params =
-					bms_add_member(rewrite->steady_params, list_nth_int(subplan->setParam, i));
+		for (int i = 0; body != NULL && i < list_length(subplan->setParam); i++)
+		{
+			int param = list_nth_int(subplan->setParam, i);
+
+			rewrite->effects.setters[param] = subplan->plan_id;
+			if (bms_is_subset(body->extParam, rewrite->steady_params))
+				rewrite->steady_params = bms_add_member(rewrite->steady_params, param);
+		}
 	}
 	foreach(cell, plan_children(plan))
 		node_survey(rewrite, *(Plan **) lfirst(cell));
@@ -83,8 +88,7 @@ child_is_pinned(const Plan *plan, const Plan *child, bool pinned)
 {
 	if (IsA(plan, MergeJoin))
 		return child == innerPlan(plan);
-	return pinned && (IsA(plan, Result) || IsA(plan, Limit) || IsA(plan, LockRows) ||
-					  IsA(plan, SubqueryScan) || IsA(plan, Append));
+	return pinned && (passes_current_row(plan) || IsA(plan, LockRows));
 }
 
 static void
@@ -94,6 +98,7 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 	ListCell *cell;
 
 	check_stack_depth();
+	CHECK_FOR_INTERRUPTS();
 	if (plan == NULL || plan_is_replay(plan))
 		return;
 	projection_feed(rewrite, slot, place);
@@ -103,6 +108,10 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 		place.columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
 	}
 	scan_batch(rewrite, slot, NULL, place);
+	if (plan_is_replay(*slot))
+		return;
+	if (scan_has_many_probes(plan))
+		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(plan));
 	if (IsA(plan, NestLoop))
 		join_feed(rewrite, (NestLoop *) plan, place);
 	if (IsA(plan, Agg))
@@ -111,7 +120,8 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 	{
 		Demand *shared = &rewrite->subplan_demands[((CteScan *) plan)->ctePlanId - 1];
 
-		*shared = Max(*shared, place.demand);
+		/* A reader that wants more may never run. */
+		*shared = Min(*shared, place.demand);
 	}
 	foreach(cell, plan_children(plan))
 	{
@@ -122,6 +132,8 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 			(Place){.demand = child_demand(plan, *child, place.demand),
 					.appetite = child_appetite(plan, *child, place.appetite),
 					.columns = child_columns_read(plan, *child),
+					.limit = child_limit(plan, place.limit),
+					.pointed = place.pointed && passes_current_row(plan),
 					.parallel = place.parallel || IsA(plan, Gather) || IsA(plan, GatherMerge),
 					.pinned = child_is_pinned(plan, *child, place.pinned)});
 	}
@@ -140,12 +152,17 @@ jit_reconsider(const Rewrite *rewrite)
 		rewrite->statement->jitFlags &= ~(PGJIT_OPT3 | PGJIT_INLINE);
 }
 
-void
+List *
 plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 {
 	int subplan_count = list_length(statement->subplans);
 	Bitmapset *all_columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
+	int param_count = list_length(statement->paramExecTypes);
 	Rewrite rewrite = {.statement = statement,
+					   .is_cursor =
+						   (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0,
+					   .effects = {palloc0(param_count * sizeof(int)), param_count,
+								   palloc0(subplan_count * sizeof(uint8[2]))},
 					   .explains = refusals != NULL,
 					   .subplan_demands = palloc0(subplan_count * sizeof(Demand)),
 					   .subplan_feeds = palloc0(subplan_count * sizeof(FeedPlan *))};
@@ -154,11 +171,11 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	node_survey(&rewrite, statement->planTree);
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_survey(&rewrite, list_nth(statement->subplans, i));
-	node_rewrite(
-		&rewrite, &statement->planTree,
-		(Place){.demand = DEMAND_AS_QUERY,
-				.columns = all_columns,
-				.pinned = (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0});
+	node_rewrite(&rewrite, &statement->planTree,
+				 (Place){.demand = DEMAND_AS_QUERY,
+						 .columns = all_columns,
+						 .pointed = true,
+						 .pinned = rewrite.is_cursor});
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_rewrite(&rewrite, (Plan **) &lfirst(list_nth_cell(statement->subplans, i)),
 					 (Place){.demand = rewrite.subplan_demands[i],
@@ -167,9 +184,10 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	if (refusals != NULL)
 		*refusals = rewrite.refusals;
 	if (!rewrite.replays)
-		return;
-	counts_shorten(statement, statement->planTree);
+		return rewrite.stock_indexes;
+	counts_shorten(&rewrite, statement->planTree);
 	for (int i = 0; i < subplan_count; i++)
-		counts_shorten(statement, list_nth(statement->subplans, i));
+		counts_shorten(&rewrite, list_nth(statement->subplans, i));
 	jit_reconsider(&rewrite);
+	return rewrite.stock_indexes;
 }

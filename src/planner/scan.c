@@ -5,10 +5,11 @@
 #include "access/htup_details.h"
 #include "access/sysattr.h"
 #include "access/table.h"
-
+#include "access/xact.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -34,7 +35,8 @@ typedef struct IndexUse
 	Conditions conditions;
 	List *operands;
 	List *guard;
-	bool keeps_key; /* an index-only scan can have it from the images */
+	bool keeps_key;       /* an index-only scan can have it from the images */
+	bool keys_are_points; /* or boxes around them, where the column holds points */
 	int flags, appetite;
 } IndexUse;
 
@@ -46,6 +48,21 @@ scan_index(const Plan *plan)
 	if (IsA(plan, IndexOnlyScan))
 		return ((const IndexOnlyScan *) plan)->indexid;
 	return IsA(plan, BitmapIndexScan) ? ((const BitmapIndexScan *) plan)->indexid : InvalidOid;
+}
+
+bool
+scan_has_many_probes(const Plan *plan)
+{
+	List *clauses = IsA(plan, IndexScan)         ? ((const IndexScan *) plan)->indexqual
+					: IsA(plan, IndexOnlyScan)   ? ((const IndexOnlyScan *) plan)->indexqual
+					: IsA(plan, BitmapIndexScan) ? ((const BitmapIndexScan *) plan)->indexqual
+												 : NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (IsA(lfirst(cell), ScalarArrayOpExpr) || params_read(lfirst(cell)) != NULL)
+			return true;
+	return false;
 }
 
 static bool
@@ -93,6 +110,7 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 	if (layout == NULL)
 		return OBSTACLE_INDEX;
 	use->keeps_key = layout->plane != NULL;
+	use->keys_are_points = layout->plane == point_ops || layout->plane == postgis_2d;
 	ordered = use->order != NIL ? &layout->columns[clause_column(linitial(use->order))] : NULL;
 	if (ordered != NULL &&
 		(list_length(use->order) > 1 ||
@@ -113,7 +131,7 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 
 /* A sub-plan cannot belong to both the replay node and the stock scan. */
 static Obstacle
-scan_obstacle(PlannedStmt *statement, const IndexUse *use, int appetite)
+scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int appetite)
 {
 	const Plan *plan = &use->scan->plan;
 	bool filters = use->conditions.window != WINDOW_ARRAY;
@@ -123,7 +141,7 @@ scan_obstacle(PlannedStmt *statement, const IndexUse *use, int appetite)
 	if (contain_subplans(
 			(Node *) list_make3(plan->targetlist, filters ? plan->qual : NIL, use->operands)))
 		return OBSTACLE_SUBPLAN;
-	if (filters && expression_effects(statement, (Node *) plan->qual) == EFFECTS_ANY)
+	if (filters && expression_effects(rewrite, (Node *) plan->qual) == EFFECTS_ANY)
 		return OBSTACLE_VOLATILE_FILTER;
 	if (use->order != NIL &&
 		(appetite >= MOST_KEPT ||
@@ -155,15 +173,28 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
 }
 
+static Node *
+index_column_replace(Node *node, void *index_columns)
+{
+	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
+		return copyObject(
+			(Node *) list_nth_node(TargetEntry, index_columns, ((Var *) node)->varattno - 1)->expr);
+	return expression_tree_mutator(node, index_column_replace, index_columns);
+}
+
 static Obstacle
 fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place place,
 			 Relation heap)
 {
-	Effects effects = expression_effects(rewrite->statement, (Node *) use->operands);
-	bool prunable = partition_is_prunable(heap, use->scan, bms_union(feed->params, place.changing),
-										  &use->guard);
-	bool certain = place.certain && !prunable;
+	Effects effects = expression_effects(rewrite, (Node *) use->operands);
+	Node *quals = (Node *) list_concat_copy(use->recheck, use->scan->plan.qual);
+	bool certain = place.certain && !place.pruned;
 
+	/* Reading a partition's constraint locks its parent, which only then is part of the query. */
+	if (place.pruned)
+		use->guard =
+			partition_guard(rewrite, heap, (List *) index_column_replace(quals, use->index_columns),
+							bms_union(feed->params, place.changing));
 	/* A condition that is not known is put to the consistent function, with keys that the stock
 	 * scan might not reach. */
 	if (use->conditions.may_fail)
@@ -171,7 +202,7 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 	if (bms_overlap(params_read((Node *) use->guard), place.changing))
 		use->guard = NIL;
 	use->flags |= (effects == EFFECTS_NONE ? REPLAY_QUIET : 0) | (certain ? REPLAY_CERTAIN : 0) |
-				  (place.skips ? REPLAY_SKIPS : 0) |
+				  (place.skips ? REPLAY_SKIPS : 0) | (place.cached ? REPLAY_CACHED : 0) |
 				  (certain && feed->unfailing ? REPLAY_EVERY_ROW : 0);
 	if (effects == EFFECTS_ANY)
 		return OBSTACLE_SIDE_EFFECTS;
@@ -181,20 +212,11 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->appetite == 0 &&
 		  filter_tests_polygons(use->scan->plan.qual)))
 		return feed->obstacle;
-	if (prunable && batching_mode != MODE_FORCE &&
+	if (place.pruned && batching_mode != MODE_FORCE &&
 		feed->rows / (place.siblings + 1) <= FEWEST_PROBES)
 		return OBSTACLE_FEW_PROBES;
 	return effects == EFFECTS_ERRORS && !(certain && feed->unfailing) ? OBSTACLE_PROBE_ERRORS
 																	  : OBSTACLE_NONE;
-}
-
-static Node *
-index_column_replace(Node *node, void *index_columns)
-{
-	if (node != NULL && IsA(node, Var) && ((Var *) node)->varno == INDEX_VAR)
-		return copyObject(
-			(Node *) list_nth_node(TargetEntry, index_columns, ((Var *) node)->varattno - 1)->expr);
-	return expression_tree_mutator(node, index_column_replace, index_columns);
 }
 
 /* The columns of the scan tuple that matter.  Plain columns that the parent ignores stay NULL. */
@@ -301,15 +323,64 @@ static List *
 exact_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
 		 const FeedPlan *feed)
 {
-	ExactScan scan = {rewrite->statement, replay->scan.plan.qual,
+	ExactScan scan = {rewrite, replay->scan.plan.qual,
 					  use->conditions.op != NULL ? linitial(use->conditions.tests) : NULL, -1,
 					  feed != NULL ? feed->params : NULL};
 
 	if (use->conditions.window == WINDOW_ARRAY)
 		return NIL;
-	if (use->keeps_key && use->appetite == 0 && scan.window != NULL)
+	if (use->keys_are_points && use->appetite == 0 && scan.window != NULL)
 		scan.key_column = first_key_column(scan_index(use->index_scan));
 	return exact_find(&scan);
+}
+
+/* Returns REPLAY_STEADY_PARAMS. */
+static List *
+steady_params_of(const CustomScan *replay, const IndexUse *use, const FeedPlan *feed, Place place)
+{
+	Bitmapset *params = params_read((Node *) list_make2(use->operands, replay->scan.plan.qual));
+	List *list = NIL;
+
+	for (int param = -1; feed != NULL && (param = bms_next_member(params, param)) >= 0;)
+		if (!bms_is_member(param, feed->params) && !bms_is_member(param, place.changing))
+			list = lappend_int(list, param);
+	return list;
+}
+
+/* The executor does not batch what could fail under a cursor, or lock more in a serializable scan.
+ */
+static bool
+is_sure_to_batch(const Rewrite *rewrite, const IndexUse *use, const FeedPlan *feed)
+{
+	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->appetite))
+		return false;
+	return feed == NULL || !rewrite->is_cursor || feed->demand == DEMAND_ALL ||
+		   ((use->flags & REPLAY_QUIET) && !feed->needs_end);
+}
+
+static bool
+function_is_guarded(Oid function, void *unused)
+{
+	return !DatumGetBool(DirectFunctionCall3(
+		has_function_privilege_name_id, CStringGetDatum(NameStr((NameData){"public"})),
+		ObjectIdGetDatum(function), CStringGetTextDatum("execute")));
+}
+
+static bool
+calls_guarded_function(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, function_is_guarded, NULL) ||
+							expression_tree_walker(node, calls_guarded_function, NULL));
+}
+
+/*
+ * An index-only scan reads an indexed expression from the index, and needs no right to execute its
+ * functions.  A replay node may have to evaluate it.
+ */
+static bool
+reads_guarded_expression(const IndexUse *use)
+{
+	return calls_guarded_function((Node *) use->index_columns, NULL);
 }
 
 static Obstacle
@@ -322,6 +393,8 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 
 	if (reads_row_header(columns))
 		return OBSTACLE_ROW_HEADER;
+	if (reads_guarded_expression(use))
+		return OBSTACLE_INDEX_EXPRESSION;
 	if (use->conditions.window == WINDOW_ARRAY)
 		fields[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
 	if (feed != NULL && feed->replay_count++ == 0)
@@ -330,12 +403,13 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	{
 		Relation index = index_open(scan_index(use->index_scan), NoLock);
 
-		feed->any_steady |= (use->flags & REPLAY_CERTAIN) || use->guard != NIL;
+		feed->any_steady |= !place.cached && ((use->flags & REPLAY_CERTAIN) || use->guard != NIL);
 		feed->index_pages += (BlockNumber) index->rd_rel->relpages;
 		index_close(index, NoLock);
 	}
 	use->flags |= (use->conditions.op != NULL ? REPLAY_WINDOWED : 0) |
 				  (use->conditions.not_null ? REPLAY_NOT_NULL : 0) |
+				  (use->conditions.loose ? REPLAY_LOOSE : 0) |
 				  (bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing)
 					   ? 0
 					   : REPLAY_OWN_FILTER);
@@ -351,6 +425,9 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	fields[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
 	fields[REPLAY_GUARD] = use->guard;
 	fields[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
+	fields[REPLAY_STEADY_PARAMS] = steady_params_of(replay, use, feed, place);
+	if (!is_sure_to_batch(rewrite, use, feed))
+		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(use->index_scan));
 	for (int i = 0; i < REPLAY_PRIVATES; i++)
 		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(fields[i]));
 	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
@@ -393,7 +470,7 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	use.appetite = use.order != NIL && place.appetite == 0 ? UNLIMITED_APPETITE
 														   : Min(place.appetite, MOST_KEPT);
 	if (obstacle == OBSTACLE_NONE)
-		obstacle = scan_obstacle(rewrite->statement, &use, place.appetite);
+		obstacle = scan_obstacle(rewrite, &use, place.appetite);
 	if (obstacle == OBSTACLE_NONE)
 	{
 		Relation heap = table_open(

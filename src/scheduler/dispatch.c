@@ -14,6 +14,9 @@
 /* An answer that is later than this was to a session that has gone. */
 #define LONGEST_OVERDUE 2.0
 
+/* The page faults of a process's first search: of its code, the image cache and its own arrays. */
+#define FIRST_SEARCH_SECONDS 1e-3
+
 #define CROWDED 0.5
 #define REGRET_SECONDS 600.0
 #define ROUNDS_WHEN_UNCHECKED 3
@@ -89,24 +92,97 @@ worth_buying(const Batch *batch, double gain, double price, double *regret)
 	return worth;
 }
 
+static float *
+stock_seconds(IndexModel *index, const Batch *batch)
+{
+	return &index->stock_seconds[batch->kind - KIND_FLAT][batch->strategy % STOCK_STRATEGIES];
+}
+
+double
+stock_predict(const RouteModel *routes, IndexModel *index, const Batch *batch, double probes)
+{
+	Load load = batch_load(batch, index, STOCK_ROUTE, probes, 1);
+
+	if (batch->kind >= KIND_FLAT && *stock_seconds(index, batch) > 0)
+		return probes * *stock_seconds(index, batch);
+	return fit_predict(&routes[STOCK_ROUTE].prices[batch->kind].run, &load);
+}
+
+/* A geometric mean, so that one probe on cold buffers does not outweigh many quick ones. */
+void
+stock_report(RouteModel *stock, IndexModel *index, const Batch *batch, Sample *run)
+{
+	double probes = run->load.of[TERM_PROBES], before, weight;
+
+	run->load = batch_load(batch, index, STOCK_ROUTE, probes, 1);
+	if (batch->kind < KIND_FLAT)
+	{
+		fit_learn(&stock->prices[batch->kind].run, run);
+		return;
+	}
+	before = *stock_seconds(index, batch);
+	weight = before > 0 ? probes / (probes + 1) : 1;
+	*stock_seconds(index, batch) =
+		(float) (pow(most(run->seconds, 1e-9) / probes, weight) * pow(before, 1 - weight));
+}
+
+/* What the CPU would take for the batch, with the checks of its pages. */
+static double
+cpu_predict(const RouteModel *routes, const IndexModel *index, const Batch *batch)
+{
+	const Prices *cpu = &routes[CPU_ROUTE].prices[batch->kind];
+	Load load = batch_load(batch, index, CPU_ROUTE, batch->probes, index->resident[CPU_ROUTE]);
+
+	return fit_predict(&cpu->run, &load) + fit_predict(&cpu->host, &load) * batch->unchecked;
+}
+
+bool
+stock_trial_is_due(const RouteModel *routes, IndexModel *index, const Batch *batch)
+{
+	double seconds;
+
+	if (batch->kind < KIND_FLAT)
+		return false;
+	seconds = *stock_seconds(index, batch);
+	if (seconds > 0 &&
+		index->stock_credit + TRIAL_SHARE * cpu_predict(routes, index, batch) < seconds)
+		return false;
+	index->stock_credit -= seconds;
+	return true;
+}
+
+void
+setback_report(Setback *setback, double seconds, double wasted, double now)
+{
+	if (wasted > 0)
+		*setback = (Setback){seconds, now + wasted / TRIAL_SHARE};
+}
+
 bool
 batching_pays(const RouteModel *routes, IndexModel *index, const Batch *batch, double *scan_regret,
 			  double now)
 {
 	const Prices *cpu = &routes[CPU_ROUTE].prices[batch->kind];
 	Load load = batch_load(batch, index, CPU_ROUTE, batch->probes, index->resident[CPU_ROUTE]);
-	double gain = fit_predict(&routes[STOCK_ROUTE].prices[batch->kind].run, &load) -
-				  fit_predict(&cpu->run, &load);
+	double stock = stock_predict(routes, index, batch, batch->probes);
+	double gain = stock - fit_predict(&cpu->run, &load);
 	Load checks = {{[TERM_FIXED] = batch->known_pages == 0,
 					[TERM_PAGES] = load.of[TERM_PAGES] * batch->unchecked}};
 	Load images = {{[TERM_PAGED_BYTES] = load.of[TERM_PAGED_BYTES] * batch->unchecked}};
-	double checking = fit_predict(&cpu->host, &checks);
+	double checking =
+		fit_predict(&cpu->host, &checks) + batch->first_of_session * FIRST_SEARCH_SECONDS;
 
+	if (now < index->cpu_setback.until && stock < index->cpu_setback.seconds)
+		return false;
 	/* Checks serve this scan alone, and images everyone. */
 	regret_fade(index, now);
-	return worth_buying(batch, gain, checking, scan_regret) &&
-		   worth_buying(batch, most(gain - checking, gain / 4), fit_predict(&cpu->host, &images),
-						&index->cpu_regret);
+	if (!worth_buying(batch, gain, checking, scan_regret) ||
+		!worth_buying(batch, most(gain - checking, gain / 4), fit_predict(&cpu->host, &images),
+					  &index->cpu_regret))
+		return false;
+	if (batch->kind >= KIND_FLAT)
+		index->stock_credit += TRIAL_SHARE * cpu_predict(routes, index, batch);
+	return true;
 }
 
 /* Pages met grow ever more slowly, so a line is drawn through the whole batch and a quarter of it.
@@ -321,7 +397,8 @@ dispatch_begin(Dispatch *dispatch, RouteModel *routes, IndexModel *index, const 
 	dispatch->left = batch->probes;
 	dispatch->lane_count = 1;
 	dispatch->lanes[0] = (Lane){.route = CPU_ROUTE};
-	for (uint32_t rest = batch->devices; rest != 0; rest &= rest - 1)
+	for (uint32_t rest = now < index->device_setback.until ? 0 : batch->devices; rest != 0;
+		 rest &= rest - 1)
 		dispatch->lanes[dispatch->lane_count++] = (Lane){.route = __builtin_ctz(rest)};
 	for (int i = 0; i < dispatch->lane_count; i++)
 		lane_price(&dispatch->lanes[i], routes, index, batch, &secant,

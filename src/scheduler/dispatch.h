@@ -20,6 +20,7 @@ typedef struct Batch
 	uint32_t probes;
 	double probes_to_come; /* in the rest of the query */
 	int kind;
+	uint32_t strategy; /* of its operator */
 	Work work;
 	double known_pages;    /* the rows of the scan's node table */
 	double unchecked;      /* the share of the pages met that will be new to the scan */
@@ -27,6 +28,7 @@ typedef struct Batch
 	uint32_t unpinned;     /* those that would first have to pin this session's memory */
 	double pinned_bytes;   /* how much */
 	double batches_before; /* in this session */
+	bool first_of_session; /* nothing has been searched in this process yet */
 } Batch;
 
 typedef struct Line
@@ -58,6 +60,20 @@ typedef struct Dispatch
 /* The load of so many of the batch's probes on a route, with `resident` of their pages at hand. */
 extern Load batch_load(const Batch *batch, const IndexModel *index, int route, double probes,
 					   double resident);
+
+/* The stock scan's time for so many of the batch's probes. */
+extern double stock_predict(const RouteModel *routes, IndexModel *index, const Batch *batch,
+							double probes);
+
+/* Learns from so many probes on the stock scan, and fills in the rest of their load. */
+extern void stock_report(RouteModel *stock, IndexModel *index, const Batch *batch, Sample *run);
+
+/* Should the batch's next probe go to the stock scan, only to measure that? */
+extern bool stock_trial_is_due(const RouteModel *routes, IndexModel *index, const Batch *batch);
+
+/* Notes that `wasted` seconds were lost, and keeps such losses to the share that trials may take.
+ */
+extern void setback_report(Setback *setback, double seconds, double wasted, double now);
 
 /*
  * Is a batch better than the stock scan, given the pages that it would first have to check and

@@ -53,6 +53,14 @@ typedef struct Work
 	double pairs, hits; /* for each probe; no pairs if it is unknown */
 } Work;
 
+/* A batch that went badly because the index's images did not fit, and for how long that counts. */
+typedef struct Setback
+{
+	double seconds, until;
+} Setback;
+
+#define STOCK_STRATEGIES 16
+
 typedef struct IndexModel
 {
 	double pages, page_bytes; /* the latter as an image */
@@ -61,6 +69,15 @@ typedef struct IndexModel
 	float resident[DEVICE_ROUTES + 1]; /* the share of the pages met that a route has at hand */
 	/* Seconds lost lately for want of images on the CPU's side, and on devices. */
 	double cpu_regret, device_regret, regretted_at;
+	Setback cpu_setback, device_setback;
+
+	/*
+	 * How well the stock scan prunes among sets depends on the index and the operator, so its
+	 * seconds for a probe are measured: for all matches and for the first few, by strategy; 0 until
+	 * they are.
+	 */
+	float stock_seconds[2][STOCK_STRATEGIES];
+	double stock_credit; /* seconds that may be spent on measuring them again */
 } IndexModel;
 
 typedef enum Hardware

@@ -7,6 +7,7 @@
 #include "search/advisor.h"
 
 static double session_batches;
+static bool session_has_searched;
 
 void
 advisor_init(Advisor *advisor, Relation index, const Layout *layout)
@@ -53,6 +54,7 @@ advisor_expect(Advisor *advisor, uint32 probes, double probes_to_come, uint32 kn
 	batch->probes_to_come = probes_to_come;
 	batch->known_pages = known;
 	batch->work = advisor->work;
+	batch->first_of_session = !session_has_searched;
 
 	knowledge_lock();
 	index = knowledge_index(&advisor->key);
@@ -66,6 +68,7 @@ void
 advisor_batch_done(Advisor *advisor, uint64 checked)
 {
 	advisor->probes_done += advisor->batch.probes;
+	session_has_searched = true;
 	knowledge_lock();
 	spread_report(knowledge_index(&advisor->key), advisor->work, advisor->probes_done,
 				  (double) checked);
@@ -82,25 +85,57 @@ decision_trace(const Advisor *advisor, int route, double now, double predicted, 
 static double
 slice_predict(Advisor *advisor, RouteModel *routes, int route, uint32 probes)
 {
-	const IndexModel *index = knowledge_index(&advisor->key);
-	Load load = batch_load(&advisor->batch, index, route, probes,
-						   route == STOCK_ROUTE ? 1 : index->resident[route]);
+	IndexModel *index = knowledge_index(&advisor->key);
+	Load load;
 
+	if (route == STOCK_ROUTE)
+		return stock_predict(routes, index, &advisor->batch, probes);
+	load = batch_load(&advisor->batch, index, route, probes, index->resident[route]);
 	return fit_predict(&routes[route].prices[advisor->batch.kind].run, &load);
 }
 
-bool
-advisor_batches(Advisor *advisor)
+/* Among sets the choice rests on a few measured probes, so it is made again as those double. */
+uint32
+advisor_stock_probes(Advisor *advisor, uint64 stock_probes)
+{
+	const Batch *batch = &advisor->batch;
+	double now = clock_seconds();
+	RouteModel *routes = knowledge_lock();
+	IndexModel *index = knowledge_index(&advisor->key);
+	double stock = stock_predict(routes, index, batch, batch->probes);
+	uint32 probes = 0;
+
+	if (stock_trial_is_due(routes, index, batch))
+		probes = 1;
+	else if (!batching_pays(routes, index, batch, &advisor->regret, now))
+		probes = batch->kind >= KIND_FLAT ? (uint32) Min(stock_probes + 1, batch->probes)
+										  : batch->probes;
+	knowledge_unlock();
+	decision_trace(advisor, STOCK_ROUTE, now, stock, probes);
+	return probes;
+}
+
+void
+advisor_cache_overflowed(Advisor *advisor, double seconds, bool failed)
 {
 	double now = clock_seconds();
 	RouteModel *routes = knowledge_lock();
-	bool pays = batching_pays(routes, knowledge_index(&advisor->key), &advisor->batch,
-							  &advisor->regret, now);
-	double stock = slice_predict(advisor, routes, STOCK_ROUTE, advisor->batch.probes);
+	IndexModel *index = knowledge_index(&advisor->key);
+	double saved =
+		failed ? 0 : stock_predict(routes, index, &advisor->batch, advisor->batch.probes);
 
+	setback_report(&index->cpu_setback, failed ? INFINITY : seconds, seconds - saved, now);
 	knowledge_unlock();
-	decision_trace(advisor, STOCK_ROUTE, now, stock, pays ? 0 : advisor->batch.probes);
-	return pays;
+}
+
+void
+advisor_device_unfit(Advisor *advisor, double seconds)
+{
+	double now = clock_seconds();
+
+	knowledge_lock();
+	setback_report(&knowledge_index(&advisor->key)->device_setback, seconds, seconds, now);
+	knowledge_unlock();
 }
 
 void
@@ -161,10 +196,7 @@ slice_learn(Advisor *advisor, RouteModel *route, IndexModel *index, Event *event
 	Sample run = {event->load, event->seconds};
 
 	if (event->route == STOCK_ROUTE)
-	{
-		run.load = batch_load(&advisor->batch, index, STOCK_ROUTE, run.load.of[TERM_PROBES], 1);
-		fit_learn(&route->prices[advisor->batch.kind].run, &run);
-	}
+		stock_report(route, index, &advisor->batch, &run);
 	else
 		slice_report(route, index, event->route, advisor->batch.kind, &advisor->work, &run,
 					 event->host_seconds);

@@ -28,8 +28,17 @@ extern void advisor_expect(Advisor *advisor, uint32 probes, double probes_to_com
 
 extern void advisor_batch_done(Advisor *advisor, uint64 checked);
 
-/* Should that batch be searched by us, and not by the stock scan? */
-extern bool advisor_batches(Advisor *advisor);
+/*
+ * How many of that batch's probes should go to the stock scan before this is asked again; 0 to
+ * search them all.  The scan has sent it `stock_probes` so far.
+ */
+extern uint32 advisor_stock_probes(Advisor *advisor, uint64 stock_probes);
+
+/* That batch took so long because its images did not fit in the cache; or it failed for that. */
+extern void advisor_cache_overflowed(Advisor *advisor, double seconds, bool failed);
+
+/* So much time went on requests that a device could not be given all the images for. */
+extern void advisor_device_unfit(Advisor *advisor, double seconds);
 
 extern void advisor_dispatch(Advisor *advisor, DeviceSet devices, Size exchange_bytes,
 							 Dispatch *dispatch);

@@ -15,7 +15,9 @@
 typedef struct Known
 {
 	const struct varlena *value;
+	const ValueReader *reader;
 	GgFigure *figure;
+	uint32 holds;
 	Size bytes;
 	uint64 used_in;
 	uint32 hash;
@@ -34,7 +36,8 @@ typedef struct Slot
 #define SH_KEY known
 #define SH_HASH_KEY(table, key) (key)->hash
 #define SH_EQUAL(table, a, b)                                                                      \
-	((a)->hash == (b)->hash && VARSIZE_ANY((a)->value) == VARSIZE_ANY((b)->value) &&               \
+	((a)->hash == (b)->hash && (a)->reader == (b)->reader &&                                       \
+	 VARSIZE_ANY((a)->value) == VARSIZE_ANY((b)->value) &&                                         \
 	 memcmp((a)->value, (b)->value, VARSIZE_ANY((a)->value)) == 0)
 #define SH_SCOPE static inline
 #define SH_DECLARE
@@ -43,27 +46,23 @@ typedef struct Slot
 
 struct FigureCache
 {
-	const ValueReader *reader;
 	MemoryContext memory, scrap;
 	slots_hash *slots;
 	List *all; /* oldest first */
 	Size bytes, limit;
-	uint64 batch;
-	uint64 *built;
+	uint64 batch, round;
 };
 
 FigureCache *
-figure_cache_create(const ValueReader *reader, Size limit, uint64 *built)
+figure_cache_create(Size limit)
 {
 	FigureCache *cache = palloc(sizeof(FigureCache));
 
 	*cache = (FigureCache){
-		reader,
 		GenerationContextCreate(CurrentMemoryContext, "gpugist figures", 0, 8 * 1024, 64 * 1024),
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist polygon", ALLOCSET_DEFAULT_SIZES),
 		slots_create(CurrentMemoryContext, 64, NULL),
 		.limit = limit,
-		.built = built,
 	};
 	return cache;
 }
@@ -74,7 +73,7 @@ known_make(FigureCache *cache, Known wanted)
 	MemoryContext before = MemoryContextSwitchTo(cache->scrap);
 	Size value_bytes = VARSIZE_ANY(wanted.value);
 	Polygon polygon;
-	Size figure_size = cache->reader->polygon(PointerGetDatum(wanted.value), &polygon, &wanted.srid)
+	Size figure_size = wanted.reader->polygon(PointerGetDatum(wanted.value), &polygon, &wanted.srid)
 						   ? figure_bytes(&polygon)
 						   : 0;
 	Known *known;
@@ -88,7 +87,6 @@ known_make(FigureCache *cache, Known wanted)
 	known->figure = (GgFigure *) (end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end));
 	if (figure_size == 0 || !figure_build(known->figure, &polygon))
 		known->figure = NULL;
-	*cache->built += known->figure != NULL;
 	cache->bytes += known->bytes;
 	cache->all = lappend(cache->all, known);
 	MemoryContextSwitchTo(before);
@@ -96,30 +94,69 @@ known_make(FigureCache *cache, Known wanted)
 	return known;
 }
 
-const GgFigure *
-figure_find(FigureCache *cache, Datum value, int32 *srid)
+/* These point to memory, which may be used again for another value. */
+static bool
+has_no_identity(Datum value)
 {
-	Known wanted = {(const struct varlena *) DatumGetPointer(value)}, *known;
+	return VARATT_IS_EXTERNAL(DatumGetPointer(value)) &&
+		   !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value));
+}
+
+static Known
+known_wanted(const FigureUser *user, Datum value)
+{
+	const struct varlena *bytes = (const struct varlena *) DatumGetPointer(value);
+
+	return (Known){bytes, user->reader,
+				   .hash = hash_bytes((const unsigned char *) bytes, (int) VARSIZE_ANY(bytes))};
+}
+
+const GgFigure *
+figure_find(FigureUser *user, Datum value, int32 *srid)
+{
+	FigureCache *cache = user->cache;
+	Known wanted, *known;
+	MemoryContext before;
 	Slot *slot;
 	bool found;
 
-	/* These point to memory, which may be used again for another value. */
-	if (VARATT_IS_EXTERNAL(wanted.value) && !VARATT_IS_EXTERNAL_ONDISK(wanted.value))
+	if (has_no_identity(value))
 		return NULL;
-	wanted.hash = hash_bytes((const unsigned char *) wanted.value, (int) VARSIZE_ANY(wanted.value));
+	wanted = known_wanted(user, value);
 	slot = slots_lookup(cache->slots, &wanted);
 	known = slot != NULL ? (Known *) slot->known : known_make(cache, wanted);
 	if (slot == NULL)
 		slots_insert(cache->slots, known, &found);
+	*user->built += slot == NULL && known->figure != NULL;
+	before = MemoryContextSwitchTo(cache->slots->ctx);
+	user->held = lappend(user->held, known);
+	MemoryContextSwitchTo(before);
+	known->holds++;
 	known->used_in = cache->batch;
 	*srid = known->srid;
 	return known->figure;
 }
 
-bool
-figure_cache_is_full(const FigureCache *cache)
+void
+figures_release(FigureUser *user)
 {
-	return cache->bytes > cache->limit;
+	ListCell *cell;
+
+	foreach(cell, user->held)
+		((Known *) lfirst(cell))->holds--;
+	list_free(user->held);
+	user->held = NIL;
+}
+
+bool
+figure_lacks_room(const FigureUser *user, Datum value)
+{
+	Known wanted;
+
+	if (user->cache->bytes <= user->cache->limit || has_no_identity(value))
+		return false;
+	wanted = known_wanted(user, value);
+	return slots_lookup(user->cache->slots, &wanted) == NULL;
 }
 
 static void
@@ -139,24 +176,27 @@ figure_cache_trim(FigureCache *cache)
 {
 	int kept = 0;
 
-	if (!figure_cache_is_full(cache))
-		return;
-	for (int i = 0; i < list_length(cache->all); i++)
-	{
-		Known *known = list_nth(cache->all, i);
+	for (int stale_only = 1; stale_only >= 0; stale_only--)
+		for (int i = list_length(cache->all) - 1; i >= 0; i--)
+		{
+			Known *known = list_nth(cache->all, i);
 
-		if (known->used_in + 1 < cache->batch)
+			if (known == NULL || known->holds > 0 ||
+				(stale_only ? known->used_in + 1 >= cache->batch
+							: (double) cache->bytes <= KEPT_BY_A_TRIM * (double) cache->limit))
+				continue;
 			known_drop(cache, known);
-		else
-			lfirst(list_nth_cell(cache->all, kept++)) = known;
-	}
-	while (kept > 0 && (double) cache->bytes > KEPT_BY_A_TRIM * (double) cache->limit)
-		known_drop(cache, list_nth(cache->all, --kept));
+			lfirst(list_nth_cell(cache->all, i)) = NULL;
+		}
+	for (int i = 0; i < list_length(cache->all); i++)
+		if (list_nth(cache->all, i) != NULL)
+			lfirst(list_nth_cell(cache->all, kept++)) = list_nth(cache->all, i);
 	cache->all = list_truncate(cache->all, kept);
 }
 
 void
-figure_cache_age(FigureCache *cache)
+figure_cache_age(FigureCache *cache, uint64 round)
 {
-	cache->batch++;
+	cache->batch += cache->round != round;
+	cache->round = round;
 }

@@ -1,25 +1,39 @@
 /*
- * The figures of one scan's polygons, kept from batch to batch.  A polygon is known by its bytes as
- * they are stored, which for a large one are only its TOAST pointer.
+ * The figures of a join's polygons, kept from batch to batch and shared by its partitions.  A
+ * polygon is known by its bytes as they are stored, which for a large one are its TOAST pointer.
  */
 #ifndef GG_FIGURE_CACHE_H
 #define GG_FIGURE_CACHE_H
+
+#include "nodes/pg_list.h"
 
 #include "opclass/exact.h"
 
 typedef struct FigureCache FigureCache;
 
-/* Allocates in the current memory context, and counts the figures that it builds in *built. */
-extern FigureCache *figure_cache_create(const ValueReader *reader, Size limit, uint64 *built);
+/* A scan's use of a cache. */
+typedef struct FigureUser
+{
+	FigureCache *cache;
+	const ValueReader *reader;
+	uint64 *built; /* counts the figures that are built for it */
+	List *held;
+} FigureUser;
 
-/* NULL if the value is no polygon that the kernels take.  It lasts until the next trim. */
-extern const GgFigure *figure_find(FigureCache *cache, Datum value, int32 *srid);
+/* Allocates in the current memory context. */
+extern FigureCache *figure_cache_create(Size limit);
 
-/* It grows beyond its limit by one figure at most, if it is trimmed whenever it is full. */
-extern bool figure_cache_is_full(const FigureCache *cache);
+/* NULL if the value is no polygon that the kernels take.  It lasts until figures_release(). */
+extern const GgFigure *figure_find(FigureUser *user, Datum value, int32 *srid);
+extern void figures_release(FigureUser *user);
+
+/* Would figure_find() have to add to a cache that is full? */
+extern bool figure_lacks_room(const FigureUser *user, Datum value);
+
+/* Drops figures that no scan holds; first those that were not used in this round or the last. */
 extern void figure_cache_trim(FigureCache *cache);
 
-/* The figures that were not used in the batch before this one are the first to go. */
-extern void figure_cache_age(FigureCache *cache);
+/* Starts a new round, unless the last one had this number too. */
+extern void figure_cache_age(FigureCache *cache, uint64 round);
 
 #endif

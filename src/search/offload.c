@@ -127,7 +127,7 @@ step(Search *search, Offload *offload, double now)
 	for (int i = 0; !search->overflowed && i < offload->count; i++)
 		share_supply(search, &offload->shares[i]);
 	for (int i = 0; dispatch != NULL && i < dispatch->lane_count; i++)
-		if (i > 0 && offload->shares[i - 1].down)
+		if (i > 0 && (offload->shares[i - 1].down || offload->shares[i - 1].unfit))
 			lane_lost(&dispatch->lanes[i]);
 		else if (dispatch->lanes[i].busy && (i == 0 || offload->shares[i - 1].count == 0))
 			lane_done(&dispatch->lanes[i]);

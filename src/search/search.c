@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "storage/ipc.h"
@@ -102,6 +103,7 @@ search_make_room(Search *search)
 	offload_drain(search);
 	hits_settle(search);
 	view_drop_images(search->view);
+	search->dropped_images = true;
 }
 
 void
@@ -169,7 +171,7 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	double began = clock_seconds();
 
 	search->found.count = search->settled = search->delivered = 0;
-	search->overflowed = false;
+	search->overflowed = search->dropped_images = false;
 	if (count == 0)
 		return true;
 
@@ -185,6 +187,9 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	view_unpin(search->view);
 	search->overflowed |= search->view->flawed;
+	if (search->dropped_images)
+		advisor_cache_overflowed(search->advisor, clock_seconds() - began,
+								 search->overflowed && search->query.keep > 0);
 	loading_report(search, before, began);
 
 	if (search->overflowed)
@@ -238,4 +243,41 @@ search_piece(Search *search, const uint32 *id)
 	search->loading_seconds = 0;
 	search_deliver(search);
 	return status == WALK_SUSPENDED;
+}
+
+static int
+dead_hit_compare(const void *a, const void *b)
+{
+	const GgHit *first = a, *second = b;
+
+	if (first->node != second->node)
+		return first->node < second->node ? -1 : 1;
+	if (first->block != second->block)
+		return first->block < second->block ? -1 : 1;
+	return first->offset - second->offset;
+}
+
+/* What is dead to a standby's snapshots need not be on the primary, whose pages it has. */
+void
+search_mark_dead(Search *search, const List *hits)
+{
+	int count = list_length(hits);
+	GgHit *dead;
+	ItemPointerData *rows;
+
+	if (count == 0 || TransactionStartedDuringRecovery())
+		return;
+	dead = (GgHit *) search_scratch(search, count);
+	rows = palloc(count * sizeof(ItemPointerData));
+	for (int i = 0; i < count; i++)
+		dead[i] = search->found.hits[list_nth_int(hits, i)];
+	qsort(dead, count, sizeof(GgHit), dead_hit_compare);
+	for (int first = 0, end = 0; first < count; first = end)
+	{
+		for (; end < count && dead[end].node == dead[first].node; end++)
+			ItemPointerSet(&rows[end], dead[end].block, dead[end].offset);
+		CHECK_FOR_INTERRUPTS();
+		view_mark_dead(search->view, dead[first].node, rows + first, end - first);
+	}
+	pfree(rows);
 }

@@ -92,6 +92,7 @@ typedef struct Search
 	uint32 probe_limit; /* above every id of the run */
 	uint32 settled, delivered;
 	bool overflowed;
+	bool dropped_images; /* in this run, for want of room */
 	double loading_seconds;
 	Offload *offload; /* while devices are at work */
 	Walk *walk;
@@ -139,6 +140,9 @@ extern bool search_further(Search *search, uint32 id);
  * may decline a key.
  */
 extern bool search_piece(Search *search, const uint32 *id);
+
+/* Marks the index entries of these hits, given by their places in `found`, as dead. */
+extern void search_mark_dead(Search *search, const List *hits);
 
 /* For the routes: */
 

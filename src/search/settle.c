@@ -8,6 +8,7 @@
 
 #include "engine/order.h"
 #include "engine/prefetch.h"
+#include "index/keys.h"
 #include "index/page.h"
 #include "index/pause.h"
 #include "search/settle.h"
@@ -332,6 +333,33 @@ visibility_vouch(Search *search, GgHit *hits, uint32 count)
 	}
 }
 
+/* Checks the keys of the leaves whose rows have been fetched often enough to repay that. */
+static void
+keys_check(Search *search, const GgHit *hits, uint32 count)
+{
+	uint64 *items = search_scratch(search, count);
+	uint32 unchecked = 0, due = 0, *leaves;
+
+	for (uint32 i = 0; i < count; i++)
+		if (!(hits[i].entry & GG_HIT_DECIDED) &&
+			!(search->view->nodes[hits[i].node].flags & GG_NODE_KEYS_CHECKED))
+			items[unchecked++] = keyed_item(hits[i].node, 0);
+	if (unchecked == 0)
+		return;
+	items = items_group(items, unchecked, key_bits(search->view->node_count));
+	leaves = palloc(Min(unchecked, search->view->node_count) * sizeof(uint32));
+	for (uint32 first = 0, end = 0; first < unchecked; first = end)
+	{
+		while (end < unchecked && items[end] == items[first])
+			end++;
+		if (leaf_check_pays(search->view, item_key(items[first]), end - first))
+			leaves[due++] = item_key(items[first]);
+	}
+	if (due > 0)
+		leaves_check(search->view, search->spec->heap, leaves, due);
+	pfree(leaves);
+}
+
 void
 hits_settle(Search *search)
 {
@@ -341,6 +369,8 @@ hits_settle(Search *search)
 
 	if (count == 0)
 		return;
+	if (search->query.flags & GG_KEYS_MAY_BE_STALE)
+		keys_check(search, hits, count);
 	support_functions_ask(search, hits, count);
 	if (search->query.keep > 0)
 		kept = dive_hits_tidy(hits, search->distances + search->settled, count);

@@ -6,6 +6,8 @@
 #include "search/request.h"
 #include "search/share.h"
 
+#define MOST_MISFITS 3
+
 void
 share_ask(Search *search, Share *share)
 {
@@ -13,10 +15,12 @@ share_ask(Search *search, Share *share)
 	uint32 count = Min(Min(share->count, share->run), most);
 	double began;
 
-	if (count == 0 || share->down || share->asking)
+	if (count == 0 || share->down || share->unfit || share->asking)
 		return;
 	began = clock_seconds();
 	share->exchange = NULL;
+	if (share->first_asked_at == 0)
+		share->first_asked_at = began;
 	if (device_status(share->device).state == DEVICE_READY)
 		share->exchange = request_send(search, share->device, share->ids, count, &share->request);
 	share->asking = share->exchange != NULL;
@@ -95,6 +99,8 @@ hits_take(Search *search, Share *share, uint32 count)
 	share->count -= probes;
 	share->done += probes;
 	share->advanced = true;
+	share->misfits = 0;
+	share->first_asked_at = 0;
 	share->run = Min(share->run + share->run / 4 + 1, REQUEST_MOST_PROBES);
 }
 
@@ -163,11 +169,20 @@ share_hear(Search *search, Share *share, bool waited)
 /*
  * Every image that a request needs must be at hand together.  Where they do not fit, the share is
  * ordered along the curve and asked for in shorter runs.  A lone probe that still needs too much
- * goes to the CPU, which drops images as it goes.
+ * goes to the CPU, which drops images as it goes.  So does the whole share if several in a row do,
+ * or if each of its probes meets every page.
  */
 static void
 share_narrow(Search *search, Share *share)
 {
+	share->misfits += !share->advanced && share->request.probe_count == 1;
+	if ((search->query.flags & GG_FLAT) || share->request.meets_all ||
+		share->misfits > MOST_MISFITS)
+	{
+		share->unfit = true;
+		advisor_device_unfit(search->advisor, clock_seconds() - share->first_asked_at);
+		return;
+	}
 	if (!share->advanced)
 	{
 		if (!share->ordered)

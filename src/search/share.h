@@ -19,6 +19,9 @@ typedef struct Share
 	bool ordered;
 	bool advanced; /* since images were last dropped */
 	bool down;
+	bool unfit;     /* its probes need more images at once than there is room for */
+	uint32 misfits; /* lone probes in a row that did */
+	double first_asked_at;
 	bool asking;
 
 	const char *exchange;

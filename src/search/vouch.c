@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "index/keys.h"
 #include "index/pause.h"
 #include "search/search.h"
 
@@ -73,6 +74,8 @@ search_load(Search *search, uint32 number)
 		search->mask_count = 0;
 	view_load(search->view, number);
 	node = &search->view->nodes[number];
+	if (search->query.flags & GG_KEYS_MAY_BE_STALE)
+		leaf_recall_check(search->view, number);
 	if (search->spec->tallies_leaves && node->count > 0 &&
 		(node->flags & (GG_NODE_LEAF | NODE_EXAMINED)) == GG_NODE_LEAF)
 	{
