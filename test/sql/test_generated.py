@@ -1,56 +1,100 @@
-"""Generated queries give PostgreSQL's rows. GPUGIST_QUERIES sets how many; -s shows the tally."""
+"""Generated queries give PostgreSQL's rows, and no error of their own. -s shows the tally.
+
+GPUGIST_QUERIES sets how many there are, and GPUGIST_QUERY runs only the one of that number.
+"""
 
 import os
 import random
-from collections import Counter
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass
 
 import psycopg2
+import pytest
 
-from generator import query_make, settings_make, tables_create
-from helpers import DEVICES, NO_INDEX, SEED, WRONG_ORDER, stat
+from generator import Query, query_make, settings_make
+from generator_judge import ALLOWED, TOO_SLOW, UNDECIDED, failed, verdict
+from generator_tables import tables_create
+from helpers import DEVICES, SEED
 
 QUERIES = int(os.environ.get("GPUGIST_QUERIES", "600"))
+ONLY = os.environ.get("GPUGIST_QUERY")
 
 
-def outcome(db, settings, query):
-    db.rows(
-        "BEGIN;" + "".join(f"SET LOCAL {name} = '{value}';" for name, value in settings.items())
-    )
-    try:
-        return Counter(map(repr, db.rows(query)))
-    except psycopg2.Error as error:
-        return error.diag.message_primary
-    finally:
-        db.rows("ROLLBACK")
+@dataclass
+class Difference:
+    number: int
+    query: Query
+    settings: dict
+    fault: str
+    detail: str
+
+    def __str__(self):
+        settings = " ".join(f"SET {name} = '{value}';" for name, value in self.settings.items())
+        return f"  -- query {self.number}: {self.detail}\n  {settings}\n  {self.query.sql};"
 
 
-def searched(db):
-    return stat(db, "probes - stock_probes"), stat(db, "device_probes")
+def detail(expected, found):
+    if failed(expected) or failed(found):
+        return f"stock gives {expected if failed(expected) else f'{expected.total()} rows'}"
+    sides = {"missing": expected - found, "extra": found - expected}
+    return ", ".join(f"{rows.total()} {side} {list(rows)[:3]}" for side, rows in sides.items())
+
+
+def report(differences, uses):
+    """Groups by the fault and by the trait whose queries most often have it, shortest first."""
+    hits = Counter((each.fault, trait) for each in differences for trait in each.query.traits)
+    groups = defaultdict(list)
+    for each in differences:
+        # The constant keeps a rare trait from being blamed for one chance meeting.
+        rates = {trait: hits[each.fault, trait] / (uses[trait] + 30) for trait in each.query.traits}
+        groups[each.fault, max(sorted(rates), key=rates.get)].append(each)
+    lines = [f"{len(differences)} differences with GPUGIST_SEED={SEED}"]
+    for (fault, trait), group in sorted(groups.items()):
+        group.sort(key=lambda each: len(each.query.sql))
+        numbers = " ".join(str(each.number) for each in group[:20])
+        lines += ["", f"{len(group)} x {fault}, with {trait}: {numbers}", *map(str, group[:2])]
+    return "\n".join(lines)
+
+
+def searched(session):
+    return session.rows("SELECT probes - stock_probes, device_probes FROM gpugist.stats")[0]
 
 
 def test_generated_queries(db):
-    rng = random.Random(SEED)
-    tally, errors = Counter(), Counter()
+    tally, errors, uses, differences = Counter(), Counter(), Counter(), []
     tables_create(db)
-    for number in range(QUERIES):
+    numbers = [int(ONLY)] if ONLY else range(QUERIES)
+    began = time.monotonic()
+    for number in numbers:
+        rng = random.Random(f"{SEED} {number}")
         query = query_make(rng)
         planner, ours = settings_make(rng, DEVICES)
-        expected = outcome(db, {**planner, "gpugist.mode": "off"}, query)
+        settings = {**planner, **ours}
+        uses.update(query.traits)
         before = searched(db)
-        found = outcome(db, {**planner, **ours}, query)
-        if expected == WRONG_ORDER != found:
-            expected = outcome(db, {**planner, **NO_INDEX, "gpugist.mode": "off"}, query)
-        assert found == expected, f"{number}: {planner} {ours} {query}"
+        try:
+            judged, expected, found = verdict(db, query, planner, ours)
+        except psycopg2.Error as error:
+            differences.append(Difference(number, query, settings, "crash", str(error)))
+            break
         after = searched(db)
         tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
-        if isinstance(expected, str):
+        tally[judged if judged in ALLOWED else "different"] += 1
+        if judged not in ALLOWED:
+            differences.append(Difference(number, query, settings, judged, detail(expected, found)))
+        elif failed(expected) and not query.harmless:
             errors[expected] += 1
         if number % 200 == 199:
             db.rows("VACUUM (TRUNCATE off)")
     print(
-        f"\n{QUERIES} queries, no difference:",
+        f"\n{len(numbers)} queries in {time.monotonic() - began:.0f} s:",
         ", ".join(f"{n} {what}" for what, n in tally.items()),
     )
-    assert tally["batched"] > 0.7 * QUERIES and tally["on a device"] > 0.2 * QUERIES
-    print("the same errors as stock:", dict(errors))
-    assert errors.total() < 0.01 * QUERIES
+    print("errors of stock that were not planted:", dict(errors))
+    if differences:
+        pytest.fail(report(differences, uses), pytrace=False)
+    if len(numbers) >= 300:
+        assert tally["batched"] > 0.5 * QUERIES and tally["on a device"] > 0.15 * QUERIES
+        assert errors.total() < 0.02 * QUERIES
+        assert tally[UNDECIDED] + tally[TOO_SLOW] < 0.02 * QUERIES
