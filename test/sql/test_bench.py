@@ -1,4 +1,4 @@
-"""`make bench` at its smallest: what it reports, and what it refuses to time."""
+"""The benchmarks at their smallest: what they report, and what they refuse to time."""
 
 import json
 import subprocess
@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+import never_slower
 from helpers import DEVICES, PROJECT
+from never_slower_queries import SHAPES
 from suite import measure, report
 from suite.workloads import WORKLOADS
 
@@ -74,3 +76,29 @@ def test_energy_is_that_of_a_timed_round(tmp_path, monkeypatch):
 def test_a_bad_option_is_named(option, cause):
     done = bench(option)
     assert done.returncode == 2 and cause in done.stderr
+
+
+def test_never_slower_runs_every_shape():
+    queries = 2 * len(SHAPES)
+    script = PROJECT / "bench/never_slower.py"
+    command = [sys.executable, script, "--scale=0.01", f"--queries={queries}", "--plans"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert f" of {queries} queries timed" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == ("\n0 are slower" not in done.stdout)
+
+
+@pytest.mark.parametrize(
+    ("off", "auto", "slower"),
+    [
+        ([10], [13], True),
+        ([10], [12], False),
+        ([1], [2.5], False),
+        ([10], [90, 90, 10], False),  # a spike
+        ([10, 90, 10], [20], True),  # a spike that would hide it
+    ],
+)
+def test_never_slower_needs_a_lasting_ratio_and_margin(off, auto, slower):
+    """Each list has the milliseconds of successive runs, and its last repeats."""
+    runs = {"off": iter(off + off[-1:] * 30), "auto": iter(auto + auto[-1:] * 30)}
+    pairs = never_slower.race(lambda mode: next(runs[mode]) / 1000)
+    assert never_slower.behind(pairs) == slower
