@@ -1,5 +1,6 @@
 #include "service/pager.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define WAVE_BYTES ((size_t) 8 << 20)
@@ -54,26 +55,68 @@ pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *n
 	}
 }
 
-/* Device memory is taken as it is needed: the buffer grows by doubling, up to the cap. */
+/* The gaps between images are copied too, and checkers mind if they were never written. */
 static void
-images_make_room(Pager *pager, uint64_t more)
+images_allocate(Gpu gpu, DeviceArray *images, uint64_t bytes)
+{
+	device_array_reserve(gpu, images, bytes);
+	gpu.backend->zero(gpu.device, images->buffer, 0, images->bytes);
+}
+
+static void
+images_grow_on_device(Pager *pager, uint64_t used, uint64_t bytes)
 {
 	Gpu gpu = pager->gpu;
-	uint64_t used = pager->residents.arena->touched_bytes;
-	uint64_t bytes = least(used + more, pager->residents.capacity);
 	DeviceArray larger = {0};
 
-	if (bytes <= pager->images.bytes)
-		return;
-	if (bytes < 2 * pager->images.bytes)
-		bytes = least(2 * pager->images.bytes, pager->residents.capacity);
-	device_array_reserve(gpu, &larger, bytes);
-	/* The gaps between images are copied too, and checkers mind if they were never written. */
-	gpu.backend->zero(gpu.device, larger.buffer, 0, larger.bytes);
+	images_allocate(gpu, &larger, bytes);
 	gpu.backend->copy(gpu.device, larger.buffer, pager->images.buffer, used);
 	gpu.backend->finish(gpu.device, QUEUE_WORK);
 	device_array_free(gpu, &pager->images);
 	pager->images = larger;
+}
+
+/*
+ * Parks the images on the host, so that the old buffer is gone before the new one is made.  Pinned
+ * memory is the last resort, because an OpenCL driver may back it with device memory.
+ */
+static void
+images_grow_through_host(Pager *pager, uint64_t used, uint64_t bytes)
+{
+	Gpu gpu = pager->gpu;
+	PinnedArray pinned = {0};
+	void *plain = used > 0 ? malloc(used) : NULL;
+	void *parked = plain != NULL ? plain : pinned_array_reserve(gpu, &pinned, used);
+
+	gpu.backend->download(gpu.device, parked, pager->images.buffer, used);
+	gpu.backend->finish(gpu.device, QUEUE_WORK);
+	device_array_free(gpu, &pager->images);
+	images_allocate(gpu, &pager->images, bytes);
+	gpu.backend->upload(gpu.device, QUEUE_WORK, pager->images.buffer, 0, parked, used);
+	gpu.backend->finish(gpu.device, QUEUE_WORK);
+	pinned_array_free(gpu, &pinned);
+	free(plain);
+}
+
+/*
+ * Device memory is taken as it is needed, and never more than the cap.  The buffer doubles up to
+ * half of the cap, where the old and the new one fit side by side; then it takes all in one step.
+ */
+static void
+images_make_room(Pager *pager, uint64_t more)
+{
+	uint64_t capacity = pager->residents.capacity;
+	uint64_t used = pager->residents.arena->touched_bytes;
+	uint64_t bytes = least(used + more, capacity);
+
+	if (bytes <= pager->images.bytes)
+		return;
+	if (bytes < 2 * pager->images.bytes)
+		bytes = 2 * pager->images.bytes;
+	if (bytes <= capacity / 2)
+		images_grow_on_device(pager, used, bytes);
+	else
+		images_grow_through_host(pager, used, capacity);
 }
 
 /* Pinning commits memory, so it follows the part of the cache that is in use. */

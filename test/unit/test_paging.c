@@ -207,6 +207,69 @@ a_changed_page_replaces_only_its_own_image(void **state)
 	setting_free(&setting);
 }
 
+/* A back end that counts the bytes of its buffers, and notes their peak. */
+static struct
+{
+	Backend backend;
+	DeviceArray live[64];
+	uint64_t bytes, peak;
+} meter;
+
+static DeviceArray *
+meter_find(GpuBuffer buffer)
+{
+	size_t i = 0;
+
+	while (meter.live[i].buffer != buffer)
+		assert_true(++i < LENGTH(meter.live));
+	return &meter.live[i];
+}
+
+static GpuBuffer
+meter_alloc(Device *device, size_t bytes)
+{
+	GpuBuffer buffer = test_gpu().backend->alloc(device, bytes);
+
+	*meter_find(NULL) = (DeviceArray){buffer, bytes};
+	meter.bytes += bytes;
+	meter.peak = meter.bytes > meter.peak ? meter.bytes : meter.peak;
+	return buffer;
+}
+
+static void
+meter_release(Device *device, GpuBuffer buffer)
+{
+	DeviceArray *array = meter_find(buffer);
+
+	meter.bytes -= array->bytes;
+	*array = (DeviceArray){0};
+	test_gpu().backend->release(device, buffer);
+}
+
+static void
+growing_keeps_every_image_and_stays_within_the_cap(void **state)
+{
+	Setting setting = setting_create(1.25, SIDE);
+	uint64_t capacity = setting.tree.bytes / 4 * 5;
+	uint32_t hit_room = setting.rig.request.hit_room;
+
+	meter.backend = *test_gpu().backend;
+	meter.backend.alloc = meter_alloc;
+	meter.backend.release = meter_release;
+	rig_free(&setting.rig);
+	setting.rig = rig_create((Gpu){&meter.backend, test_gpu().device}, &setting.tree, capacity,
+							 setting.probe_count, hit_room);
+	for (int eighths = 1; eighths <= 8; eighths++)
+	{
+		points_scatter(setting.rig.probes, setting.probe_count, SIDE * (float) eighths / 8, 0);
+		assert_int_equal(setting_run(&setting).evictions, 0);
+		assert_int_equal(setting_run(&setting).page_ins, 0);
+	}
+	/* No buffer shrinks, so the peak is the final sum unless two for images were over the cap. */
+	assert_int_equal(meter.peak, meter.bytes);
+	setting_free(&setting);
+}
+
 static void
 inner_nodes_and_used_leaves_outlast_a_stream_of_others(void **state)
 {
@@ -244,4 +307,5 @@ RUN_TESTS(cmocka_unit_test(arena_pieces_never_overlap_and_all_space_comes_back),
 		  cmocka_unit_test(an_image_crosses_once_however_little_fits),
 		  cmocka_unit_test(a_corner_pages_in_little_and_only_once),
 		  cmocka_unit_test(a_changed_page_replaces_only_its_own_image),
+		  cmocka_unit_test(growing_keeps_every_image_and_stays_within_the_cap),
 		  cmocka_unit_test(inner_nodes_and_used_leaves_outlast_a_stream_of_others))
