@@ -28,11 +28,11 @@ static const char *const postgis_versions[] = {"3.3.", "3.4.", "3.5.", "3.6."};
 static bool
 version_is_known(const FunctionOrigin *origin)
 {
+	NameData version = function_version(origin);
 	bool known = origin->built_in;
 
 	for (size_t i = 0; i < lengthof(postgis_versions); i++)
-		known |= strncmp(NameStr(origin->version), postgis_versions[i],
-						 strlen(postgis_versions[i])) == 0;
+		known |= strncmp(NameStr(version), postgis_versions[i], strlen(postgis_versions[i])) == 0;
 	return known;
 }
 
@@ -48,10 +48,9 @@ const ExactFunction *
 exact_function(Oid function)
 {
 	FunctionOrigin origin = function_origin(function);
-	bool known = version_is_known(&origin);
 
-	for (size_t i = 0; known && i < lengthof(functions); i++)
+	for (size_t i = 0; i < lengthof(functions); i++)
 		if (function_is(&origin, functions[i].extension, functions[i].symbol))
-			return &functions[i];
+			return version_is_known(&origin) ? &functions[i] : NULL;
 	return NULL;
 }

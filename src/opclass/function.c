@@ -8,6 +8,7 @@
 #include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
+#include "fmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
@@ -70,7 +71,7 @@ extension_read(Oid extension, FunctionOrigin *origin)
 	if (HeapTupleIsValid(row))
 	{
 		origin->extension = ((Form_pg_extension) GETSTRUCT(row))->extname;
-		namestrcpy(&origin->version,
+		namestrcpy(&origin->catalog_version,
 				   TextDatumGetCString(heap_getattr(row, Anum_pg_extension_extversion,
 													RelationGetDescr(catalog), &null)));
 	}
@@ -108,6 +109,44 @@ function_origin(Oid function)
 	if (slot->function != function)
 		*slot = origin_read(function);
 	return *slot;
+}
+
+/* Loads the function's library if need be, as calling the function would. */
+static NameData
+postgis_version_read(Oid function)
+{
+	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	NameData version = {"unknown"};
+	LOCAL_FCINFO(call, 0);
+	PGFunction ask;
+	char *library;
+	bool null;
+
+	if (!HeapTupleIsValid(row))
+		return version;
+	library = TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_probin, &null));
+	ReleaseSysCache(row);
+	ask = (PGFunction) load_external_function(library, "postgis_lib_version", false, NULL);
+	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, NULL);
+	if (ask != NULL)
+		namestrcpy(&version, TextDatumGetCString(ask(call)));
+	return version;
+}
+
+NameData
+function_version(const FunctionOrigin *origin)
+{
+	FunctionOrigin *slot = &remembered[origin->function % REMEMBERED];
+	NameData version;
+
+	if (strcmp(NameStr(origin->extension), "postgis") != 0)
+		return origin->catalog_version;
+	if (NameStr(origin->library_version)[0] != '\0')
+		return origin->library_version;
+	version = postgis_version_read(origin->function);
+	if (slot->function == origin->function)
+		slot->library_version = version;
+	return version;
 }
 
 bool

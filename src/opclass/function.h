@@ -5,9 +5,9 @@
 typedef struct FunctionOrigin
 {
 	Oid function;
-	NameData symbol;    /* empty unless it is written in C */
-	NameData extension; /* empty if it belongs to none */
-	NameData version;
+	NameData symbol;                           /* empty unless it is written in C */
+	NameData extension;                        /* empty if it belongs to none */
+	NameData catalog_version, library_version; /* read them with function_version() */
 	bool built_in;
 } FunctionOrigin;
 
@@ -15,6 +15,13 @@ typedef struct FunctionOrigin
 extern bool gpugist_is_installed(void);
 
 extern FunctionOrigin function_origin(Oid function);
+
+/*
+ * The version of the function's extension.  PostGIS's is that of the loaded library: a package
+ * upgrade replaces the code, and leaves the catalog as it was until ALTER EXTENSION is run.  Other
+ * libraries do not give theirs, so it is the catalog's.
+ */
+extern NameData function_version(const FunctionOrigin *origin);
 
 /* A NULL extension asks for a built-in function. */
 extern bool function_is(const FunctionOrigin *origin, const char *extension, const char *symbol);

@@ -78,6 +78,7 @@ column_recognise(Column *column, Oid key_type)
 	const GgOpclass *opclass = registered_find(column, &consistent, &any_later);
 	const char *why_not;
 	FmgrInfo loaded;
+	NameData version;
 
 	/* The class's own library may register it. */
 	if (opclass == NULL && NameStr(consistent.extension)[0] != '\0')
@@ -89,10 +90,10 @@ column_recognise(Column *column, Oid key_type)
 		return any_later ? "its operator class is not supported, unless by an adapter that needs a "
 						   "later gpugist"
 						 : "its operator class is not supported";
-	if (opclass->extension != NULL && strncmp(NameStr(consistent.version), opclass->version_prefix,
-											  strlen(opclass->version_prefix)) != 0)
-		return psprintf("version %s of %s is not supported", NameStr(consistent.version),
-						opclass->extension);
+	version = function_version(&consistent);
+	if (opclass->extension != NULL &&
+		strncmp(NameStr(version), opclass->version_prefix, strlen(opclass->version_prefix)) != 0)
+		return psprintf("version %s of %s is not supported", NameStr(version), opclass->extension);
 	if (get_typlen(key_type) != opclass->key_size ||
 		(opclass->family == GG_PLANE &&
 		 (opclass->key_size % sizeof(double) != 0 || opclass->key_size > GG_MOST_KEY_BYTES)))

@@ -1,9 +1,23 @@
 """The exact tests that the kernels make, and what they leave to the functions."""
 
+from contextlib import contextmanager
+from pathlib import Path
+
 import psycopg2
 import pytest
 
-from helpers import DEVICE, PARALLEL, assert_batched, assert_stock_rows, counts, replays, using
+from helpers import (
+    DEVICE,
+    PARALLEL,
+    assert_batched,
+    assert_stock_rows,
+    counts,
+    forced,
+    is_batched,
+    replays,
+    server,
+    using,
+)
 
 SHAPES = [
     "POLYGON((0 0,9 0,9 6,7 2,6 6,5 2,4 2,3 6,2 6,1 2,0 6,0 0))",
@@ -179,14 +193,51 @@ def test_a_key_does_not_tell_a_line_from_a_point(db):
         assert_batched(db, PAIRS + test)
 
 
-def test_an_unknown_version_of_postgis_makes_every_test(db):
+@contextmanager
+def postgis_posing_as(version, folder):
+    """A session whose PostGIS is a copy of the library that gives another version of itself."""
+    with server({"gpugist.allowed_devices": "none"}, 10, 10) as cluster:
+        admin = cluster.connect()
+        admin.rows("CREATE EXTENSION postgis")
+        own = admin.value("SELECT postgis_lib_version()").encode() + b"\0"
+        name = admin.value("SELECT probin FROM pg_proc WHERE proname = 'postgis_lib_version'")
+        libdir = admin.value("SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'")
+        code = Path(name.replace("$libdir", libdir) + ".so").read_bytes()
+        copy = Path(folder, f"postgis-{version}.so")
+        copy.write_bytes(code.replace(own, version.encode().ljust(len(own), b"\0")))
+        admin.rows("UPDATE pg_proc SET probin = %s WHERE probin = %s", str(copy), name)
+        # A copy does not find what conda's library looks for beside itself.
+        cluster.environment["LD_LIBRARY_PATH"] = libdir
+        cluster.stop()
+        cluster.start()
+        session = forced(cluster, settings={"enable_seqscan": "off"})
+        assert session.value("SELECT postgis_lib_version()") == version
+        areas_make(session)
+        points_make(session)
+        yield session
+
+
+def test_an_unknown_library_of_postgis_makes_every_test(folder):
+    with postgis_posing_as("3.9.0", folder) as db:
+        found = assert_batched(db, PAIRS + TESTS[0])
+    assert found["Kernel Pairs"] == 0 < found["Exact Pairs"]
+
+
+def test_the_keys_of_a_later_major_library_of_postgis_are_not_read(folder):
+    with postgis_posing_as("4.0.0", folder) as db:
+        reasons = db.rows("SELECT DISTINCT reason FROM gpugist.indexes WHERE NOT accelerated")
+        assert reasons == [("version 4.0.0 of postgis is not supported",)]
+        assert not is_batched(db, PAIRS + TESTS[0])
+
+
+def test_the_version_of_postgis_in_the_catalog_does_not_count(db):
     areas_make(db)
     points_make(db)
-    db.rows("""BEGIN; UPDATE pg_extension SET extversion = '3.99.0' WHERE extname = 'postgis';
+    db.rows("""BEGIN; UPDATE pg_extension SET extversion = '2.5.5' WHERE extname = 'postgis';
                CREATE FUNCTION any_change() RETURNS int RETURN 1""")
     found = assert_batched(db, PAIRS + TESTS[0])
     db.rows("ROLLBACK")
-    assert found["Kernel Pairs"] == 0 < found["Exact Pairs"]
+    assert found["Kernel Pairs"] > 0
 
 
 @pytest.mark.parametrize(
