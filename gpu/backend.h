@@ -11,7 +11,7 @@
 
 #include "kernels/launch.h"
 
-#define BACKEND_VERSION 1
+#define BACKEND_VERSION 2
 #define BACKEND_MOST_DEVICES 16
 #define BACKEND_TEXT 64
 #define BACKEND_MESSAGE 256
@@ -23,9 +23,19 @@ typedef struct DeviceInfo
 	char driver[BACKEND_TEXT];
 	uint64_t memory;
 	uint64_t largest_buffer;
-	uint8_t uuid[16]; /* zeroes where the driver has none */
+	uint8_t uuid[16];     /* zeroes where the driver has none */
+	uint64_t pci_address; /* from pci_address(); 0 where the driver gives none */
+	uint32_t platform;    /* which of the back end's drivers offers it */
 	bool is_gpu;
+	char refusal[BACKEND_MESSAGE]; /* why it cannot be used; empty if it can */
 } DeviceInfo;
+
+/* Never 0.  It leaves out the PCI function, which CUDA does not give. */
+static inline uint64_t
+pci_address(uint32_t domain, uint8_t bus, uint8_t device)
+{
+	return UINT64_C(1) << 48 | (uint64_t) domain << 16 | (uint64_t) bus << 8 | device;
+}
 
 #define GG_KERNEL_ID(name) KERNEL_##name,
 typedef enum KernelId
@@ -47,7 +57,10 @@ typedef struct Backend
 {
 	uint32_t version;
 
-	/* Returns how many devices there are; where there are none, `message` says why. */
+	/*
+	 * Returns how many devices there are, refused ones included; where there are none, `message`
+	 * says why.  It opens none of them, as some may not be ours to use.
+	 */
 	int (*list)(DeviceInfo infos[BACKEND_MOST_DEVICES], char message[BACKEND_MESSAGE]);
 	/* Returns a device even when it failed to open; NULL only for want of host memory. */
 	Device *(*open)(int ordinal);

@@ -2,7 +2,7 @@
 
 NVCC ?= $(firstword $(shell command -v nvcc) $(wildcard /usr/local/cuda/bin/nvcc))
 # Machine code for these, and PTX for the first, which the driver compiles for any later GPU.
-CUDA_ARCHS ?= 75 90
+CUDA_ARCHS ?= $(shell tools/cuda-archs $(NVCC))
 WITH_CUDA ?= $(if $(NVCC),yes,no)
 ifndef WITH_OPENCL
 WITH_OPENCL := $(shell echo 'int main(void) { return clFlush(0); }' | $(CC) -x c - -w \
@@ -40,7 +40,7 @@ build/opencl.so: $(call plain,gpu/opencl/*.c)
 CUDA_FLAGS = -O2 -std=c++17 -lineinfo --fmad=false -Xcompiler -fPIC,-fvisibility=hidden $(INCLUDES) \
 	$(if $(WERROR),-Werror all-warnings) $(foreach arch,$(CUDA_ARCHS),-gencode arch=compute_$(arch),code=sm_$(arch)) \
 	-gencode arch=compute_$(firstword $(CUDA_ARCHS)),code=compute_$(firstword $(CUDA_ARCHS))
-build/cuda.so: gpu/cuda/backend.cu $(KERNELS)
+build/cuda.so: gpu/cuda/backend.cu gpu/cuda/capability.h $(KERNELS)
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_FLAGS) -shared $< -o $@
 
@@ -57,6 +57,11 @@ build/simulator: $(call plain,bench/simulator/*.c test/support/random.c) $(SCHED
 build/test/mock/twin.so: build/test/mock/twin.o
 	$(CC) $(EXTRA_FLAGS) -shared -Wl,-Bsymbolic $^ -o $@ -ldl
 
+# It is preloaded into every program of a server, so it goes without EXTRA_FLAGS' sanitizers.
+build/test/mock/platforms.so: test/mock/platforms.c
+	@mkdir -p $(@D)
+	$(CC) -fPIC -shared $< -o $@ -ldl
+
 build/test/%.o build/bench/%.o: INCLUDES += -Itest
 
 .PHONY: runtime install-runtime uninstall-runtime unit-tests
@@ -64,7 +69,8 @@ all: runtime
 runtime: $(RUNTIME)
 	@echo "gpugist back ends: CPU yes, CUDA $(WITH_CUDA), OpenCL $(WITH_OPENCL)"
 
-unit-tests: $(UNIT_TESTS) $(RUNTIME) build/test/mock/twin.so
+unit-tests: $(UNIT_TESTS) $(RUNTIME) build/test/mock/twin.so \
+	$(if $(filter yes,$(WITH_OPENCL)),build/test/mock/platforms.so)
 
 install: install-runtime
 install-runtime: runtime

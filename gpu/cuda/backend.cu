@@ -9,6 +9,7 @@
 #include <thrust/iterator/counting_iterator.h>
 
 #include "backend.h"
+#include "cuda/capability.h"
 #include "kernels/exact.h"
 #include "kernels/plane.h"
 #include "kernels/traverse.h"
@@ -36,6 +37,23 @@ check(Device *device, const char *what, cudaError_t code)
 
 #define CALL(what, call) (device->error[0] != '\0' ? (void) 0 : check(device, what, call))
 
+/* What this cannot foresee shows when the service starts. */
+static void
+device_judge(int ordinal, const cudaDeviceProp &properties, int driver, char *refusal)
+{
+	int mode = cudaComputeModeDefault;
+
+#ifdef __CUDA_ARCH_LIST__ /* from nvcc 11.5 on */
+	static const int built[] = {__CUDA_ARCH_LIST__};
+
+	capability_check({built, sizeof(built) / sizeof(built[0]), CUDART_VERSION},
+					 properties.major * 100 + properties.minor * 10, driver, refusal);
+#endif
+	cudaDeviceGetAttribute(&mode, cudaDevAttrComputeMode, ordinal);
+	if (mode == cudaComputeModeProhibited)
+		snprintf(refusal, BACKEND_MESSAGE, "the device's compute mode is \"prohibited\"");
+}
+
 static int
 cuda_list(DeviceInfo *infos, char *message)
 {
@@ -56,7 +74,10 @@ cuda_list(DeviceInfo *infos, char *message)
 				 driver % 1000 / 10);
 		info->memory = info->largest_buffer = properties.totalGlobalMem;
 		memcpy(info->uuid, &properties.uuid, sizeof(info->uuid));
+		info->pci_address =
+			pci_address(properties.pciDomainID, properties.pciBusID, properties.pciDeviceID);
 		info->is_gpu = true;
+		device_judge(i, properties, driver, info->refusal);
 	}
 	snprintf(message, BACKEND_MESSAGE, "%s",
 			 driver == 0 ? "no CUDA driver is installed" : cudaGetErrorString(code));

@@ -126,20 +126,17 @@ opencl_open(int ordinal)
 {
 	Device *device = calloc(1, sizeof(Device));
 	cl_device_id ids[BACKEND_MOST_DEVICES];
-	cl_device_fp_config floats = 0;
+	const char *refusal;
 
 	if (device == NULL)
 		return NULL;
-	if (ordinal >= opencl_device_ids(ids))
+	refusal = ordinal < opencl_device_ids(ids) ? opencl_refusal(ids[ordinal])
+											   : "no OpenCL driver offers the device";
+	if (refusal != NULL)
 	{
-		snprintf(device->error, sizeof(device->error), "no OpenCL driver offers the device");
+		snprintf(device->error, sizeof(device->error), "%s", refusal);
 		return device;
 	}
-	CALL("querying the device",
-		 clGetDeviceInfo(ids[ordinal], CL_DEVICE_SINGLE_FP_CONFIG, sizeof(floats), &floats, NULL));
-	if (sound(device) && !(floats & CL_FP_DENORM))
-		snprintf(device->error, sizeof(device->error),
-				 "the device flushes tiny floats to zero, which would change results");
 	CREATE("creating a context", device->context,
 		   clCreateContext(NULL, 1, &ids[ordinal], NULL, NULL, &code));
 	for (int i = 0; i < QUEUE_COUNT; i++)

@@ -1,12 +1,25 @@
 #include "opencl/devices.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #define MOST_PLATFORMS 16
-#define DEVICE_UUID 0x106A /* of cl_khr_device_uuid, which older headers lack */
 
-int
-opencl_device_ids(cl_device_id ids[BACKEND_MOST_DEVICES])
+/* Queries of extensions, which older headers lack.  A driver without one returns an error. */
+#define DEVICE_UUID 0x106A
+#define DEVICE_PCI_BUS_INFO 0x410F
+#define DEVICE_PCI_BUS_NVIDIA 0x4008
+#define DEVICE_PCI_SLOT_NVIDIA 0x4009
+#define DEVICE_PCI_DOMAIN_NVIDIA 0x400A
+#define DEVICE_TOPOLOGY_AMD 0x4037
+#define TOPOLOGY_IS_PCI 1
+
+#define QUERY(id, what, value)                                                                     \
+	(clGetDeviceInfo(id, what, sizeof(value), &(value), NULL) == CL_SUCCESS)
+
+/* Sets each device's id, and the number of its platform. */
+static int
+devices_find(cl_device_id ids[BACKEND_MOST_DEVICES], uint32_t owners[BACKEND_MOST_DEVICES])
 {
 	cl_platform_id platforms[MOST_PLATFORMS];
 	cl_uint platform_count = 0;
@@ -20,10 +33,20 @@ opencl_device_ids(cl_device_id ids[BACKEND_MOST_DEVICES])
 		cl_uint more;
 
 		if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, BACKEND_MOST_DEVICES - count,
-						   ids + count, &more) == CL_SUCCESS)
-			count += more;
+						   ids + count, &more) != CL_SUCCESS)
+			continue;
+		for (; more > 0 && count < BACKEND_MOST_DEVICES; more--)
+			owners[count++] = i;
 	}
-	return count < BACKEND_MOST_DEVICES ? (int) count : BACKEND_MOST_DEVICES;
+	return (int) count;
+}
+
+int
+opencl_device_ids(cl_device_id ids[BACKEND_MOST_DEVICES])
+{
+	uint32_t owners[BACKEND_MOST_DEVICES];
+
+	return devices_find(ids, owners);
 }
 
 static void
@@ -35,18 +58,68 @@ device_text(cl_device_id id, cl_device_info what, char text[BACKEND_TEXT])
 	snprintf(text, BACKEND_TEXT, "%.*s", BACKEND_TEXT - 1, whole);
 }
 
+const char *
+opencl_refusal(cl_device_id id)
+{
+	char language[BACKEND_TEXT];
+	cl_bool available = CL_FALSE, compiles = CL_FALSE;
+	cl_device_fp_config floats = 0;
+	size_t group = 0;
+
+	device_text(id, CL_DEVICE_OPENCL_C_VERSION, language);
+	if (!QUERY(id, CL_DEVICE_AVAILABLE, available) || !available)
+		return "the driver says that the device is not available";
+	if (!QUERY(id, CL_DEVICE_COMPILER_AVAILABLE, compiles) || !compiles)
+		return "the driver has no compiler";
+	if (strstr(language, "OpenCL C 1.0") != NULL || strstr(language, "OpenCL C 1.1") != NULL)
+		return "the driver lacks OpenCL C 1.2";
+	if (!QUERY(id, CL_DEVICE_SINGLE_FP_CONFIG, floats) || !(floats & CL_FP_DENORM))
+		return "the device flushes tiny floats to zero, which would change results";
+	if (!QUERY(id, CL_DEVICE_MAX_WORK_GROUP_SIZE, group) || group < GG_GROUP)
+		return "the device's work groups are too small for the kernels";
+	return NULL;
+}
+
+/* Two drivers need not agree on a GPU's UUID, or have one, but they agree on this. */
+static uint64_t
+device_pci_address(cl_device_id id)
+{
+	struct
+	{
+		cl_uint domain, bus, device, function;
+	} pci = {0};
+	struct
+	{
+		cl_uint type;
+		cl_uchar unused[17], bus, device, function;
+	} amd = {0};
+	cl_uint slot;
+
+	if (QUERY(id, DEVICE_PCI_BUS_INFO, pci))
+		return pci_address(pci.domain, pci.bus, pci.device);
+	if (QUERY(id, DEVICE_PCI_BUS_NVIDIA, pci.bus) && QUERY(id, DEVICE_PCI_SLOT_NVIDIA, slot) &&
+		QUERY(id, DEVICE_PCI_DOMAIN_NVIDIA, pci.domain))
+		return pci_address(pci.domain, pci.bus, slot >> 3);
+	if (QUERY(id, DEVICE_TOPOLOGY_AMD, amd) && amd.type == TOPOLOGY_IS_PCI)
+		return pci_address(0, amd.bus, amd.device);
+	return 0;
+}
+
 int
 opencl_list(DeviceInfo infos[BACKEND_MOST_DEVICES], char message[BACKEND_MESSAGE])
 {
 	cl_device_id ids[BACKEND_MOST_DEVICES];
-	int count = opencl_device_ids(ids);
+	uint32_t owners[BACKEND_MOST_DEVICES];
+	int count = devices_find(ids, owners);
 
 	for (int i = 0; i < count; i++)
 	{
 		DeviceInfo *info = &infos[i];
 		cl_device_type type = 0;
+		const char *refusal = opencl_refusal(ids[i]);
 
-		*info = (DeviceInfo){0};
+		*info = (DeviceInfo){.platform = owners[i], .pci_address = device_pci_address(ids[i])};
+		snprintf(info->refusal, sizeof(info->refusal), "%s", refusal != NULL ? refusal : "");
 		device_text(ids[i], CL_DEVICE_NAME, info->model);
 		device_text(ids[i], CL_DEVICE_VENDOR, info->vendor);
 		device_text(ids[i], CL_DRIVER_VERSION, info->driver);

@@ -8,6 +8,10 @@
 #include "backend.h"
 
 extern int opencl_device_ids(cl_device_id ids[BACKEND_MOST_DEVICES]);
+
+/* Why the kernels cannot run rightly on the device, or NULL. */
+extern const char *opencl_refusal(cl_device_id id);
+
 extern int opencl_list(DeviceInfo infos[BACKEND_MOST_DEVICES], char message[BACKEND_MESSAGE]);
 
 #endif

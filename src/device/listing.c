@@ -11,31 +11,23 @@
 #define LONGEST_LISTING_SECONDS 30
 #define POLL_MS 100
 
-static DeviceSet present;
+static DeviceSet present, refused;
 
 static void
 device_enter(int device, const DeviceInfo *info)
 {
-	static const uint8 no_uuid[sizeof(info->uuid)];
-	Registry *registry = registry_lock();
-	DeviceStatus *status = &registry->devices[device];
+	DeviceSet self = DEVICE_BIT(device);
+	bool is_refused = info->refusal[0] != '\0';
+	DeviceStatus *status = &registry_lock()->devices[device];
 
 	status->info = *info;
+	if (status->state == DEVICE_ABSENT || is_refused || (refused & self))
+		memcpy(status->last_error, info->refusal, sizeof(status->last_error));
 	if (status->state == DEVICE_ABSENT)
-	{
 		status->state = DEVICE_NOT_ALLOWED;
-		status->last_error[0] = '\0';
-	}
-	for (int other = 0; other < MOST_DEVICES; other++)
-		if (other / BACKEND_MOST_DEVICES != device / BACKEND_MOST_DEVICES &&
-			memcmp(info->uuid, no_uuid, sizeof(no_uuid)) != 0 &&
-			memcmp(info->uuid, registry->devices[other].info.uuid, sizeof(no_uuid)) == 0)
-		{
-			status->twins |= DEVICE_BIT(other);
-			registry->devices[other].twins |= DEVICE_BIT(device);
-		}
 	registry_unlock();
-	present |= DEVICE_BIT(device);
+	present |= self;
+	refused = is_refused ? refused | self : refused & ~self;
 }
 
 static void
@@ -78,44 +70,79 @@ devices_list(void)
 		backend_list(backend);
 }
 
+/* One driver's devices always differ, though the parts of a divided GPU share its address. */
+static DeviceSet
+twins_find(int device, const DeviceInfo *info)
+{
+	static const uint8 no_uuid[sizeof(info->uuid)];
+	bool has_uuid = memcmp(info->uuid, no_uuid, sizeof(no_uuid)) != 0;
+	DeviceSet twins = 0;
+
+	for (int other = 0; other < MOST_DEVICES; other++)
+	{
+		DeviceInfo theirs = device_status(other).info;
+
+		if (other / BACKEND_MOST_DEVICES == device / BACKEND_MOST_DEVICES &&
+			theirs.platform == info->platform)
+			continue;
+		if ((has_uuid && memcmp(info->uuid, theirs.uuid, sizeof(no_uuid)) == 0) ||
+			(info->pci_address != 0 && info->pci_address == theirs.pci_address))
+			twins |= DEVICE_BIT(other);
+	}
+	return twins;
+}
+
 static DeviceState
-state_allowed(int device, const DeviceStatus *status)
+state_allowed(int device, bool is_gpu, DeviceSet twins, DeviceSet failed)
 {
 	DeviceSet self = DEVICE_BIT(device);
+	bool named = (allowed_devices.named & ~allowed_devices.barred & self) != 0;
 	bool every_gpu = (allowed_devices.words & WORD_GPU) ||
 					 (allowed_devices.words == 0 && allowed_devices.named == 0);
+	/* CUDA's numbers come first. */
+	DeviceSet preferred = ((self - 1) | allowed_devices.named) & ~refused & ~failed;
 
 	if (!(present & self))
 		return DEVICE_ABSENT;
-	if ((allowed_devices.named & ~allowed_devices.barred) & self)
-		return DEVICE_STARTING;
-	if (!every_gpu || !status->info.is_gpu || (allowed_devices.barred & (self | status->twins)))
+	if (!named && (!every_gpu || !is_gpu || (allowed_devices.barred & (self | twins))))
 		return DEVICE_NOT_ALLOWED;
-	/* CUDA's numbers come first. */
-	return (status->twins & ((self - 1) | allowed_devices.named)) ? DEVICE_DUPLICATE
-																  : DEVICE_STARTING;
+	if (refused & self)
+		return DEVICE_REFUSED;
+	return !named && (twins & preferred) ? DEVICE_DUPLICATE : DEVICE_STARTING;
 }
 
 DeviceSet
-devices_allow(void)
+devices_allow(DeviceSet failed)
 {
 	DeviceSet served = 0;
 
 	for (int device = 0; device < MOST_DEVICES; device++)
 	{
-		DeviceStatus status = device_status(device);
-		DeviceState state = state_allowed(device, &status);
+		DeviceInfo info = device_status(device).info;
+		DeviceSet twins = twins_find(device, &info);
+		DeviceState state = state_allowed(device, info.is_gpu, twins, failed);
+		DeviceStatus *status = &registry_lock()->devices[device];
 
+		status->twins = (failed & DEVICE_BIT(device)) ? 0 : twins;
+		if (state != DEVICE_STARTING || status->state < DEVICE_STARTING)
+			status->state = state;
+		registry_unlock();
 		if (state == DEVICE_STARTING)
 			served |= DEVICE_BIT(device);
-		if (state != DEVICE_STARTING || status.state < DEVICE_STARTING)
-		{
-			registry_lock()->devices[device].state = state;
-			registry_unlock();
-		}
-		if (state == DEVICE_ABSENT && (allowed_devices.named & DEVICE_BIT(device)))
-			ereport(LOG, errmsg("gpugist device %s is allowed but absent: %s", device_name(device),
-								status.last_error));
 	}
 	return served;
+}
+
+void
+devices_log_unusable(void)
+{
+	for (int device = 0; device < MOST_DEVICES; device++)
+	{
+		DeviceStatus status = device_status(device);
+
+		if (status.state == DEVICE_REFUSED ||
+			(status.state == DEVICE_ABSENT && (allowed_devices.named & DEVICE_BIT(device))))
+			ereport(LOG, errmsg("gpugist device %s is allowed but %s: %s", device_name(device),
+								device_state_name(status.state), status.last_error));
+	}
 }

@@ -97,8 +97,8 @@ device_capacity(int device)
 const char *
 device_state_name(DeviceState state)
 {
-	static const char *const names[] = {"absent", "not allowed", "duplicate", "starting",
-										"ready",  "restarting",  "barred"};
+	static const char *const names[] = {"absent",   "not allowed", "refused",    "duplicate",
+										"starting", "ready",       "restarting", "barred"};
 
 	return names[state];
 }

@@ -14,6 +14,7 @@ typedef enum DeviceState
 {
 	DEVICE_ABSENT,
 	DEVICE_NOT_ALLOWED,
+	DEVICE_REFUSED,   /* its back end cannot use it, and info.refusal says why */
 	DEVICE_DUPLICATE, /* the same GPU is used under another name */
 	DEVICE_STARTING,  /* this and the later states are those of an allowed device */
 	DEVICE_READY,
@@ -25,7 +26,7 @@ typedef struct DeviceStatus
 {
 	DeviceState state;
 	DeviceInfo info;
-	DeviceSet twins; /* the same GPU under other names */
+	DeviceSet twins; /* the same GPU under other names, which give way to it; none if barred */
 	pid_t pid;
 	uint64 starts;
 	double heard_at;               /* clock_seconds() of the service's last sign of life */

@@ -31,6 +31,7 @@ typedef struct Service
 
 static Service services[MOST_DEVICES];
 static DeviceSet served;
+static DeviceSet barred_when_chosen;
 
 void
 worker_register(void)
@@ -220,22 +221,33 @@ services_stop(DeviceSet which)
 		}
 }
 
-/* Drivers are left alone while no device is allowed, and asked again while a named one is absent.
+static void
+services_choose(void)
+{
+	barred_when_chosen = devices_in_states(DEVICE_BARRED, DEVICE_BARRED);
+	served = devices_allow(barred_when_chosen);
+	services_stop(~served);
+}
+
+/*
+ * Drivers are left alone while no device is allowed, and asked again while a named one is absent or
+ * refused.
  */
 static void
 settings_apply(void)
 {
 	static bool listed;
+	DeviceSet unusable = devices_in_states(DEVICE_ABSENT, DEVICE_ABSENT) |
+						 devices_in_states(DEVICE_REFUSED, DEVICE_REFUSED);
 	Registry *registry;
 
-	if (!(allowed_devices.words & WORD_NONE) &&
-		(!listed || (allowed_devices.named & devices_in_states(DEVICE_ABSENT, DEVICE_ABSENT))))
+	if (!(allowed_devices.words & WORD_NONE) && (!listed || (allowed_devices.named & unusable)))
 	{
 		devices_list();
 		listed = true;
 	}
-	served = devices_allow();
-	services_stop(~served);
+	services_choose();
+	devices_log_unusable();
 
 	registry = registry_lock();
 	registry->worker = MyLatch;
@@ -288,7 +300,11 @@ gpugist_worker_main(Datum unused)
 
 			wake_at = Min(wake_at, next);
 		}
-		worker_sleep(wake_at - now);
+		/* A GPU's other name takes over from one that is barred, and gives way again. */
+		if (devices_in_states(DEVICE_BARRED, DEVICE_BARRED) != barred_when_chosen)
+			services_choose();
+		else
+			worker_sleep(wake_at - now);
 		if (ConfigReloadPending)
 		{
 			ConfigReloadPending = false;

@@ -1,6 +1,7 @@
 """Paging to devices, several devices at once, and many sessions on one."""
 
 import os
+import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,6 +14,7 @@ from helpers import (
     DEVICES,
     DIGEST,
     JOIN,
+    PROJECT,
     assert_batched,
     counts,
     device_row,
@@ -124,6 +126,12 @@ def test_devices_are_allowed_and_barred_by_a_reload():
         assert shares(session, JOIN) == {"cpu": 2000}
 
 
+def wait_for_states(session, *expected):
+    """Of all devices but the CPU, in the order of their names."""
+    query = "SELECT array_agg(state ORDER BY name) FROM gpugist.devices WHERE name ~ ':'"
+    wait_until(lambda: session.value(query) == list(expected))
+
+
 @pytest.fixture
 def twins():
     with server_with_mock_gpus({"gpugist.allowed_devices": "gpu"}, 2000, 2000) as cluster:
@@ -134,23 +142,75 @@ def twins():
 def test_a_gpu_under_two_names_is_used_once(twins):
     session = forced(twins, "gpu")
 
-    def states():
-        return dict(session.rows("SELECT name, state FROM gpugist.devices WHERE name ~ ':'"))
-
     def allow(devices, *expected):
         twins.configure({"gpugist.allowed_devices": devices})
         session.rows("SELECT pg_reload_conf()")
-        wait_until(
-            lambda: (
-                states()
-                == dict(zip(["cuda:0", "cuda:1", "opencl:0", "opencl:1"], expected, strict=True))
-            )
-        )
+        wait_for_states(session, *expected)
 
     allow("gpu", "ready", "ready", "duplicate", "duplicate")
     allow("-opencl:1", "ready", "not allowed", "duplicate", "not allowed")
     allow("cuda:0,opencl:0", "ready", "not allowed", "ready", "not allowed")
     assert shares(session, JOIN) == {"cuda:0": 2000}
+
+
+@pytest.mark.pocl_host
+def test_a_gpu_that_cuda_refuses_is_used_through_opencl(monkeypatch):
+    monkeypatch.setenv("GPUGIST_MOCK_CUDA", "refuses")
+    with server_with_mock_gpus({"gpugist.allowed_devices": "gpu"}, 2000, 2000) as cluster:
+        session = forced(cluster, "gpu")
+        wait_for_states(session, "refused", "ready", "ready", "duplicate")
+        assert shares(session, JOIN).keys() == {"cuda:1", "opencl:0"}
+        assert device_row(session, "last_error", "cuda:0") == "the mock has no code for it"
+        assert device_row(session, "failures", "cuda:0") == 0
+
+
+@pytest.mark.pocl_host
+def test_opencl_stands_in_while_cuda_is_barred(monkeypatch, folder):
+    fault = Path(folder, "broken")
+    fault.touch()
+    monkeypatch.setenv("GPUGIST_MOCK_CUDA", str(fault))
+    with server_with_mock_gpus({"gpugist.allowed_devices": "gpu"}, 2000, 2000) as cluster:
+        session = forced(cluster, "gpu")
+        wait_for_states(session, "barred", "ready", "ready", "duplicate")
+        assert shares(session, JOIN).keys() == {"cuda:1", "opencl:0"}
+        assert_batched(session, JOIN)
+
+        fault.unlink()
+        assert session.value("SELECT gpugist.enable_device('cuda:0')")
+        wait_for_states(session, "ready", "ready", "duplicate", "duplicate")
+        assert shares(session, JOIN).keys() == {"cuda:0", "cuda:1"}
+
+
+def server_with_two_platforms(folder, allowed, **mock):
+    """Each of its two GPUs is under both; see test/mock/platforms.c."""
+    environment = {f"GPUGIST_MOCK_{name.upper()}": value for name, value in mock.items()}
+    environment["LD_PRELOAD"] = shutil.copy(PROJECT / "build/test/mock/platforms.so", folder)
+    return server({"gpugist.allowed_devices": allowed}, 2000, 2000, environment)
+
+
+@pytest.mark.pocl_host
+@pytest.mark.parametrize("identity", ["uuid", "khronos", "nvidia", "amd"])
+def test_a_gpu_under_two_opencl_platforms_gets_one_service(folder, identity):
+    with server_with_two_platforms(folder, "gpu", identity=identity) as cluster:
+        session = forced(cluster, "gpu")
+        wait_for_states(session, "ready", "ready", "duplicate", "duplicate")
+        assert session.value("SELECT count(pid) FROM gpugist.devices") == 2
+
+
+@pytest.mark.pocl_host
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [("0x101B", "flushes tiny floats"), ("0x1028", "no compiler"), ("0x1004", "work groups")],
+)
+def test_an_unfit_opencl_device_is_refused_and_never_started(folder, query, cause):
+    with server_with_two_platforms(folder, "opencl:1", lacks=query) as cluster:
+        session = forced(cluster)
+        wait_for_states(session, "not allowed", "refused", "not allowed", "not allowed")
+        assert cause in device_row(session, "last_error", "opencl:1")
+        with pytest.raises(psycopg2.Error, match=r"opencl:1 \(refused\)"):
+            session.set({"gpugist.device": "opencl:1"})
+        log = cluster.log.read_text()
+        assert "opencl:1 is allowed but refused: " in log and "restarts" not in log
 
 
 def test_a_hundred_sessions_share_one_service(large):
