@@ -293,8 +293,19 @@ def test_the_tracer_draws_a_wall_and_its_shadow(cluster, tmp_path):
         ("a.obj", "v 0 0 0\n", "no triangles"),
         ("a.obj", "v 0 0 0\nf 1 2 3\n", "does not define"),
         ("a.obj", "v 0 0 0\nf 1 0 1\n", "not valid OBJ"),
-        ("a.csv", WALL + "1,2\n", "missing data"),
-        ("a.csv", WALL.replace("1\n0", "NaN\n0"), "out of range"),
+        ("a.obj", WALL_OBJ.replace("v 0 1 0", "v 0,5 1 0"), '"v 0,5 1 0".* decimal points'),
+        ("a.obj", WALL_OBJ.replace("v 0 1 0", "v 0 1"), "three numbers"),
+        ("a.obj", WALL_OBJ + "f 1 2\n", "three or more"),
+        ("a.obj", WALL_OBJ + "f 1 2 3 9\n", "does not define"),
+        ("a.csv", "", "not a table"),
+        ("a.csv", WALL + "#DIV/0!,0,0,0,1,0,0,1,1\n", "may be a row or a comment"),
+        ("a.csv", WALL + "1,2\n", '"" for z1 of triangle 3'),
+        ("a.csv", WALL.replace("1\n0", "NaN\n0"), '"NaN" for z3 of triangle 1'),
+        ("a.csv", WALL.replace("1\n0", "1e300\n0"), "out of range"),
+        ("a.csv", WALL.partition("\n")[2], "no columns named x1.* header"),
+        ("a.csv", WALL.replace("y1", "x1"), "2 columns named x1"),
+        ("a.csv", WALL.replace("1\n", "1,5\n"), "decimal commas"),
+        ("a.csv", WALL.replace(",", ";").replace("1\n", "1,234\n"), "mark thousands"),
     ],
 )
 def test_a_bad_mesh_is_named(scene, tmp_path, name, text, message):
@@ -302,3 +313,30 @@ def test_a_bad_mesh_is_named(scene, tmp_path, name, text, message):
     scene.rows("BEGIN")
     with pytest.raises((meshes.MeshError, psycopg2.DataError), match=message):
         meshes.file_add(scene, tmp_path / name)
+
+
+SLOPE = [[0.5, 1, 2, 3, 4, 5, 6, 7, -8.25]]
+HEADER, ROW = "x1,y1,z1,x2,y2,z2,x3,y3,z3", "0.5,1,2,3,4,5,6,7,-8.25"
+SLOPE_CSV = f"{HEADER}\n{ROW}\n"
+SLOPE_OBJ = "v 0.5 1 2\nv 3 4 5\nv 6 7 -8.25\nf 1 2 3\n"
+SAME_MESH = {
+    "byte-order mark.obj": f"\ufeff{SLOPE_OBJ}v 9 9 9\n",
+    "comments.obj": SLOPE_OBJ.replace("\n", " # 1 2\r\n"),
+    "continued line.obj": SLOPE_OBJ.replace("4 5", "4 \\\n5"),
+    "relative indexes.obj": SLOPE_OBJ.replace("f 1 2 3", "vn 0 0 1\nf -3//1 -2//1 -1//1"),
+    "byte-order mark.csv": f"\ufeff{SLOPE_CSV}",
+    "reordered.csv": "\n".join(",".join(line.split(",")[::-1]) for line in (HEADER, ROW)),
+    "semicolons.csv": SLOPE_CSV.replace(",", ";"),
+    "decimal commas.csv": SLOPE_CSV.replace(",", ";").replace(".", ","),
+    "tabs.csv": SLOPE_CSV.replace(",", "\t"),
+    "blank lines.csv": f"\n{SLOPE_CSV},,,,,,,,\n\n",
+    "extra columns.csv": f'id,{HEADER.upper()},note\n7,{ROW},"a, b"\n',
+    "comments.csv": f"# a slope\n{HEADER}\n{ROW} # steep\n# the end\n",
+}
+
+
+@pytest.mark.pocl_host
+@pytest.mark.parametrize("name", SAME_MESH)
+def test_a_mesh_is_read_as_its_writer_meant_it(tmp_path, name):
+    (tmp_path / name).write_bytes(SAME_MESH[name].encode())
+    assert meshes.triangles_read(tmp_path / name) == SLOPE
