@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import gzip
 import time
 from pathlib import Path
@@ -25,7 +26,7 @@ SETTINGS = {
     "max_wal_size": "8GB",
 }
 
-# Each is NAME.csv.gz, with a header.
+# Each is NAME.csv.gz, with a header that names these columns in any order.  geom may be called wkt.
 FILES = {
     "countries": "id int, iso_a3 text, name text, geom geometry",
     "cities": "name text, country text, lon float8, lat float8",
@@ -63,8 +64,15 @@ def table_load(session: Session, name: str, data: Path | None, rows: int = 171_0
     if data is None:
         session.rows(f"INSERT INTO {name} {STAND_INS[name].format(rows=rows)}")
         return
-    with gzip.open(data / f"{name}.csv.gz") as file, session.connection.cursor() as cursor:
-        cursor.copy_expert(f"COPY {name} FROM STDIN CSV HEADER", file)
+    path = data / f"{name}.csv.gz"
+    columns = [column.split()[0] for column in FILES[name].split(", ")]
+    with gzip.open(path, "rt", encoding="utf-8-sig") as file, session.connection.cursor() as cursor:
+        header = [
+            word.strip().lower().replace("wkt", "geom") for word in next(csv.reader(file), [])
+        ]
+        if sorted(header) != sorted(columns):
+            raise RuntimeError(f"{path} must start with a header of {', '.join(columns)}")
+        cursor.copy_expert(f"COPY {name} ({', '.join(header)}) FROM STDIN CSV", file)
 
 
 def timed(session: Session, query: str) -> tuple[float, list[tuple[Any, ...]]]:
