@@ -18,18 +18,35 @@ from kinds import AWKWARD, KINDS, PLANE_KINDS
 OPERAND = re.compile(r"\ba\.(\w+)")
 # Text between these marks keeps an expression from failing. Only a query's harmless twin has it.
 SAFETY = re.compile("«(.*?)»")
+# These mark a distance that rows are ordered by.
+ORDERING = re.compile("‹(.*?)›")
 
 
 @dataclass(frozen=True)
 class Query:
-    statement: str  # one that EXPLAIN takes
+    marked: str  # a statement that EXPLAIN takes, with the marks above
     then: str = ""  # what reads its result, if it returns none itself
-    harmless: "Query | None" = None  # the same, but with no expression that fails
     traits: frozenset = frozenset()  # the forms in it, by which differences are grouped
+
+    @property
+    def statement(self):
+        return ORDERING.sub(r"\1", SAFETY.sub("", self.marked))
 
     @property
     def sql(self):
         return f"{self.statement}; {self.then}" if self.then else self.statement
+
+    @property
+    def may_fail(self):
+        return bool(SAFETY.search(self.marked))
+
+    def harmless(self):
+        """The same query, but with no expression that fails."""
+        return replace(self, marked=SAFETY.sub(r"\1", self.marked))
+
+    def sorting(self):
+        """The same query, but no index can supply its order by distance."""
+        return replace(self, marked=ORDERING.sub(r"CASE WHEN t.id > 0 THEN \1 END", self.marked))
 
 
 @dataclass(frozen=True)
@@ -83,7 +100,7 @@ class Grammar:
 
     def table(self, wanted=lambda kind: True):
         family = self.pick(PLANE_KINDS, HARD_KINDS, HARD_KINDS, KINDS, KINDS)
-        kind = self.rng.choice([kind for kind in family if wanted(kind)])
+        kind = self.rng.choice([*filter(wanted, family)] or [*filter(wanted, HARD_KINDS)])
         suffix = self.pick("", "", "_split", "_keyed" if kind.name in KEYED else "")
         self.traits.update({f"table {kind.name}", f"tables{suffix}"} - {"tables"})
         return kind, kind.name + suffix
@@ -97,8 +114,9 @@ class Grammar:
         elif self.may_fail and self.chance(0.4, "failing sub-select in an operand"):
             value = f"coalesce({value}, (SELECT {column} FROM asks« WHERE id = 1»))"
         elif scope.parameters and self.chance(0.6, "parameter in an operand"):
-            other = self.pick("NULL", f"(SELECT {column} FROM asks WHERE id = 9)")
-            mixed = f"(a.id + {self.parameter(scope)}) % 3 > 0"
+            other = self.pick("NULL", "NULL", f"(SELECT {column} FROM asks WHERE id = 9)")
+            # This cannot fail, so it is also batched beneath a LIMIT.
+            mixed = f"a.part <> {self.parameter(scope)}"
             value = f"(CASE WHEN {mixed} THEN {value} ELSE {other} END)"
         elif self.chance(0.05, "sub-select in an operand"):
             value = f"coalesce({value}, (SELECT {column} FROM asks WHERE id = 2))"
@@ -157,12 +175,13 @@ class Grammar:
 
     def neighbours(self, scope, ending=None):
         """A sub-select of `v`, which stands for the distance, since ties may give other rows."""
-        kind, table = self.table(lambda kind: kind.distances)
+        sparse = self.chance(0.25)
+        kind, table = self.table(lambda kind: "sparse" in kind.name if sparse else kind.distances)
         if self.chance(0.01, "table rilles"):
             kind, table = RILLES, RILLES.name
         distance = self.operands(self.rng.choice(kind.distances), scope)
         conditions = self.filters(kind, table, scope)
-        narrowed = self.chance(0.8 if "sparse" in table else 0.25)
+        narrowed = self.chance(0.8 if sparse else 0.25)
         if narrowed:
             conditions.append(self.test(kind))
         ending = ending or self.pick(
@@ -171,10 +190,11 @@ class Grammar:
             f"LIMIT {self.parameter(scope)}",
             f"FETCH FIRST {self.count()} ROWS WITH TIES",
             *["LIMIT ALL", f", t.id LIMIT {self.count()}"] * narrowed,
+            *["LIMIT ALL"] * (4 * narrowed * sparse),
         )
         value = "t.id" if "t.id" in ending else f"hashtext(({distance})::{kind.shown}::text)"
         return f"""SELECT {value} AS v FROM {table} t WHERE {" AND ".join(conditions) or "true"}
-                   ORDER BY {distance} {ending}"""
+                   ORDER BY ‹{distance}› {ending}"""
 
     # Sources
 
@@ -203,7 +223,9 @@ class Grammar:
 
     def filtered_source(self, scope):
         inner = scope.deeper()
-        return f"(SELECT * FROM {self.source(inner)} a WHERE {self.predicate(inner)})"
+        # Where filters can fail, this keeps them from being merged and reordered by their costs.
+        fence = " OFFSET 0" if self.may_fail else ""
+        return f"(SELECT * FROM {self.source(inner)} a WHERE {self.predicate(inner)}{fence})"
 
     def limited_source(self, scope):
         limit = self.pick("3", "30", "70", f"10 * {self.parameter(scope)}")
@@ -239,7 +261,8 @@ class Grammar:
             "(SELECT count(*) FROM {}) > 2",
         ).format(self.matches(scope))
         if scope.depth > 0 and self.chance(0.15, "two predicates"):
-            return f"({found} {self.pick('AND', 'OR')} {self.predicate(scope.deeper())})"
+            both = "CASE WHEN {} THEN {} END" if self.may_fail else "({} AND {})"
+            return self.pick(both, "({} OR {})").format(found, self.predicate(scope.deeper()))
         return f"(a.id % 3 = 0 OR {found})" if self.chance(0.2) else found
 
     def scalar(self, scope):
@@ -282,7 +305,7 @@ class Grammar:
             self.nearest_join: 4,
             self.array_scan: 3 if scope.parameters else 1,
             self.lone_scan: 0.5,
-            self.limit_of_equal_rows: 2 if scope.parameters else 0.3,
+            self.limit_of_equal_rows: 4 if scope.parameters else 0.3,
             self.unordered_limit: (12 if self.may_fail else 2) * nested,
             self.ordered_limit: 2 * nested,
             self.grouped: 1.5 * nested,
@@ -336,8 +359,9 @@ class Grammar:
         kind, table = self.table(lambda kind: kind.array)
         operator, column = kind.array.split()
         source = self.source(replace(scope, parameters=self.pick((), scope.parameters)))
-        return f"""SELECT t.tag AS u, t.id AS v FROM {table} t WHERE k {operator}
-                   ANY (ARRAY(SELECT {column} FROM {source} a)) AND {self.row_filter(table, scope)}"""
+        return f"""SELECT t.tag AS u, t.id AS v FROM {table} t
+                   WHERE k {operator} ANY (ARRAY(SELECT {column} FROM {source} a))
+                   AND {self.row_filter(table, scope)}"""
 
     def lone_matches(self, scope):
         kind, table = self.table()
@@ -451,9 +475,7 @@ class Grammar:
 def query_make(rng):
     grammar = Grammar(rng)
     text, then = grammar.statement(Scope(depth=rng.choice([1, 1, 2, 2, 3])))
-    text = re.sub(r"\s*\n\s*", " ", text)
-    harmless = Query(SAFETY.sub(r"\1", text), then) if SAFETY.search(text) else None
-    return Query(SAFETY.sub("", text), then, harmless, frozenset(grammar.traits))
+    return Query(re.sub(r"\s*\n\s*", " ", text), then, frozenset(grammar.traits))
 
 
 def settings_make(rng, devices):
@@ -462,7 +484,7 @@ def settings_make(rng, devices):
         "enable_seqscan": "off",
         "enable_hashjoin": rng.choice(["on", "off", "off"]),
         "enable_mergejoin": "off",
-        "enable_sort": rng.choice(["on", "on", "off"]),
+        "enable_sort": rng.choice(["on", "off"]),
         "enable_bitmapscan": rng.choice(["on", "off"]),
         "enable_indexonlyscan": rng.choice(["on", "off"]),
         "enable_hashagg": rng.choice(["on", "off"]),

@@ -24,6 +24,7 @@ SAME, OTHER_PLAN, UNDECIDED, TOO_SLOW = ALLOWED = (
 )
 
 INDEX_LOOPS = {"enable_seqscan": "off", "enable_mergejoin": "off", "random_page_cost": 1}
+SEQUENTIAL = {**NO_INDEX, "enable_bitmapscan": "off"}
 OTHER_PLANNERS = [
     {"random_page_cost": 1},
     {"random_page_cost": 0.1, "seq_page_cost": 0.1, "cpu_index_tuple_cost": 0},
@@ -32,8 +33,12 @@ OTHER_PLANNERS = [
         for bitmap, hashed, sort in product(["off", "on"], repeat=3)
     ),
     {**INDEX_LOOPS, "enable_hashjoin": "off", "enable_material": "off"},
-    {**NO_INDEX, "enable_bitmapscan": "off"},
+    SEQUENTIAL,
 ]
+
+
+class Crash(Exception):
+    """The connection was lost."""
 
 
 def outcome(session, settings, sql, read=None):
@@ -47,7 +52,8 @@ def outcome(session, settings, sql, read=None):
             return read(rows) if read else Counter(rows)
         except psycopg2.Error as error:
             if session.connection.closed:
-                raise
+                side = "off" if settings["gpugist.mode"] == "off" else "on"
+                raise Crash(f"crash with gpugist {side}") from error
             return error.diag.message_primary
         finally:
             if not session.connection.closed:
@@ -75,28 +81,43 @@ def failed(result):
     return isinstance(result, str)
 
 
-def stock_outcome(session, settings, query, found):
-    """What one stock plan says that gpugist's outcome should be."""
-    expected = outcome(session, settings, query.sql)
-    if failed(found) or expected == TIMEOUT:
-        return expected
-    # Where the stock scan finds its distances out of order, a sort judges. On the Moon it can also
-    # miss a neighbour without noticing.
-    if expected == WRONG_ORDER or ("table rilles" in query.traits and expected != found):
-        settings = {**settings, **NO_INDEX}
-        expected = outcome(session, settings, query.sql)
-    # If gpugist did not compute what fails, its rows cannot depend on that.
-    if failed(expected) and query.harmless:
-        return stock_outcome(session, settings, query.harmless, found)
-    return expected
+def planted(result):
+    return failed(result) and result.startswith(("division by zero", "more than one row"))
 
 
 def agree(expected, found):
     """Which of several errors comes first is open."""
-    return expected == found or (failed(expected) and failed(found) and expected != TIMEOUT)
+    if failed(expected) and expected != TIMEOUT and (planted(found) or found == WRONG_ORDER):
+        return True
+    return expected == found
+
+
+def stock_outcome(session, settings, query, found):
+    """What one stock plan says that gpugist's outcome should be, or None if it cannot tell."""
+    expected = outcome(session, settings, query.sql)
+    if expected == TIMEOUT:
+        return None
+    if failed(found) or expected == found:
+        return expected
+    # If gpugist did not compute what fails, its rows cannot depend on that.
+    if planted(expected) and query.may_fail:
+        return stock_outcome(session, settings, query.harmless(), found)
+    # Where the stock scan finds its distances out of order, a sort judges. On the Moon it can also
+    # miss a neighbour without noticing. The sort changes the plan, so several plans must agree.
+    if expected == WRONG_ORDER or "table rilles" in query.traits:
+        sql = query.harmless().sorting().sql
+        results = [outcome(session, {**settings, **p}, sql) for p in ({}, INDEX_LOOPS, SEQUENTIAL)]
+        return found if found in results else unanimous(results)
+    return expected
+
+
+def unanimous(results):
+    return results[0] if results[0] != TIMEOUT and all(r == results[0] for r in results) else None
 
 
 def fault(expected, found):
+    if expected is None:
+        return UNDECIDED
     if failed(found):
         return f"error: {found}"
     if failed(expected):
@@ -122,8 +143,6 @@ def verdict(session, query, planner, ours):
         other_shape = plan_shape(session, settings, query)
         if other_shape == shape:
             expected = stock_outcome(session, settings, query, found)
-            if expected == TIMEOUT:
-                return TOO_SLOW, expected, found
             if agree(expected, found):
                 return OTHER_PLAN if other else SAME, expected, found
             return fault(expected, found), expected, found
@@ -136,7 +155,5 @@ def verdict(session, query, planner, ours):
         results.append(stock_outcome(session, settings, query, found))
         if agree(results[-1], found):
             return OTHER_PLAN, results[-1], found
-    planted = failed(found) and query.harmless and re.match("division by|more than one row", found)
-    if planted or found in (WRONG_ORDER, TIMEOUT) or any(r != results[0] for r in results):
-        return UNDECIDED, expected, found
-    return fault(results[0], found), results[0], found
+    expected = None if planted(found) or found in (WRONG_ORDER, TIMEOUT) else unanimous(results)
+    return fault(expected, found), expected, found

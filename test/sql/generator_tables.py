@@ -47,6 +47,7 @@ MORE_OPERANDS = {
     "edge_pin": f"ST_Point({LOW}, 4326)",
     "edge_frame": EDGE_FRAME,
     "wide_frame": "ST_MakeEnvelope(x - 14, y - 14, x + 14, y + 14, 4326)",
+    "lattice_frame": "ST_MakeEnvelope(0, 0, 3 + id % 2 * (id % 3 - 1), 3, 4326)",
     "stale_pin": STALE_PIN,
     "stale_area": STALE_AREA,
     "lander": "ST_Point(x * 3 - 150, y * 1.4 - 70, 104903)::geography",
@@ -73,7 +74,6 @@ POINT_FILTERS = (
     *crossed(["pt_contained_circle(k, {})", "circle_contain_pt({}, k)"], "edge_circle wide_circle"),
     *crossed(["pt_contained_poly(k, {})", "poly_contain_pt({}, k)"], "poly edge_poly"),
 )
-PIN = "({})::geometry(Point, 4326)"
 
 HARD_KINDS = [
     Kind(
@@ -85,14 +85,20 @@ HARD_KINDS = [
     ),
     Kind(
         "edge_pins",
-        PIN.format(f"ST_Point({LOW}, 4326)"),
+        f"ST_Point({LOW}, 4326)",
         POSTGIS_TESTS,
         ("k <-> a.edge_pin",),
         array="&& edge_frame",
     ),
     Kind("edge_zones", EDGE_FRAME, POSTGIS_TESTS, array="&& edge_pin"),
+    # A window can equal the box of all these keys, and so both contain it and lie in it.
+    Kind(
+        "lattice_pins",
+        "ST_Point(id % 4, id / 4 % 4, 4326)",
+        crossed(["k && {}", "k ~ {}", "k @ {}", "k ~= {}"], "lattice_frame"),
+    ),
     # These have no distances: by stale keys, PostgreSQL's own scan finds no certain order.
-    Kind("stale_pins", PIN.format(STALE_PIN), POSTGIS_TESTS, array="&& stale_area"),
+    Kind("stale_pins", STALE_PIN, POSTGIS_TESTS, array="&& stale_area"),
     Kind("stale_zones", STALE_AREA, POSTGIS_TESTS, array="&& stale_pin"),
     # Some slots have only NULL keys, and some rows have no slot.
     Kind(
@@ -105,7 +111,7 @@ HARD_KINDS = [
     ),
     Kind(
         "sparse_pins",
-        PIN.format("CASE WHEN id / 4 % 3 > 0 THEN ST_Point(x, y, 4326) END"),
+        "CASE WHEN id / 4 % 3 > 0 THEN ST_Point(x, y, 4326) END",
         ("slot = a.id", "slot = a.tag", "slot < a.id AND ST_DWithin(k, a.edge_pin, 5)"),
         ("k <-> a.edge_pin",),
         "k, slot",
@@ -128,6 +134,8 @@ EXACT_FILTERS = {
         ["pins", "edge_pins", "edge_zones", "stale_pins", "stale_zones"], POSTGIS_FILTERS
     ),
 }
+EXACT_FILTERS["lattice_pins"] = crossed([f"_{f}" for f in FUNCTIONS], "wide_frame")
+ROWS = {"rilles": 400, "lattice_pins": 32}  # the others have 1,500
 # These also have a table NAME_keyed, whose index begins with the partition key.
 KEYED = {"points", "pins", "rectangles", "spans", "names", "edge_points", "sparse_points"}
 
@@ -153,7 +161,11 @@ def tables_create(session):
         ANALYZE asks_twins""")
     partitioned_create(session, "asks_split", "asks", "(id)")
     for kind in [*KINDS, *HARD_KINDS, RILLES]:
-        kind_create(session, kind, 400 if kind is RILLES else 1500)
+        kind_create(session, kind, ROWS.get(kind.name, 1500))
+        if kind.name.endswith("pins"):
+            # Only a typed column lets a key stand for its point. The rewrite drops dead rows.
+            session.rows(f"""ALTER TABLE {kind.name} ALTER k TYPE geometry(Point, 4326);
+                             DELETE FROM {kind.name} WHERE id % 11 = 0; ANALYZE {kind.name}""")
         partitioned_create(session, f"{kind.name}_split", kind.name, f"USING gist ({kind.index})")
         if kind.name in KEYED:
             index = f"USING gist (part, {kind.index})"

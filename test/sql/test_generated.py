@@ -9,15 +9,14 @@ import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-import psycopg2
 import pytest
 
 from generator import Query, query_make, settings_make
-from generator_judge import ALLOWED, TOO_SLOW, UNDECIDED, failed, verdict
+from generator_judge import ALLOWED, TOO_SLOW, UNDECIDED, Crash, failed, planted, verdict
 from generator_tables import tables_create
-from helpers import DEVICES, SEED
+from helpers import DEVICES, SEED, wait_until
 
-QUERIES = int(os.environ.get("GPUGIST_QUERIES", "600"))
+QUERIES = int(os.environ.get("GPUGIST_QUERIES", "800"))
 ONLY = os.environ.get("GPUGIST_QUERY")
 
 
@@ -61,11 +60,22 @@ def searched(session):
     return session.rows("SELECT probes - stock_probes, device_probes FROM gpugist.stats")[0]
 
 
-def test_generated_queries(db):
+def server_starts(cluster):
+    return cluster.log.read_text().count("ready to accept connections")
+
+
+def reconnected(cluster, starts):
+    wait_until(lambda: server_starts(cluster) > starts)
+    session = cluster.connect()
+    session.rows("SET search_path = test, public")
+    return session
+
+
+def test_generated_queries(cluster, db):
     tally, errors, uses, differences = Counter(), Counter(), Counter(), []
     tables_create(db)
     numbers = [int(ONLY)] if ONLY else range(QUERIES)
-    began = time.monotonic()
+    began, starts = time.monotonic(), server_starts(cluster)
     for number in numbers:
         rng = random.Random(f"{SEED} {number}")
         query = query_make(rng)
@@ -75,15 +85,16 @@ def test_generated_queries(db):
         before = searched(db)
         try:
             judged, expected, found = verdict(db, query, planner, ours)
-        except psycopg2.Error as error:
-            differences.append(Difference(number, query, settings, "crash", str(error)))
-            break
+        except Crash as crash:
+            differences.append(Difference(number, query, settings, str(crash), "no rows"))
+            db, starts = reconnected(cluster, starts), starts + 1
+            continue
         after = searched(db)
         tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
         tally[judged if judged in ALLOWED else "different"] += 1
         if judged not in ALLOWED:
             differences.append(Difference(number, query, settings, judged, detail(expected, found)))
-        elif failed(expected) and not query.harmless:
+        elif failed(expected) and not planted(expected):
             errors[expected] += 1
         if number % 200 == 199:
             db.rows("VACUUM (TRUNCATE off)")
