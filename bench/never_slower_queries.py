@@ -92,6 +92,15 @@ TABLES = (
         btrees=("id", "score"),
     ),
     Table(
+        "tickets",
+        200_000,
+        VALUES["spot"],
+        (Search("t.k <@ box(circle(p.spot, 2))", 25), Search("t.k <@ box(circle(p.spot, 8))", 200)),
+        Search("t.k <-> p.spot", 100),
+        btrees=(),
+        state="churned",
+    ),
+    Table(
         "nets",
         60_000,
         VALUES["span"],
@@ -205,7 +214,7 @@ def tables_create(session: Session, scale: float) -> None:
         for column in table.btrees:
             session.rows(f"CREATE INDEX ON {table.name} ({column})")
         if table.state == "churned":
-            session.rows(f"DELETE FROM {table.name} WHERE id % 11 > 0")
+            session.rows(f"DELETE FROM {table.name} WHERE id % 99 > 0")
 
     operands = ", ".join(f"{VALUES[name]} AS {name}" for name in OPERANDS)
     columns = f"""id AS serial, n AS ref, n % {DAYS} AS day, '{{"state": "new"}}'::jsonb AS extra,
@@ -256,7 +265,7 @@ SHAPES = {
         "SELECT count(*) FROM {p} p JOIN {t} t ON {equal} AND {loose} WHERE {some}", 30
     ),
     "one row of the indexed table": Shape(
-        f"SELECT count(*) FROM {JOIN} WHERE {{some}} AND t.id = {{few}} * 11"
+        f"SELECT count(*) FROM {JOIN} WHERE {{some}} AND t.id = {{few}} * 99"
     ),
     "three tables": Shape(
         f"""SELECT count(*), max(o.name) FROM {JOIN} JOIN orders o ON o.id = t.owner
@@ -336,7 +345,9 @@ SHAPES = {
     "pruned partitions": Shape(
         f"SELECT count(*) FROM {JOIN} AND t.day = p.day WHERE {{some}}", tables=("pings",)
     ),
-    "dead rows": Shape(f"SELECT sum(t.score) FROM {JOIN} WHERE {{some}}", tables=("couriers",)),
+    "dead rows": Shape(
+        f"SELECT sum(t.score) FROM {JOIN} WHERE {{some}}", tables=("couriers", "tickets")
+    ),
     "lone scan": Shape("SELECT count(*), max(t.score) FROM {t} t WHERE {window} AND {filter}"),
     "first rows of a lone scan": Shape("SELECT t.id FROM {t} t WHERE {window} LIMIT {few}"),
     "function for each row": Shape("SELECT sum(shops_near(p.geom)) FROM {p} p WHERE {some}", 200),

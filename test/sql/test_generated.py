@@ -90,7 +90,8 @@ def test_generated_queries(cluster, db):
             db, starts = reconnected(cluster, starts), starts + 1
             continue
         after = searched(db)
-        tally.update({"batched": after[0] > before[0], "on a device": after[1] > before[1]})
+        tally["batched"] += after[0] > before[0]
+        tally["on a device"] += after[1] > before[1]
         tally[judged if judged in ALLOWED else "different"] += 1
         if judged not in ALLOWED:
             differences.append(Difference(number, query, settings, judged, detail(expected, found)))
