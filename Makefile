@@ -8,27 +8,28 @@ PYTHON ?= /usr/bin/python3
 export PG_CONFIG PYTHON
 
 # These may have to install PostgreSQL, or need none, so they cannot wait for PGXS.
+# make passes SIGTERM only to its own child, hence `exec`.
 TASKS = demo bench render test test-upstream dist deb
 ifneq ($(filter $(TASKS),$(MAKECMDGOALS)),)
 .PHONY: $(TASKS)
 demo:
 	@tools/setup demo
-	@tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
+	@exec tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
 bench:
 	@tools/setup demo libboost-dev libembree-dev python3-matplotlib python3-numpy python3-venv
 	@MAKEFLAGS= $(MAKE) -s --no-print-directory -j"$$(nproc)" build/engine-bench
-	@tools/sandbox $(PYTHON) bench/run.py --peers "$$(tools/peers)" $(if $(SIZE),--size '$(SIZE)') \
+	@exec tools/sandbox $(PYTHON) bench/run.py --peers "$$(tools/peers)" $(if $(SIZE),--size '$(SIZE)') \
 		$(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--devices '$(DEVICE)') $(if $(CORES),--cores '$(CORES)')
 render:
-	@tools/setup demo python3-numpy python3-pil python3-tinyobjloader
-	@tools/sandbox $(PYTHON) tools/render.py $(if $(MESH),--mesh '$(MESH)') $(if $(DEVICE),--device '$(DEVICE)') \
+	@tools/setup demo python3-numpy python3-pandas python3-pil python3-tinyobjloader
+	@exec tools/sandbox $(PYTHON) tools/render.py $(if $(MESH),--mesh '$(MESH)') $(if $(DEVICE),--device '$(DEVICE)') \
 		$(if $(PICTURE),--picture '$(PICTURE)')
 test:
 	@tools/setup test
-	@tools/sandbox test/run $(TESTS)
+	@exec tools/sandbox test/run $(TESTS)
 test-upstream:
 	@tools/setup test
-	@tools/sandbox $(PYTHON) test/upstream/run.py $(if $(DEVICE),--device '$(DEVICE)') $(SUITES)
+	@exec tools/sandbox $(PYTHON) test/upstream/run.py $(if $(DEVICE),--device '$(DEVICE)') $(SUITES)
 
 RELEASE = gpugist-$(shell sed -n 's/^  "version": "\(.*\)",$$/\1/p' META.json)
 dist:

@@ -12,14 +12,13 @@ import os
 import re
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import numpy
 
-from cluster import Session, throwaway_cluster
+from cluster import Session, throwaway_cluster, throwaway_folder
 from harness import SETTINGS, table_load
 from suite import report
 from suite.measure import ENOUGH_SECONDS, Figures, stopwatch
@@ -177,7 +176,7 @@ def main() -> int:
         "pg_trgm.similarity_threshold": 0.5,
         "enable_sort": "off",  # only a scan by distance breaks ties among triangles in one way
     }
-    with throwaway_cluster(settings) as cluster, tempfile.TemporaryDirectory() as folder:
+    with throwaway_cluster(settings) as cluster, throwaway_folder() as folder:
         run = Run(Postgres(cluster, options.rounds), Path(folder), options)
         session = run.postgres.session
         session.rows("".join(f"CREATE EXTENSION {name};" for name in EXTENSIONS))

@@ -88,13 +88,25 @@ class Cluster:
 
 
 @contextmanager
+def throwaway_folder() -> Iterator[str]:
+    """A temporary folder that goes, with any server in it, even if this process is killed.
+
+    A signal handler would not do: Python runs none while psycopg2 waits for a query.
+    """
+    folder = tempfile.mkdtemp(prefix="gpugist.")
+    guard = Path(__file__).resolve().with_name("folder-guard")
+    with subprocess.Popen([guard, folder], stdin=subprocess.PIPE, start_new_session=True):
+        yield folder
+
+
+@contextmanager
 def throwaway_cluster(
     settings: Mapping[str, object],
     environment: Mapping[str, str] | None = None,
     primary: Cluster | None = None,
 ) -> Iterator[Cluster]:
     """Given a primary, it is a hot standby of that, and starts from its settings."""
-    with tempfile.TemporaryDirectory(prefix="gpugist.") as folder:
+    with throwaway_folder() as folder:
         if os.geteuid() == 0:
             shutil.chown(folder, "nobody")
         cluster = Cluster(Path(folder), environment or {})

@@ -1,8 +1,8 @@
 import os
-import tempfile
 
 import pytest
 
+from cluster import throwaway_folder
 from helpers import DEVICES, ONE_OF_EACH_BACK_END, SEED, server
 
 # The tests' own clusters, and programs, inherit these.
@@ -16,7 +16,7 @@ def pytest_report_header():
 @pytest.fixture(scope="session", autouse=True)
 def kernel_cache():
     """So that PoCL compiles the kernels once."""
-    with tempfile.TemporaryDirectory() as folder:
+    with throwaway_folder() as folder:
         os.chmod(folder, 0o777)
         os.environ["GPUGIST_KERNEL_CACHE"] = folder
         yield
@@ -57,6 +57,6 @@ def device(request):
 @pytest.fixture(scope="module")
 def folder():
     """One that the server's user can read."""
-    with tempfile.TemporaryDirectory() as made:
+    with throwaway_folder() as made:
         os.chmod(made, 0o755)
         yield made
