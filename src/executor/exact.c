@@ -82,8 +82,28 @@ points_expected(const Exact *exact)
 		   (exact->key_srid != NOT_ON_KEYS || exact->rows_seen == 0 || exact->points_seen > 0);
 }
 
-static bool
-operand_read(Replay *node, Operand *operand, bool first)
+bool
+exact_make_room(Replay *node, bool first)
+{
+	FigureUser *figures = &node->exact->outer_figures;
+	bool null;
+	Datum value;
+
+	if (figures->reader->polygon == NULL || !figure_cache_is_full(figures->cache))
+		return true;
+	value = ExecEvalExpr(node->exact->outer, node->operand_context, &null);
+	if (null || !figure_lacks_room(figures, value))
+		return true;
+	if (first)
+	{
+		figure_cache_age(figures->cache, node->feed->from->rows_returned);
+		figure_cache_trim(figures->cache);
+	}
+	return first;
+}
+
+static void
+operand_read(Replay *node, Operand *operand)
 {
 	Exact *exact = node->exact;
 	int outer = 1 - exact->inner;
@@ -102,23 +122,13 @@ operand_read(Replay *node, Operand *operand, bool first)
 						 outline.srid,
 						 outline.kind};
 	if (outline.kind == OUTLINE_POLYGON)
-		operand->figure = NULL;
-	if (outline.kind == OUTLINE_POLYGON && points_expected(exact))
-	{
-		if (figure_lacks_room(&exact->outer_figures, value))
-		{
-			if (!first)
-				return false;
-			figure_cache_age(exact->outer_figures.cache, node->feed->from->rows_returned);
-			figure_cache_trim(exact->outer_figures.cache);
-		}
-		operand->figure = figure_find(&exact->outer_figures, value, &operand->srid);
-	}
+		operand->figure = points_expected(exact)
+							  ? figure_find(&exact->outer_figures, value, &operand->srid)
+							  : NULL;
 	if (outline.kind == OUTLINE_POLYGON
 			? operand->figure == NULL
 			: outline.kind == OUTLINE_POINT && !exact->function->is_point[outer])
 		operand->kind = OUTLINE_OTHER;
-	return true;
 }
 
 static inline bool
@@ -144,16 +154,14 @@ region_make(Replay *node, const Operand *operand, GgRegion *region)
 	}
 }
 
-bool
-exact_probe_make(Replay *node, uint32 probe, bool first)
+void
+exact_probe_make(Replay *node, uint32 probe)
 {
 	Exact *exact = node->exact;
 
-	if (!operand_read(node, &exact->operands[probe], first))
-		return false;
+	operand_read(node, &exact->operands[probe]);
 	if (exact->key_srid != NOT_ON_KEYS)
 		region_make(node, &exact->operands[probe], (GgRegion *) node->probes + probe);
-	return true;
 }
 
 void

@@ -65,12 +65,12 @@ extern void exact_prepare(Replay *node);
 /* For the row that is bound. */
 extern bool exact_operand_is_large(Replay *node);
 
-/*
- * Before some probes are made; and for each, with its row bound.  False, but never for the first,
- * if its figure has no room beside those of the probes before it.
- */
+/* Before some probes are made; and for each, with its row bound. */
 extern void exact_begin(Replay *node);
-extern bool exact_probe_make(Replay *node, uint32 probe, bool first);
+extern void exact_probe_make(Replay *node, uint32 probe);
+
+/* Has the bound row's figure room beside those of the probes before it?  The first always has. */
+extern bool exact_make_room(Replay *node, bool first);
 
 /* A visible row's side of the test.  A polygon has no figure yet. */
 extern void exact_row_read(Replay *node, const Row *row, Operand *inner);

@@ -328,6 +328,7 @@ matches_gather(void *replay, uint32 first)
 	items = hits_by_page(node, first, &count);
 
 	pause_at(PAUSE_HEAP);
+	node->heavy_items = palloc(Min(count, MOST_HITS_A_LOCK) * sizeof(uint64[2]));
 	heap_reader_start(node->reader, node->search->found.hits, items, count);
 	while (store->bytes < OVERDRAFT * room && heap_read_page(node->reader, store, &page))
 	{
@@ -339,6 +340,7 @@ matches_gather(void *replay, uint32 first)
 			rows_reset(store);
 	}
 	done = heap_reader_stop(node->reader);
+	pfree(node->heavy_items);
 	if (rows_are_tested(node))
 	{
 		pending_add(node);

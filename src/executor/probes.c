@@ -320,11 +320,15 @@ probes_make(Replay *node)
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(node->operand_context);
 		feed_bind(node->feed, i);
+		if (node->exact != NULL && !exact_make_room(node, i == first))
+		{
+			node->made_end = i;
+			break;
+		}
 		node->kinds[i] = probe_make(node, &node->probes[i * boxes],
 									node->spec.terms.has_memos ? &node->memos[2 * (Size) i] : NULL);
-		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED &&
-			!exact_probe_make(node, i, i == first))
-			node->made_end = i;
+		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED)
+			exact_probe_make(node, i);
 	}
 	ResetExprContext(node->operand_context);
 	MemoryContextSwitchTo(before);

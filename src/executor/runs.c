@@ -65,7 +65,6 @@ search_prepare(Replay *node)
 	node->search = search_create(&node->spec, &node->advisor);
 	node->hit_room = node->search->found.room;
 	node->matches = batch_array(node->hit_room * sizeof(Match));
-	node->heavy_items = palloc(MOST_HITS_A_LOCK * sizeof(uint64[2]));
 	rows_init(&node->no_columns, NULL, NIL);
 	node->run_limit = starts_short ? FIRST_SHORT_RUN : MOST_BATCH_SIZE;
 }
@@ -296,9 +295,10 @@ exact_probes_are_heavy(Replay *node)
 	for (uint32 row = 0; row < from->count; row += step, sampled++)
 	{
 		feed_bind(node->feed, row);
-		if (probe_make(node, &window, NULL) == PROBE_BATCHED)
-			share += exact_operand_is_large(node) ? INFINITY
-												  : root_share(node->spec.index, layout, window);
+		if (exact_operand_is_large(node))
+			share = INFINITY;
+		else if (!isinf(share) && probe_make(node, &window, NULL) == PROBE_BATCHED)
+			share += root_share(node->spec.index, layout, window);
 	}
 	MemoryContextSwitchTo(before);
 	ResetExprContext(node->operand_context);

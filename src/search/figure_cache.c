@@ -149,11 +149,17 @@ figures_release(FigureUser *user)
 }
 
 bool
+figure_cache_is_full(const FigureCache *cache)
+{
+	return cache->bytes > cache->limit;
+}
+
+bool
 figure_lacks_room(const FigureUser *user, Datum value)
 {
 	Known wanted;
 
-	if (user->cache->bytes <= user->cache->limit || has_no_identity(value))
+	if (!figure_cache_is_full(user->cache) || has_no_identity(value))
 		return false;
 	wanted = known_wanted(user, value);
 	return slots_lookup(user->cache->slots, &wanted) == NULL;

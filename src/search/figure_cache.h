@@ -27,6 +27,8 @@ extern FigureCache *figure_cache_create(Size limit);
 extern const GgFigure *figure_find(FigureUser *user, Datum value, int32 *srid);
 extern void figures_release(FigureUser *user);
 
+extern bool figure_cache_is_full(const FigureCache *cache);
+
 /* Would figure_find() have to add to a cache that is full? */
 extern bool figure_lacks_room(const FigureUser *user, Datum value);
 

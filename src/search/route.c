@@ -34,8 +34,9 @@ route_complaint(DeviceList list)
 	for (int device = 0; device < MOST_DEVICES; device++)
 		if (list.named & ~allowed & DEVICE_BIT(device))
 			return psprintf("gpugist device \"%s\" is %s", device_name(device),
-							device_status(device).state == DEVICE_ABSENT ? "not present"
-																		 : "not allowed");
+							device_status(device).state == DEVICE_ABSENT    ? "not present"
+							: device_status(device).state == DEVICE_REFUSED ? "refused"
+																			: "not allowed");
 	return allowed == 0 ? "gpugist has no device other than the CPU" : NULL;
 }
 

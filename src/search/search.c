@@ -40,8 +40,6 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 	search->found.hits = batch_array(search->found.room * sizeof(GgHit));
 	search->keys = batch_array(search->found.room * key_size);
 	search->distances = batch_array(search->found.room * distance_size);
-	search->walk = spec->terms.order == NULL ? batch_array(sizeof(Walk)) : NULL;
-	search->dives = spec->dives ? palloc(sizeof(Dives)) : NULL;
 
 	search->map = spec->index_only || spec->counts_hits ? palloc0(sizeof(MapReader)) : NULL;
 
@@ -68,6 +66,7 @@ search_create_beside(const Search *search)
 	spec->index_only = false;
 	spec->decline = NULL;
 	beside->spec = spec;
+	beside->traversal = NULL;
 	beside->found = (HitList){batch_array(MOST_KEPT * sizeof(GgHit)), 0, MOST_KEPT};
 	beside->distances = palloc(MOST_KEPT * sizeof(double));
 	beside->scratch_room = MOST_KEPT + 1;
@@ -128,6 +127,27 @@ search_abort(int code, Datum search)
 	view_unpin(((Search *) DatumGetPointer(search))->view);
 }
 
+/* A traversal's stack is large, and a join may have hundreds of partitions, so none keeps one. */
+static void
+traversal_begin(Search *search)
+{
+	Size bytes = search->query.keep > 0 ? sizeof(Dives) : sizeof(Walk) + PG_CACHE_LINE_SIZE;
+
+	if (search->traversal != NULL)
+		pfree(search->traversal);
+	search->traversal = MemoryContextAlloc(search->memory, bytes);
+	search->dives = search->traversal;
+	search->walk = (Walk *) ((char *) search->traversal +
+							 (CACHELINEALIGN(search->traversal) - (uintptr_t) search->traversal));
+}
+
+static void
+traversal_end(Search *search)
+{
+	pfree(search->traversal);
+	search->traversal = NULL;
+}
+
 static void
 routes_run(Search *search, uint32 *ids, uint32 count)
 {
@@ -182,9 +202,11 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	advisor_expect(search->advisor, count, probes_to_come, search->view->node_count,
 				   search->view->checked_count);
 
+	traversal_begin(search);
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	routes_run(search, ids, count);
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	traversal_end(search);
 	view_unpin(search->view);
 	search->overflowed |= search->view->flawed;
 	if (search->dropped_images)
@@ -213,12 +235,14 @@ search_further(Search *search, uint32 id)
 	search->found.count = search->settled = 0;
 	search->overflowed = false;
 	search->probe_limit = id + 1;
+	traversal_begin(search);
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	if (search_one_on_cpu(search, id))
 		hits_settle(search);
 	else
 		search->overflowed = true;
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+	traversal_end(search);
 	view_unpin(search->view);
 	return !search->overflowed && !search->view->flawed;
 }
@@ -231,6 +255,8 @@ search_piece(Search *search, const uint32 *id)
 	search->found.count = search->settled = search->delivered = 0;
 	search->overflowed = false;
 	search->probe_limit = id != NULL ? *id + 1 : search->probe_limit;
+	if (id != NULL)
+		traversal_begin(search);
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	status = search_piece_on_cpu(search, id);
 	hits_settle(search);
@@ -240,6 +266,8 @@ search_piece(Search *search, const uint32 *id)
 	if (status == WALK_FULL || search->view->flawed)
 		elog(ERROR, "gpugist could not go on searching index \"%s\"",
 			 RelationGetRelationName(search->spec->index));
+	if (status != WALK_SUSPENDED)
+		traversal_end(search);
 	search->loading_seconds = 0;
 	search_deliver(search);
 	return status == WALK_SUSPENDED;

@@ -95,6 +95,7 @@ typedef struct Search
 	bool dropped_images; /* in this run, for want of room */
 	double loading_seconds;
 	Offload *offload; /* while devices are at work */
+	void *traversal;  /* while a run is under way: the memory of one of the next two */
 	Walk *walk;
 	Dives *dives;
 
