@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "executor/budget.h"
 #include "executor/lookahead.h"
+#include "search/route.h"
 
 #define FIRST_ROW_ROOM 64
 
@@ -246,7 +247,8 @@ batch_fill(LookAhead *node)
 	if (node->limit_count != NULL && !node->bound_known)
 		bound_pass(node);
 	/* The stock scan streams, so it gives the first row soonest; and often no more are wanted. */
-	if (batching_mode == MODE_AUTO && !node->eager && node->rows_returned < FEWEST_PROBES)
+	if (batching_mode == MODE_AUTO && no_device_is_named() && !node->eager &&
+		node->rows_returned < FEWEST_PROBES)
 	{
 		node->batched = false;
 		size = 0;

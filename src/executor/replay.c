@@ -20,7 +20,7 @@
 
 /* Timing a row of the stock scan reads the clock twice, so long slices are sampled. */
 #define CALLS_ALL_TIMED 256
-#define CALLS_A_SAMPLE 8
+#define CALLS_A_SAMPLE 32
 
 /* A rescan costs more than the search did, and some joins need none for these rows. */
 static uint32
@@ -242,12 +242,18 @@ stock_next(Replay *node)
 	if (TupIsNull(from))
 		return slot_empty(node->css.ss.ss_ScanTupleSlot);
 	node->hits_taken++;
+	if (node->css.ss.ps.ps_ProjInfo == NULL)
+		columns_pass(&node->store, from, to = node->css.ss.ss_ScanTupleSlot);
+	else
+	{
+		slot_getallattrs(from);
+		memcpy(to->tts_values, from->tts_values, from->tts_nvalid * sizeof(Datum));
+		memcpy(to->tts_isnull, from->tts_isnull, from->tts_nvalid * sizeof(bool));
+		ExecStoreVirtualTuple(to);
+	}
 	if (node->lone)
 		slot_filled(node->css.ss.ss_ScanTupleSlot, scan_current_row((ScanState *) node->stock));
-	slot_getallattrs(from);
-	memcpy(to->tts_values, from->tts_values, from->tts_nvalid * sizeof(Datum));
-	memcpy(to->tts_isnull, from->tts_isnull, from->tts_nvalid * sizeof(bool));
-	return ExecStoreVirtualTuple(to);
+	return to;
 }
 
 /* The row of an index-only scan is its key, which must be made again from the heap row. */

@@ -322,7 +322,7 @@ rows_for_stock(Replay *node)
 	if (terms->order != NULL && root_has_wild_key(node->spec.index, terms->layout,
 												  terms->keys[terms->condition_count].sk_attno - 1))
 		return left;
-	if (batching_mode != MODE_AUTO || (chosen_devices.words & (WORD_AUTO | WORD_CPU)) == 0)
+	if (batching_mode != MODE_AUTO || !no_device_is_named())
 		return 0;
 	if (node->exact != NULL && exact_probes_are_heavy(node))
 		return 0;

@@ -14,9 +14,6 @@
 /* An answer that is later than this was to a session that has gone. */
 #define LONGEST_OVERDUE 2.0
 
-/* The page faults of a process's first search: of its code, the image cache and its own arrays. */
-#define FIRST_SEARCH_SECONDS 1e-3
-
 #define CROWDED 0.5
 #define REGRET_SECONDS 600.0
 #define ROUNDS_WHEN_UNCHECKED 3
@@ -169,8 +166,7 @@ batching_pays(const RouteModel *routes, IndexModel *index, const Batch *batch, d
 	Load checks = {{[TERM_FIXED] = batch->known_pages == 0,
 					[TERM_PAGES] = load.of[TERM_PAGES] * batch->unchecked}};
 	Load images = {{[TERM_PAGED_BYTES] = load.of[TERM_PAGED_BYTES] * batch->unchecked}};
-	double checking =
-		fit_predict(&cpu->host, &checks) + batch->first_of_session * FIRST_SEARCH_SECONDS;
+	double checking = fit_predict(&cpu->host, &checks) + batch->start_up;
 
 	if (now < index->cpu_setback.until && stock < index->cpu_setback.seconds)
 		return false;

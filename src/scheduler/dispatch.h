@@ -28,7 +28,7 @@ typedef struct Batch
 	uint32_t unpinned;     /* those that would first have to pin this session's memory */
 	double pinned_bytes;   /* how much */
 	double batches_before; /* in this session */
-	bool first_of_session; /* nothing has been searched in this process yet */
+	double start_up;       /* seconds of a process's first search that are still to be repaid */
 } Batch;
 
 typedef struct Line

@@ -7,7 +7,12 @@
 #include "search/advisor.h"
 
 static double session_batches;
-static bool session_has_searched;
+
+/*
+ * A process's first search takes so long for the page faults of its code, the image cache and its
+ * own arrays.  The time that the stock scan takes instead counts towards that.
+ */
+static double start_up_seconds = 5e-4;
 
 void
 advisor_init(Advisor *advisor, Relation index, const Layout *layout)
@@ -54,7 +59,7 @@ advisor_expect(Advisor *advisor, uint32 probes, double probes_to_come, uint32 kn
 	batch->probes_to_come = probes_to_come;
 	batch->known_pages = known;
 	batch->work = advisor->work;
-	batch->first_of_session = !session_has_searched;
+	batch->start_up = start_up_seconds;
 
 	knowledge_lock();
 	index = knowledge_index(&advisor->key);
@@ -68,7 +73,7 @@ void
 advisor_batch_done(Advisor *advisor, uint64 checked)
 {
 	advisor->probes_done += advisor->batch.probes;
-	session_has_searched = true;
+	start_up_seconds = 0;
 	knowledge_lock();
 	spread_report(knowledge_index(&advisor->key), advisor->work, advisor->probes_done,
 				  (double) checked);
@@ -111,6 +116,7 @@ advisor_stock_probes(Advisor *advisor, uint64 stock_probes)
 		probes = batch->kind >= KIND_FLAT ? (uint32) Min(stock_probes + 1, batch->probes)
 										  : batch->probes;
 	knowledge_unlock();
+	start_up_seconds = Max(start_up_seconds - stock * probes / batch->probes, 0);
 	decision_trace(advisor, STOCK_ROUTE, now, stock, probes);
 	return probes;
 }

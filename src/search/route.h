@@ -7,6 +7,13 @@
 /* gpugist.device */
 extern DeviceList chosen_devices;
 
+/* Is gpugist.device auto or cpu?  A named device gets all that it can run, whatever that costs. */
+static inline bool
+no_device_is_named(void)
+{
+	return (chosen_devices.words & (WORD_AUTO | WORD_CPU)) != 0;
+}
+
 /*
  * The devices that share a batch, or under `auto` that may.  Waits for a chosen device to start,
  * and raises an error if one is not there.  Chosen devices may be down; their share falls back.

@@ -2,6 +2,7 @@
 
 setup { CALL refill(1000); }
 setup { VACUUM lots; }
+setup { SELECT gpugist.prewarm('lots'); }
 
 session reader
 setup { BEGIN ISOLATION LEVEL SERIALIZABLE; }

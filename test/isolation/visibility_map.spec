@@ -1,6 +1,6 @@
 # A batch has hits on dead rows.  VACUUM removes those, and marks their pages as visible to all.
 
-setup { CALL refill(2000); }
+setup { CALL refill(2000); SELECT gpugist.prewarm('lots'); }
 
 session reader
 step read_waits { CALL judge('map'); }

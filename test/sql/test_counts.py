@@ -104,6 +104,7 @@ def test_row_security_turns_the_shortcut_off(db):
 @pytest.mark.parametrize("route", ["cpu", DEVICE])
 def test_the_heap_answers_where_the_map_does_not(db, cluster, tables, route, request):
     db.set({"gpugist.device": route})
+    db.rows("SELECT gpugist.prewarm('points')")
     all_visible = counts(db, BY_AREA)["Heap Fetches Skipped"]
     other = cluster.connect()
     request.addfinalizer(other.close)

@@ -120,8 +120,12 @@ def test_auto_takes_a_lone_similarity_search(db):
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
     name = db.value("SELECT k FROM names WHERE length(k) > 7")
-    assert_first_run_batched(db, f"SELECT id FROM names WHERE k % '{name}'")
-    assert_first_run_batched(db, f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3")
+    for query in (
+        f"SELECT id FROM names WHERE k % '{name}'",
+        f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3",
+    ):
+        assert counts(db, query)["Stock Probes"] == 1, "the stock scan is measured first"
+        assert_first_run_batched(db, query)
 
 
 @pytest.mark.usefixtures("default_prices")
