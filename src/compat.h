@@ -13,12 +13,14 @@
 #define INDEX_COUNTS(index, what) (index)->pgstat_info->counts.what
 #define RELATION_LOCATOR(relation) ((relation)->rd_locator)
 #define GUC_ALLOC(bytes) guc_malloc(LOG, bytes)
+#define FUNCTION_ACLCHECK(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #else
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_node.spcNode, (relation)->rd_node.dbNode, (relation)->rd_node.relNode
 #define INDEX_COUNTS(index, what) (index)->pgstat_info->t_counts.t_##what
 #define RELATION_LOCATOR(relation) ((relation)->rd_node)
 #define GUC_ALLOC(bytes) malloc(bytes)
+#define FUNCTION_ACLCHECK(...) pg_proc_aclcheck(__VA_ARGS__)
 #endif
 
 /* A setting's record, or NULL.  It needs utils/guc_tables.h. */

@@ -10,6 +10,7 @@
 #include "engine/prefetch.h"
 #include "executor/exact.h"
 #include "index/root.h"
+#include "opclass/function.h"
 #include "search/memory.h"
 
 /* Evaluates one operand for the bound row, in the operand context's memory. */
@@ -95,12 +96,27 @@ term_read(Replay *node, int place, const OpExpr *clause)
 	}
 }
 
+/* All that operands_prepare() prepares a part of. */
+static Node *
+replay_expressions(const Replay *node)
+{
+	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
+	List *operands = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->custom_exprs)
+		operands = lappend(operands, lsecond(lfirst_node(OpExpr, cell)->args));
+	return (Node *) list_make5(operands, plan->scan.plan.qual, plan->scan.plan.targetlist,
+							   replay_private(node, REPLAY_DISTANCE),
+							   replay_private(node, REPLAY_GUARD));
+}
+
 void
 operands_prepare(Replay *node)
 {
 	PlanState *state = &node->css.ss.ps;
 	List *clauses = list_copy(((CustomScan *) state->plan)->custom_exprs);
-	List *exact = replay_private(node, REPLAY_EXACT), *array = replay_private(node, REPLAY_ARRAY);
+	List *exact = replay_private(node, REPLAY_EXACT);
 	ListCell *cell;
 
 	if (replay_private(node, REPLAY_ORDER) != NULL)
@@ -110,8 +126,7 @@ operands_prepare(Replay *node)
 		node->arguments[foreach_current_index(cell)].value =
 			ExecInitExpr(lsecond(lfirst_node(OpExpr, cell)->args), state);
 	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), state);
-	if (array != NIL)
-		node->array = ExecInitExpr(list_nth(array, ARRAY_VALUE), state);
+	distance_prepare(node);
 	if (exact == NIL)
 		return;
 	node->exact_outer = ExecInitExpr(list_nth(exact, EXACT_OUTER), state);
@@ -158,6 +173,11 @@ probes_prepare(Replay *node)
 
 	if (index != NULL)
 		return node->searchable;
+	/* The stock scan was prepared with the rights of whoever began the query, and needs no more. */
+	if (node->arguments == NULL && !role_may_evaluate(GetUserId(), replay_expressions(node)))
+		return false;
+	if (node->arguments == NULL)
+		operands_prepare(node);
 	/* The stock scan holds the lock. */
 	index = index_open(linitial_oid(replay_private(node, REPLAY_INDEX)), NoLock);
 	layout = layout_of_index(RelationGetRelid(index), NULL);

@@ -68,8 +68,12 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 	slot->tts_tableOid = node->table = RelationGetRelid(state->ss.ss_currentRelation);
 	foreach(cell, replay_private(node, REPLAY_STEADY_PARAMS))
 		node->steady_params = bms_add_member(node->steady_params, lfirst_int(cell));
-	operands_prepare(node);
-	distance_prepare(node);
+	if (replay_private(node, REPLAY_ARRAY) != NIL)
+		node->array =
+			ExecInitExpr(list_nth(replay_private(node, REPLAY_ARRAY), ARRAY_VALUE), &state->ss.ps);
+	/* A cursor that a SECURITY DEFINER function opens is likely to be read by someone else. */
+	if (GetUserId() != GetOuterUserId())
+		operands_prepare(node);
 }
 
 static bool
@@ -114,7 +118,8 @@ runs_often(const Replay *node)
 	uint64 runs = node->counts.of[COUNT_PROBES];
 
 	return batching_mode != MODE_AUTO ||
-		   (!(node->flags & REPLAY_CACHED) && (replay_is_certain(node) || node->guard != NULL)) ||
+		   (!(node->flags & REPLAY_CACHED) &&
+			(replay_is_certain(node) || replay_private(node, REPLAY_GUARD) != NIL)) ||
 		   (runs >= FEWEST_PROBES && runs * SELDOM >= node->feed->from->rows_returned);
 }
 
@@ -201,8 +206,9 @@ replay_position(Replay *node)
 		matches_open(node, probe);
 		if (node->kinds[probe] == PROBE_BATCHED && node->search->query.keep > 0)
 		{
-			node->position = AT_STREAM;
-			stream_start(node, probe);
+			node->position = dives_are_wasted(node) ? AT_STOCK : AT_STREAM;
+			if (node->position == AT_STREAM)
+				stream_start(node, probe);
 		}
 		else if (node->kinds[probe] == PROBE_REPEAT)
 			node->repeats_run++;
@@ -212,6 +218,7 @@ replay_position(Replay *node)
 	if (node->position == AT_STOCK)
 	{
 		node->counts.of[COUNT_STOCK_PROBES]++;
+		node->keeping.passed_over++;
 		node->stock_slice.load.of[TERM_PROBES] += stock_is_timed(node);
 		ExecReScan(node->stock);
 	}

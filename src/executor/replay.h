@@ -45,8 +45,9 @@ typedef struct Keeping
 	uint32 keep; /* for the next run; 0 for all */
 	uint32 searched, hits, cut_short;
 	uint32 streamed, resumed;
-	uint32 outrun; /* went on to the stock scan */
-	uint64 taken;  /* by the streams */
+	uint32 outrun;      /* went on to the stock scan */
+	uint32 passed_over; /* went there at once */
+	uint64 taken;       /* by the streams */
 } Keeping;
 
 /* What an index condition or an order compares the key with. */
@@ -73,7 +74,7 @@ typedef struct Replay
 	Oid table;
 	Bitmapset *steady_params; /* see REPLAY_STEADY_PARAMS */
 
-	/* Prepared at the start, which is when PostgreSQL checks the right to execute a function. */
+	/* Preparing these checks the right to execute their functions. */
 	Argument *arguments;
 	ExprState *guard, *array;
 	ExprState *exact_outer, *exact_distance, *exact_rest;
@@ -177,6 +178,19 @@ extern void probes_make(Replay *node);
  * the batch is for the stock scan after all.
  */
 extern bool probes_search(Replay *node);
+
+/*
+ * Do so many probes outrun their dives that the stock scan had better have them at once?  As when a
+ * filter passes next to nothing.  Dives are tried again for a small share of the probes.
+ */
+static inline bool
+dives_are_wasted(const Replay *node)
+{
+	const Keeping *keeping = &node->keeping;
+
+	return keeping->outrun >= 2 && batching_mode == MODE_AUTO &&
+		   keeping->outrun > (keeping->streamed + keeping->passed_over / 16) / 4;
+}
 
 /* Leaves the rest of the feed's batch to the stock scan. */
 extern void batch_give_up(Replay *node);

@@ -31,16 +31,18 @@
 /* So many first matches beyond the appetite are kept, which also tells if there are many. */
 #define SPARE_MATCHES 3
 
-/* A signature only bounds a distance, and resuming means another pass over the whole index. */
+/* A signature lets false matches pass and only bounds a distance, and resuming means another pass
+ * over the whole index. */
 #define SPARE_SETS 10
 
 static uint32
 fewest_kept(const Replay *node)
 {
 	const Terms *terms = &node->spec.terms;
-	uint32 spare = terms->order == NULL ? ((terms->query.flags & GG_MESH) ? 0 : SPARE_MATCHES)
-				   : (terms->query.flags & GG_FLAT) ? SPARE_SETS + node->appetite
-													: 1;
+	uint32 spare = (terms->query.flags & GG_FLAT)   ? SPARE_SETS + node->appetite
+				   : terms->order != NULL           ? 1
+				   : (terms->query.flags & GG_MESH) ? 0
+													: SPARE_MATCHES;
 
 	return Min(node->appetite + spare, MOST_KEPT);
 }
@@ -352,21 +354,15 @@ batch_give_up(Replay *node)
 	node->batch = PG_UINT64_MAX;
 }
 
-/* As when a filter passes next to nothing, or most entries are those of dead rows. */
-static bool
-dives_are_wasted(const Replay *node)
-{
-	return batching_mode == MODE_AUTO && node->keeping.streamed >= FEWEST_PROBES &&
-		   node->keeping.outrun > node->keeping.streamed / 4;
-}
-
 bool
 probes_search(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
 	uint32 first = from->next - 1, stock_rows;
 
-	if (dives_are_wasted(node) || (node->batch != from->batch && !probes_prepare(node)))
+	if (dives_are_wasted(node))
+		return false;
+	if (node->batch != from->batch && !probes_prepare(node))
 	{
 		batch_give_up(node);
 		return false;

@@ -28,6 +28,7 @@
 #define PREFETCH_MATCHES 12
 #define SHORTCUTS_TO_CHECK 256
 #define WIDENING 4
+#define MOST_KEPT_UNORDERED 64
 #define BOUND_ROUNDING (1 - 0x1p-16)
 #define FEWEST_KEPT_FURTHER 16
 #define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
@@ -147,6 +148,18 @@ stream_create(Replay *node)
 	return stream;
 }
 
+/*
+ * Each dive starts again at the root.  In a search for any matches that soon costs more than the
+ * stock scan, which just goes on; and among sets it does so at once.
+ */
+static inline uint32
+most_kept(const Replay *node)
+{
+	if (node->spec.terms.order != NULL || batching_mode != MODE_AUTO)
+		return MOST_KEPT;
+	return (node->spec.terms.query.flags & GG_FLAT) ? 0 : MOST_KEPT_UNORDERED;
+}
+
 /* Takes the horizon of a dive, and with it what can follow. */
 static void
 horizon_set(Replay *node, double horizon)
@@ -155,7 +168,8 @@ horizon_set(Replay *node, double horizon)
 
 	stream->horizon = horizon;
 	if (!isinf(horizon))
-		stream->source = stream->keep < MOST_KEPT && horizon < FLT_MAX ? NEXT_DIVE : NEXT_INDEX;
+		stream->source =
+			stream->keep < most_kept(node) && horizon < FLT_MAX ? NEXT_DIVE : NEXT_INDEX;
 	else if (node->search->view->has_strays)
 	{
 		stream->source = NEXT_INDEX;

@@ -9,12 +9,15 @@
 #include "catalog/pg_proc.h"
 #include "commands/extension.h"
 #include "fmgr.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "opclass/function.h"
 
 /* Finding an owner scans two catalogs, which is too slow for every plan. */
@@ -155,4 +158,23 @@ function_is(const FunctionOrigin *origin, const char *extension, const char *sym
 	return strcmp(NameStr(origin->symbol), symbol) == 0 &&
 		   (extension == NULL ? origin->built_in
 							  : strcmp(NameStr(origin->extension), extension) == 0);
+}
+
+static bool
+function_is_denied(Oid function, void *role)
+{
+	return FUNCTION_ACLCHECK(function, *(Oid *) role, ACL_EXECUTE) != ACLCHECK_OK;
+}
+
+static bool
+calls_denied_function(Node *node, void *role)
+{
+	return node != NULL && (check_functions_in_node(node, function_is_denied, role) ||
+							expression_tree_walker(node, calls_denied_function, role));
+}
+
+bool
+role_may_evaluate(Oid role, Node *expression)
+{
+	return !calls_denied_function(expression, &role);
 }

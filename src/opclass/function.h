@@ -2,6 +2,8 @@
 #ifndef GG_FUNCTION_H
 #define GG_FUNCTION_H
 
+#include "nodes/nodes.h"
+
 typedef struct FunctionOrigin
 {
 	Oid function;
@@ -10,6 +12,9 @@ typedef struct FunctionOrigin
 	NameData catalog_version, library_version; /* read them with function_version() */
 	bool built_in;
 } FunctionOrigin;
+
+/* May the role, or ACL_ID_PUBLIC, execute every function that the expression calls? */
+extern bool role_may_evaluate(Oid role, Node *expression);
 
 /* In this database. */
 extern bool gpugist_is_installed(void);

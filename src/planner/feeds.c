@@ -126,8 +126,6 @@ feed_begin(const Reading *reading, Bitmapset *params)
 	feed->rows = reading->source->plan_rows;
 	if (reading->limit != NULL)
 		feed->rows = Min(feed->rows, limit_rows(reading->limit));
-	feed->demand = reading->place.demand;
-	feed->needs_end = reading->effects != EFFECTS_NONE;
 	feed->unfailing = reading->certain && reading->place.demand != DEMAND_SOME;
 	if (reading->effects == EFFECTS_ANY)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;

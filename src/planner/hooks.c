@@ -61,9 +61,11 @@ static PlannedStmt *
 planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List **refusals = query == query_in_question ? refusals_wanted : NULL;
+	/* A cursor is planned for its first rows, which no batch brings sooner. */
+	bool discounts = batching_mode == MODE_AUTO && !(options & CURSOR_OPT_FAST_PLAN) &&
+					 query_may_be_discounted(query);
 	/* The planner changes the query that it is given. */
-	Query *original =
-		batching_mode == MODE_AUTO && query_may_be_discounted(query) ? copyObject(query) : NULL;
+	Query *original = discounts ? copyObject(query) : NULL;
 	Pass pass = {{.allowed = original != NULL || batching_mode == MODE_FORCE}};
 
 	query_in_question = NULL;

@@ -157,8 +157,6 @@ typedef struct FeedPlan
 	double rows;
 	Obstacle obstacle; /* to reading its rows ahead */
 	bool unfailing;    /* its plan runs for every row, and every row is wanted */
-	Demand demand;
-	bool needs_end; /* it reads ahead only where the query is run to its end */
 	int replay_count;
 	int64 index_pages; /* of all its replay nodes */
 	bool any_steady;   /* one of them is sure to be used */
@@ -167,7 +165,6 @@ typedef struct FeedPlan
 struct Rewrite
 {
 	PlannedStmt *statement;
-	bool is_cursor;
 	SubplanEffects effects;
 	List *stock_indexes; /* OIDs, of scans with a parameter or an array that may not be batched */
 	Demand *subplan_demands;

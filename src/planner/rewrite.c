@@ -159,8 +159,6 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	Bitmapset *all_columns = bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
 	int param_count = list_length(statement->paramExecTypes);
 	Rewrite rewrite = {.statement = statement,
-					   .is_cursor =
-						   (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0,
 					   .effects = {palloc0(param_count * sizeof(int)), param_count,
 								   palloc0(subplan_count * sizeof(uint8[2]))},
 					   .explains = refusals != NULL,
@@ -171,11 +169,12 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	node_survey(&rewrite, statement->planTree);
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_survey(&rewrite, list_nth(statement->subplans, i));
-	node_rewrite(&rewrite, &statement->planTree,
-				 (Place){.demand = DEMAND_AS_QUERY,
-						 .columns = all_columns,
-						 .pointed = true,
-						 .pinned = rewrite.is_cursor});
+	node_rewrite(
+		&rewrite, &statement->planTree,
+		(Place){.demand = DEMAND_AS_QUERY,
+				.columns = all_columns,
+				.pointed = true,
+				.pinned = (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0});
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_rewrite(&rewrite, (Plan **) &lfirst(list_nth_cell(statement->subplans, i)),
 					 (Place){.demand = rewrite.subplan_demands[i],

@@ -9,12 +9,13 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
-#include "utils/builtins.h"
+#include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "engine/dives.h"
+#include "opclass/function.h"
 #include "planner/planner.h"
 
 /* For a scan by distance that is to be read to its end, which a condition or the table keeps near.
@@ -347,42 +348,6 @@ steady_params_of(const CustomScan *replay, const IndexUse *use, const FeedPlan *
 	return list;
 }
 
-/* The executor does not batch what could fail under a cursor, or lock more in a serializable scan.
- */
-static bool
-is_sure_to_batch(const Rewrite *rewrite, const IndexUse *use, const FeedPlan *feed)
-{
-	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->appetite))
-		return false;
-	return feed == NULL || !rewrite->is_cursor || feed->demand == DEMAND_ALL ||
-		   ((use->flags & REPLAY_QUIET) && !feed->needs_end);
-}
-
-static bool
-function_is_guarded(Oid function, void *unused)
-{
-	return !DatumGetBool(DirectFunctionCall3(
-		has_function_privilege_name_id, CStringGetDatum(NameStr((NameData){"public"})),
-		ObjectIdGetDatum(function), CStringGetTextDatum("execute")));
-}
-
-static bool
-calls_guarded_function(Node *node, void *unused)
-{
-	return node != NULL && (check_functions_in_node(node, function_is_guarded, NULL) ||
-							expression_tree_walker(node, calls_guarded_function, NULL));
-}
-
-/*
- * An index-only scan reads an indexed expression from the index, and needs no right to execute its
- * functions.  A replay node may have to evaluate it.
- */
-static bool
-reads_guarded_expression(const IndexUse *use)
-{
-	return calls_guarded_function((Node *) use->index_columns, NULL);
-}
-
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
@@ -393,7 +358,9 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 
 	if (reads_row_header(columns))
 		return OBSTACLE_ROW_HEADER;
-	if (reads_guarded_expression(use))
+	/* An index-only scan takes an expression's value from the index; a replay node may compute it.
+	 */
+	if (!role_may_evaluate(ACL_ID_PUBLIC, (Node *) use->index_columns))
 		return OBSTACLE_INDEX_EXPRESSION;
 	if (use->conditions.window == WINDOW_ARRAY)
 		fields[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
@@ -426,7 +393,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	fields[REPLAY_GUARD] = use->guard;
 	fields[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
 	fields[REPLAY_STEADY_PARAMS] = steady_params_of(replay, use, feed, place);
-	if (!is_sure_to_batch(rewrite, use, feed))
+	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->appetite))
 		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(use->index_scan));
 	for (int i = 0; i < REPLAY_PRIVATES; i++)
 		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(fields[i]));
