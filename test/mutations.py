@@ -136,6 +136,11 @@ MUTATIONS = [
         ],
     ),
     Mutation(
+        "8: entries are marked dead on a leaf that has changed",
+        "dead_marks-",
+        [(VIEW, "if (!page_version_equal(view->pages[node].version, version))", "if (false)")],
+    ),
+    Mutation(
         "7: index pages are not locked",
         "serializable-",
         [(VIEW, "PredicateLockPage(view->index, known->block, view->snapshot);", "")],

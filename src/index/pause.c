@@ -18,9 +18,13 @@ passes_reset(int point, void *unused)
 void
 pause_define(void)
 {
-	static const struct config_enum_entry points[] = {{"none", PAUSE_NONE},   {"page", PAUSE_PAGE},
-													  {"image", PAUSE_IMAGE}, {"map", PAUSE_MAP},
-													  {"heap", PAUSE_HEAP},   {NULL}};
+	static const struct config_enum_entry points[] = {{"none", PAUSE_NONE},
+													  {"page", PAUSE_PAGE},
+													  {"image", PAUSE_IMAGE},
+													  {"map", PAUSE_MAP},
+													  {"heap", PAUSE_HEAP},
+													  {"dead", PAUSE_DEAD},
+													  {NULL}};
 
 	DefineCustomEnumVariable("gpugist.inject_pause",
 							 "Makes this session's searches wait for advisory locks, for tests.",

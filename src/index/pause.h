@@ -13,7 +13,8 @@ typedef enum PausePoint
 	PAUSE_PAGE,  /* before an index page is checked */
 	PAUSE_IMAGE, /* between copying an index page and caching its image */
 	PAUSE_MAP,   /* between finding hits and asking the visibility map about them */
-	PAUSE_HEAP   /* between finding hits and fetching their rows */
+	PAUSE_HEAP,  /* between finding hits and fetching their rows */
+	PAUSE_DEAD   /* between finding that rows are dead and marking their index entries */
 } PausePoint;
 
 extern int injected_pause;

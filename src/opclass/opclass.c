@@ -7,6 +7,7 @@
 #include "catalog/pg_opclass.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
@@ -151,8 +152,8 @@ column_read(Column *column, HeapTuple index, int place)
 												(AttrNumber) (place + 1)));
 }
 
-Layout *
-layout_of_index(Oid index, const char **why_not)
+static Layout *
+layout_read(Oid index, const char **why_not)
 {
 	HeapTuple row = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(index));
 	int count = HeapTupleIsValid(row) ? ((Form_pg_index) GETSTRUCT(row))->indnkeyatts : 0;
@@ -176,6 +177,65 @@ layout_of_index(Oid index, const char **why_not)
 	if (known > 0 && count == 1 && layout->columns[0].opclass->family == GG_PLANE)
 		layout->plane = layout->columns[0].opclass;
 	return known > 0 ? layout : NULL;
+}
+
+/* Reading a layout takes a dozen catalog lookups, which a plan would repeat for each partition. */
+#define LAYOUTS_KEPT 509
+static struct
+{
+	Oid index;
+	const GgRegistration *newest; /* of the adapters that were known */
+	Layout *layout;
+} kept[LAYOUTS_KEPT];
+
+static void
+index_changed(Datum unused, Oid index)
+{
+	kept[index % LAYOUTS_KEPT].index = InvalidOid;
+	for (int i = 0; !OidIsValid(index) && i < LAYOUTS_KEPT; i++)
+		kept[i].index = InvalidOid;
+}
+
+static void
+functions_changed(Datum unused, int cache, uint32 hash)
+{
+	index_changed(unused, InvalidOid);
+}
+
+static Layout *
+layout_copy(const Layout *layout, MemoryContext memory)
+{
+	Size bytes = sizeof(Layout) + layout->column_count * sizeof(Column);
+
+	return memcpy(MemoryContextAlloc(memory, bytes), layout, bytes);
+}
+
+Layout *
+layout_of_index(Oid index, const char **why_not)
+{
+	static GgRegistration **registrations;
+	Size slot = index % LAYOUTS_KEPT;
+	Layout *layout, *replaced;
+
+	if (registrations == NULL)
+	{
+		registrations = gpugist_registrations();
+		CacheRegisterRelcacheCallback(index_changed, 0);
+		CacheRegisterSyscacheCallback(PROCOID, functions_changed, 0);
+		CacheRegisterSyscacheCallback(AMPROCNUM, functions_changed, 0);
+	}
+	if (OidIsValid(index) && kept[slot].index == index && kept[slot].newest == *registrations)
+		return layout_copy(kept[slot].layout, CurrentMemoryContext);
+	layout = layout_read(index, why_not);
+	if (layout == NULL)
+		return NULL;
+	replaced = kept[slot].layout;
+	kept[slot].layout = layout_copy(layout, TopMemoryContext);
+	kept[slot].index = index;
+	kept[slot].newest = *registrations;
+	if (replaced != NULL)
+		pfree(replaced);
+	return layout;
 }
 
 static const GgOperator *

@@ -14,6 +14,9 @@
 /* An answer that is later than this was to a session that has gone. */
 #define LONGEST_OVERDUE 2.0
 
+/* One price for the CPU serves all sets, though their signatures differ in length. */
+#define SETS_MARGIN 2
+
 #define CROWDED 0.5
 #define REGRET_SECONDS 600.0
 #define ROUNDS_WHEN_UNCHECKED 3
@@ -162,7 +165,8 @@ batching_pays(const RouteModel *routes, IndexModel *index, const Batch *batch, d
 	const Prices *cpu = &routes[CPU_ROUTE].prices[batch->kind];
 	Load load = batch_load(batch, index, CPU_ROUTE, batch->probes, index->resident[CPU_ROUTE]);
 	double stock = stock_predict(routes, index, batch, batch->probes);
-	double gain = stock - fit_predict(&cpu->run, &load);
+	double gain =
+		stock - fit_predict(&cpu->run, &load) * (batch->kind >= KIND_FLAT ? SETS_MARGIN : 1);
 	Load checks = {{[TERM_FIXED] = batch->known_pages == 0,
 					[TERM_PAGES] = load.of[TERM_PAGES] * batch->unchecked}};
 	Load images = {{[TERM_PAGED_BYTES] = load.of[TERM_PAGED_BYTES] * batch->unchecked}};

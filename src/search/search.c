@@ -10,6 +10,7 @@
 #include "device/link.h"
 #include "engine/clock.h"
 #include "engine/order.h"
+#include "index/pause.h"
 #include "search/memory.h"
 #include "search/offload.h"
 #include "search/route.h"
@@ -295,6 +296,7 @@ search_mark_dead(Search *search, const List *hits)
 
 	if (count == 0 || TransactionStartedDuringRecovery())
 		return;
+	pause_at(PAUSE_DEAD);
 	dead = (GgHit *) search_scratch(search, count);
 	rows = palloc(count * sizeof(ItemPointerData));
 	for (int i = 0; i < count; i++)

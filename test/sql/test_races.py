@@ -66,6 +66,7 @@ RACES = {
     "pins": ["keys"],
     "heap_rows": ["rows", "keys", "total", "geometry"],
     "visibility_map": ["geometry", "keys", "total", "counts", "nearest"],
+    "dead_marks": ["rows"],
     "rebuilds": ["rows"],
     "serializable": ["keys", "rows", "total", "counts", "geometry"],
 }
