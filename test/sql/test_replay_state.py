@@ -131,7 +131,8 @@ def test_where_current_of_a_portal_that_bind_made(db, cluster, mode, query, requ
     table = "split" if "split" in query else "grid"
     wire = Wire(cluster)
     request.addfinalizer(wire.close)
-    wire.query(f"SET search_path = test, public; SET gpugist.mode = {mode}; BEGIN")
+    wire.query(f"SET search_path = test, public; SET gpugist.mode = {mode}")
+    wire.query("SET enable_seqscan = off; BEGIN")
     before = stat(db, "probes")
     wire.bind(query)
     for count in (1, 20, 40):
