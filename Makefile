@@ -43,7 +43,7 @@ deb:
 else
 
 # The engine is compiled here with the server's flags, for their hardening, and again for the service.
-ROOMS = admin planner executor search index opclass device scheduler engine
+ROOMS = admin planner executor refine search dispatch tree table common opclass device scheduler engine
 
 # Each build of PostgreSQL has its own folder of objects.
 SERVER_BUILD := build/server-$(firstword $(shell $(PG_CONFIG) --version --configure | cksum))
@@ -93,7 +93,7 @@ build/asan-first.so:
 	echo 'int first;' | $(CC) -x c - -fPIC -shared -fsanitize=address -Wl,-z,initfirst -o $@
 
 # The adapters under sanitizers, for the tests.
-build/fuzz.so: test/fuzz/decoders.c $(wildcard src/opclass/*.[ch]) src/index/page.c src/index/root.c \
+build/fuzz.so: test/fuzz/decoders.c $(wildcard src/opclass/*.[ch]) src/tree/page.c src/tree/root.c \
 		src/engine/image.c src/engine/wide_image.c $(KERNELS)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(CPPFLAGS) -O1 -fPIC -shared -Wl,-Bsymbolic -fsanitize=address,undefined $(filter %.c,$^) -o $@

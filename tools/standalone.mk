@@ -51,7 +51,7 @@ ENGINE_BENCH = $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c
 build/engine-bench: $(ENGINE_BENCH)
 	$(CXX) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm -pthread
 
-build/simulator: $(call plain,bench/simulator/*.c test/support/random.c) $(SCHEDULER)
+build/simulator: $(call plain,bench/simulator/*.c test/support/random.c src/engine/jobs.c) $(SCHEDULER)
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lm
 
 build/test/mock/twin.so: build/test/mock/twin.o

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "engine/clock.h"
-#include "scheduler/dispatch.h"
+#include "scheduler/schedule.h"
 #include "support/random.h"
 
 static const GgQuery overlap = {GG_OVERLAPS, GG_EXACT, 0};
@@ -100,7 +100,7 @@ device_hear(Hybrid *hybrid, const Batch *batch, HitList *found)
 
 	hits_append(found, hybrid->rig->hits, hybrid->reply.count, hybrid->first);
 	fit_learn(&prices->host, &(Sample){load, hybrid->host_seconds + clock_seconds() - began});
-	fit_learn(&prices->run, &(Sample){load, hybrid->seconds});
+	fit_learn(&prices->search, &(Sample){load, hybrid->seconds});
 }
 
 static void
@@ -114,7 +114,7 @@ cpu_run(Hybrid *hybrid, const Batch *batch, const GgBox *probes, uint32_t first,
 				&own);
 	hits_append(found, own.hits, own.count, first);
 	fit_learn(
-		&hybrid->routes[CPU_ROUTE].prices->run,
+		&hybrid->routes[CPU_ROUTE].prices->search,
 		&(Sample){batch_load(batch, &hybrid->index, CPU_ROUTE, count, 1), clock_seconds() - began});
 }
 
@@ -125,8 +125,8 @@ hybrid_search(Hybrid *hybrid, const GgBox *probes, uint32_t count, bool with_cpu
 				   .devices = 1};
 	double now = clock_seconds();
 	uint32_t next = 0, slice;
-	Dispatch dispatch;
-	Lane *cpu = &dispatch.lanes[0], *device = &dispatch.lanes[1];
+	Schedule schedule;
+	Leg *cpu = &schedule.legs[0], *device = &schedule.legs[1];
 
 	found->count = 0;
 	if (!with_cpu)
@@ -136,26 +136,26 @@ hybrid_search(Hybrid *hybrid, const GgBox *probes, uint32_t count, bool with_cpu
 		device_hear(hybrid, &batch, found);
 		return;
 	}
-	for (dispatch_begin(&dispatch, hybrid->routes, &hybrid->index, &batch, now);
+	for (schedule_begin(&schedule, hybrid->routes, &hybrid->index, &batch, now);
 		 next < count || device->busy; now = clock_seconds())
 	{
-		if (!device->busy && (slice = dispatch_take(&dispatch, hybrid->routes, device, now)) > 0)
+		if (!device->busy && (slice = schedule_take(&schedule, hybrid->routes, device, now)) > 0)
 		{
 			device_ask(hybrid, probes, next, slice);
 			next += slice;
 		}
-		slice = dispatch_take(&dispatch, hybrid->routes, cpu, now);
+		slice = schedule_take(&schedule, hybrid->routes, cpu, now);
 		if (slice > 0)
 		{
 			cpu_run(hybrid, &batch, probes, next, slice, found);
 			next += slice;
-			lane_done(cpu);
+			leg_done(cpu);
 		}
 		if (device->busy &&
 			(slice > 0 ? sem_trywait(&hybrid->answered) : sem_wait(&hybrid->answered)) == 0)
 		{
 			device_hear(hybrid, &batch, found);
-			lane_done(device);
+			leg_done(device);
 		}
 	}
 }

@@ -42,7 +42,7 @@ typedef struct Workload
 	GgHit *hits;
 	GgQuery query;
 	double *distances;
-	float *horizons;
+	float *bounds;
 } Workload;
 
 typedef struct Contestant
@@ -84,7 +84,7 @@ workload_create(uint32_t entry_count, uint32_t probe_count, GgQuery query)
 	boxes_scatter(work.entries, entry_count, 0, query.keep > 0 ? 0 : 2 * SIDE / sqrt(entry_count));
 	work.query = query;
 	work.distances = must_alloc(work.hit_room, sizeof(double));
-	work.horizons = must_alloc(probe_count, sizeof(float));
+	work.bounds = must_alloc(probe_count, sizeof(float));
 	work.tree = tree_build(work.entries, entry_count, FANOUT, false);
 	work.scratch = must_alloc(probe_count, 3 * sizeof(uint64_t));
 	work.hits = must_alloc(work.hit_room, sizeof(GgHit));
@@ -96,7 +96,7 @@ static uint64_t
 contestant_run(Contestant *contestant, Workload *work, double *seconds)
 {
 	HitList found = {work->hits, 0, work->hit_room};
-	Haul haul = {&found, work->distances, work->horizons};
+	DfsResults results = {&found, work->distances, work->bounds};
 	bool on_device = contestant->rig.runner != NULL;
 	uint64_t digest = 0;
 	double began;
@@ -116,8 +116,8 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 		contestant->paged_bytes = reply.after.paged_bytes - reply.before.paged_bytes;
 	}
 	else if (work->query.keep > 0)
-		tree_dive(&work->tree, contestant->variant, work->query, work->probes, work->probe_count,
-				  work->scratch, haul);
+		tree_dfs(&work->tree, contestant->variant, work->query, work->probes, work->probe_count,
+				 work->scratch, results);
 	else if (contestant->variant != NULL)
 		tree_search(&work->tree, contestant->variant, overlap, work->probes, work->probe_count,
 					work->scratch, &found);
@@ -125,9 +125,9 @@ contestant_run(Contestant *contestant, Workload *work, double *seconds)
 		found = (HitList){NULL, boost_search(work->probes, work->probe_count, work->scratch)};
 	*seconds = clock_seconds() - began;
 	for (uint32_t i = 0; on_device && work->query.keep > 0 && i < work->probe_count; i++)
-		finds_haul(&work->query, work->probes, i,
-				   (const uint64_t *) contestant->rig.hits + (size_t) i * work->query.keep,
-				   work->tree.nodes, haul);
+		candidates_to_hits(&work->query, work->probes, i,
+						   (const uint64_t *) contestant->rig.hits + (size_t) i * work->query.keep,
+						   work->tree.nodes, results);
 
 	for (uint32_t i = 0; i < found.count; i++)
 	{

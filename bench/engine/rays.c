@@ -33,7 +33,7 @@ typedef struct Stage
 	RayProbe *rays;
 	uint64_t *scratch;
 	HitList found;
-	Haul haul;
+	DfsResults results;
 	uint32_t *nearest;
 } Stage;
 
@@ -164,14 +164,14 @@ tracer_run(Tracer *tracer, Stage *stage)
 	else
 	{
 		rays_prepare(stage, stage->rays);
-		tree_dive(&stage->tree, tracer->variant, query, (const GgBox *) stage->rays,
-				  stage->ray_count, stage->scratch, stage->haul);
+		tree_dfs(&stage->tree, tracer->variant, query, (const GgBox *) stage->rays,
+				 stage->ray_count, stage->scratch, stage->results);
 	}
 	seconds = tracer_clock(tracer) - seconds;
 	for (uint32_t i = 0; on_device && i < stage->ray_count; i++)
-		finds_haul(&query, tracer->rig.probes, i,
-				   (const uint64_t *) tracer->rig.hits + (size_t) i * query.keep, stage->tree.nodes,
-				   stage->haul);
+		candidates_to_hits(&query, tracer->rig.probes, i,
+						   (const uint64_t *) tracer->rig.hits + (size_t) i * query.keep,
+						   stage->tree.nodes, stage->results);
 	for (uint32_t i = 0; i < stage->found.count; i++)
 		stage->nearest[stage->found.hits[i].probe] = stage->found.hits[i].block;
 	return seconds;
@@ -192,8 +192,8 @@ stage_create(void)
 		.rays = must_alloc(count, sizeof(RayProbe)),
 		.scratch = must_alloc(count, 3 * sizeof(uint64_t)),
 		.found = {must_alloc(count, sizeof(GgHit)), 0, count},
-		.haul = {&stage->found, must_alloc(count, sizeof(double)),
-				 must_alloc(count, sizeof(float))},
+		.results = {&stage->found, must_alloc(count, sizeof(double)),
+					must_alloc(count, sizeof(float))},
 		.nearest = must_alloc(count, sizeof(uint32_t)),
 	};
 	if (stage->triangles == NULL)

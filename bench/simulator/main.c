@@ -118,7 +118,7 @@ decisions_print(void)
 		Batch batch = {
 			.work = {40, 1}, .known_pages = MEASURED_PAGES, .devices = (1u << devices) - 1};
 		double began = clock_seconds(), first;
-		Dispatch dispatch;
+		Schedule schedule;
 
 		for (int gpu = 0; gpu < devices; gpu++)
 		{
@@ -128,14 +128,14 @@ decisions_print(void)
 		for (int i = 0; i < DECISIONS; i++)
 		{
 			batch.probes = 1u << i % 20;
-			dispatch_begin(&dispatch, routes, &index, &batch, i);
+			schedule_begin(&schedule, routes, &index, &batch, i);
 		}
 		first = clock_seconds();
 		for (int i = 0; i < DECISIONS; i++)
 		{
-			dispatch.left = 1u << i % 20;
-			dispatch_take(&dispatch, routes, &dispatch.lanes[1], DECISIONS + i);
-			lane_done(&dispatch.lanes[1]);
+			schedule.left = 1u << i % 20;
+			schedule_take(&schedule, routes, &schedule.legs[1], DECISIONS + i);
+			leg_done(&schedule.legs[1]);
 		}
 		printf("%d,%.0f,%.0f\n", devices, (first - began) * 1e9 / DECISIONS,
 			   (clock_seconds() - first) * 1e9 / DECISIONS);

@@ -9,12 +9,12 @@
 #define THRESHOLD 32768
 #define SECONDS_TO_SEE_A_DEATH 0.002
 
-typedef struct Slice
+typedef struct ProbeMask
 {
 	double probes; /* 0 if there is none */
 	double ends_at, seconds, paged_bytes, predicted;
 	bool lost;
-} Slice;
+} ProbeMask;
 
 typedef struct Client
 {
@@ -24,9 +24,9 @@ typedef struct Client
 	bool in_batch;
 	unsigned short dice[3]; /* for batch sizes, which are the same under every policy */
 	Batch batch;
-	Dispatch dispatch;
+	Schedule schedule;
 	double shares[1 + MOST_GPUS]; /* where the policy fixes them */
-	Slice slices[MOST_GPUS];
+	ProbeMask slices[MOST_GPUS];
 } Client;
 
 typedef struct Simulation
@@ -83,7 +83,7 @@ routes_calibrate(const Scenario *scenario, RouteModel *routes)
 													 : true_gpu_seconds(&own, 0, &state, probes))};
 			hosts[i] = (Sample){load, noise_draw(scenario) * true_host_seconds(probes)};
 		}
-		fit_calibrate(&prices->run, runs, 60);
+		fit_calibrate(&prices->search, runs, 60);
 		if (place > 0)
 			fit_calibrate(&prices->host, hosts, 60);
 	}
@@ -126,7 +126,7 @@ batch_begin(Simulation *simulation, Client *client)
 		place = simulation->batches_begun % (1 + scenario->gpu_count);
 	simulation->batches_begun++;
 	if (is_scheduled(policy))
-		dispatch_begin(&client->dispatch, simulation->routes, &simulation->index, &client->batch,
+		schedule_begin(&client->schedule, simulation->routes, &simulation->index, &client->batch,
 					   client->now);
 	else if (policy >= POLICY_ORACLE)
 		oracle_share(scenario, simulation->gpus, policy == POLICY_WARM_ORACLE, client->now, probes,
@@ -135,12 +135,12 @@ batch_begin(Simulation *simulation, Client *client)
 		client->shares[place > 0 && (alive >> (place - 1) & 1) ? place : 0] = probes;
 }
 
-static Lane *
+static Leg *
 lane_of(const Simulation *simulation, Client *client, int route)
 {
-	for (int i = 0; is_scheduled(simulation->policy) && i < client->dispatch.lane_count; i++)
-		if (client->dispatch.lanes[i].route == route)
-			return &client->dispatch.lanes[i];
+	for (int i = 0; is_scheduled(simulation->policy) && i < client->schedule.leg_count; i++)
+		if (client->schedule.legs[i].route == route)
+			return &client->schedule.legs[i];
 	return NULL;
 }
 
@@ -148,17 +148,17 @@ lane_of(const Simulation *simulation, Client *client, int route)
 static double
 slice_take(const Simulation *simulation, Client *client, int place, double now)
 {
-	Lane *lane = lane_of(simulation, client, place == 0 ? CPU_ROUTE : place - 1);
+	Leg *leg = lane_of(simulation, client, place == 0 ? CPU_ROUTE : place - 1);
 	double probes = client->shares[place];
 
 	client->shares[place] = 0;
-	if (probes > 0 || lane == NULL || lane->busy)
+	if (probes > 0 || leg == NULL || leg->busy)
 		return probes;
-	return dispatch_take(&client->dispatch, simulation->routes, lane, now);
+	return schedule_take(&client->schedule, simulation->routes, leg, now);
 }
 
 static void
-slice_learn(Simulation *simulation, int route, const Slice *slice, double host_seconds)
+slice_learn(Simulation *simulation, int route, const ProbeMask *slice, double host_seconds)
 {
 	Sample run = {slice_load(simulation->scenario, route, slice->probes, slice->paged_bytes),
 				  slice->seconds};
@@ -174,16 +174,16 @@ gpu_ask(Simulation *simulation, Client *client, int gpu, double probes)
 {
 	const Scenario *scenario = simulation->scenario;
 	GpuState *state = &simulation->gpus[gpu];
-	Slice *slice = &client->slices[gpu];
+	ProbeMask *slice = &client->slices[gpu];
 	Load load = batch_load(&client->batch, &simulation->index, gpu, probes,
 						   simulation->index.resident[gpu]);
 
-	double predicted = fit_predict(&simulation->routes[gpu].prices->run, &load);
+	double predicted = fit_predict(&simulation->routes[gpu].prices->search, &load);
 
 	client->now += true_host_seconds(probes) / 2;
 	route_enqueue(&simulation->routes[gpu], predicted, client->now);
-	*slice = (Slice){probes, client->now + SECONDS_TO_SEE_A_DEATH, .predicted = predicted,
-					 .lost = state->factor == 0};
+	*slice = (ProbeMask){probes, client->now + SECONDS_TO_SEE_A_DEATH, .predicted = predicted,
+						 .lost = state->factor == 0};
 	if (slice->lost)
 		return;
 	slice->paged_bytes = true_paged_bytes(scenario, state, probes);
@@ -195,24 +195,24 @@ gpu_ask(Simulation *simulation, Client *client, int gpu, double probes)
 static void
 gpu_hear(Simulation *simulation, Client *client, int gpu)
 {
-	Slice *slice = &client->slices[gpu];
-	Lane *lane = lane_of(simulation, client, gpu);
+	ProbeMask *slice = &client->slices[gpu];
+	Leg *leg = lane_of(simulation, client, gpu);
 	double host = true_host_seconds(slice->probes);
 
 	if (slice->lost)
 	{
 		simulation->gpus[gpu].known_dead = true;
 		client->shares[0] += slice->probes;
-		if (lane != NULL)
-			lane_lost(lane);
+		if (leg != NULL)
+			leg_lost(leg);
 	}
 	else
 	{
 		client->now += host / 2;
 		route_answered(&simulation->routes[gpu], slice->predicted, slice->seconds);
 		slice_learn(simulation, gpu, slice, host * noise_draw(simulation->scenario));
-		if (lane != NULL)
-			lane_done(lane);
+		if (leg != NULL)
+			leg_done(leg);
 	}
 	slice->probes = 0;
 }
@@ -223,7 +223,7 @@ client_step(Simulation *simulation, Client *client)
 {
 	const Scenario *scenario = simulation->scenario;
 	double next = INFINITY, now;
-	Slice own = {0};
+	ProbeMask own = {0};
 
 	for (int gpu = 0; gpu < scenario->gpu_count; gpu++)
 		if (client->slices[gpu].probes > 0 && client->slices[gpu].ends_at <= client->now)
@@ -246,7 +246,7 @@ client_step(Simulation *simulation, Client *client)
 		own.seconds = true_cpu_seconds(scenario, own.probes) * noise_draw(scenario);
 		client->now += own.seconds;
 		slice_learn(simulation, CPU_ROUTE, &own, 0);
-		lane_done(&client->dispatch.lanes[0]);
+		leg_done(&client->schedule.legs[0]);
 	}
 	else if (next < INFINITY)
 		client->now = fmax(client->now, next);

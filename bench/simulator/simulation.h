@@ -2,7 +2,7 @@
 #ifndef GG_SIMULATION_H
 #define GG_SIMULATION_H
 
-#include "scheduler/dispatch.h"
+#include "scheduler/schedule.h"
 #include "world.h"
 
 typedef enum Policy

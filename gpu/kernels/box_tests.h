@@ -94,7 +94,7 @@ GG_INLINE bool
 box_nan_passes(const GgQuery *query, uint32_t node_flags)
 {
 	return (query->flags &
-			((node_flags & GG_NODE_LEAF) ? GG_STRAYS_PASS_LEAF : GG_STRAYS_PASS_INNER)) != 0;
+			((node_flags & GG_NODE_LEAF) ? GG_SPECIALS_PASS_LEAF : GG_SPECIALS_PASS_INNER)) != 0;
 }
 
 /* The test primitive: one bit for each lane that reaches the limits. */

@@ -13,7 +13,7 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 				GG_GLOBAL uint32_t *counters)
 {
 	GG_GLOBAL GgHit *hits =
-		(GG_GLOBAL GgHit *) (results + tallies_bytes(&launch.query, launch.probe_count));
+		(GG_GLOBAL GgHit *) (results + pair_counts_bytes(&launch.query, launch.probe_count));
 	GgLevel level = {&launch, nodes, out, aside, wanted, hits, counters, true};
 	uint32_t count = level_pairs(&level);
 	GG_GLOBAL const uint16_t *masks =
@@ -29,14 +29,14 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 
 		GgPair own = {pair.probe & GG_PAIR_PROBE, pair.node};
 		GgRegion region = ((GG_GLOBAL const GgRegion *) probes)[own.probe];
-		GgSweep sweep = sweep_begin(&launch.query, &region,
-									(GG_GLOBAL const GgFigure *) (probes + region.figure), node,
-									image_at(images, node), pair.probe);
-		GG_GLOBAL GgTally *total = (GG_GLOBAL GgTally *) results + own.probe;
-		GgTally tally = {0, 0};
+		GgFusedVisit fused = fused_begin(&launch.query, &region,
+										 (GG_GLOBAL const GgEdgeIndex *) (probes + region.edges),
+										 node, image_at(images, node), pair.probe);
+		GG_GLOBAL GgPairCounts *total = (GG_GLOBAL GgPairCounts *) results + own.probe;
+		GgPairCounts counted = {0, 0};
 		GgLanes entries;
 
-		while (sweep_next(&sweep, &region, node, masks, &entries, &tally))
+		while (fused_next(&fused, &region, node, masks, &entries, &counted))
 			for (uint32_t left = lanes_all(entries); left != 0; left &= left - 1)
 			{
 				uint32_t lane = gg_lowest_bit(left);
@@ -45,14 +45,14 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 
 				if (!(node.flags & GG_NODE_LEAF))
 					level_push(&level, child_probe(own.probe, entries, lane),
-							   node.first_child + sweep.place * GG_LANES + lane);
-				else if (sweep_hit(&sweep, &launch.query, &region, node, own, lane, inside, &hit))
+							   node.first_child + fused.place * GG_LANES + lane);
+				else if (fused_hit(&fused, &launch.query, &region, node, own, lane, inside, &hit))
 					level_hit(&level, hit);
 			}
-		if (tally.matches != 0)
-			gg_atomic_add(&total->matches, tally.matches);
-		if (tally.misses != 0)
-			gg_atomic_add(&total->misses, tally.misses);
+		if (counted.matches != 0)
+			gg_atomic_add(&total->matches, counted.matches);
+		if (counted.misses != 0)
+			gg_atomic_add(&total->misses, counted.misses);
 	}
 }
 
@@ -67,7 +67,7 @@ gg_pairs(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
 		GgRegion region = ((GG_GLOBAL const GgRegion *) probes)[i];
 		GgHit hit;
 
-		if (pair_hit((GG_GLOBAL const GgFigure *) (probes + region.figure), &region, i, &hit))
+		if (pair_hit((GG_GLOBAL const GgEdgeIndex *) (probes + region.edges), &region, i, &hit))
 			hit_push(hits, counters, launch.hit_room, hit);
 	}
 }

@@ -3,20 +3,20 @@
 #define GG_LAUNCH_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/dive.h"
+#include "kernels/dfs.h"
 #include "kernels/region.h"
 #endif
 
 /* Every kernel takes a GgLaunch and then buffers. */
 #define GG_KERNELS(X)                                                                              \
 	X(gg_mesh_level)                                                                               \
-	X(gg_mesh_dive)                                                                                \
+	X(gg_mesh_dfs)                                                                                 \
 	X(gg_curve_keys)                                                                               \
 	X(gg_seed)                                                                                     \
 	X(gg_level)                                                                                    \
-	X(gg_dive_few)                                                                                 \
-	X(gg_dive_many)                                                                                \
-	X(gg_wide_level) X(gg_wide_dive) X(gg_region_level) X(gg_pairs) X(gg_page_in)
+	X(gg_dfs_few)                                                                                  \
+	X(gg_dfs_many)                                                                                 \
+	X(gg_wide_level) X(gg_wide_dfs) X(gg_region_level) X(gg_pairs) X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
 #define GG_MOST_VISITS 1024u /* of a dive in one launch, so that a long request can be given up */

@@ -184,9 +184,9 @@ axes_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 GG_INLINE uint32_t
 part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, bool leaf)
 {
-	uint32_t strays = (part.flags & (leaf ? GG_STRAYS_PASS_LEAF : GG_STRAYS_PASS_INNER))
-						  ? GG_ENTRY_STRAY(part.column)
-						  : 0;
+	uint32_t specials = (part.flags & (leaf ? GG_SPECIALS_PASS_LEAF : GG_SPECIALS_PASS_INNER))
+							? GG_ENTRY_SPECIAL(part.column)
+							: 0;
 	GG_GLOBAL const uint32_t *flags = ROW(uint32_t, block, 0);
 	uint32_t fails[GG_LANES];
 	uint32_t mask = 0;
@@ -202,7 +202,8 @@ part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 		axes_test(part, block, probe, fails);
 	GG_VECTORIZE
 	for (uint32_t lane = 0; lane < GG_LANES; lane++)
-		mask |= ((uint32_t) (fails[lane] == 0) | (uint32_t) ((flags[lane] & strays) != 0)) << lane;
+		mask |= ((uint32_t) (fails[lane] == 0) | (uint32_t) ((flags[lane] & specials) != 0))
+				<< lane;
 	return mask;
 }
 
@@ -285,7 +286,7 @@ GG_INLINE GgVerdict
 part_judge(GgPart part, GG_GLOBAL const GgBlock *block, uint32_t lane, GG_GLOBAL const GgBox *probe,
 		   bool exact)
 {
-	if (part.family == GG_SETS || (ROW(uint32_t, block, 0)[lane] & GG_ENTRY_STRAY(part.column)))
+	if (part.family == GG_SETS || (ROW(uint32_t, block, 0)[lane] & GG_ENTRY_SPECIAL(part.column)))
 		return GG_DOUBTFUL;
 	if (part.family == GG_INTERVALS)
 	{

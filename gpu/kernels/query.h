@@ -23,13 +23,13 @@
 /* In the plane, its probes are those of region.h: to search with, or with no search, to test. */
 #define GG_REGIONS 256u
 #define GG_PAIRS 512u
-#define GG_FIGURES 1024u /* some of the regions are polygons; it affects only speed */
+#define GG_POLYGONS 1024u /* some of the regions are polygons; it affects only speed */
 #define GG_KEYS_MAY_BE_STALE 2048u
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */
 #define GG_ENTRY_NONE(n) (1u << (n)) /* NULL, or with no extent */
-#define GG_ENTRY_STRAY(n) (0x100u << (n))
+#define GG_ENTRY_SPECIAL(n) (0x100u << (n))
 #define GG_ENTRY_SOME_NONE(n) (0x10000u << (n)) /* of a bound: one of its entries is */
 
 /*

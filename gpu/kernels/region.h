@@ -14,15 +14,16 @@
 #define GG_REGION_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/figure.h"
+#include "kernels/edge_index.h"
 #endif
 
 typedef enum GgRegionKind
 {
 	GG_ANY_SHAPE, /* nothing is decided */
 	GG_CIRCLE,
-	GG_FIGURE,
-	GG_WARY_FIGURE /* nor is a box that meets x = 0, where PostgreSQL's test can underflow */
+	GG_POLYGON,
+	GG_POLYGON_NOT_AT_ZERO /* nor is a box that meets x = 0, where PostgreSQL's test can underflow
+							*/
 } GgRegionKind;
 
 /* With GG_PAIRS there is no search: the window is the one box to test, and is already local. */
@@ -30,16 +31,16 @@ typedef struct GgRegion
 {
 	GgBox window;
 	float x, y, inner, outer; /* a circle's middle, and squares of radii; see circle_region() */
-	uint64_t figure;          /* an address on the host, an offset from the probes on a device */
+	uint64_t edges;           /* an address on the host, an offset from the probes on a device */
 	float distance;           /* from the figure, as for spot_make() */
 	uint32_t kind;
 } GgRegion;
 
 /* Entries that the kernels decided for one probe, and that are not among its hits. */
-typedef struct GgTally
+typedef struct GgPairCounts
 {
 	uint32_t matches, misses;
-} GgTally;
+} GgPairCounts;
 
 /* In a pair's probe: its node is wholly in, or wholly out of, the shape. */
 #define GG_PAIR_INSIDE 0x80000000u
@@ -53,8 +54,8 @@ typedef struct GgTally
  * Flags of a leaf whose rows are to be counted: all of them are visible; or those are that have a
  * bit in the masks, of which it has one for each block from number `first_child` on.
  */
-#define GG_NODE_VOUCHED 8u
-#define GG_NODE_PARTLY_VOUCHED 16u
+#define GG_NODE_ALL_VISIBLE 8u
+#define GG_NODE_PARTLY_VISIBLE 16u
 
 /* Of a leaf: each key is known to enclose its row's point. */
 #define GG_NODE_KEYS_CHECKED 64u
@@ -66,10 +67,10 @@ typedef struct GgLanes
 } GgLanes;
 
 /* A region at a node, and how far it has got. */
-typedef struct GgSweep
+typedef struct GgFusedVisit
 {
 	GG_GLOBAL const GgBlock *image;
-	GG_GLOBAL const GgFigure *figure;
+	GG_GLOBAL const GgEdgeIndex *edges;
 	GgBox limits;
 	GgBox core;     /* see window_core() */
 	uint32_t group; /* the next block of bounds */
@@ -77,7 +78,7 @@ typedef struct GgSweep
 	uint32_t place; /* of the entry block that was returned last */
 	bool inside, outside, nan_passes;
 	bool tests_shape, follows_misses;
-} GgSweep;
+} GgFusedVisit;
 
 /* A device's probes are followed by the masks, and then by the figures. */
 GG_INLINE size_t
@@ -88,19 +89,19 @@ regions_bytes(uint32_t count)
 
 /* Its hits come after the tallies. */
 GG_INLINE size_t
-tallies_bytes(const GgQuery *query, uint32_t count)
+pair_counts_bytes(const GgQuery *query, uint32_t count)
 {
-	return (query->flags & GG_REGIONS) ? (count + count % 2) * sizeof(GgTally) : 0;
+	return (query->flags & GG_REGIONS) ? (count + count % 2) * sizeof(GgPairCounts) : 0;
 }
 
 /* The box is in the figure's own coordinates. */
 GG_INLINE GgVerdict
-figure_judge(GG_GLOBAL const GgFigure *figure, GgBox box, float distance)
+edge_index_judge(GG_GLOBAL const GgEdgeIndex *edges, GgBox box, float distance)
 {
-	GgSpot spot;
+	GgLocalBox query_box;
 
-	return spot_make(&spot, figure, box.xlo, box.ylo, box.xhi, box.yhi, distance)
-			   ? figure_locate(figure, &spot)
+	return local_box_make(&query_box, edges, box.xlo, box.ylo, box.xhi, box.yhi, distance)
+			   ? edge_index_locate(edges, &query_box)
 			   : GG_DOUBTFUL;
 }
 
@@ -136,8 +137,8 @@ circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
 
 /* Likewise, for some of the lanes. */
 GG_INLINE uint32_t
-figure_lanes(const GgRegion *region, GG_GLOBAL const GgFigure *figure,
-			 GG_GLOBAL const GgBlock *block, uint32_t lanes)
+polygon_lanes(const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
+			  GG_GLOBAL const GgBlock *block, uint32_t lanes)
 {
 	uint32_t sum = 0;
 
@@ -145,12 +146,12 @@ figure_lanes(const GgRegion *region, GG_GLOBAL const GgFigure *figure,
 	{
 		uint32_t lane = gg_lowest_bit(lanes);
 		GgBox box = block_lane(block, lane);
-		GgBox moved = {(box.xlo - figure->x) * figure->scale, (box.ylo - figure->y) * figure->scale,
-					   (box.xhi - figure->x) * figure->scale,
-					   (box.yhi - figure->y) * figure->scale};
-		GgVerdict verdict = region->kind == GG_WARY_FIGURE && box.xlo <= 0.0f && box.xhi >= 0.0f
-								? GG_DOUBTFUL
-								: figure_judge(figure, moved, region->distance);
+		GgBox moved = {(box.xlo - edges->x) * edges->scale, (box.ylo - edges->y) * edges->scale,
+					   (box.xhi - edges->x) * edges->scale, (box.yhi - edges->y) * edges->scale};
+		GgVerdict verdict =
+			region->kind == GG_POLYGON_NOT_AT_ZERO && box.xlo <= 0.0f && box.xhi >= 0.0f
+				? GG_DOUBTFUL
+				: edge_index_judge(edges, moved, region->distance);
 
 		sum |= (verdict == GG_CERTAIN ? 1u : verdict == GG_MISS ? 1u << GG_LANES : 0u) << lane;
 	}
@@ -199,43 +200,43 @@ window_lanes(GgBox core, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_
 
 /* The window has the last word on what is in, as it has in PostgreSQL's own scan. */
 GG_INLINE GgLanes
-region_test(const GgRegion *region, const GgSweep *sweep, GG_GLOBAL const GgBlock *block,
+region_test(const GgRegion *region, const GgFusedVisit *fused, GG_GLOBAL const GgBlock *block,
 			bool inside, bool outside, bool nan_passes)
 {
-	uint32_t window = window_lanes(sweep->core, sweep->limits, block, nan_passes);
+	uint32_t window = window_lanes(fused->core, fused->limits, block, nan_passes);
 	uint32_t met = window & 0xffffu, shape = 0;
 	GgLanes lanes;
 
 	if (inside | outside)
 		shape = inside ? 0xffffu : 0xffffu << GG_LANES;
-	else if (sweep->tests_shape)
+	else if (fused->tests_shape)
 		shape = region->kind == GG_CIRCLE ? circle_lanes(region, block)
-										  : figure_lanes(region, sweep->figure, block, met);
+										  : polygon_lanes(region, fused->edges, block, met);
 	lanes.inside = met & shape & window >> GG_LANES;
 	lanes.misses = met & shape >> GG_LANES;
 	lanes.doubtful = met & ~lanes.inside & ~lanes.misses;
 	return lanes;
 }
 
-GG_INLINE GgSweep
-sweep_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgFigure *figure,
+GG_INLINE GgFusedVisit
+fused_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
 			GgNode node, GG_GLOBAL const GgBlock *image, uint32_t probe)
 {
 	bool decides = region->kind != GG_ANY_SHAPE && node_keys_stand_in(query, node.flags);
-	GgSweep sweep = {image,
-					 figure,
-					 box_limits(query, region->window),
-					 window_core(query, region->window),
-					 0,
-					 {0, 0, 0},
-					 0,
-					 decides && (probe & GG_PAIR_INSIDE),
-					 decides && (probe & GG_PAIR_OUTSIDE),
-					 box_nan_passes(query, node.flags),
-					 decides,
-					 (query->flags & GG_KEYS_MAY_BE_STALE) && !(node.flags & GG_NODE_LEAF)};
+	GgFusedVisit fused = {image,
+						  edges,
+						  box_limits(query, region->window),
+						  window_core(query, region->window),
+						  0,
+						  {0, 0, 0},
+						  0,
+						  decides && (probe & GG_PAIR_INSIDE),
+						  decides && (probe & GG_PAIR_OUTSIDE),
+						  box_nan_passes(query, node.flags),
+						  decides,
+						  (query->flags & GG_KEYS_MAY_BE_STALE) && !(node.flags & GG_NODE_LEAF)};
 
-	return sweep;
+	return fused;
 }
 
 /* The probe of the pair for an inner entry that sweep_next() returned. */
@@ -255,66 +256,66 @@ lanes_all(GgLanes lanes)
 /* Adds what can be counted of an entry block's lanes to the tally, and returns the rest. */
 GG_INLINE uint32_t
 lanes_count(GgNode node, GG_GLOBAL const uint16_t *masks, uint32_t place, uint32_t lanes,
-			GgTally *tally)
+			GgPairCounts *counted)
 {
-	uint32_t vouched = (node.flags & GG_NODE_VOUCHED)          ? lanes
-					   : (node.flags & GG_NODE_PARTLY_VOUCHED) ? masks[node.first_child + place]
+	uint32_t visible = (node.flags & GG_NODE_ALL_VISIBLE)      ? lanes
+					   : (node.flags & GG_NODE_PARTLY_VISIBLE) ? masks[node.first_child + place]
 															   : 0u;
 
-	tally->matches += gg_bit_count(lanes & vouched);
-	return lanes & ~vouched;
+	counted->matches += gg_bit_count(lanes & visible);
+	return lanes & ~visible;
 }
 
 /* Finds the next entry block with entries that must be followed or become hits. */
 GG_INLINE bool
-sweep_next(GgSweep *sweep, const GgRegion *region, GgNode node, GG_GLOBAL const uint16_t *masks,
-		   GgLanes *entries, GgTally *tally)
+fused_next(GgFusedVisit *fused, const GgRegion *region, GgNode node,
+		   GG_GLOBAL const uint16_t *masks, GgLanes *entries, GgPairCounts *counted)
 {
 	uint32_t bound_blocks = image_bound_blocks(node.count);
 
-	if (sweep->inside && (node.flags & GG_NODE_VOUCHED))
+	if (fused->inside && (node.flags & GG_NODE_ALL_VISIBLE))
 	{
-		tally->matches += node.count;
+		counted->matches += node.count;
 		return false;
 	}
-	if (sweep->outside && !sweep->follows_misses)
+	if (fused->outside && !fused->follows_misses)
 		return false;
 	for (;;)
 	{
-		uint32_t left = lanes_all(sweep->blocks);
+		uint32_t left = lanes_all(fused->blocks);
 		uint32_t bit = left & (0u - left);
-		bool inside = sweep->inside | ((sweep->blocks.inside & bit) != 0);
-		bool outside = sweep->outside | ((sweep->blocks.misses & bit) != 0);
+		bool inside = fused->inside | ((fused->blocks.inside & bit) != 0);
+		bool outside = fused->outside | ((fused->blocks.misses & bit) != 0);
 		GgLanes lanes;
 
-		if (left == 0 && sweep->group == bound_blocks)
+		if (left == 0 && fused->group == bound_blocks)
 			return false;
-		sweep->blocks.inside &= ~bit;
-		sweep->blocks.doubtful &= ~bit;
-		sweep->blocks.misses &= ~bit;
+		fused->blocks.inside &= ~bit;
+		fused->blocks.doubtful &= ~bit;
+		fused->blocks.misses &= ~bit;
 		if (left != 0)
-			sweep->place = (sweep->group - 1) * GG_LANES + gg_lowest_bit(bit);
-		if (inside && left != 0 && (node.flags & GG_NODE_VOUCHED))
+			fused->place = (fused->group - 1) * GG_LANES + gg_lowest_bit(bit);
+		if (inside && left != 0 && (node.flags & GG_NODE_ALL_VISIBLE))
 		{
-			uint32_t rest = node.count - sweep->place * GG_LANES;
+			uint32_t rest = node.count - fused->place * GG_LANES;
 
-			tally->matches += rest < GG_LANES ? rest : GG_LANES;
+			counted->matches += rest < GG_LANES ? rest : GG_LANES;
 			continue;
 		}
 		/* One call for both tiers, as it is inlined and large. */
-		lanes = region_test(region, sweep,
-							&sweep->image[left == 0 ? sweep->group : bound_blocks + sweep->place],
-							inside, outside, left != 0 && sweep->nan_passes);
+		lanes = region_test(region, fused,
+							&fused->image[left == 0 ? fused->group : bound_blocks + fused->place],
+							inside, outside, left != 0 && fused->nan_passes);
 		if (left != 0 && (node.flags & GG_NODE_LEAF))
 		{
-			tally->misses += gg_bit_count(lanes.misses);
-			lanes.inside = lanes_count(node, masks, sweep->place, lanes.inside, tally);
+			counted->misses += gg_bit_count(lanes.misses);
+			lanes.inside = lanes_count(node, masks, fused->place, lanes.inside, counted);
 		}
-		lanes.misses = sweep->follows_misses ? lanes.misses : 0u;
+		lanes.misses = fused->follows_misses ? lanes.misses : 0u;
 		if (left == 0)
 		{
-			sweep->blocks = lanes;
-			sweep->group++;
+			fused->blocks = lanes;
+			fused->group++;
 			continue;
 		}
 		*entries = lanes;
@@ -325,25 +326,25 @@ sweep_next(GgSweep *sweep, const GgRegion *region, GgNode node, GG_GLOBAL const 
 
 /* Makes the hit of a lane that sweep_next() returned.  False if the window rules it out. */
 GG_INLINE bool
-sweep_hit(const GgSweep *sweep, const GgQuery *query, const GgRegion *region, GgNode node,
+fused_hit(const GgFusedVisit *fused, const GgQuery *query, const GgRegion *region, GgNode node,
 		  GgPair pair, uint32_t lane, bool inside, GgHit *hit)
 {
-	uint32_t entry = sweep->place * GG_LANES + lane;
+	uint32_t entry = fused->place * GG_LANES + lane;
 	GG_GLOBAL const GgBlock *block =
-		image_entry_block(sweep->image, node.count, GG_PLANE_ROWS, sweep->place);
+		image_entry_block(fused->image, node.count, GG_PLANE_ROWS, fused->place);
 	GgVerdict verdict =
 		inside ? GG_CERTAIN : box_judge(query, region->window, block_lane(block, lane));
 
 	*hit = hit_make(pair, inside ? entry | GG_HIT_DECIDED : entry,
-					image_targets(sweep->image, node.count, GG_PLANE_ROWS)[entry], verdict);
+					image_targets(fused->image, node.count, GG_PLANE_ROWS)[entry], verdict);
 	return verdict != GG_MISS;
 }
 
 /* The hit of a lone pair, unless it is a miss. */
 GG_INLINE bool
-pair_hit(GG_GLOBAL const GgFigure *figure, const GgRegion *region, uint32_t probe, GgHit *hit)
+pair_hit(GG_GLOBAL const GgEdgeIndex *edges, const GgRegion *region, uint32_t probe, GgHit *hit)
 {
-	GgVerdict verdict = figure_judge(figure, region->window, region->distance);
+	GgVerdict verdict = edge_index_judge(edges, region->window, region->distance);
 	GgHit made = {probe, 0, 0, 0, (uint16_t) (verdict == GG_CERTAIN ? GG_HIT_DECIDED : 0u)};
 
 	*hit = made;

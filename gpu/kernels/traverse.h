@@ -107,31 +107,31 @@ WIDE_KERNEL(gg_mesh_level, true)
  * name all that it can.
  */
 GG_INLINE uint32_t
-dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
-		 GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDiveStatus *status,
-		 uint32_t *visits)
+dfs_run(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
+		GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDfsStatus *status,
+		uint32_t *visits)
 {
 	uint32_t waits_for = 0;
 	uint32_t pause_at = *visits + (launch.in_wave ? 1 : GG_MOST_VISITS);
 
 	do
 	{
-		uint32_t place = find_node(dive->next);
+		uint32_t place = candidate_node(dfs->next);
 		GgNode node = nodes[place];
 
 		if (node.flags & GG_NODE_READY)
 		{
-			*status = dive_visit(dive, kind, &launch.query, node, image_at(images, node));
+			*status = dfs_visit(dfs, kind, &launch.query, node, image_at(images, node));
 			++*visits;
 			continue;
 		}
 		wanted[place] = 1;
 		waits_for = place + 1;
 		if (!(node.flags & GG_NODE_LACKED) ||
-			(kind != GG_DIVE_MESH && dive->reach == find_rank(GG_NO_FIND)))
+			(kind != GG_DFS_MESH && dfs->reach == candidate_rank(GG_NO_CANDIDATE)))
 			break;
-		*status = dive_pop(dive);
-	} while (*status == GG_DIVE_GOES_ON && *visits < pause_at);
+		*status = dfs_pop(dfs);
+	} while (*status == GG_DFS_GOES_ON && *visits < pause_at);
 	return waits_for;
 }
 
@@ -139,23 +139,23 @@ dive_run(GgDive *dive, GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *i
  * The counterpart of a level, with one pair for each dive that is not done.  In a wave a dive
  * makes one visit.  A stack that overflows counts as too many hits.
  */
-#define DIVE_KERNEL(name, kind, limits)                                                            \
+#define DFS_KERNEL(name, kind, limits)                                                             \
 	GG_KERNEL void limits name(                                                                    \
 		GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,              \
 		GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out,          \
-		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *finds,            \
+		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *candidates,       \
 		GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)      \
 	{                                                                                              \
-		dives_run(kind, launch, images, nodes, probes, in, out, aside, wanted, finds, counters,    \
-				  stacks, depths);                                                                 \
+		dfs_run(kind, launch, images, nodes, probes, in, out, aside, wanted, candidates, counters, \
+				stacks, depths);                                                                   \
 	}
 
 GG_INLINE void
-dives_run(GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
-		  GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in,
-		  GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,
-		  GG_GLOBAL uint64_t *finds, GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks,
-		  GG_GLOBAL uint32_t *depths)
+dfs_run(GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
+		GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in,
+		GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,
+		GG_GLOBAL uint64_t *candidates, GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks,
+		GG_GLOBAL uint32_t *depths)
 {
 	uint32_t count = counters[launch.in_counter];
 	uint32_t visits = 0;
@@ -163,35 +163,35 @@ dives_run(GgDiveKind kind, GgLaunch launch, GG_GLOBAL const char *images,
 	for (uint32_t i = gg_thread(); i < count; i += gg_threads())
 	{
 		GgPair pair = in[i];
-		GgDiveStatus status = GG_DIVE_GOES_ON;
-		GgDive dive;
+		GgDfsStatus status = GG_DFS_GOES_ON;
+		GgDfs dfs;
 		uint32_t waits_for;
 
 		if (pair.node - launch.first >= launch.count)
 			continue;
-		dive.finds = finds + (size_t) pair.probe * launch.query.keep;
-		dive.stack = stacks + (size_t) pair.probe * launch.stack_room;
-		dive.stack_room = launch.stack_room;
-		dive_resume(&dive, kind, &launch.query,
-					probes + (size_t) pair.probe * query_boxes(&launch.query), depths[pair.probe]);
-		waits_for = dive_run(&dive, kind, launch, images, nodes, wanted, &status, &visits);
-		depths[pair.probe] = dive_suspend(&dive, kind, &launch.query, status);
-		if (status == GG_DIVE_TOO_DEEP)
+		dfs.candidates = candidates + (size_t) pair.probe * launch.query.keep;
+		dfs.stack = stacks + (size_t) pair.probe * launch.stack_room;
+		dfs.stack_room = launch.stack_room;
+		dfs_resume(&dfs, kind, &launch.query,
+				   probes + (size_t) pair.probe * query_boxes(&launch.query), depths[pair.probe]);
+		waits_for = dfs_run(&dfs, kind, launch, images, nodes, wanted, &status, &visits);
+		depths[pair.probe] = dfs_suspend(&dfs, kind, &launch.query, status);
+		if (status == GG_DFS_TOO_DEEP)
 			counters[GG_COUNT_HITS] = launch.hit_room + 1;
 		else if (waits_for != 0)
 			pair_push(aside, &counters[GG_COUNT_ASIDE], launch.pair_room, pair.probe,
 					  waits_for - 1);
-		else if (status == GG_DIVE_GOES_ON)
+		else if (status == GG_DFS_GOES_ON)
 			pair_push(out, &counters[launch.out_counter], launch.pair_room, pair.probe, 0);
 	}
 	if (visits > 0)
 		gg_atomic_add(&counters[GG_COUNT_VISITS], visits);
 }
 
-DIVE_KERNEL(gg_dive_few, GG_DIVE_FEW, )
-DIVE_KERNEL(gg_dive_many, GG_DIVE_MANY, )
-DIVE_KERNEL(gg_wide_dive, GG_DIVE_WIDE, )
-DIVE_KERNEL(gg_mesh_dive, GG_DIVE_MESH, GG_FEW_REGISTERS)
+DFS_KERNEL(gg_dfs_few, GG_DFS_FEW, )
+DFS_KERNEL(gg_dfs_many, GG_DFS_MANY, )
+DFS_KERNEL(gg_wide_dfs, GG_DFS_WIDE, )
+DFS_KERNEL(gg_mesh_dfs, GG_DFS_MESH, GG_FEW_REGISTERS)
 
 /* One work group for each move: copies the image, and marks its node as ready. */
 GG_KERNEL void

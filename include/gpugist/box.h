@@ -56,7 +56,11 @@ typedef enum GgMetric
 
 /* A stray key, which in the plane is a NaN one, passes on inner pages; or on leaves, as doubtful.
  */
-#define GG_STRAYS_PASS_INNER 4u
-#define GG_STRAYS_PASS_LEAF 8u
+#define GG_SPECIALS_PASS_INNER 4u
+#define GG_SPECIALS_PASS_LEAF 8u
+
+/* The same two under their first names, which adapters may go on using. */
+#define GG_STRAYS_PASS_INNER GG_SPECIALS_PASS_INNER
+#define GG_STRAYS_PASS_LEAF GG_SPECIALS_PASS_LEAF
 
 #endif

@@ -51,11 +51,15 @@ typedef struct GgColumn
 
 /* Flags of a shape. */
 #define GG_SHAPE_NONE 1u /* a key with no extent: only as a stray can it pass */
-#define GG_SHAPE_STRAY                                                                             \
+#define GG_SHAPE_SPECIAL                                                                           \
 	2u /* a key that is, or has beneath it, a special case; see GG_STRAYS_PASS_LEAF */
 #define GG_SHAPE_INEXACT 4u     /* a probe, for which GG_EXACT does not hold */
-#define GG_SHAPE_WILD 8u        /* a key whose distance is not finite, or may raise an error */
+#define GG_SHAPE_NON_FINITE 8u  /* a key whose distance is not finite, or may raise an error */
 #define GG_SHAPE_NEEDS_MEMO 16u /* a probe that is right only if `declines` gets its memo */
+
+/* Two of them under their first names, which adapters may go on using. */
+#define GG_SHAPE_STRAY GG_SHAPE_SPECIAL
+#define GG_SHAPE_WILD GG_SHAPE_NON_FINITE
 
 /* The adapter fills in its family's part.  `flags` and a set's part start as zero. */
 typedef struct GgShape

@@ -20,9 +20,9 @@
 #include "device/registry.h"
 #include "engine/clock.h"
 #include "executor/nodes.h"
-#include "scheduler/dispatch.h"
-#include "search/knowledge.h"
-#include "search/trace.h"
+#include "scheduler/schedule.h"
+#include "dispatch/cost_model.h"
+#include "dispatch/trace.h"
 
 PG_FUNCTION_INFO_V1(gpugist_calibrate);
 
@@ -161,9 +161,9 @@ reference_read(void)
 	Reference reference = {0};
 
 	index_close(index, NoLock);
-	knowledge_lock();
-	reference.index = *knowledge_index(&key);
-	knowledge_unlock();
+	cost_model_lock();
+	reference.index = *cost_model_index(&key);
+	cost_model_unlock();
 	reference.batch.work = index_work(&reference.index, GG_OVERLAPS);
 	return reference;
 }
@@ -192,7 +192,7 @@ reference_seconds(const Reference *reference, const Calibration *routes, int rou
 {
 	Load load = batch_load(&reference->batch, &reference->index, route, probes, 1);
 
-	return fit_predict(&routes[route].prices.run, &load) +
+	return fit_predict(&routes[route].prices.search, &load) +
 		   (route < DEVICE_ROUTES ? fit_predict(&routes[route].prices.host, &load) : 0);
 }
 
@@ -226,7 +226,7 @@ route_return(FunctionCallInfo fcinfo, const Reference *reference, const Calibrat
 {
 	const Prices *prices = &routes[route].prices;
 	double byte_price =
-		(route == CPU_ROUTE ? prices->host : prices->run).seconds_per[TERM_PAGED_BYTES];
+		(route == CPU_ROUTE ? prices->host : prices->search).seconds_per[TERM_PAGED_BYTES];
 	int probes = route == STOCK_ROUTE ? 0 : break_even(reference, routes, route);
 	ResultRow row = {0};
 
@@ -259,7 +259,7 @@ routes_measure(Calibration *routes, Reference *reference)
 
 	routes[CPU_ROUTE] = calibration_start(CPU_ROUTE);
 	route_exercise(CPU_ROUTE, seconds);
-	fit_to_trace(&routes[CPU_ROUTE].prices.run, EVENT_SLICE, CPU_ROUTE, false);
+	fit_to_trace(&routes[CPU_ROUTE].prices.search, EVENT_SLICE, CPU_ROUTE, false);
 	*reference = reference_read();
 
 	for (int device = 0; device < MOST_DEVICES; device++)
@@ -268,7 +268,7 @@ routes_measure(Calibration *routes, Reference *reference)
 			Calibration fresh = calibration_start(device);
 
 			route_exercise(device, seconds);
-			if (fit_to_trace(&fresh.prices.run, EVENT_SLICE, device, false) &&
+			if (fit_to_trace(&fresh.prices.search, EVENT_SLICE, device, false) &&
 				fit_to_trace(&fresh.prices.host, EVENT_SLICE, device, true))
 			{
 				routes[device] = fresh;
@@ -281,7 +281,7 @@ routes_measure(Calibration *routes, Reference *reference)
 	fit_to_trace(&routes[CPU_ROUTE].prices.host, EVENT_LOADING, CPU_ROUTE, false);
 
 	routes[STOCK_ROUTE] = calibration_start(STOCK_ROUTE);
-	stock_measure(reference, &routes[STOCK_ROUTE].prices.run);
+	stock_measure(reference, &routes[STOCK_ROUTE].prices.search);
 	return measured;
 }
 
@@ -328,7 +328,7 @@ gpugist_calibrate(PG_FUNCTION_ARGS)
 
 		if (measured >> route & 1)
 		{
-			knowledge_adopt(route, &routes[route].prices);
+			cost_model_adopt(route, &routes[route].prices);
 			route_return(fcinfo, &reference, routes, route);
 		}
 	}

@@ -5,9 +5,9 @@
 #include "device/registry.h"
 #include "device/worker.h"
 #include "engine/cpu.h"
-#include "index/cache.h"
-#include "index/counts.h"
-#include "search/route.h"
+#include "tree/cache.h"
+#include "common/counters.h"
+#include "dispatch/route.h"
 
 PG_FUNCTION_INFO_V1(gpugist_devices);
 PG_FUNCTION_INFO_V1(gpugist_stats);

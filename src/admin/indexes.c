@@ -22,10 +22,10 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "index/keys.h"
-#include "index/root.h"
-#include "opclass/exact.h"
-#include "search/knowledge.h"
+#include "tree/keys.h"
+#include "tree/root.h"
+#include "opclass/predicates.h"
+#include "dispatch/cost_model.h"
 
 PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
 PG_FUNCTION_INFO_V1(gpugist_prewarm);
@@ -144,10 +144,10 @@ index_prewarm(Oid oid)
 		if (opened)
 			view_load_all(view);
 		index_set_flawed(&key, !opened || view->flawed);
-		knowledge_lock();
-		knowledge_index(&key)->resident[CPU_ROUTE] =
+		cost_model_lock();
+		cost_model_index(&key)->resident[CPU_ROUTE] =
 			(float) Min(cache_size_kb * 1024.0 / (key.pages * BLCKSZ), 1);
-		knowledge_unlock();
+		cost_model_unlock();
 	}
 	index_close(index, NoLock);
 	for (int i = 0; i < COUNT_KINDS; i++)

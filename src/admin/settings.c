@@ -10,10 +10,10 @@
 #include "admin/settings.h"
 #include "compat.h"
 #include "device/registry.h"
-#include "index/pause.h"
+#include "common/pause.h"
 #include "planner/planner.h"
-#include "search/request.h"
-#include "search/route.h"
+#include "dispatch/request.h"
+#include "dispatch/route.h"
 
 #define MEGABYTE_KB 1024
 #define GIGABYTE_KB (1024 * MEGABYTE_KB)

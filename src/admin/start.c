@@ -10,10 +10,10 @@
 #include "admin/settings.h"
 #include "device/registry.h"
 #include "device/worker.h"
-#include "index/cache.h"
-#include "index/counts.h"
+#include "tree/cache.h"
+#include "common/counters.h"
 #include "planner/planner.h"
-#include "search/knowledge.h"
+#include "dispatch/cost_model.h"
 
 PG_MODULE_MAGIC;
 
@@ -29,7 +29,7 @@ shmem_request(void)
 		next_request_hook();
 	RequestAddinShmemSpace(CACHELINEALIGN(totals_shmem_size()) +
 						   CACHELINEALIGN(registry_shmem_size()) +
-						   CACHELINEALIGN(knowledge_shmem_size()));
+						   CACHELINEALIGN(cost_model_shmem_size()));
 	RequestNamedLWLockTranche(CACHE_LOCK_NAME, 1);
 }
 
@@ -40,7 +40,7 @@ shmem_startup(void)
 		next_startup_hook();
 	totals_shmem_init();
 	registry_shmem_init();
-	knowledge_shmem_init();
+	cost_model_shmem_init();
 	cache_shmem_init();
 }
 

@@ -11,8 +11,8 @@
 #include "utils/builtins.h"
 #include "utils/json.h"
 
-#include "search/knowledge.h"
-#include "search/trace.h"
+#include "dispatch/cost_model.h"
+#include "dispatch/trace.h"
 
 PG_FUNCTION_INFO_V1(gpugist_trace);
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "device/child.h"
-#include "index/cache.h"
+#include "tree/cache.h"
 
 #define MOST_ARGUMENTS 8
 
@@ -32,25 +32,25 @@ service_folder(void)
 
 /* With clean signals, and its three descriptors in their places.  Returns an errno. */
 static int
-spawn(pid_t *pid, char *const *argv, int control, int slate)
+spawn(pid_t *pid, char *const *argv, int control, int status_file)
 {
 	/* Above all places, so that filling one cannot overwrite another's source. */
-	int high_control = fcntl(control, F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
-	int high_images = fcntl(cache_images_fd(), F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
-	int high_slate = fcntl(slate, F_DUPFD_CLOEXEC, SERVICE_SLATE_FD + 1);
+	int high_control = fcntl(control, F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
+	int high_images = fcntl(cache_images_fd(), F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
+	int high_status_file = fcntl(status_file, F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	sigset_t signals;
 	int error;
 
-	if (high_control < 0 || high_images < 0 || high_slate < 0)
+	if (high_control < 0 || high_images < 0 || high_status_file < 0)
 		error = errno;
 	else
 	{
 		posix_spawn_file_actions_init(&actions);
 		posix_spawn_file_actions_adddup2(&actions, high_control, SERVICE_CONTROL_FD);
 		posix_spawn_file_actions_adddup2(&actions, high_images, SERVICE_IMAGES_FD);
-		posix_spawn_file_actions_adddup2(&actions, high_slate, SERVICE_SLATE_FD);
+		posix_spawn_file_actions_adddup2(&actions, high_status_file, SERVICE_STATUS_FD);
 		posix_spawnattr_init(&attributes);
 		sigemptyset(&signals);
 		posix_spawnattr_setsigmask(&attributes, &signals);
@@ -63,7 +63,7 @@ spawn(pid_t *pid, char *const *argv, int control, int slate)
 	}
 	close(high_control);
 	close(high_images);
-	close(high_slate);
+	close(high_status_file);
 	return error;
 }
 
@@ -78,10 +78,11 @@ child_start(Child *child, const char *const *arguments)
 	for (int i = 0; arguments[i] != NULL; i++)
 		argv[2 + i] = arguments[i];
 
-	*child = (Child){.control = -1, .slate = memfd_create("gpugist slate", MFD_CLOEXEC)};
-	if (child->slate >= 0 && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0)
+	*child = (Child){.control = -1, .status_file = memfd_create("gpugist slate", MFD_CLOEXEC)};
+	if (child->status_file >= 0 &&
+		socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0)
 	{
-		int error = spawn(&child->pid, (char *const *) argv, sockets[1], child->slate);
+		int error = spawn(&child->pid, (char *const *) argv, sockets[1], child->status_file);
 
 		close(sockets[1]);
 		if (error == 0)
@@ -94,7 +95,7 @@ child_start(Child *child, const char *const *arguments)
 	}
 	child->pid = 0;
 	snprintf(child->cause, sizeof(child->cause), "could not start \"%s\": %m", program);
-	close(child->slate);
+	close(child->status_file);
 }
 
 bool
@@ -139,9 +140,9 @@ child_reap(Child *child, bool wait)
 	if (reaped == 0)
 		return false;
 	child->pid = 0;
-	if (pread(child->slate, &child->suspect, sizeof(Oid), 0) != sizeof(Oid))
+	if (pread(child->status_file, &child->suspect, sizeof(Oid), 0) != sizeof(Oid))
 		child->suspect = InvalidOid;
-	close(child->slate);
+	close(child->status_file);
 	if (child->cause[0] == '\0')
 	{
 		char *ending = wait_result_to_str(status);

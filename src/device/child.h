@@ -8,7 +8,7 @@ typedef struct Child
 {
 	pid_t pid;                   /* 0 once it is reaped */
 	int control;                 /* -1 once it is stopped */
-	int slate;                   /* see protocol.h; open until it is reaped */
+	int status_file;             /* see protocol.h; open until it is reaped */
 	Oid suspect;                 /* what was on the slate then */
 	char cause[BACKEND_MESSAGE]; /* the first reason known for its end */
 } Child;

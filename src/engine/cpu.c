@@ -7,8 +7,8 @@
 #endif
 
 #include "engine/cpu_wide.h"
-#include "engine/dive_loop.h"
-#include "engine/sweeps.h"
+#include "engine/dfs_loop.h"
+#include "engine/fused.h"
 
 #define PREFETCH_STEPS 48
 
@@ -45,14 +45,15 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const 
 }
 
 /* The compiler vectorizes a dive's loops over lanes for the target that it is given. */
-#define DIVE_VARIANT(target, name)                                                                 \
-	target static WalkStatus name(Dives *dives, const GgNode *nodes, uint32_t *budget)             \
+#define DFS_VARIANT(target, name)                                                                  \
+	target static TraversalStatus name(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget) \
 	{                                                                                              \
-		return dives->query.keep <= GG_FEW ? dive_advance(GG_DIVE_FEW, dives, nodes, budget)       \
-										   : dive_advance(GG_DIVE_MANY, dives, nodes, budget);     \
+		return dfs_batch->query.keep <= GG_FEW                                                     \
+				   ? dfs_advance(GG_DFS_FEW, dfs_batch, nodes, budget)                             \
+				   : dfs_advance(GG_DFS_MANY, dfs_batch, nodes, budget);                           \
 	}
 
-DIVE_VARIANT(, portable_dive)
+DFS_VARIANT(, portable_dfs)
 
 static inline uint32_t
 portable_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
@@ -74,8 +75,8 @@ portable_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *ste
 
 #ifdef __x86_64__
 
-DIVE_VARIANT(AVX2, avx2_dive)
-DIVE_VARIANT(AVX512, avx512_dive)
+DFS_VARIANT(AVX2, avx2_dfs)
+DFS_VARIANT(AVX512, avx512_dfs)
 
 /* For each mask of eight lanes, the numbers of its lanes, a byte each. */
 static uint64_t mask_lanes[256];
@@ -165,15 +166,15 @@ cpu_variants(void)
 #ifdef __x86_64__
 	mask_lanes_fill();
 	if (__builtin_cpu_supports("avx512f"))
-		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dive,
+		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dfs,
 							   __builtin_cpu_supports("avx512vpopcntdq") &&
 									   __builtin_cpu_supports("avx512bw")
 								   ? &avx512_counting_wide
 								   : &avx512_wide,
-							   avx512_sweep};
+							   avx512_fused};
 	if (__builtin_cpu_supports("avx2"))
-		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dive, &avx2_wide, avx2_sweep};
+		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dfs, &avx2_wide, avx2_fused};
 #endif
-	*next = (CpuVariant){"portable", portable_test, portable_dive, &portable_wide, portable_sweep};
+	*next = (CpuVariant){"portable", portable_test, portable_dfs, &portable_wide, portable_fused};
 	return usable;
 }

@@ -46,40 +46,41 @@ step_place(uint32_t step)
 typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps,
 							  uint32_t count, uint32_t *passed);
 
-typedef enum WalkStatus
+typedef enum TraversalStatus
 {
-	WALK_DONE,
-	WALK_PAUSED,    /* a chance to look at interrupts */
-	WALK_MISSING,   /* make the first node in `aside` ready, and as many of the others as fit */
-	WALK_SUSPENDED, /* take the hits away, and go on */
-	WALK_FULL       /* the hits, or the frontier, do not fit; the walk is over */
-} WalkStatus;
+	TRAVERSAL_DONE,
+	TRAVERSAL_PAUSED,  /* a chance to look at interrupts */
+	TRAVERSAL_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
+	TRAVERSAL_SUSPENDED, /* take the hits away, and go on */
+	TRAVERSAL_FULL       /* the hits, or the frontier, do not fit; the walk is over */
+} TraversalStatus;
 
-struct Dives;
-struct Walk;
+struct DfsBatch;
+struct Bfs;
 struct HitList;
 
 #define AVX2 __attribute__((target("avx2,popcnt")))
 #define AVX512 __attribute__((target("avx512f,popcnt")))
 
 /* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
-typedef WalkStatus (*DiveLoop)(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
+typedef TraversalStatus (*DfsLoop)(struct DfsBatch *dfs_batch, const GgNode *nodes,
+								   uint32_t *budget);
 
-typedef WalkStatus (*WalkLoop)(struct Walk *walk, const GgNode *nodes, struct HitList *found);
+typedef TraversalStatus (*BfsLoop)(struct Bfs *bfs, const GgNode *nodes, struct HitList *found);
 
 typedef struct WideLoops
 {
-	WalkLoop walk;
-	DiveLoop dive;
+	BfsLoop bfs;
+	DfsLoop dfs;
 } WideLoops;
 
 typedef struct CpuVariant
 {
 	const char *name;
 	StepsTest test;
-	DiveLoop dive;
+	DfsLoop dfs;
 	const WideLoops *wide;
-	WalkLoop sweep;
+	BfsLoop fused;
 } CpuVariant;
 
 /* The variants that this processor runs, best first.  A NULL name ends the list. */

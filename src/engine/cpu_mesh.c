@@ -1,7 +1,7 @@
 #include "engine/cpu_mesh.h"
 
-#include "engine/bundle.h"
-#include "engine/dive_loop.h"
+#include "engine/ray_packet.h"
+#include "engine/dfs_loop.h"
 
 /* Each bundle that fails doubles the rays that go alone before the next is tried, up to this. */
 #define MOST_ALONE 512u
@@ -12,50 +12,50 @@ at_most(uint32_t count, uint32_t most)
 	return count < most ? count : most;
 }
 
-GG_INLINE WalkStatus
-mesh_advance(Dives *dives, const GgNode *nodes, uint32_t *budget)
+GG_INLINE TraversalStatus
+mesh_advance(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)
 {
-	const GgQuery *query = &dives->query;
-	WalkStatus status;
+	const GgQuery *query = &dfs_batch->query;
+	TraversalStatus status;
 
-	if (dives->alone == 0 && query->order.flags == GG_HIT_BY && query->part_count == 0)
+	if (dfs_batch->alone == 0 && query->order.flags == GG_HIT_BY && query->part_count == 0)
 	{
-		Bundle bundle;
+		RayPacket packet;
 		uint32_t visits = 0;
 
 		if (*budget == 0)
-			return WALK_PAUSED;
-		bundle_fill(&bundle, dives, at_most(dives->id_count, BUNDLE_RAYS));
-		status =
-			bundle.count < FEWEST_BUNDLED ? WALK_FULL : bundle_run(&bundle, dives, nodes, &visits);
-		if (status == WALK_MISSING)
+			return TRAVERSAL_PAUSED;
+		packet_fill(&packet, dfs_batch, at_most(dfs_batch->id_count, PACKET_RAYS));
+		status = packet.count < FEWEST_IN_PACKET ? TRAVERSAL_FULL
+												 : packet_run(&packet, dfs_batch, nodes, &visits);
+		if (status == TRAVERSAL_MISSING)
 			return status;
-		if (status == WALK_DONE)
+		if (status == TRAVERSAL_DONE)
 		{
-			*budget -= at_most(visits * bundle.count, *budget);
-			dives->group = bundle.count;
-			dives->backoff = 0;
+			*budget -= at_most(visits * packet.count, *budget);
+			dfs_batch->group = packet.count;
+			dfs_batch->backoff = 0;
 			return status;
 		}
-		dives->alone = bundle.count + dives->backoff;
-		dives->backoff = at_most(2 * dives->backoff + bundle.count / 8, MOST_ALONE);
+		dfs_batch->alone = packet.count + dfs_batch->backoff;
+		dfs_batch->backoff = at_most(2 * dfs_batch->backoff + packet.count / 8, MOST_ALONE);
 	}
-	dives->group = 1;
-	status = dive_advance(GG_DIVE_MESH, dives, nodes, budget);
-	dives->alone -= status == WALK_DONE && dives->alone > 0;
+	dfs_batch->group = 1;
+	status = dfs_advance(GG_DFS_MESH, dfs_batch, nodes, budget);
+	dfs_batch->alone -= status == TRAVERSAL_DONE && dfs_batch->alone > 0;
 	return status;
 }
 
-_Static_assert(BUNDLE_RAYS *MOST_KEPT <= DIVE_FINDS, "a bundle's finds fit");
+_Static_assert(PACKET_RAYS *MOST_KEPT <= DFS_CANDIDATES, "a bundle's finds fit");
 
-#define MESH_DIVE(target, name)                                                                    \
-	target WalkStatus name(Dives *dives, const GgNode *nodes, uint32_t *budget)                    \
+#define MESH_DFS(target, name)                                                                     \
+	target TraversalStatus name(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)        \
 	{                                                                                              \
-		return mesh_advance(dives, nodes, budget);                                                 \
+		return mesh_advance(dfs_batch, nodes, budget);                                             \
 	}
 
-MESH_DIVE(, portable_mesh_dive)
+MESH_DFS(, portable_mesh_dfs)
 #ifdef __x86_64__
-MESH_DIVE(AVX2, avx2_mesh_dive)
-MESH_DIVE(AVX512, avx512_mesh_dive)
+MESH_DFS(AVX2, avx2_mesh_dfs)
+MESH_DFS(AVX512, avx512_mesh_dfs)
 #endif

@@ -4,8 +4,11 @@
 
 #include "engine/cpu.h"
 
-extern WalkStatus portable_mesh_dive(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
-extern WalkStatus avx2_mesh_dive(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
-extern WalkStatus avx512_mesh_dive(struct Dives *dives, const GgNode *nodes, uint32_t *budget);
+extern TraversalStatus portable_mesh_dfs(struct DfsBatch *dfs_batch, const GgNode *nodes,
+										 uint32_t *budget);
+extern TraversalStatus avx2_mesh_dfs(struct DfsBatch *dfs_batch, const GgNode *nodes,
+									 uint32_t *budget);
+extern TraversalStatus avx512_mesh_dfs(struct DfsBatch *dfs_batch, const GgNode *nodes,
+									   uint32_t *budget);
 
 #endif

@@ -5,5 +5,5 @@
 #include "engine/wide_loops.h"
 
 WIDE_LOOPS(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx512vpopcntdq,popcnt"))),
-		   avx512_counting_wide, avx512_mesh_dive);
+		   avx512_counting_wide, avx512_mesh_dfs);
 #endif

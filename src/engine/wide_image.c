@@ -204,7 +204,7 @@ bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *l
 		bound[0] |= none;
 		for (uint32_t lane = 0; lane < count; lane++)
 		{
-			bound[0] |= lanes[lane][0] & GG_ENTRY_STRAY(i);
+			bound[0] |= lanes[lane][0] & GG_ENTRY_SPECIAL(i);
 			if (lanes[lane][0] & none)
 				bound[0] |= GG_ENTRY_SOME_NONE(i);
 			else

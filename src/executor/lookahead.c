@@ -15,7 +15,7 @@
 #include "compat.h"
 #include "executor/budget.h"
 #include "executor/lookahead.h"
-#include "search/route.h"
+#include "dispatch/route.h"
 
 #define FIRST_ROW_ROOM 64
 

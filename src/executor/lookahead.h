@@ -3,7 +3,7 @@
 #define GG_LOOKAHEAD_H
 
 #include "executor/nodes.h"
-#include "executor/rows.h"
+#include "table/rows.h"
 
 typedef struct LookAhead
 {
@@ -13,7 +13,8 @@ typedef struct LookAhead
 	int replay_count;
 	int index_pages;
 	List *feeds;
-	struct FigureCache *figures[2]; /* of outer and of inner polygons, for all its replay nodes */
+	struct FigureCache
+		*edge_indexes[2]; /* of outer and of inner polygons, for all its replay nodes */
 
 	ExprState *limit_count, *limit_offset; /* see LOOKAHEAD_LIMIT */
 	bool bound_known;

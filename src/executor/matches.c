@@ -8,8 +8,8 @@
 #include "engine/order.h"
 #include "engine/prefetch.h"
 #include "executor/budget.h"
-#include "executor/exact.h"
-#include "index/pause.h"
+#include "refine/refine.h"
+#include "common/pause.h"
 
 #define PREFETCH_HITS 12
 
@@ -27,8 +27,8 @@ matches_reset(Replay *node, uint32 first)
 	node->read_count = node->unread_count = 0;
 	for (uint32 probe = first; probe < node->run_end; probe++)
 		node->ranges[probe] = (MatchRange){UNPLACED, 0};
-	if (node->tallies != NULL)
-		memset(&node->tallies[first], 0, (node->run_end - first) * sizeof(GgTally));
+	if (node->pair_counts != NULL)
+		memset(&node->pair_counts[first], 0, (node->run_end - first) * sizeof(GgPairCounts));
 }
 
 void
@@ -36,10 +36,11 @@ tallies_count(Replay *node)
 {
 	uint64 matches = 0, misses = 0;
 
-	for (uint32 probe = node->run_first; node->tallies != NULL && probe < node->run_end; probe++)
+	for (uint32 probe = node->run_first; node->pair_counts != NULL && probe < node->run_end;
+		 probe++)
 	{
-		matches += node->tallies[probe].matches;
-		misses += node->tallies[probe].misses;
+		matches += node->pair_counts[probe].matches;
+		misses += node->pair_counts[probe].misses;
 	}
 	matches -= node->hits_tallied;
 	node->counts.of[COUNT_KERNEL_PAIRS] += matches + misses;
@@ -89,7 +90,7 @@ ranges_open_in_place(Replay *node, uint32 first)
 static inline void
 hit_tally(Replay *node, const GgHit *hit)
 {
-	node->tallies[hit->probe].matches++;
+	node->pair_counts[hit->probe].matches++;
 	node->hits_tallied++;
 }
 
@@ -220,7 +221,7 @@ hit_test(Replay *node, uint32 hit, const Row *row, const Operand *inner)
 {
 	GgVerdict verdict = GG_DOUBTFUL;
 
-	if (inner->kind == OUTLINE_OTHER || exact_judge(node, hit, row, inner, &verdict))
+	if (inner->kind == VALUE_OTHER || exact_judge(node, hit, row, inner, &verdict))
 		verdict_take(node, &node->search->found.hits[hit], row, verdict);
 	else if (exact_is_full(node->exact))
 		pending_add(node);
@@ -231,7 +232,7 @@ static void
 heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 {
 	const uint64 *items = items_group(node->heavy_items, count, key_bits(MaxHeapTuplesPerPage + 1));
-	Operand inner = {.kind = OUTLINE_OTHER};
+	Operand inner = {.kind = VALUE_OTHER};
 	bool sought = false;
 
 	for (uint32 i = 0; i < count; i++)
@@ -242,19 +243,20 @@ heavy_matches_add(Replay *node, const PageRows *page, uint32 count)
 		if (rows_are_tested(node) && (i == 0 || item_key(items[i]) != item_key(items[i - 1])))
 		{
 			exact_row_read(node, row, &inner);
-			sought = inner.kind != OUTLINE_POLYGON;
+			sought = inner.kind != VALUE_POLYGON;
 		}
 		if (rows_are_tested(node) && !sought &&
-			node->exact->operands[node->search->found.hits[hit].probe].kind == OUTLINE_POINT)
+			node->exact->operands[node->search->found.hits[hit].probe].kind == VALUE_POINT)
 		{
-			if (figure_lacks_room(&node->exact->inner_figures, row->values[node->exact->column]))
+			if (edge_index_lacks_room(&node->exact->inner_edge_indexes,
+									  row->values[node->exact->column]))
 			{
 				pending_add(node);
-				figures_release(&node->exact->inner_figures);
-				figure_cache_trim(node->exact->inner_figures.cache);
+				edge_indexes_release(&node->exact->inner_edge_indexes);
+				edge_index_cache_trim(node->exact->inner_edge_indexes.cache);
 			}
 			CHECK_FOR_INTERRUPTS();
-			exact_row_figure(node, row, &inner);
+			exact_row_edge_index(node, row, &inner);
 			sought = true;
 		}
 		hit_test(node, hit, row, &inner);
@@ -288,7 +290,7 @@ page_matches_add(Replay *node, const PageRows *page)
 		if (node->spec.index_only)
 			match_add(node, hit, key_row(node, item_value(items[i])), 0);
 		else if (!(hit->entry & GG_HIT_DECIDED) &&
-				 ((tested && inner.kind == OUTLINE_POLYGON) || is_tested_early(node, hit, row)))
+				 ((tested && inner.kind == VALUE_POLYGON) || is_tested_early(node, hit, row)))
 			node->heavy_items[heavy_count++] = keyed_item(hit->offset, i);
 		else if (tested)
 			hit_test(node, item_value(items[i]), row, &inner);
@@ -344,7 +346,7 @@ matches_gather(void *replay, uint32 first)
 	if (rows_are_tested(node))
 	{
 		pending_add(node);
-		figures_release(&node->exact->inner_figures);
+		edge_indexes_release(&node->exact->inner_edge_indexes);
 	}
 	node->read_count += done;
 	node->unread_count += count - done;

@@ -87,9 +87,9 @@ enum
 
 /* Would its batches take no predicate lock that the stock scan would not? */
 static inline bool
-replay_suits_serializable(int flags, int appetite)
+replay_suits_serializable(int flags, int expected_limit)
 {
-	return (flags & (REPLAY_EVERY_ROW | REPLAY_LOOSE)) == REPLAY_EVERY_ROW && appetite == 0;
+	return (flags & (REPLAY_EVERY_ROW | REPLAY_LOOSE)) == REPLAY_EVERY_ROW && expected_limit == 0;
 }
 
 /* The parts of REPLAY_EXACT. */

@@ -27,17 +27,17 @@ static uint32
 rows_skip(void *replay, uint32 from)
 {
 	Replay *node = replay;
-	const float *horizons = node->search->query.keep > 0 ? node->search->horizons : NULL;
+	const float *bounds = node->search->query.keep > 0 ? node->search->bounds : NULL;
 	/* An ordered scan goes on to the NULL keys, which a dive leaves out. */
-	bool complete = horizons == NULL || !node->search->view->has_strays;
+	bool complete = bounds == NULL || !node->search->view->has_special_keys;
 	uint32 row = from;
 
 	if (node->batch != node->feed->from->batch)
 		return from;
 	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
-		   (!node->counting || node->tallies[row].matches == 0) &&
+		   (!node->counting || node->pair_counts[row].matches == 0) &&
 		   (node->kinds[row] == PROBE_NULL || (node->kinds[row] == PROBE_BATCHED && complete &&
-											   (horizons == NULL || isinf(horizons[row])))))
+											   (bounds == NULL || isinf(bounds[row])))))
 		row++;
 	node->counts.of[COUNT_PROBES] += row - from;
 	return row;
@@ -60,7 +60,7 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 	node->lone = link == NO_FEED;
 	node->flags = intVal(replay_private(node, REPLAY_FLAGS));
 	node->counting = node->flags & REPLAY_COUNTS;
-	node->appetite = (uint32) intVal(replay_private(node, REPLAY_APPETITE));
+	node->expected_limit = (uint32) intVal(replay_private(node, REPLAY_APPETITE));
 	node->rest = state->ss.ps.qual;
 	node->recheck = ExecInitQual(replay_private(node, REPLAY_RECHECK), &state->ss.ps);
 	rows_init(&node->store, slot->tts_tupleDescriptor, replay_private(node, REPLAY_COLUMNS));
@@ -100,7 +100,7 @@ replay_is_certain(const Replay *node)
 bool
 replay_wants_every_pair(const Replay *node)
 {
-	return node->feed->from->eager && replay_is_certain(node) && node->appetite == 0;
+	return node->feed->from->eager && replay_is_certain(node) && node->expected_limit == 0;
 }
 
 /* Probes that would not have been made must raise no error, nor pairs take a predicate lock. */
@@ -180,7 +180,7 @@ static inline void
 matches_open(Replay *node, uint32 probe)
 {
 	node->left = node->ranges[probe];
-	node->uncounted += node->counting ? node->tallies[probe].matches : 0;
+	node->uncounted += node->counting ? node->pair_counts[probe].matches : 0;
 }
 
 static void
@@ -206,7 +206,7 @@ replay_position(Replay *node)
 		matches_open(node, probe);
 		if (node->kinds[probe] == PROBE_BATCHED && node->search->query.keep > 0)
 		{
-			node->position = dives_are_wasted(node) ? AT_STOCK : AT_STREAM;
+			node->position = dfs_are_wasted(node) ? AT_STOCK : AT_STREAM;
 			if (node->position == AT_STREAM)
 				stream_start(node, probe);
 		}

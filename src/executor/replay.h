@@ -3,7 +3,7 @@
 #define GG_REPLAY_H
 
 #include "executor/budget.h"
-#include "executor/heap.h"
+#include "table/fetch.h"
 #include "executor/lookahead.h"
 #include "search/search.h"
 
@@ -66,7 +66,7 @@ typedef struct Replay
 	Feed *feed;
 	bool lone;
 	int flags;
-	uint32 appetite;
+	uint32 expected_limit;
 	bool counting;
 	ExprState *recheck;
 	ExprState *rest; /* of the filter, for a match that has passed the exact test */
@@ -89,7 +89,7 @@ typedef struct Replay
 	/* Made with the first batch. */
 	bool searchable;
 	SearchSpec spec;
-	Advisor advisor;
+	CostClient client;
 	Search *search;
 	HeapReader *reader;
 	ExprContext *operand_context;
@@ -104,11 +104,11 @@ typedef struct Replay
 	uint32 made_end; /* the rows from the feed's up to here have their probes */
 	GgBox *probe_space, *probes;
 	const void **memos;
-	float *horizons;
+	float *bounds;
 	uint8 *kinds;
 	uint32 *ids;
 	MatchRange *ranges;
-	GgTally *tally_space, *tallies; /* with regions, or when counting */
+	GgPairCounts *tally_space, *pair_counts; /* with regions, or when counting */
 
 	/* The run of those rows that was searched last; all of them, unless they had too many hits. */
 	uint32 run_first, run_end;
@@ -141,7 +141,7 @@ typedef struct Replay
 	uint32 stock_calls;
 	Event stock_slice;
 
-	SearchCounts counts;
+	ScanCounters counts;
 	uint64 published[COUNT_KINDS];
 	SharedCounts *shared;
 } Replay;
@@ -184,7 +184,7 @@ extern bool probes_search(Replay *node);
  * filter passes next to nothing.  Dives are tried again for a small share of the probes.
  */
 static inline bool
-dives_are_wasted(const Replay *node)
+dfs_are_wasted(const Replay *node)
 {
 	const Keeping *keeping = &node->keeping;
 

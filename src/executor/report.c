@@ -14,7 +14,7 @@
 struct SharedCounts
 {
 	slock_t lock;
-	SearchCounts counts;
+	ScanCounters counts;
 	int event_room;
 	int64 event_count; /* those beyond the room were dropped */
 	Event events[FLEXIBLE_ARRAY_MEMBER];
@@ -33,11 +33,11 @@ counts_publish(Replay *node)
 }
 
 static void
-counts_move(SearchCounts *to, SearchCounts *from)
+counts_move(ScanCounters *to, ScanCounters *from)
 {
 	for (int i = 0; i < COUNT_KINDS; i++)
 		to->of[i] += from->of[i];
-	to->figures_built += from->figures_built;
+	to->polygons_indexed += from->polygons_indexed;
 	for (int i = 0; i < ROUTES; i++)
 	{
 		to->routes[i].pairs += from->routes[i].pairs;
@@ -125,7 +125,7 @@ replay_shutdown(CustomScanState *state)
 }
 
 static void
-route_explain(int route, const RouteCounts *counts, ExplainState *es)
+route_explain(int route, const RouteCounters *counts, ExplainState *es)
 {
 
 	ExplainOpenGroup("Device", NULL, true, es);
@@ -163,8 +163,8 @@ replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	for (int i = 0; i < COUNT_KINDS; i++)
 		if (!terse || i <= COUNT_EXACT_PAIRS || node->counts.of[i] > 0)
 			ExplainPropertyUInteger(labels[i], NULL, node->counts.of[i], es);
-	if (!terse || node->counts.figures_built > 0)
-		ExplainPropertyUInteger("Polygons Indexed", NULL, node->counts.figures_built, es);
+	if (!terse || node->counts.polygons_indexed > 0)
+		ExplainPropertyUInteger("Polygons Indexed", NULL, node->counts.polygons_indexed, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)

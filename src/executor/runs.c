@@ -6,11 +6,11 @@
 
 #include "compat.h"
 #include "engine/clock.h"
-#include "executor/exact.h"
-#include "index/root.h"
-#include "search/memory.h"
+#include "refine/refine.h"
+#include "tree/root.h"
+#include "common/memory.h"
 
-#include "search/route.h"
+#include "dispatch/route.h"
 
 #define SHRINK_FACTOR 4
 #define HITS_MARGIN 1.125
@@ -39,32 +39,33 @@ static uint32
 fewest_kept(const Replay *node)
 {
 	const Terms *terms = &node->spec.terms;
-	uint32 spare = (terms->query.flags & GG_FLAT)   ? SPARE_SETS + node->appetite
+	uint32 spare = (terms->query.flags & GG_FLAT)   ? SPARE_SETS + node->expected_limit
 				   : terms->order != NULL           ? 1
 				   : (terms->query.flags & GG_MESH) ? 0
 													: SPARE_MATCHES;
 
-	return Min(node->appetite + spare, MOST_KEPT);
+	return Min(node->expected_limit + spare, MOST_KEPT);
 }
 
 static GgQuery
 query_of(const Replay *node)
 {
-	return terms_query(&node->spec.terms, node->search != NULL ? node->keeping.keep
-										  : node->appetite > 0 ? fewest_kept(node)
-															   : 0);
+	return terms_query(&node->spec.terms, node->search != NULL       ? node->keeping.keep
+										  : node->expected_limit > 0 ? fewest_kept(node)
+																	 : 0);
 }
 
 /* Put off until now, so that a join of a few rows pays for none of it. */
 static void
 search_prepare(Replay *node)
 {
-	bool starts_short = node->appetite > 0 || (batching_mode == MODE_AUTO &&
-											   !replay_is_certain(node) && node->guard == NULL);
+	bool starts_short =
+		node->expected_limit > 0 ||
+		(batching_mode == MODE_AUTO && !replay_is_certain(node) && node->guard == NULL);
 
 	node->keeping.keep = query_of(node).keep;
 	node->reader = heap_reader_create(node->spec.heap, node->css.ss.ps.state);
-	node->search = search_create(&node->spec, &node->advisor);
+	node->search = search_create(&node->spec, &node->client);
 	node->hit_room = node->search->found.room;
 	node->matches = batch_array(node->hit_room * sizeof(Match));
 	rows_init(&node->no_columns, NULL, NIL);
@@ -82,7 +83,7 @@ keep_adapt(Replay *node)
 	Keeping *keeping = &node->keeping;
 	uint32 keep = keeping->keep;
 
-	if (node->appetite == 0 || keeping->searched < PROBES_TO_JUDGE)
+	if (node->expected_limit == 0 || keeping->searched < PROBES_TO_JUDGE)
 		return;
 	if (keep == 0)
 		keep = keeping->hits > 2 * (uint64) keeping->searched * fewest_kept(node)
@@ -130,8 +131,8 @@ run_list(Replay *node, uint32 first)
 	node->search->query = query_of(node);
 	node->search->probes = node->probes;
 	node->search->memos = node->memos;
-	node->search->horizons = node->horizons;
-	node->search->tallies = node->tallies;
+	node->search->bounds = node->bounds;
+	node->search->pair_counts = node->pair_counts;
 	matches_reset(node, first);
 	return count;
 }
@@ -156,7 +157,7 @@ run_count(Replay *node, uint32 count)
 	node->keeping.hits += search->found.count;
 	node->hits_taken += search->found.count;
 	for (uint32 i = 0; search->query.keep > 0 && i < count; i++)
-		node->keeping.cut_short += !isinf(node->horizons[node->ids[i]]);
+		node->keeping.cut_short += !isinf(node->bounds[node->ids[i]]);
 	if (pgstat_should_count_relation(node->spec.index))
 	{
 		INDEX_COUNTS(node->spec.index, numscans) += count;
@@ -172,7 +173,7 @@ may_go_in_pieces(const Replay *node)
 	for (int i = 0; i < terms->condition_count; i++)
 		if (terms->all[i].op != NULL && terms->all[i].op->declines != NULL)
 			return false;
-	return node->exact != NULL && node->appetite == 0 && terms->layout->plane != NULL &&
+	return node->exact != NULL && node->expected_limit == 0 && terms->layout->plane != NULL &&
 		   node->search->found.room >= MaxIndexTuplesPerPage;
 }
 
@@ -212,11 +213,11 @@ run_search(Replay *node, uint32 first)
 			memset(&node->kinds[first], PROBE_STOCK, node->made_end - first);
 			continue;
 		}
-		if (count == 1 && (node->appetite == 0 || node->keeping.keep > 0))
+		if (count == 1 && (node->expected_limit == 0 || node->keeping.keep > 0))
 			node->kinds[node->ids[0]] = may_go_in_pieces(node) ? PROBE_PIECES : PROBE_STOCK;
 		else
 			node->run_limit = Max((node->run_end - first) / SHRINK_FACTOR, 1);
-		if (count == 1 && node->appetite > 0)
+		if (count == 1 && node->expected_limit > 0)
 			node->keeping = (Keeping){fewest_kept(node)};
 	}
 	run_count(node, count);
@@ -229,7 +230,7 @@ run_limit_adapt(Replay *node, uint32 first)
 {
 	const HitList *found = &node->search->found;
 	double fullness = Max(matches_fullness(node), HITS_MARGIN * (found->count + 1.0) / found->room);
-	double growth = node->appetite > 0 ? SHORT_RUN_GROWTH : 2;
+	double growth = node->expected_limit > 0 ? SHORT_RUN_GROWTH : 2;
 	double limit = Min((node->run_end - first) / fullness, growth * node->run_limit);
 
 	node->run_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
@@ -249,7 +250,7 @@ stock_slice_end(Replay *node)
 	node->stock_slice.seconds *= filters ? SHARE_BESIDE_A_FILTER : 1;
 	if (node->stock_slice.load.of[TERM_PROBES] > 0 &&
 		((terms->query.flags & GG_FLAT) || (!filters && !terms->recheck)))
-		advisor_learn(&node->advisor, node->stock_slice);
+		client_learn(&node->client, node->stock_slice);
 	node->stock_slice = (Event){EVENT_SLICE, STOCK_ROUTE};
 	node->stock_calls = 0;
 }
@@ -266,13 +267,13 @@ lone_probe_is_heavy(Replay *node)
 
 	if ((terms->query.flags & GG_FLAT) && (terms->order != NULL || node->feed->from->eager))
 		return true;
-	if (node->appetite > 0 || !node->feed->from->eager)
+	if (node->expected_limit > 0 || !node->feed->from->eager)
 		return false;
 	if (terms->layout->plane != NULL)
 		share = probe_make(node, &window, NULL) == PROBE_BATCHED
 					? root_share(node->spec.index, terms->layout, window)
 					: 0;
-	advisor_foresee(&node->advisor, share, entries);
+	client_foresee(&node->client, share, entries);
 	return share * entries >= FEWEST_LONE_ROWS &&
 		   (node->exact != NULL || share * entries * HITS_MARGIN < search_hit_room(&node->spec));
 }
@@ -291,7 +292,7 @@ exact_probes_are_heavy(Replay *node)
 	MemoryContext before;
 	GgBox window;
 
-	if (!from->eager || node->appetite > 0 || layout->plane == NULL)
+	if (!from->eager || node->expected_limit > 0 || layout->plane == NULL)
 		return false;
 	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
 	for (uint32 row = 0; row < from->count; row += step, sampled++)
@@ -321,27 +322,28 @@ rows_for_stock(Replay *node)
 	uint32 left = from->count - (from->next - 1), rows;
 
 	stock_slice_end(node);
-	if (terms->order != NULL && root_has_wild_key(node->spec.index, terms->layout,
-												  terms->keys[terms->condition_count].sk_attno - 1))
+	if (terms->order != NULL &&
+		root_has_non_finite_key(node->spec.index, terms->layout,
+								terms->keys[terms->condition_count].sk_attno - 1))
 		return left;
 	if (batching_mode != MODE_AUTO || !no_device_is_named())
 		return 0;
 	if (node->exact != NULL && exact_probes_are_heavy(node))
 		return 0;
-	advisor_set_query(&node->advisor, query_of(node));
-	node->advisor.batch.strategy =
+	client_set_query(&node->client, query_of(node));
+	node->client.batch.strategy =
 		terms->keys[terms->order != NULL ? terms->condition_count : 0].sk_strategy;
 	if (node->lone && node->array == NULL && !lone_probe_is_heavy(node))
 		return left;
-	advisor_expect(&node->advisor, left, rows_to_come(node, from->count),
-				   view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
-	rows = advisor_stock_probes(&node->advisor, node->counts.of[COUNT_STOCK_PROBES]);
+	client_expect(&node->client, left, rows_to_come(node, from->count),
+				  view != NULL ? view->node_count : 0, view != NULL ? view->checked_count : 0);
+	rows = client_stock_probes(&node->client, node->counts.of[COUNT_STOCK_PROBES]);
 	/* An array's elements cannot be timed one by one. */
 	rows = rows > 0 && node->array != NULL ? left : rows;
 	if (rows > 0)
 	{
 		node->stock_slice.began = clock_seconds();
-		node->stock_slice.predicted = advisor_slice_starts(&node->advisor, STOCK_ROUTE, rows);
+		node->stock_slice.predicted = client_slice_starts(&node->client, STOCK_ROUTE, rows);
 	}
 	return rows;
 }
@@ -360,7 +362,7 @@ probes_search(Replay *node)
 	const LookAhead *from = node->feed->from;
 	uint32 first = from->next - 1, stock_rows;
 
-	if (dives_are_wasted(node))
+	if (dfs_are_wasted(node))
 		return false;
 	if (node->batch != from->batch && !probes_prepare(node))
 	{
@@ -381,7 +383,7 @@ probes_search(Replay *node)
 	keep_adapt(node);
 	if (!run_search(node, first))
 	{
-		index_set_flawed(&node->advisor.key, true);
+		index_set_flawed(&node->client.key, true);
 		node->searchable = false;
 		batch_give_up(node);
 		feed_bind(node->feed, first);
@@ -393,7 +395,7 @@ probes_search(Replay *node)
 	ResetExprContext(node->operand_context);
 	if (node->exact != NULL && node->run_end >= node->made_end &&
 		node->kinds[first] != PROBE_PIECES)
-		figures_release(&node->exact->outer_figures);
+		edge_indexes_release(&node->exact->outer_edge_indexes);
 	feed_bind(node->feed, first);
 	return true;
 }

@@ -67,7 +67,7 @@ value_rank(Oid type, Datum value, int64 *rank, unsigned *flags)
 		default:
 			*rank = DatumGetInt64(value);
 	}
-	*flags |= *rank <= -most || *rank >= most ? GG_SHAPE_WILD : 0;
+	*flags |= *rank <= -most || *rank >= most ? GG_SHAPE_NON_FINITE : 0;
 	return true;
 }
 
@@ -185,7 +185,7 @@ greater_probe(const GgColumn *column, Datum operand, GgShape *probe)
 static bool
 origin_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
-	return equal_probe(column, operand, probe) && !(probe->flags & GG_SHAPE_WILD);
+	return equal_probe(column, operand, probe) && !(probe->flags & GG_SHAPE_NON_FINITE);
 }
 
 static const GgOperator operators[] = {

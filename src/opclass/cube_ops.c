@@ -33,7 +33,8 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 			return false;
 		shape->lows[i] = gpugist_round_down(Min(a, b));
 		shape->highs[i] = gpugist_round_up(Max(a, b));
-		shape->flags |= fabs(a) < GG_PROBE_LIMIT && fabs(b) < GG_PROBE_LIMIT ? 0 : GG_SHAPE_WILD;
+		shape->flags |=
+			fabs(a) < GG_PROBE_LIMIT && fabs(b) < GG_PROBE_LIMIT ? 0 : GG_SHAPE_NON_FINITE;
 	}
 	return true;
 }
@@ -42,7 +43,7 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 static bool
 cube_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
-	return decode(column, varlena_key(operand), probe) && !(probe->flags & GG_SHAPE_WILD);
+	return decode(column, varlena_key(operand), probe) && !(probe->flags & GG_SHAPE_NON_FINITE);
 }
 
 /* Containment ignores the container's extra dimensions, though an inner page's overlap test does
@@ -65,7 +66,7 @@ static const GgOperator operators[] = {
 	{RTOverlapStrategyNumber, GG_OVERLAPS, .probe = cube_probe},
 	{RTSameStrategyNumber, GG_SAME, .probe = cube_probe},
 	{RTContainsStrategyNumber, GG_CONTAINS, .probe = regular_probe},
-	{RTContainedByStrategyNumber, GG_WITHIN, GG_STRAYS_PASS_LEAF, .probe = regular_probe,
+	{RTContainedByStrategyNumber, GG_WITHIN, GG_SPECIALS_PASS_LEAF, .probe = regular_probe,
 	 .declines = key_is_irregular},
 	{0},
 };

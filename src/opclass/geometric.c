@@ -12,7 +12,7 @@ geometric_decode(const GgColumn *column, GgKey key, GgShape *shape)
 	if (!key_take(&key, &box, sizeof(box)))
 		return false;
 	shape->box = round_outward(box.low.x, box.low.y, box.high.x, box.high.y);
-	shape->flags = box_in_range(shape->box) ? 0 : GG_SHAPE_WILD;
+	shape->flags = box_in_range(shape->box) ? 0 : GG_SHAPE_NON_FINITE;
 	return true;
 }
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "opclass/exact.h"
+#include "opclass/predicates.h"
 #include "opclass/geometric.h"
 #include "opclass/opclass.h"
 #include "opclass/shapes.h"
@@ -61,26 +61,27 @@ polygon_probe(const GgColumn *column, Datum operand, GgShape *probe)
 }
 
 static void
-point_outline(Datum value, Outline *outline)
+point_summarize(Datum value, ValueSummary *summarize)
 {
 	const Point *point = DatumGetPointP(value);
 
-	*outline =
-		(Outline){point_is_tiny(point) ? OUTLINE_OTHER : OUTLINE_POINT, 0, point->x, point->y};
+	*summarize =
+		(ValueSummary){point_is_tiny(point) ? VALUE_OTHER : VALUE_POINT, 0, point->x, point->y};
 }
 
 static void
-circle_outline(Datum value, Outline *outline)
+circle_summarize(Datum value, ValueSummary *summarize)
 {
 	const CIRCLE *circle = DatumGetCircleP(value);
 
-	*outline = (Outline){OUTLINE_CIRCLE, 0, circle->center.x, circle->center.y, circle->radius};
+	*summarize =
+		(ValueSummary){VALUE_CIRCLE, 0, circle->center.x, circle->center.y, circle->radius};
 }
 
 static void
-polygon_outline(Datum value, Outline *outline)
+polygon_summarize(Datum value, ValueSummary *summarize)
 {
-	*outline = (Outline){OUTLINE_POLYGON};
+	*summarize = (ValueSummary){VALUE_POLYGON};
 }
 
 static bool
@@ -95,9 +96,9 @@ polygon_read(Datum value, Polygon *polygon, int32 *srid)
 	return !has_tiny_vertex(flat);
 }
 
-const ValueReader point_reader = {point_outline};
-const ValueReader circle_reader = {circle_outline};
-const ValueReader polygon_reader = {polygon_outline, polygon_read};
+const ValueReader point_reader = {point_summarize};
+const ValueReader circle_reader = {circle_summarize};
+const ValueReader polygon_reader = {polygon_summarize, polygon_read};
 
 static const GgOperator operators[] = {
 	{IN_BOX_STRATEGY, GG_OVERLAPS, 0, .probe = box_probe},

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "opclass/exact.h"
+#include "opclass/predicates.h"
 #include "opclass/opclass.h"
 #include "opclass/postgis.h"
 
@@ -76,11 +76,11 @@ geometry_probe(const GgColumn *column, Datum operand, GgShape *probe)
 static bool
 points_distance(Datum a, Datum b, double *distance)
 {
-	Outline p, q;
+	ValueSummary p, q;
 
-	geometry_reader.outline(a, &p);
-	geometry_reader.outline(b, &q);
-	if (p.kind != OUTLINE_POINT || q.kind != OUTLINE_POINT || p.srid != q.srid)
+	geometry_reader.summarize(a, &p);
+	geometry_reader.summarize(b, &q);
+	if (p.kind != VALUE_POINT || q.kind != VALUE_POINT || p.srid != q.srid)
 		return false;
 	*distance = sqrt((p.x - q.x) * (p.x - q.x) + (p.y - q.y) * (p.y - q.y));
 	return *distance < GG_PROBE_LIMIT;
@@ -88,9 +88,9 @@ points_distance(Datum a, Datum b, double *distance)
 
 static const GgOperator operators[] = {
 	{RTOverlapStrategyNumber, GG_OVERLAPS, GG_EXACT, .probe = geometry_probe},
-	{RTContainsStrategyNumber, GG_CONTAINS, GG_EXACT | GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF,
-	 .probe = geometry_probe},
-	{RTContainedByStrategyNumber, GG_WITHIN, GG_EXACT | GG_STRAYS_PASS_LEAF,
+	{RTContainsStrategyNumber, GG_CONTAINS,
+	 GG_EXACT | GG_SPECIALS_PASS_INNER | GG_SPECIALS_PASS_LEAF, .probe = geometry_probe},
+	{RTContainedByStrategyNumber, GG_WITHIN, GG_EXACT | GG_SPECIALS_PASS_LEAF,
 	 .probe = geometry_probe},
 	{RTSameStrategyNumber, GG_SAME, GG_EXACT, .probe = geometry_probe},
 	{0},

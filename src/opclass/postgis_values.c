@@ -1,7 +1,7 @@
 /* Points and polygons out of PostGIS's serialized geometry. */
 #include "postgres.h"
 
-#include "opclass/exact.h"
+#include "opclass/predicates.h"
 #include "opclass/postgis.h"
 
 #define FEWEST_RING_VERTICES 4 /* the first stands twice */
@@ -84,43 +84,43 @@ polygon_box_is_fresh(const Header *header, const Polygon *polygon)
 }
 
 static void
-geometry_outline(Datum value, Outline *outline)
+geometry_summarize(Datum value, ValueSummary *summarize)
 {
 	Header header;
 	GgKey rest;
 
-	*outline = (Outline){OUTLINE_POLYGON};
+	*summarize = (ValueSummary){VALUE_POLYGON};
 	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
 		return;
-	outline->kind = OUTLINE_OTHER;
+	summarize->kind = VALUE_OTHER;
 	if (!geometry_open(value, &header, &rest))
 		return;
-	outline->srid = header.srid;
+	summarize->srid = header.srid;
 	if (header.shape.type == TYPE_POLYGON || header.shape.type == TYPE_MULTIPOLYGON)
-		outline->kind = OUTLINE_POLYGON;
-	else if (header.shape.type == TYPE_POINT && key_take(&rest, &outline->x, sizeof(double)) &&
-			 key_take(&rest, &outline->y, sizeof(double)) &&
-			 point_box_is_fresh(&header, outline->x, outline->y))
-		outline->kind = OUTLINE_POINT;
+		summarize->kind = VALUE_POLYGON;
+	else if (header.shape.type == TYPE_POINT && key_take(&rest, &summarize->x, sizeof(double)) &&
+			 key_take(&rest, &summarize->y, sizeof(double)) &&
+			 point_box_is_fresh(&header, summarize->x, summarize->y))
+		summarize->kind = VALUE_POINT;
 }
 
 bool
 key_fits_point(GgBox key, Datum geometry)
 {
-	Outline point;
+	ValueSummary point;
 
-	geometry_outline(geometry, &point);
-	return point.kind == OUTLINE_POINT && key.xlo <= point.x && point.x <= key.xhi &&
+	geometry_summarize(geometry, &point);
+	return point.kind == VALUE_POINT && key.xlo <= point.x && point.x <= key.xhi &&
 		   key.ylo <= point.y && point.y <= key.yhi;
 }
 
 bool
 point_expand(Datum geometry, double distance, GgBox *box)
 {
-	Outline point;
+	ValueSummary point;
 
-	geometry_outline(geometry, &point);
-	if (point.kind != OUTLINE_POINT || distance < 0)
+	geometry_summarize(geometry, &point);
+	if (point.kind != VALUE_POINT || distance < 0)
 		return false;
 	*box = round_outward(point.x - distance, point.y - distance, point.x + distance,
 						 point.y + distance);
@@ -185,4 +185,4 @@ geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 		   polygon_box_is_fresh(&header, polygon);
 }
 
-const ValueReader geometry_reader = {geometry_outline, geometry_polygon};
+const ValueReader geometry_reader = {geometry_summarize, geometry_polygon};

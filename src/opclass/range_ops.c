@@ -137,7 +137,7 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 	if (!key_take(&key, &type, sizeof(type)))
 		return false;
 	if (flags & (RANGE_EMPTY | RANGE_CONTAIN_EMPTY))
-		shape->flags = GG_SHAPE_STRAY | ((flags & RANGE_EMPTY) ? GG_SHAPE_NONE : 0);
+		shape->flags = GG_SHAPE_SPECIAL | ((flags & RANGE_EMPTY) ? GG_SHAPE_NONE : 0);
 	if (flags & RANGE_EMPTY)
 		return key.size == 0;
 	if (!bound_take(column->own, &key, start, &lower) ||
@@ -181,7 +181,7 @@ multirange_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return true;
 }
 
-#define EMPTIES (GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF)
+#define EMPTIES (GG_SPECIALS_PASS_INNER | GG_SPECIALS_PASS_LEAF)
 #define RELATIONS(flags, ...)                                                                      \
 	{RANGESTRAT_OVERLAPS, GG_OVERLAPS, flags, __VA_ARGS__},                                        \
 		{RANGESTRAT_CONTAINS, GG_CONTAINS, flags, __VA_ARGS__},                                    \

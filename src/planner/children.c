@@ -7,7 +7,7 @@
 #include "planner/planner.h"
 
 /* Where a node stops early, and nothing tells when. */
-#define UNKNOWN_APPETITE 4
+#define UNKNOWN_LIMIT 4
 
 static List *
 listed_children(Plan *plan)
@@ -125,32 +125,31 @@ limit_value(const Node *value, int64 unknown)
 }
 
 int
-child_appetite(const Plan *plan, const Plan *child, int appetite)
+child_expected_limit(const Plan *plan, const Plan *child, int expected_limit)
 {
 	const Limit *limit = (const Limit *) plan;
 
 	if (plan_blocks(plan) || IsA(plan, ModifyTable))
 		return 0;
 	if (IsA(plan, Limit) && limit->limitCount != NULL)
-		return (int) Max(limit_value(limit->limitCount, UNKNOWN_APPETITE) +
-							 limit_value(limit->limitOffset, 0),
-						 1);
+		return (int) Max(
+			limit_value(limit->limitCount, UNKNOWN_LIMIT) + limit_value(limit->limitOffset, 0), 1);
 	if (IsA(plan, NestLoop) && child == innerPlan(plan) && !join_reads_all((const Join *) plan))
 		return 1;
 	/* A hash join that stops early does so at the first row. */
-	return appetite > 0 || IsA(plan, HashJoin) ||
+	return expected_limit > 0 || IsA(plan, HashJoin) ||
 				   child_demand(plan, child, DEMAND_ALL) == DEMAND_ALL
-			   ? appetite
-			   : UNKNOWN_APPETITE;
+			   ? expected_limit
+			   : UNKNOWN_LIMIT;
 }
 
 bool
-child_is_certain(const Plan *plan, const Plan *child, int appetite)
+child_is_certain(const Plan *plan, const Plan *child, int expected_limit)
 {
 	switch (nodeTag(plan))
 	{
 		case T_Append:
-			return appetite == 0 || child == linitial(((const Append *) plan)->appendplans);
+			return expected_limit == 0 || child == linitial(((const Append *) plan)->appendplans);
 		case T_Limit:
 			return ((const Limit *) plan)->limitCount == NULL ||
 				   limit_value(((const Limit *) plan)->limitCount, 0) > 0;

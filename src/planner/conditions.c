@@ -66,7 +66,7 @@ conditions_sort(const Layout *layout, List *clauses, List *columns, const Bitmap
 		/* Whether the stock scan reaches a NaN key depends on every condition's inner test. */
 		if (known == NULL || window <= conditions->window ||
 			(layout->plane != NULL && list_length(clauses) > 1 &&
-			 (known->flags & GG_STRAYS_PASS_LEAF)))
+			 (known->flags & GG_SPECIALS_PASS_LEAF)))
 			continue;
 		chosen = clause;
 		conditions->window = window;

@@ -24,7 +24,7 @@
 #include "compat.h"
 #include "opclass/function.h"
 #include "planner/planner.h"
-#include "search/knowledge.h"
+#include "dispatch/cost_model.h"
 
 /* In units of cpu_operator_cost.  The search of a stock probe tests four pages of keys. */
 #define OPERATORS_A_STOCK_PROBE 520

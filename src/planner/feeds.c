@@ -46,7 +46,7 @@ subplan_descend(Rewrite *rewrite, const SubPlan *subplan, FeedPlan *feed, Place 
 {
 	SubLinkType type = subplan->subLinkType;
 
-	place.appetite = type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
+	place.expected_limit = type == EXISTS_SUBLINK || type == ANY_SUBLINK || type == ALL_SUBLINK;
 	place.columns =
 		type == EXISTS_SUBLINK ? NULL : bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber));
 	place.skips = place.parallel = false;
@@ -94,9 +94,9 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 		Plan **child = lfirst(cell);
 		Place below = place;
 
-		below.appetite = child_appetite(plan, *child, place.appetite);
+		below.expected_limit = child_expected_limit(plan, *child, place.expected_limit);
 		below.columns = child_columns_read(plan, *child);
-		below.certain &= child_is_certain(plan, *child, place.appetite);
+		below.certain &= child_is_certain(plan, *child, place.expected_limit);
 		below.pruned |=
 			bms_overlap(child_pruning_params(rewrite->statement, plan, foreach_current_index(cell)),
 						bms_union(feed->params, place.changing));
@@ -216,7 +216,7 @@ join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 	reading = reading_begin(rewrite, outerPlan(join), place, OUTER_VAR);
 	feed = feed_begin(&reading, params_add(NULL, join->nestParams));
 	feed_descend(rewrite, inner, feed,
-				 (Place){.appetite = join_reads_all(&join->join) ? place.appetite : 1,
+				 (Place){.expected_limit = join_reads_all(&join->join) ? place.expected_limit : 1,
 						 .columns = join_columns_read(join, INNER_VAR),
 						 .certain = true,
 						 .skips = type == JOIN_INNER || type == JOIN_SEMI,

@@ -104,10 +104,10 @@ extern List *plan_children(Plan *plan);
 extern Demand child_demand(const Plan *plan, const Plan *child, Demand demand);
 
 /* As REPLAY_APPETITE. */
-extern int child_appetite(const Plan *plan, const Plan *child, int appetite);
+extern int child_expected_limit(const Plan *plan, const Plan *child, int expected_limit);
 
 /* Does it run whenever its parent does, partition pruning aside? */
-extern bool child_is_certain(const Plan *plan, const Plan *child, int appetite);
+extern bool child_is_certain(const Plan *plan, const Plan *child, int expected_limit);
 
 /* The parameters by which an Append or MergeAppend prunes its child of that number as it runs. */
 extern Bitmapset *child_pruning_params(const PlannedStmt *statement, const Plan *plan, int child);
@@ -181,7 +181,7 @@ struct Rewrite
 typedef struct Place
 {
 	Demand demand; /* with no feed */
-	int appetite;
+	int expected_limit;
 	Bitmapset *columns;  /* of its own, that its parent reads */
 	Bitmapset *changing; /* parameters that are set on the way down */
 	int siblings;        /* partitions beside its own */

@@ -130,7 +130,7 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 		node_rewrite(
 			rewrite, child,
 			(Place){.demand = child_demand(plan, *child, place.demand),
-					.appetite = child_appetite(plan, *child, place.appetite),
+					.expected_limit = child_expected_limit(plan, *child, place.expected_limit),
 					.columns = child_columns_read(plan, *child),
 					.limit = child_limit(plan, place.limit),
 					.pointed = place.pointed && passes_current_row(plan),
@@ -178,7 +178,7 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_rewrite(&rewrite, (Plan **) &lfirst(list_nth_cell(statement->subplans, i)),
 					 (Place){.demand = rewrite.subplan_demands[i],
-							 .appetite = rewrite.subplan_demands[i] == DEMAND_SOME,
+							 .expected_limit = rewrite.subplan_demands[i] == DEMAND_SOME,
 							 .columns = all_columns});
 	if (refusals != NULL)
 		*refusals = rewrite.refusals;

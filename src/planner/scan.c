@@ -14,13 +14,13 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "engine/dives.h"
+#include "engine/dfs.h"
 #include "opclass/function.h"
 #include "planner/planner.h"
 
 /* For a scan by distance that is to be read to its end, which a condition or the table keeps near.
  */
-#define UNLIMITED_APPETITE 16
+#define NEAREST_WITHOUT_LIMIT 16
 
 #define FEWEST_ROWS_FOR_A_POLYGON 10000
 
@@ -38,7 +38,7 @@ typedef struct IndexUse
 	List *guard;
 	bool keeps_key;       /* an index-only scan can have it from the images */
 	bool keys_are_points; /* or boxes around them, where the column holds points */
-	int flags, appetite;
+	int flags, expected_limit;
 } IndexUse;
 
 Oid
@@ -132,7 +132,7 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 
 /* A sub-plan cannot belong to both the replay node and the stock scan. */
 static Obstacle
-scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int appetite)
+scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int expected_limit)
 {
 	const Plan *plan = &use->scan->plan;
 	bool filters = use->conditions.window != WINDOW_ARRAY;
@@ -144,9 +144,9 @@ scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int appetite)
 		return OBSTACLE_SUBPLAN;
 	if (filters && expression_effects(rewrite, (Node *) plan->qual) == EFFECTS_ANY)
 		return OBSTACLE_VOLATILE_FILTER;
-	if (use->order != NIL &&
-		(appetite >= MOST_KEPT ||
-		 (appetite == 0 && use->conditions.window == WINDOW_NONE && batching_mode != MODE_FORCE)))
+	if (use->order != NIL && (expected_limit >= MOST_KEPT ||
+							  (expected_limit == 0 && use->conditions.window == WINDOW_NONE &&
+							   batching_mode != MODE_FORCE)))
 		return OBSTACLE_UNLIMITED;
 	return OBSTACLE_NONE;
 }
@@ -160,7 +160,7 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 																			   : 0);
 	if (use->conditions.window == WINDOW_ARRAY)
 	{
-		use->appetite = 0;
+		use->expected_limit = 0;
 		if (batching_mode != MODE_FORCE &&
 			array_is_short(clause_operand(linitial(use->conditions.tests))))
 			return OBSTACLE_FEW_PROBES;
@@ -168,7 +168,7 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 	else if (!bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params))
 		return OBSTACLE_NO_FEED;
 	else if (batching_mode != MODE_FORCE && !(use->conditions.flat && use->order != NIL) &&
-			 (use->appetite > 0 || place.demand == DEMAND_SOME ||
+			 (use->expected_limit > 0 || place.demand == DEMAND_SOME ||
 			  (!use->conditions.flat && use->index_scan->plan_rows < FEWEST_LONE_ROWS)))
 		return OBSTACLE_FEW_ROWS;
 	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
@@ -210,7 +210,7 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 	/* One polygon can hold enough points to repay a batch. */
 	if (feed->obstacle != OBSTACLE_NONE &&
 		!(feed->obstacle == OBSTACLE_FEW_PROBES &&
-		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->appetite == 0 &&
+		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->expected_limit == 0 &&
 		  filter_tests_polygons(use->scan->plan.qual)))
 		return feed->obstacle;
 	if (place.pruned && batching_mode != MODE_FORCE &&
@@ -330,7 +330,7 @@ exact_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
 
 	if (use->conditions.window == WINDOW_ARRAY)
 		return NIL;
-	if (use->keys_are_points && use->appetite == 0 && scan.window != NULL)
+	if (use->keys_are_points && use->expected_limit == 0 && scan.window != NULL)
 		scan.key_column = first_key_column(scan_index(use->index_scan));
 	return exact_find(&scan);
 }
@@ -383,7 +383,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	fields[REPLAY_LINK] = makeInteger(feed != NULL ? feed->link : NO_FEED);
 	fields[REPLAY_DEMAND] = makeInteger(place.demand);
 	fields[REPLAY_FLAGS] = makeInteger(use->flags);
-	fields[REPLAY_APPETITE] = makeInteger(use->appetite);
+	fields[REPLAY_APPETITE] = makeInteger(use->expected_limit);
 	fields[REPLAY_INDEX] = list_make1_oid(scan_index(use->index_scan));
 	fields[REPLAY_COLUMNS] = columns_list(
 		columns, replay->custom_scan_tlist != NIL ? 1 : RelationGetNumberOfAttributes(heap));
@@ -393,7 +393,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	fields[REPLAY_GUARD] = use->guard;
 	fields[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
 	fields[REPLAY_STEADY_PARAMS] = steady_params_of(replay, use, feed, place);
-	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->appetite))
+	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->expected_limit))
 		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(use->index_scan));
 	for (int i = 0; i < REPLAY_PRIVATES; i++)
 		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(fields[i]));
@@ -434,10 +434,11 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	obstacle = conditions_obstacle(&use, feed != NULL ? feed->params : NULL);
 	if (feed != NULL && use.conditions.window == WINDOW_ARRAY)
 		return;
-	use.appetite = use.order != NIL && place.appetite == 0 ? UNLIMITED_APPETITE
-														   : Min(place.appetite, MOST_KEPT);
+	use.expected_limit = use.order != NIL && place.expected_limit == 0
+							 ? NEAREST_WITHOUT_LIMIT
+							 : Min(place.expected_limit, MOST_KEPT);
 	if (obstacle == OBSTACLE_NONE)
-		obstacle = scan_obstacle(rewrite, &use, place.appetite);
+		obstacle = scan_obstacle(rewrite, &use, place.expected_limit);
 	if (obstacle == OBSTACLE_NONE)
 	{
 		Relation heap = table_open(

@@ -8,12 +8,12 @@
 
 /* Rounded from calibrations; in the order of Term. */
 static const Prices defaults[] = {
-	[HARDWARE_STOCK] = {.run = {{0, 1e-6, 3e-6, 1e-7}}},
-	[HARDWARE_CPU] = {.run = {{1e-6, 2e-8, 1.2e-8, 1.5e-8, 3e-7}},
+	[HARDWARE_STOCK] = {.search = {{0, 1e-6, 3e-6, 1e-7}}},
+	[HARDWARE_CPU] = {.search = {{1e-6, 2e-8, 1.2e-8, 1.5e-8, 3e-7}},
 					  .host = {{2e-5, 0, 0, 0, 1.2e-6, 3e-9}}},
-	[HARDWARE_GPU] = {.run = {{1.2e-4, 1e-9, 2e-10, 1e-9, 1e-8, 5e-11, 4e-10}},
+	[HARDWARE_GPU] = {.search = {{1.2e-4, 1e-9, 2e-10, 1e-9, 1e-8, 5e-11, 4e-10}},
 					  .host = {{1e-5, 3e-9, 0, 6e-9, 1e-8, 0, 2e-10}}},
-	[HARDWARE_OTHER] = {.run = {{5e-4, 5e-8, 1e-7, 2e-8, 1e-8, 5e-10}},
+	[HARDWARE_OTHER] = {.search = {{5e-4, 5e-8, 1e-7, 2e-8, 1e-8, 5e-10}},
 						.host = {{1e-5, 3e-9, 0, 6e-9, 1e-8, 0, 2e-10}}},
 };
 
@@ -28,7 +28,7 @@ index_work(const IndexModel *index, int kind)
 {
 	if (index->work[kind].pairs > 0)
 		return index->work[kind];
-	if (kind >= KIND_FLAT)
+	if (job_kinds[kind].reads_every_leaf)
 		return (Work){index->pages, 1};
 	return (Work){PAIRS_A_LEVEL * (1 + ceil(log(index->pages) / log(ENTRIES_A_PAGE))), 1};
 }

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "engine/jobs.h"
 #include "scheduler/fit.h"
 
 /* Devices come first, under their own numbers. */
@@ -12,18 +13,6 @@
 #define CPU_ROUTE DEVICE_ROUTES
 #define STOCK_ROUTE (DEVICE_ROUTES + 1)
 #define ROUTES (DEVICE_ROUTES + 2)
-
-/* A kind is a search of a key family.  The plane's four GgRelations come first. */
-#define KIND_NEAREST 4
-#define KIND_FIRST_MATCHES 5
-#define KIND_WIDE 6
-#define KIND_WIDE_DIVES 7
-#define KIND_CIRCLES 8
-#define KIND_FIGURES 9
-#define KIND_PAIRS 10 /* exact tests alone, which meet no page */
-#define KIND_FLAT 11  /* these two meet every page */
-#define KIND_FLAT_DIVES 12
-#define KINDS 13
 
 /*
  * `run` is the search itself.  `host` is the backend's own time around it: for a device, writing
@@ -33,12 +22,12 @@
  */
 typedef struct Prices
 {
-	Fit run, host;
+	Fit search, host;
 } Prices;
 
 typedef struct RouteModel
 {
-	Prices prices[KINDS];
+	Prices prices[JOB_KINDS];
 	double capacity;     /* for images, in bytes */
 	double busy_until;   /* with the slices of all sessions; so an abandoned one needs no undoing */
 	double usual_slice;  /* in seconds */
@@ -65,7 +54,7 @@ typedef struct IndexModel
 {
 	double pages, page_bytes; /* the latter as an image */
 	double crowded_pages; /* the few that the last scan's probes kept to, or 0 if they spread out */
-	Work work[KINDS];
+	Work work[JOB_KINDS];
 	float resident[DEVICE_ROUTES + 1]; /* the share of the pages met that a route has at hand */
 	/* Seconds lost lately for want of images on the CPU's side, and on devices. */
 	double cpu_regret, device_regret, regretted_at;

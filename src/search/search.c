@@ -10,11 +10,11 @@
 #include "device/link.h"
 #include "engine/clock.h"
 #include "engine/order.h"
-#include "index/pause.h"
-#include "search/memory.h"
-#include "search/offload.h"
-#include "search/route.h"
-#include "search/settle.h"
+#include "common/pause.h"
+#include "common/memory.h"
+#include "dispatch/dispatcher.h"
+#include "dispatch/route.h"
+#include "search/recheck.h"
 
 #define FEWEST_HITS MOST_KEPT
 #define MOST_HITS (1 << 21)
@@ -23,18 +23,18 @@ uint32
 search_hit_room(const SearchSpec *spec)
 {
 	Size bytes = sizeof(GgHit) + 2 * sizeof(uint64) + spec->caller_bytes_per_hit +
-				 spec_key_size(spec) + (spec->dives ? sizeof(double) : 0);
+				 spec_key_size(spec) + (spec->dfs_batch ? sizeof(double) : 0);
 
 	return (uint32) Max(FEWEST_HITS, Min(spec->hit_bytes / bytes, MOST_HITS));
 }
 
 Search *
-search_create(const SearchSpec *spec, Advisor *advisor)
+search_create(const SearchSpec *spec, CostClient *client)
 {
 	double began = clock_seconds();
 	Search *search = palloc0(sizeof(Search));
 	Size key_size = spec_key_size(spec);
-	Size distance_size = spec->dives ? sizeof(double) : 0;
+	Size distance_size = spec->dfs_batch ? sizeof(double) : 0;
 
 	/* Memory that no hit reaches is never touched. */
 	search->found.room = search_hit_room(spec);
@@ -50,9 +50,9 @@ search_create(const SearchSpec *spec, Advisor *advisor)
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist scratch", ALLOCSET_SMALL_SIZES);
 	search->view = view_create(spec->index, spec->terms.layout, spec->snapshot, spec->image_bytes,
 							   spec->counts->of);
-	if (spec->terms.orders_strays)
+	if (spec->terms.orders_special_keys)
 		search->view->watched_flags = GG_ENTRY_SOME_NONE(spec->terms.query.order.column);
-	search->advisor = advisor;
+	search->client = client;
 	search->fresh = true;
 	search->loading_seconds = clock_seconds() - began;
 	return search;
@@ -115,7 +115,7 @@ search_deliver(Search *search)
 	if (search->overflowed)
 		return;
 	search->spec->deliver(search->spec->caller, search->delivered);
-	trace_add((Event){EVENT_FETCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
+	trace_add((Event){EVENT_FETCH, CPU_ROUTE, .index = search->client->index, .began = began,
 					  .seconds = clock_seconds() - began,
 					  .load.of[TERM_HITS] = search->found.count - search->delivered});
 	search->delivered = search->found.count;
@@ -132,14 +132,14 @@ search_abort(int code, Datum search)
 static void
 traversal_begin(Search *search)
 {
-	Size bytes = search->query.keep > 0 ? sizeof(Dives) : sizeof(Walk) + PG_CACHE_LINE_SIZE;
+	Size bytes = search->query.keep > 0 ? sizeof(DfsBatch) : sizeof(Bfs) + PG_CACHE_LINE_SIZE;
 
 	if (search->traversal != NULL)
 		pfree(search->traversal);
 	search->traversal = MemoryContextAlloc(search->memory, bytes);
-	search->dives = search->traversal;
-	search->walk = (Walk *) ((char *) search->traversal +
-							 (CACHELINEALIGN(search->traversal) - (uintptr_t) search->traversal));
+	search->dfs_batch = search->traversal;
+	search->bfs = (Bfs *) ((char *) search->traversal +
+						   (CACHELINEALIGN(search->traversal) - (uintptr_t) search->traversal));
 }
 
 static void
@@ -154,7 +154,7 @@ routes_run(Search *search, uint32 *ids, uint32 count)
 {
 	DeviceSet devices = route_choose();
 
-	knowledge_prepare(devices);
+	cost_model_prepare(devices);
 	if (chosen_devices.words & WORD_AUTO)
 		search_as_scheduled(search, devices, ids, count);
 	else if (devices != 0)
@@ -173,12 +173,12 @@ loading_report(Search *search, const uint64 *before, double began)
 		[TERM_FIXED] = search->fresh,
 		[TERM_PAGES] = (double) (after[COUNT_PAGES_CHECKED] - before[COUNT_PAGES_CHECKED]),
 		[TERM_PAGED_BYTES] = (double) (after[COUNT_PAGES_IMAGED] - before[COUNT_PAGES_IMAGED]) *
-							 search->advisor->key.page_bytes,
+							 search->client->key.page_bytes,
 	}};
 
 	if (load.of[TERM_PAGES] > 0)
-		advisor_learn(search->advisor, (Event){EVENT_LOADING, CPU_ROUTE, .began = began,
-											   .seconds = search->loading_seconds, .load = load});
+		client_learn(search->client, (Event){EVENT_LOADING, CPU_ROUTE, .began = began,
+											 .seconds = search->loading_seconds, .load = load});
 	search->fresh = false;
 	search->loading_seconds = 0;
 }
@@ -186,7 +186,7 @@ loading_report(Search *search, const uint64 *before, double began)
 bool
 search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 {
-	SearchCounts *counts = search->spec->counts;
+	ScanCounters *counts = search->spec->counts;
 	uint64 cpu_probes = counts->routes[CPU_ROUTE].probes;
 	uint64 before[COUNT_KINDS];
 	double began = clock_seconds();
@@ -199,9 +199,9 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	search->probe_limit = ids[count - 1] + 1;
 	memcpy(before, counts->of, sizeof(before));
 	view_trim(search->view, search->spec->view_bytes);
-	advisor_set_query(search->advisor, search->query);
-	advisor_expect(search->advisor, count, probes_to_come, search->view->node_count,
-				   search->view->checked_count);
+	client_set_query(search->client, search->query);
+	client_expect(search->client, count, probes_to_come, search->view->node_count,
+				  search->view->checked_count);
 
 	traversal_begin(search);
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
@@ -211,20 +211,20 @@ search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come)
 	view_unpin(search->view);
 	search->overflowed |= search->view->flawed;
 	if (search->dropped_images)
-		advisor_cache_overflowed(search->advisor, clock_seconds() - began,
-								 search->overflowed && search->query.keep > 0);
+		client_cache_overflowed(search->client, clock_seconds() - began,
+								search->overflowed && search->query.keep > 0);
 	loading_report(search, before, began);
 
 	if (search->overflowed)
 		counts->routes[CPU_ROUTE].probes = cpu_probes;
 	else
 	{
-		advisor_batch_done(search->advisor, search->view->checked_count);
+		client_batch_done(search->client, search->view->checked_count);
 		counts->of[COUNT_BATCHES]++;
 		counts->routes[CPU_ROUTE].batches += counts->routes[CPU_ROUTE].probes > cpu_probes;
 		search_deliver(search);
 	}
-	trace_add((Event){EVENT_BATCH, CPU_ROUTE, .index = search->advisor->index, .began = began,
+	trace_add((Event){EVENT_BATCH, CPU_ROUTE, .index = search->client->index, .began = began,
 					  .seconds = clock_seconds() - began,
 					  .load = {{[TERM_PROBES] = count, [TERM_HITS] = search->found.count}}});
 	return !search->overflowed;
@@ -251,7 +251,7 @@ search_further(Search *search, uint32 id)
 bool
 search_piece(Search *search, const uint32 *id)
 {
-	volatile WalkStatus status;
+	volatile TraversalStatus status;
 
 	search->found.count = search->settled = search->delivered = 0;
 	search->overflowed = false;
@@ -264,14 +264,14 @@ search_piece(Search *search, const uint32 *id)
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
 	view_unpin(search->view);
 	/* It is too late for the stock scan. */
-	if (status == WALK_FULL || search->view->flawed)
+	if (status == TRAVERSAL_FULL || search->view->flawed)
 		elog(ERROR, "gpugist could not go on searching index \"%s\"",
 			 RelationGetRelationName(search->spec->index));
-	if (status != WALK_SUSPENDED)
+	if (status != TRAVERSAL_SUSPENDED)
 		traversal_end(search);
 	search->loading_seconds = 0;
 	search_deliver(search);
-	return status == WALK_SUSPENDED;
+	return status == TRAVERSAL_SUSPENDED;
 }
 
 static int

@@ -7,30 +7,30 @@
 #include "storage/buf.h"
 
 #include "device/names.h"
-#include "engine/dives.h"
-#include "index/view.h"
-#include "search/advisor.h"
-#include "search/map.h"
-#include "search/terms.h"
+#include "engine/dfs.h"
+#include "tree/view.h"
+#include "dispatch/cost_client.h"
+#include "table/visibility_map.h"
+#include "search/query.h"
 
 /* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
 #define HIT_RECHECK 0x4000u
 #define HIT_ALL_VISIBLE 0x2000u
 
-typedef struct RouteCounts
+typedef struct RouteCounters
 {
 	uint64 batches, probes;
 	uint64 pairs;          /* whose exact test was made after the search */
 	uint64 resident_bytes; /* after its last batch */
 	double seconds;
-} RouteCounts;
+} RouteCounters;
 
-typedef struct SearchCounts
+typedef struct ScanCounters
 {
 	uint64 of[COUNT_KINDS];
-	uint64 figures_built;
-	RouteCounts routes[ROUTES];
-} SearchCounts;
+	uint64 polygons_indexed;
+	RouteCounters routes[ROUTES];
+} ScanCounters;
 
 /* What a scan wants searched.  It outlives the search. */
 typedef struct SearchSpec
@@ -51,7 +51,7 @@ typedef struct SearchSpec
 	void (*decline)(void *caller, uint32 probe);
 	void *caller;
 
-	bool dives;       /* its queries may keep few */
+	bool dfs_batch;   /* its queries may keep few */
 	bool index_only;  /* consult the visibility map, and in the plane keep the hits' keys */
 	bool counts_hits; /* consult it for the hits that have all of `count_needs`, and need no recheck
 					   */
@@ -60,7 +60,7 @@ typedef struct SearchSpec
 	bool delivers_last;  /* as delivering may need the devices */
 	Size hit_bytes, image_bytes, view_bytes; /* budgets */
 	uint32 caller_bytes_per_hit;
-	SearchCounts *counts;
+	ScanCounters *counts;
 } SearchSpec;
 
 typedef struct Offload Offload;
@@ -70,7 +70,7 @@ typedef struct Search
 	const SearchSpec *spec;
 	MemoryContext memory;
 	View *view;
-	Advisor *advisor;
+	CostClient *client;
 	bool fresh; /* no batch has paid for making it yet */
 
 	HitList found;
@@ -85,9 +85,9 @@ typedef struct Search
 	GgQuery query;
 	const GgBox *probes;
 	const void *const
-		*memos;       /* for each probe, that of its only condition and that of its distance */
-	float *horizons;  /* for dives to fill in; see Haul */
-	GgTally *tallies; /* for regions to add to */
+		*memos;    /* for each probe, that of its only condition and that of its distance */
+	float *bounds; /* for dives to fill in; see Haul */
+	GgPairCounts *pair_counts; /* for regions to add to */
 
 	uint32 probe_limit; /* above every id of the run */
 	uint32 settled, delivered;
@@ -96,8 +96,8 @@ typedef struct Search
 	double loading_seconds;
 	Offload *offload; /* while devices are at work */
 	void *traversal;  /* while a run is under way: the memory of one of the next two */
-	Walk *walk;
-	Dives *dives;
+	Bfs *bfs;
+	DfsBatch *dfs_batch;
 
 	MapReader *map;
 	uint16 *masks; /* see GG_NODE_PARTLY_VOUCHED */
@@ -118,7 +118,7 @@ spec_key_size(const SearchSpec *spec)
 extern uint32 search_hit_room(const SearchSpec *spec);
 
 /* Allocates in the current memory context. */
-extern Search *search_create(const SearchSpec *spec, Advisor *advisor);
+extern Search *search_create(const SearchSpec *spec, CostClient *client);
 
 /* A second search over the same view, for search_further().  It needs no search_end(). */
 extern Search *search_create_beside(const Search *search);
@@ -156,12 +156,12 @@ extern uint64 *search_scratch(Search *search, uint32 count);
 extern void search_on_cpu(Search *search, uint32 *ids, uint32 count);
 
 extern bool search_one_on_cpu(Search *search, uint32 id);
-extern WalkStatus search_piece_on_cpu(Search *search, const uint32 *id);
+extern TraversalStatus search_piece_on_cpu(Search *search, const uint32 *id);
 
-static inline Haul
-search_haul(Search *search)
+static inline DfsResults
+search_results(Search *search)
 {
-	return (Haul){&search->found, search->distances, search->horizons};
+	return (DfsResults){&search->found, search->distances, search->bounds};
 }
 
 /* No probe may be half searched. */

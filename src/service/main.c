@@ -39,7 +39,7 @@ process_prepare(void)
 
 	signals_set();
 	prctl(PR_SET_PDEATHSIG, SIGTERM);
-	closefrom(SERVICE_SLATE_FD + 1);
+	closefrom(SERVICE_STATUS_FD + 1);
 
 	/* One descriptor for each session. */
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)

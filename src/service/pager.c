@@ -48,8 +48,8 @@ pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *n
 		if (source->flags & GG_NODE_READY)
 			offset = source->count == 0 ? 0 : residents_find(&pager->residents, source->id);
 		nodes[i] = (GgNode){offset, source->first_child, source->right, source->count,
-							(source->flags & (GG_NODE_LEAF | GG_NODE_VOUCHED |
-											  GG_NODE_PARTLY_VOUCHED | GG_NODE_KEYS_CHECKED)) |
+							(source->flags & (GG_NODE_LEAF | GG_NODE_ALL_VISIBLE |
+											  GG_NODE_PARTLY_VISIBLE | GG_NODE_KEYS_CHECKED)) |
 								((source->flags & GG_NODE_READY) ? 0 : GG_NODE_LACKED) |
 								(offset != NOT_RESIDENT ? GG_NODE_READY : 0)};
 	}

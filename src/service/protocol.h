@@ -26,7 +26,7 @@
 #define SERVICE_PROGRAM "gpugist-service"
 #define SERVICE_CONTROL_FD 3
 #define SERVICE_IMAGES_FD 4 /* the image cache's memory */
-#define SERVICE_SLATE_FD 5
+#define SERVICE_STATUS_FD 5
 
 #define REQUEST_MOST_PROBES (1u << 20)
 #define REQUEST_MOST_PROBE_BYTES (64u << 20)
@@ -112,7 +112,7 @@ static inline size_t
 request_result_bytes(const Request *request)
 {
 	return request->query.keep > 0 ? request->probe_count * sizeof(uint64_t) * request->query.keep
-								   : tallies_bytes(&request->query, request->probe_count) +
+								   : pair_counts_bytes(&request->query, request->probe_count) +
 										 request->hit_room * sizeof(GgHit);
 }
 

@@ -205,7 +205,7 @@ probes_seed(Runner *runner)
 
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
 	if (runner->request->query.flags & GG_REGIONS)
-		QUEUE(zero, BUFFER(HITS), 0, tallies_bytes(&runner->request->query, count));
+		QUEUE(zero, BUFFER(HITS), 0, pair_counts_bytes(&runner->request->query, count));
 
 	runner->launch.count = count;
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
@@ -227,14 +227,14 @@ static KernelId
 level_kernel(const GgQuery *query)
 {
 	if (query->flags & GG_MESH)
-		return query->keep == 0 ? KERNEL_gg_mesh_level : KERNEL_gg_mesh_dive;
+		return query->keep == 0 ? KERNEL_gg_mesh_level : KERNEL_gg_mesh_dfs;
 	if (query->flags & GG_REGIONS)
 		return KERNEL_gg_region_level;
 	if (query->rows != 0)
-		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dive;
+		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dfs;
 	return query->keep == 0        ? KERNEL_gg_level
-		   : query->keep <= GG_FEW ? KERNEL_gg_dive_few
-								   : KERNEL_gg_dive_many;
+		   : query->keep <= GG_FEW ? KERNEL_gg_dfs_few
+								   : KERNEL_gg_dfs_many;
 }
 
 /* Runs the pairs in `in` into NEXT_FRONTIER. */
@@ -495,7 +495,7 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	runner->missing_count = 0;
 	runner->launch.query = request->query;
 	runner->launch.hit_room = request->hit_room;
-	runner->launch.stack_room = dive_stack_room(&request->query, request->levels);
+	runner->launch.stack_room = dfs_stack_room(&request->query, request->levels);
 	runner->launch.probe_count = request->probe_count;
 	runner->pager.residents.job++;
 	while (runner->launch.pair_room < 2 * request->probe_count)

@@ -1,7 +1,7 @@
 /* Small searches with known answers, run before a service calls itself ready. */
 #include <stdlib.h>
 
-#include "engine/figures.h"
+#include "engine/edge_index.h"
 #include "engine/image.h"
 #include "service/runner.h"
 
@@ -12,7 +12,7 @@ typedef struct Trial
 {
 	GgBlock image[3];
 	GgBox probes[PROBES];
-	GgFigure figure[8]; /* follows the probes */
+	GgEdgeIndex edges[8]; /* follows the probes */
 	GgHit hits[PROBES];
 	NodeSource root;
 	uint32_t missing;
@@ -25,29 +25,29 @@ exact_tests_work(Runner *runner, Trial *trial, Request request)
 {
 	static const double corners[][2] = {{-1, -1}, {9, -1}, {-1, 9}};
 	GgRegion *regions = (GgRegion *) trial->probes;
-	const GgTally *tallies = (const GgTally *) trial->hits;
+	const GgPairCounts *pair_counts = (const GgPairCounts *) trial->hits;
 	Exchange exchange = {(char *) trial, sizeof(Trial), false};
-	const uint64_t figure_at = offsetof(Trial, figure) - offsetof(Trial, probes);
+	const uint64_t edge_index_at = offsetof(Trial, edges) - offsetof(Trial, probes);
 	Reply reply;
 
-	figure_build(trial->figure,
-				 &(Polygon){&(Ring){(const char *) corners, 3}, 1, sizeof(corners[0])});
+	edge_index_build(trial->edges,
+					 &(Polygon){&(Ring){(const char *) corners, 3}, 1, sizeof(corners[0])});
 	regions[0].window = regions[1].window = (GgBox){-1, -1, 9, 9};
-	figure_region(&regions[0], trial->figure, NO_DISTANCE);
+	polygon_region(&regions[0], trial->edges, NO_DISTANCE);
 	circle_region(&regions[1], 3, 3, 2);
-	regions[0].figure = figure_at;
-	trial->root.flags |= GG_NODE_VOUCHED;
+	regions[0].edges = edge_index_at;
+	trial->root.flags |= GG_NODE_ALL_VISIBLE;
 	request.probe_count = request.hit_room = 2;
-	request.extra_bytes = figure_at + sizeof(trial->figure) - regions_bytes(request.probe_count);
+	request.extra_bytes = edge_index_at + sizeof(trial->edges) - regions_bytes(request.probe_count);
 	request.query.flags |= GG_REGIONS;
 	reply = runner_run(runner, &request, exchange);
-	if (reply.status != REPLY_DONE || reply.count != 0 || tallies[0].matches != 1 ||
-		tallies[1].matches != 0)
+	if (reply.status != REPLY_DONE || reply.count != 0 || pair_counts[0].matches != 1 ||
+		pair_counts[1].matches != 0)
 		return false;
 
-	pair_region(&regions[0], trial->figure, 5, 5, NO_DISTANCE);
-	pair_region(&regions[1], trial->figure, 5, 5, 2);
-	regions[0].figure = regions[1].figure = figure_at;
+	pair_region(&regions[0], trial->edges, 5, 5, NO_DISTANCE);
+	pair_region(&regions[1], trial->edges, 5, 5, 2);
+	regions[0].edges = regions[1].edges = edge_index_at;
 	request.query.flags = GG_PAIRS;
 	return runner_run(runner, &request, exchange).count == 1 && trial->hits[0].probe == 1 &&
 		   trial->hits[0].entry == GG_HIT_DECIDED;

@@ -210,9 +210,9 @@ exchange_pin(Gpu gpu, Client *client)
 }
 
 static void
-slate_write(uint32_t role)
+status_file_write(uint32_t role)
 {
-	if (pwrite(SERVICE_SLATE_FD, &role, sizeof(role), 0) != sizeof(role))
+	if (pwrite(SERVICE_STATUS_FD, &role, sizeof(role), 0) != sizeof(role))
 		service_fail("could not note whose request it runs: %m");
 }
 
@@ -225,7 +225,7 @@ request_serve(Server *server, size_t place)
 	size_t pinned_bytes;
 	Reply reply;
 
-	slate_write(client->request.of_superuser ? 0 : client->request.role);
+	status_file_write(client->request.of_superuser ? 0 : client->request.role);
 	pinned_bytes = exchange_pin(gpu, client);
 	fault_inject(gpu, client->request.fault);
 	reply = runner_run(server->runner, &client->request, client->exchange);
@@ -233,7 +233,7 @@ request_serve(Server *server, size_t place)
 		service_fail("%s", gpu.backend->error(gpu.device));
 	if (client->request.fault == FAULT_LATE_KILL)
 		raise(SIGKILL);
-	slate_write(0);
+	status_file_write(0);
 
 	server->clock = client->account->served;
 	client->account->clock = client->served;

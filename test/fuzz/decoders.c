@@ -13,8 +13,8 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
-#include "index/page.h"
-#include "index/root.h"
+#include "tree/page.h"
+#include "tree/root.h"
 
 PG_MODULE_MAGIC;
 

@@ -22,9 +22,9 @@ def lane_loops(header):
 @pytest.mark.parametrize(
     ("source", "header", "widths"),
     [
-        ("sweeps", "gpu/kernels/region.h", [64]),
-        ("cpu_mesh", "src/engine/bundle.h", [64]),
-        ("cpu_wide", "src/engine/sieve.h", [16, 32, 64]),
+        ("fused", "gpu/kernels/region.h", [64]),
+        ("cpu_mesh", "src/engine/ray_packet.h", [64]),
+        ("cpu_wide", "src/engine/signature_filter.h", [16, 32, 64]),
     ],
 )
 def test_lane_loops_are_vectorized(source, header, widths, tmp_path):

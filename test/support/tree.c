@@ -177,35 +177,35 @@ ids_in_order(const GgQuery *query, const GgBox *probes, uint32_t count, uint64_t
 	return ids;
 }
 
-WalkStatus
+TraversalStatus
 tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBox *probes,
 			uint32_t count, uint64_t *scratch, HitList *found)
 {
-	static Walk walk;
+	static Bfs bfs;
 	uint32_t *ids = ids_in_order(&query, probes, count, scratch);
-	WalkStatus status;
+	TraversalStatus status;
 
-	walk_start(&walk, variant, query, probes, ids, count, (Ledger){0});
+	bfs_start(&bfs, variant, query, probes, ids, count, (FusedCounters){0});
 	found->count = 0;
 	do
-		status = walk_advance(&walk, tree->nodes, found);
-	while (status == WALK_PAUSED);
+		status = bfs_advance(&bfs, tree->nodes, found);
+	while (status == TRAVERSAL_PAUSED);
 	return status;
 }
 
-WalkStatus
-tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBox *probes,
-		  uint32_t count, uint64_t *scratch, Haul haul)
+TraversalStatus
+tree_dfs(const Tree *tree, const CpuVariant *variant, GgQuery query, const GgBox *probes,
+		 uint32_t count, uint64_t *scratch, DfsResults results)
 {
-	static Dives dives;
+	static DfsBatch dfs_batch;
 	uint32_t *ids = ids_in_order(&query, probes, count, scratch);
-	WalkStatus status;
+	TraversalStatus status;
 
-	dives_start(&dives, variant, query, probes, ids, count);
-	dives.crowded = count > tree->node_count;
-	haul.found->count = 0;
+	dfs_batch_start(&dfs_batch, variant, query, probes, ids, count);
+	dfs_batch.crowded = count > tree->node_count;
+	results.found->count = 0;
 	do
-		status = dives_advance(&dives, tree->nodes, haul);
-	while (status == WALK_PAUSED);
+		status = dfs_batch_advance(&dfs_batch, tree->nodes, results);
+	while (status == TRAVERSAL_PAUSED);
 	return status;
 }

@@ -2,7 +2,7 @@
 #ifndef GG_TEST_TREE_H
 #define GG_TEST_TREE_H
 
-#include "engine/dives.h"
+#include "engine/dfs.h"
 #include "service/protocol.h"
 
 typedef struct Tree
@@ -22,12 +22,13 @@ extern Tree tree_build(const GgBox *boxes, uint32_t count, uint32_t fanout, bool
 extern void tree_free(Tree *tree);
 
 /* Orders the probes and walks the whole tree.  `scratch` holds three items for each probe. */
-extern WalkStatus tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query,
-							  const GgBox *probes, uint32_t count, uint64_t *scratch,
-							  HitList *found);
+extern TraversalStatus tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query,
+								   const GgBox *probes, uint32_t count, uint64_t *scratch,
+								   HitList *found);
 
 /* The same by dives, on the CPU, for a query that keeps few. */
-extern WalkStatus tree_dive(const Tree *tree, const CpuVariant *variant, GgQuery query,
-							const GgBox *probes, uint32_t count, uint64_t *scratch, Haul haul);
+extern TraversalStatus tree_dfs(const Tree *tree, const CpuVariant *variant, GgQuery query,
+								const GgBox *probes, uint32_t count, uint64_t *scratch,
+								DfsResults results);
 
 #endif

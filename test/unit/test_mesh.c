@@ -177,16 +177,16 @@ trial_create(uint32_t triangle_count, uint32_t ray_count, uint32_t fanout)
 
 /* A walk has every hit.  A dive has all that lie before its horizon, and that is not too near. */
 static void
-answer_check(const Trial *trial, GgQuery query, Haul haul)
+answer_check(const Trial *trial, GgQuery query, DfsResults results)
 {
 	uint8_t *given = must_alloc(trial->ray_count, trial->triangle_count);
 	uint32_t *counts = must_alloc(trial->ray_count, sizeof(uint32_t));
 	float *farthest = must_alloc(trial->ray_count, sizeof(float));
 
-	assert_true(haul.found->count > trial->ray_count / 4 || trial->triangle_count == 1);
-	for (uint32_t i = 0; i < haul.found->count; i++)
+	assert_true(results.found->count > trial->ray_count / 4 || trial->triangle_count == 1);
+	for (uint32_t i = 0; i < results.found->count; i++)
 	{
-		GgHit hit = haul.found->hits[i];
+		GgHit hit = results.found->hits[i];
 		float distance =
 			ray_distance(trial->rays[hit.probe].ray, trial->triangles[hit.block].numbers, 1);
 
@@ -194,11 +194,11 @@ answer_check(const Trial *trial, GgQuery query, Haul haul)
 		assert_int_equal(given[(size_t) hit.probe * trial->triangle_count + hit.block]++, 0);
 		counts[hit.probe]++;
 		farthest[hit.probe] = gg_bits_float(gg_float_bits(distance) & ~GG_RANK_LANE);
-		assert_true(!(query.flags & GG_ORDERED) || haul.distances[i] == farthest[hit.probe]);
+		assert_true(!(query.flags & GG_ORDERED) || results.distances[i] == farthest[hit.probe]);
 	}
 	for (uint32_t ray = 0; ray < trial->ray_count; ray++)
 	{
-		float horizon = query.keep == 0 ? INFINITY : haul.horizons[ray];
+		float bound = query.keep == 0 ? INFINITY : results.bounds[ray];
 		bool tied = false;
 
 		for (uint32_t i = 0; i < trial->triangle_count; i++)
@@ -206,12 +206,12 @@ answer_check(const Trial *trial, GgQuery query, Haul haul)
 			{
 				float distance = ray_distance(trial->rays[ray].ray, trial->triangles[i].numbers, 1);
 
-				assert_true(distance >= horizon);
+				assert_true(distance >= bound);
 				tied |= (gg_float_bits(distance) & ~GG_RANK_LANE) == gg_float_bits(farthest[ray]);
 			}
-		assert_true(isinf(horizon) || counts[ray] == query_hits(&query));
+		assert_true(isinf(bound) || counts[ray] == query_hits(&query));
 		if (query.flags & GG_ORDERED)
-			assert_true(tied ? horizon == farthest[ray] : horizon > farthest[ray]);
+			assert_true(tied ? bound == farthest[ray] : bound > farthest[ray]);
 	}
 	free(given);
 	free(counts);
@@ -225,8 +225,8 @@ trial_run(Trial trial, uint64_t capacity)
 	const GgBox *probes = (const GgBox *) trial.rays;
 	uint32_t room = 200 * trial.ray_count;
 	HitList found = {must_alloc(room, sizeof(GgHit)), 0, room};
-	Haul haul = {&found, must_alloc(room, sizeof(double)),
-				 must_alloc(trial.ray_count, sizeof(float))};
+	DfsResults results = {&found, must_alloc(room, sizeof(double)),
+						  must_alloc(trial.ray_count, sizeof(float))};
 	uint64_t *scratch = must_alloc(trial.ray_count, 3 * sizeof(uint64_t));
 	Rig rig =
 		rig_create(test_gpu(), &trial.tree, capacity, trial.ray_count * RAY_PROBE_BOXES, room);
@@ -242,17 +242,18 @@ trial_run(Trial trial, uint64_t capacity)
 		found.count = reply.count;
 		memcpy(found.hits, rig.hits, reply.count * sizeof(GgHit));
 		for (uint32_t i = 0; query->keep > 0 && i < trial.ray_count; i++)
-			finds_haul(query, probes, i, (const uint64_t *) rig.hits + (size_t) i * query->keep,
-					   trial.tree.nodes, haul);
-		answer_check(&trial, *query, haul);
+			candidates_to_hits(query, probes, i,
+							   (const uint64_t *) rig.hits + (size_t) i * query->keep,
+							   trial.tree.nodes, results);
+		answer_check(&trial, *query, results);
 		for (const CpuVariant *variant = cpu_variants(); variant->name != NULL; variant++)
 		{
 			assert_int_equal(query->keep == 0 ? tree_search(&trial.tree, variant, *query, probes,
 															trial.ray_count, scratch, &found)
-											  : tree_dive(&trial.tree, variant, *query, probes,
-														  trial.ray_count, scratch, haul),
-							 WALK_DONE);
-			answer_check(&trial, *query, haul);
+											  : tree_dfs(&trial.tree, variant, *query, probes,
+														 trial.ray_count, scratch, results),
+							 TRAVERSAL_DONE);
+			answer_check(&trial, *query, results);
 		}
 	}
 	rig_free(&rig);
@@ -260,8 +261,8 @@ trial_run(Trial trial, uint64_t capacity)
 	free(trial.triangles);
 	free(trial.rays);
 	free(found.hits);
-	free(haul.distances);
-	free(haul.horizons);
+	free(results.distances);
+	free(results.bounds);
 	free(scratch);
 }
 

@@ -138,7 +138,7 @@ setting_run(Setting *setting)
 	assert_int_equal(reply.status, REPLY_DONE);
 	assert_int_equal(tree_search(&setting->tree, cpu_variants(), overlap, rig->probes,
 								 setting->probe_count, scratch, &found),
-					 WALK_DONE);
+					 TRAVERSAL_DONE);
 	assert_true(found.count > 0);
 	assert_int_equal(hits_digest(rig->hits, reply.count), hits_digest(found.hits, found.count));
 	free(found.hits);

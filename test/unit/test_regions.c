@@ -5,7 +5,7 @@
 #include <math.h>
 
 #include "check.h"
-#include "engine/figures.h"
+#include "engine/edge_index.h"
 #include "engine/image.h"
 #include "engine/order.h"
 
@@ -16,7 +16,7 @@ typedef struct Shape
 	double x, y, size;
 	Ring rings[MOST_RINGS];
 	Polygon polygon;
-	GgFigure *figure;
+	GgEdgeIndex *edges;
 } Shape;
 
 /* How far the point is from the limit of any ring, and from the nearest ring that has a say. */
@@ -64,8 +64,8 @@ shape_make(Shape *shape, double origin, double size, uint32_t most_vertices)
 		}
 		shape->rings[r] = (Ring){(const char *) vertices, count, r > 0 && random_below(2)};
 	}
-	shape->figure = must_alloc(figure_bytes(&shape->polygon), 1);
-	assert_true(figure_build(shape->figure, &shape->polygon));
+	shape->edges = must_alloc(edge_index_bytes(&shape->polygon), 1);
+	assert_true(edge_index_build(shape->edges, &shape->polygon));
 }
 
 static void
@@ -73,7 +73,7 @@ shape_free(Shape *shape)
 {
 	for (uint32_t r = 0; r < shape->polygon.ring_count; r++)
 		free((void *) shape->rings[r].vertices);
-	free(shape->figure);
+	free(shape->edges);
 }
 
 static const double *
@@ -146,7 +146,7 @@ point_near(const Shape *shape, double distance, double *x, double *y)
 static GgVerdict
 pair_verdict(const GgRegion *pair)
 {
-	return figure_judge(region_figure(pair), pair->window, pair->distance);
+	return edge_index_judge(region_edges(pair), pair->window, pair->distance);
 }
 
 /* It is right, with room for the function's own rounding; and doubtful only within `bound`. */
@@ -179,11 +179,11 @@ verdicts_hold_outside_the_bound(void **state)
 
 			point_near(&shape, distance, &x, &y);
 			truth = shape_test(&shape, x, y, distance);
-			pair_region(&pair, shape.figure, x, y, distance);
+			pair_region(&pair, shape.edges, x, y, distance);
 			/* Well within the distance, it does not matter how near an edge is. */
 			assert_verdict(pair_verdict(&pair), truth, distance > 0 ? -1 : step,
 						   ldexp(span, -16) + 256 * step);
-			assert_verdict(figure_judge_finely(shape.figure, x, y, distance), truth,
+			assert_verdict(edge_index_judge_float64(shape.edges, x, y, distance), truth,
 						   distance > 0 ? -1 : step, ldexp(span, -40) + 256 * step);
 		}
 		shape_free(&shape);
@@ -195,7 +195,7 @@ odd_polygons_are_refused(void **state)
 {
 	static const double corners[][2] = {
 		{NAN, 1}, {1, INFINITY}, {1e16, 1}, {1, 1e-13}, {0.5, 1e-200}};
-	GgFigure *figure = must_alloc(16, sizeof(GgFigure));
+	GgEdgeIndex *edges = must_alloc(16, sizeof(GgEdgeIndex));
 
 	for (size_t i = 0; i <= LENGTH(corners); i++)
 	{
@@ -203,11 +203,11 @@ odd_polygons_are_refused(void **state)
 
 		if (i < LENGTH(corners))
 			memcpy(vertices[2], corners[i], sizeof(corners[i]));
-		assert_int_equal(figure_build(figure, &(Polygon){&(Ring){(const char *) vertices, 4}, 1,
-														 sizeof(vertices[0])}),
+		assert_int_equal(edge_index_build(edges, &(Polygon){&(Ring){(const char *) vertices, 4}, 1,
+															sizeof(vertices[0])}),
 						 i == LENGTH(corners));
 	}
-	free(figure);
+	free(edges);
 }
 
 #define SHAPES 6
@@ -222,20 +222,21 @@ typedef struct Trial
 	double distances[REGIONS];
 	uint32_t count;
 	double (*points)[2];
-	bool *vouched, *passes;
+	bool *visible, *passes;
 	uint16_t *masks;
 	uint32_t mask_count;
 	Tree tree;
 } Trial;
 
 static void
-leaves_vouch(Trial *trial)
+leaves_mark_visible(Trial *trial)
 {
 	trial->masks = must_alloc(trial->count + trial->tree.node_count, sizeof(uint16_t));
 	for (uint32_t n = 0; n < trial->tree.node_count; n++)
 	{
 		GgNode *node = &trial->tree.nodes[n];
-		uint32_t flag = (uint32_t[]){0, GG_NODE_VOUCHED, GG_NODE_PARTLY_VOUCHED}[random_below(3)];
+		uint32_t flag =
+			(uint32_t[]){0, GG_NODE_ALL_VISIBLE, GG_NODE_PARTLY_VISIBLE}[random_below(3)];
 
 		if (!(node->flags & GG_NODE_LEAF))
 			continue;
@@ -243,11 +244,11 @@ leaves_vouch(Trial *trial)
 		trial->tree.sources[n].first_child = node->first_child = trial->mask_count;
 		for (uint32_t i = 0; i < node->count; i++)
 		{
-			bool vouched = flag == GG_NODE_VOUCHED || (flag != 0 && random_below(2));
+			bool visible = flag == GG_NODE_ALL_VISIBLE || (flag != 0 && random_below(2));
 
-			trial->vouched[image_targets(node_image(node), node->count, GG_PLANE_ROWS)[i].block] =
-				vouched;
-			trial->masks[trial->mask_count + i / GG_LANES] |= (uint16_t) (vouched << i % GG_LANES);
+			trial->visible[image_targets(node_image(node), node->count, GG_PLANE_ROWS)[i].block] =
+				visible;
+			trial->masks[trial->mask_count + i / GG_LANES] |= (uint16_t) (visible << i % GG_LANES);
 		}
 		trial->mask_count += image_entry_blocks(node->count);
 	}
@@ -269,7 +270,7 @@ trial_make(Trial *trial, double origin, uint32_t fanout)
 
 	*trial = (Trial){.count = count,
 					 .points = must_alloc(count, sizeof(double[2])),
-					 .vouched = must_alloc(count, 1),
+					 .visible = must_alloc(count, 1),
 					 .passes = must_alloc(count, REGIONS)};
 	for (uint32_t i = 0; i < SHAPES; i++)
 		shape_make(&trial->shapes[i], origin + i / 4.0, 1 + i, 40);
@@ -293,7 +294,7 @@ trial_make(Trial *trial, double origin, uint32_t fanout)
 		if (r / SHAPES == 2)
 			circle_region(&trial->regions[r], shape->x, shape->y, distance);
 		else
-			figure_region(&trial->regions[r], shape->figure, distance);
+			polygon_region(&trial->regions[r], shape->edges, distance);
 		for (uint32_t i = 0; i < count; i++)
 			trial->passes[(size_t) r * count + i] =
 				r / SHAPES == 2
@@ -302,7 +303,7 @@ trial_make(Trial *trial, double origin, uint32_t fanout)
 					: shape_test(shape, trial->points[i][0], trial->points[i][1], distance).passes;
 	}
 	trial->tree = tree_build(keys, count, fanout, true);
-	leaves_vouch(trial);
+	leaves_mark_visible(trial);
 	free(keys);
 }
 
@@ -313,14 +314,15 @@ trial_free(Trial *trial)
 		shape_free(&trial->shapes[i]);
 	tree_free(&trial->tree);
 	free(trial->points);
-	free(trial->vouched);
+	free(trial->visible);
 	free(trial->passes);
 	free(trial->masks);
 }
 
 /* Every match is a hit, once, or is vouched for and in the tally; and few hits are left open. */
 static void
-assert_outcome(const Trial *trial, const GgTally *tallies, const GgHit *hits, uint32_t count)
+assert_outcome(const Trial *trial, const GgPairCounts *pair_counts, const GgHit *hits,
+			   uint32_t count)
 {
 	bool *found = must_alloc(trial->count, REGIONS);
 	uint32_t open = 0, matches = 0;
@@ -333,19 +335,19 @@ assert_outcome(const Trial *trial, const GgTally *tallies, const GgHit *hits, ui
 		found[pair] = true;
 		open += !(hit->entry & GG_HIT_DECIDED);
 		if (hit->entry & GG_HIT_DECIDED)
-			assert_true(trial->passes[pair] && !trial->vouched[hit->block]);
+			assert_true(trial->passes[pair] && !trial->visible[hit->block]);
 	}
 	for (uint32_t r = 0; r < REGIONS; r++)
 	{
-		uint32_t tally = 0;
+		uint32_t counted = 0;
 
 		for (size_t i = 0, pair = (size_t) r * trial->count; i < trial->count; i++, pair++)
 		{
-			assert_true(!trial->passes[pair] || found[pair] || trial->vouched[i]);
-			tally += trial->passes[pair] && !found[pair];
+			assert_true(!trial->passes[pair] || found[pair] || trial->visible[i]);
+			counted += trial->passes[pair] && !found[pair];
 			matches += trial->passes[pair];
 		}
-		assert_int_equal(tallies[r].matches, tally);
+		assert_int_equal(pair_counts[r].matches, counted);
 	}
 	assert_true(open < matches / 4);
 	free(found);
@@ -357,25 +359,25 @@ static const GgQuery regions_query = {GG_OVERLAPS, GG_EXACT | GG_REGIONS};
 static void
 cpu_check(const Trial *trial, const CpuVariant *variant, uint32_t step)
 {
-	static Walk walk;
-	GgTally tallies[REGIONS] = {0};
+	static Bfs bfs;
+	GgPairCounts pair_counts[REGIONS] = {0};
 	uint32_t ids[REGIONS], room = trial->count * REGIONS + step, suspensions = 0;
 	HitList found = {must_alloc(room, sizeof(GgHit)), 0, step > 0 ? step : room};
-	WalkStatus status;
+	TraversalStatus status;
 
 	for (uint32_t i = 0; i < REGIONS; i++)
 		ids[i] = i;
-	walk_start(&walk, variant, regions_query, (const GgBox *) trial->regions, ids, REGIONS,
-			   (Ledger){tallies, trial->masks, true});
-	walk.suspends = step > 0;
-	while ((status = walk_advance(&walk, trial->tree.nodes, &found)) != WALK_DONE)
+	bfs_start(&bfs, variant, regions_query, (const GgBox *) trial->regions, ids, REGIONS,
+			  (FusedCounters){pair_counts, trial->masks, true});
+	bfs.suspends = step > 0;
+	while ((status = bfs_advance(&bfs, trial->tree.nodes, &found)) != TRAVERSAL_DONE)
 	{
-		assert_int_not_equal(status, WALK_FULL);
-		suspensions += status == WALK_SUSPENDED;
-		found.room = status == WALK_SUSPENDED ? found.count + step : found.room;
+		assert_int_not_equal(status, TRAVERSAL_FULL);
+		suspensions += status == TRAVERSAL_SUSPENDED;
+		found.room = status == TRAVERSAL_SUSPENDED ? found.count + step : found.room;
 	}
 	assert_true(step == 0 || suspensions >= found.count / step);
-	assert_outcome(trial, tallies, found.hits, found.count);
+	assert_outcome(trial, pair_counts, found.hits, found.count);
 	free(found.hits);
 }
 
@@ -389,25 +391,25 @@ hit_compare(const void *a, const void *b)
 static void
 circles_check(Trial *trial, const CpuVariant *variant)
 {
-	static Walk walk;
-	GgTally tallies[REGIONS] = {0};
+	static Bfs bfs;
+	GgPairCounts pair_counts[REGIONS] = {0};
 	uint32_t ids[SHAPES], room = trial->count * SHAPES;
 	HitList found[2];
 
 	for (uint32_t i = 0; i < SHAPES; i++)
 		ids[i] = 2 * SHAPES + i;
 	for (uint32_t i = 0; i < trial->tree.node_count; i++)
-		trial->tree.nodes[i].flags &= ~(GG_NODE_VOUCHED | GG_NODE_PARTLY_VOUCHED);
-	for (int sweeps = 0; sweeps < 2; sweeps++)
+		trial->tree.nodes[i].flags &= ~(GG_NODE_ALL_VISIBLE | GG_NODE_PARTLY_VISIBLE);
+	for (int fuses = 0; fuses < 2; fuses++)
 	{
-		found[sweeps] = (HitList){must_alloc(room, sizeof(GgHit)), 0, room};
-		walk_start(&walk, variant, regions_query, (const GgBox *) trial->regions, ids, SHAPES,
-				   (Ledger){tallies, NULL, sweeps});
-		assert_int_equal(walk.loop != NULL, sweeps);
-		for (WalkStatus status = WALK_PAUSED; status != WALK_DONE;)
-			assert_int_not_equal(status = walk_advance(&walk, trial->tree.nodes, &found[sweeps]),
-								 WALK_FULL);
-		qsort(found[sweeps].hits, found[sweeps].count, sizeof(GgHit), hit_compare);
+		found[fuses] = (HitList){must_alloc(room, sizeof(GgHit)), 0, room};
+		bfs_start(&bfs, variant, regions_query, (const GgBox *) trial->regions, ids, SHAPES,
+				  (FusedCounters){pair_counts, NULL, fuses});
+		assert_int_equal(bfs.loop != NULL, fuses);
+		for (TraversalStatus status = TRAVERSAL_PAUSED; status != TRAVERSAL_DONE;)
+			assert_int_not_equal(status = bfs_advance(&bfs, trial->tree.nodes, &found[fuses]),
+								 TRAVERSAL_FULL);
+		qsort(found[fuses].hits, found[fuses].count, sizeof(GgHit), hit_compare);
 	}
 	assert_true(found[0].count > 0);
 	assert_int_equal(found[0].count, found[1].count);
@@ -427,10 +429,10 @@ regions_send(const Trial *trial, const GgRegion *regions, uint32_t count, char *
 	for (const Shape *shape = trial->shapes; shape < trial->shapes + SHAPES; shape++)
 	{
 		for (uint32_t i = 0; i < count; i++)
-			if (region_figure(&regions[i]) == shape->figure)
-				((GgRegion *) to)[i].figure = end;
-		memcpy(to + end, shape->figure, shape->figure->bytes);
-		end += shape->figure->bytes;
+			if (region_edges(&regions[i]) == shape->edges)
+				((GgRegion *) to)[i].edges = end;
+		memcpy(to + end, shape->edges, shape->edges->bytes);
+		end += shape->edges->bytes;
 	}
 	return end - regions_bytes(count);
 }
@@ -448,11 +450,11 @@ device_check(const Trial *trial, uint64_t capacity)
 	rig.request.extra_bytes = regions_send(trial, trial->regions, REGIONS, (char *) rig.probes);
 	reply = rig_run(&rig, regions_query, REGIONS);
 	assert_int_equal(reply.status, REPLY_DONE);
-	assert_outcome(trial, (GgTally *) rig.hits, rig.hits + REGIONS / 2, reply.count);
+	assert_outcome(trial, (GgPairCounts *) rig.hits, rig.hits + REGIONS / 2, reply.count);
 
 	for (uint32_t i = 0; i < trial->count; i++)
 	{
-		pair_region(&pairs[i], trial->shapes[i / 8 % SHAPES].figure, trial->points[i][0],
+		pair_region(&pairs[i], trial->shapes[i / 8 % SHAPES].edges, trial->points[i][0],
 					trial->points[i][1], i % 3 == 0 ? 0.5 : NO_DISTANCE);
 		passing += pair_verdict(&pairs[i]) != GG_MISS;
 	}

@@ -1,20 +1,20 @@
 /* The scheduler's decisions, one at a time, on made-up prices. */
 #include "check.h"
-#include "scheduler/dispatch.h"
+#include "scheduler/schedule.h"
 
 #define GPU 0
 #define PAGE_BYTES 4000
 
 static RouteModel routes[ROUTES];
 static IndexModel the_index;
-static Dispatch dispatch;
+static Schedule schedule;
 
 /* A CPU at 100 ns a probe, and a warm GPU at 100 µs and 10 ns. */
 static Batch
 reset(uint32_t probes)
 {
 	memset(routes, 0, sizeof(routes));
-	routes[STOCK_ROUTE].prices[0].run.seconds_per[TERM_PROBES] = 1e-5;
+	routes[STOCK_ROUTE].prices[0].search.seconds_per[TERM_PROBES] = 1e-5;
 	routes[CPU_ROUTE].prices[0] =
 		(Prices){{{0, 1e-7}}, {{2e-5, [TERM_PAGES] = 1e-6, [TERM_PAGED_BYTES] = 4e-9}}};
 	routes[GPU] = (RouteModel){{{{{1e-4, 1e-8, [TERM_PAGED_BYTES] = 1e-9}}}}, 1e9};
@@ -25,8 +25,8 @@ reset(uint32_t probes)
 static double
 gpu_share(Batch batch, double now)
 {
-	dispatch_begin(&dispatch, routes, &the_index, &batch, now);
-	return dispatch.lanes[1].share / batch.probes;
+	schedule_begin(&schedule, routes, &the_index, &batch, now);
+	return schedule.legs[1].share / batch.probes;
 }
 
 static void
@@ -63,7 +63,7 @@ a_device_on_the_backend_s_cores_runs_instead_of_the_cpu_or_not_at_all(void **sta
 
 	routes[GPU].uses_cores = true;
 	assert_float_equal(gpu_share(batch, 1), 1, 0);
-	routes[GPU].prices[0].run.seconds_per[TERM_PROBES] = 1.1e-7;
+	routes[GPU].prices[0].search.seconds_per[TERM_PROBES] = 1.1e-7;
 	assert_float_equal(gpu_share(batch, 1), 0, 0);
 }
 
@@ -89,20 +89,20 @@ a_cold_device_is_warmed_by_the_rest_of_the_query_or_by_history(void **state)
 static void
 a_quick_route_takes_over_from_one_that_is_overdue(void **state)
 {
-	Lane *cpu = &dispatch.lanes[0], *gpu = &dispatch.lanes[1];
+	Leg *cpu = &schedule.legs[0], *gpu = &schedule.legs[1];
 	Batch batch = reset(1000000);
 	uint32_t taken, own = 0;
 	double now = 1;
 
 	gpu_share(batch, now);
-	taken = dispatch_take(&dispatch, routes, gpu, now);
-	while (dispatch.left > 0)
+	taken = schedule_take(&schedule, routes, gpu, now);
+	while (schedule.left > 0)
 	{
-		uint32_t slice = dispatch_take(&dispatch, routes, cpu, now);
+		uint32_t slice = schedule_take(&schedule, routes, cpu, now);
 
 		own += slice;
 		now += 0.001 + slice * 1e-7;
-		lane_done(cpu);
+		leg_done(cpu);
 	}
 	assert_int_equal(taken + own, batch.probes);
 	assert_true(own > 2 * batch.probes / 11);
@@ -118,10 +118,9 @@ trials_are_small_and_waste_a_hundredth(void **state)
 	for (int i = 0; i < batches; i++)
 	{
 		gpu_share(batch, i);
-		assert_true(dispatch.lanes[1].trial <= batch.probes / 2);
-		wasted += dispatch.lanes[1].trial > 0
-					  ? lane_seconds(&dispatch.lanes[1], dispatch.lanes[1].trial)
-					  : 0;
+		assert_true(schedule.legs[1].trial <= batch.probes / 2);
+		wasted +=
+			schedule.legs[1].trial > 0 ? leg_seconds(&schedule.legs[1], schedule.legs[1].trial) : 0;
 	}
 	assert_float_equal(wasted / (batches * 500 * 1e-7), 0.01, 0.001);
 }

@@ -77,7 +77,7 @@ truly_matches(GgQuery query, Rect key, Rect probe)
 	double slack = query.widening > 0 ? TOLERANCE : 0;
 
 	if (isnan(key.xlo))
-		return query.flags & GG_STRAYS_PASS_LEAF;
+		return query.flags & GG_SPECIALS_PASS_LEAF;
 	if (query.relation == GG_OVERLAPS)
 		return holds(key, (Rect){probe.xhi, probe.yhi, probe.xlo, probe.ylo}, slack);
 	return (query.relation == GG_WITHIN || holds(key, probe, slack)) &&
@@ -172,7 +172,7 @@ cpu_check(const Trial *trial)
 	{
 		assert_int_equal(tree_search(&trial->tree, variant, trial->query, trial->probe_boxes,
 									 trial->probe_count, scratch, &found),
-						 WALK_DONE);
+						 TRAVERSAL_DONE);
 		certain = assert_hits(trial, found.hits, found.count);
 	}
 	free(found.hits);
@@ -210,11 +210,12 @@ device_check(const Trial *trial)
 static void
 check_every_kind(uint32_t (*check)(const Trial *))
 {
-	static const GgQuery kinds[] = {{0, GG_EXACT, 0},
-									{0, GG_EXACT | GG_STRAYS_PASS_INNER | GG_STRAYS_PASS_LEAF, 0},
-									{0, 0, 0},
-									{0, 0, WIDENING},
-									{0, GG_NEVER_CERTAIN, WIDENING}};
+	static const GgQuery kinds[] = {
+		{0, GG_EXACT, 0},
+		{0, GG_EXACT | GG_SPECIALS_PASS_INNER | GG_SPECIALS_PASS_LEAF, 0},
+		{0, 0, 0},
+		{0, 0, WIDENING},
+		{0, GG_NEVER_CERTAIN, WIDENING}};
 	static const uint32_t key_counts[] = {0, 1, 17, 300, 1500}, probe_counts[] = {0, 1, 37, 301},
 						  fanouts[] = {3, 16, 50, 291};
 	uint32_t turn = 0;
@@ -269,26 +270,27 @@ large_batches_agree_with_brute_force(void **state)
 }
 
 static void
-a_walk_resumes_when_its_nodes_arrive(void **state)
+a_bfs_resumes_when_its_nodes_arrive(void **state)
 {
-	static Walk walk;
+	static Bfs bfs;
 	Trial trial = trial_create(worlds[0], overlap, 3000, 500, 9);
 	HitList found = {must_alloc(trial.hit_room, sizeof(GgHit)), 0, trial.hit_room};
 	uint32_t ids[500], stops = 0;
-	WalkStatus status = WALK_MISSING;
+	TraversalStatus status = TRAVERSAL_MISSING;
 
 	for (uint32_t i = 0; i < LENGTH(ids); i++)
 		ids[i] = i;
-	walk_start(&walk, cpu_variants(), overlap, trial.probe_boxes, ids, LENGTH(ids), (Ledger){0});
-	for (; status != WALK_DONE; status = walk_advance(&walk, trial.tree.nodes, &found))
+	bfs_start(&bfs, cpu_variants(), overlap, trial.probe_boxes, ids, LENGTH(ids),
+			  (FusedCounters){0});
+	for (; status != TRAVERSAL_DONE; status = bfs_advance(&bfs, trial.tree.nodes, &found))
 	{
-		assert_int_not_equal(status, WALK_FULL);
-		if (status != WALK_MISSING)
+		assert_int_not_equal(status, TRAVERSAL_FULL);
+		if (status != TRAVERSAL_MISSING)
 			continue;
 		for (uint32_t node = 0; node < trial.tree.node_count; node++)
 			trial.tree.nodes[node].flags &= ~GG_NODE_READY;
-		if (walk.aside_count > 0)
-			trial.tree.nodes[walk.aside[0].node].flags |= GG_NODE_READY;
+		if (bfs.aside_count > 0)
+			trial.tree.nodes[bfs.aside[0].node].flags |= GG_NODE_READY;
 		stops++;
 	}
 	assert_true(stops > 100);
@@ -335,7 +337,7 @@ hits_are_never_cut_off(void **state)
 						 room < hits ? REPLY_FULL : REPLY_DONE);
 		assert_int_equal(tree_search(&trial.tree, cpu_variants(), overlap, trial.probe_boxes,
 									 trial.probe_count, scratch, &found),
-						 room < hits ? WALK_FULL : WALK_DONE);
+						 room < hits ? TRAVERSAL_FULL : TRAVERSAL_DONE);
 		free(found.hits);
 		rig_free(&rig);
 	}
@@ -345,6 +347,6 @@ hits_are_never_cut_off(void **state)
 RUN_TESTS(cmocka_unit_test(cpu_agrees_with_brute_force),
 		  cmocka_unit_test(device_agrees_with_brute_force),
 		  cmocka_unit_test(large_batches_agree_with_brute_force),
-		  cmocka_unit_test(a_walk_resumes_when_its_nodes_arrive),
+		  cmocka_unit_test(a_bfs_resumes_when_its_nodes_arrive),
 		  cmocka_unit_test(a_device_lists_the_nodes_that_the_host_lacks),
 		  cmocka_unit_test(hits_are_never_cut_off))

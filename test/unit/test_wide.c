@@ -198,21 +198,21 @@ true_distance(const GgQuery *query, const Key *key, const Probe *probe)
 /* Every hit is a match, once; and every match is a hit, unless it lies at or beyond a dive's
  * horizon. */
 static void
-assert_haul(const Trial *trial, const GgQuery *query, Haul haul)
+assert_results(const Trial *trial, const GgQuery *query, DfsResults results)
 {
 	bool *taken = must_alloc(trial->probe_count, trial->key_count);
 
-	for (uint32_t i = 0; i < haul.found->count; i++)
+	for (uint32_t i = 0; i < results.found->count; i++)
 	{
-		const GgHit *hit = &haul.found->hits[i];
+		const GgHit *hit = &results.found->hits[i];
 		double distance =
 			true_distance(query, &trial->keys[hit->block], &trial->probes[hit->probe]);
 
 		assert_false(taken[(size_t) hit->probe * trial->key_count + hit->block]);
 		taken[(size_t) hit->probe * trial->key_count + hit->block] = true;
 		assert_true(distance >= 0 &&
-					(query->keep == 0 || (haul.distances[i] <= distance &&
-										  haul.distances[i] >= distance * 0.999 - 1e-4)));
+					(query->keep == 0 || (results.distances[i] <= distance &&
+										  results.distances[i] >= distance * 0.999 - 1e-4)));
 	}
 	for (size_t i = 0; i < (size_t) trial->probe_count * trial->key_count; i++)
 	{
@@ -220,7 +220,7 @@ assert_haul(const Trial *trial, const GgQuery *query, Haul haul)
 										&trial->probes[i / trial->key_count]);
 
 		assert_true(distance < 0 || taken[i] ||
-					(query->keep > 0 && distance >= haul.horizons[i / trial->key_count] -
+					(query->keep > 0 && distance >= results.bounds[i / trial->key_count] -
 														(query->order.column == SET ? 1e-4 : 0)));
 	}
 	free(taken);
@@ -233,7 +233,8 @@ query_check(const Trial *trial, GgQuery query)
 	const GgBox *probes = (const GgBox *) trial->probes;
 	uint64_t *scratch = must_alloc(count, 3 * sizeof(uint64_t));
 	HitList found = {must_alloc(room, sizeof(GgHit)), 0, room};
-	Haul haul = {&found, must_alloc(room, sizeof(double)), must_alloc(count, sizeof(float))};
+	DfsResults results = {&found, must_alloc(room, sizeof(double)),
+						  must_alloc(count, sizeof(float))};
 	Rig rig = rig_create(test_gpu(), &trial->tree, 1 << 17, count * PROBE_BOXES, room);
 	Reply reply;
 
@@ -241,10 +242,10 @@ query_check(const Trial *trial, GgQuery query)
 	{
 		assert_int_equal(
 			query.keep > 0
-				? tree_dive(&trial->tree, variant, query, probes, count, scratch, haul)
+				? tree_dfs(&trial->tree, variant, query, probes, count, scratch, results)
 				: tree_search(&trial->tree, variant, query, probes, count, scratch, &found),
-			WALK_DONE);
-		assert_haul(trial, &query, haul);
+			TRAVERSAL_DONE);
+		assert_results(trial, &query, results);
 	}
 	memcpy(rig.probes, probes, count * sizeof(Probe));
 	reply = rig_run(&rig, query, count);
@@ -252,14 +253,14 @@ query_check(const Trial *trial, GgQuery query)
 	found.count = reply.count;
 	memcpy(found.hits, rig.hits, reply.count * sizeof(GgHit));
 	for (uint32_t i = 0; query.keep > 0 && i < count; i++)
-		finds_haul(&query, probes, i, (const uint64_t *) rig.hits + (size_t) i * query.keep,
-				   trial->tree.nodes, haul);
-	assert_haul(trial, &query, haul);
+		candidates_to_hits(&query, probes, i, (const uint64_t *) rig.hits + (size_t) i * query.keep,
+						   trial->tree.nodes, results);
+	assert_results(trial, &query, results);
 	rig_free(&rig);
 	free(scratch);
 	free(found.hits);
-	free(haul.distances);
-	free(haul.horizons);
+	free(results.distances);
+	free(results.bounds);
 }
 
 /* `tested` has a bit for each column; `order` is a column, or COLUMNS for none. */

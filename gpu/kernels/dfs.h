@@ -1,0 +1,480 @@
+/*
+ * A dive finds the `keep` entries that are nearest to a probe's origin, among those that match its
+ * window.  It goes depth first, nearest first, and skips what lies no nearer than the worst entry
+ * kept.  An unordered dive has its window as its origin, so it ends with its first `keep` matches.
+ *
+ * All of its state is a stack and a sorted list of *finds*, so it can wait at any node.  A find is
+ * one number: the top bits of a squared gap, a node, and an entry.  On the stack it says "visit
+ * this node, from this find on".
+ */
+#ifndef GG_DFS_H
+#define GG_DFS_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/parts.h"
+#endif
+
+#define GG_FEW 8u /* so many finds are kept in registers */
+#define GG_NO_CANDIDATE 0xfffffffffffffffful
+#define GG_CANDIDATE_NODE_BITS 27u
+#define GG_WHOLE_NODE GG_HIT_ENTRY /* as the entry of a first visit; no page has so many */
+
+/* A rank is the bits of a squared gap, which order as integers, with a lane in the lowest. */
+#define GG_RANK_LANE 31u
+#define GG_NO_RANK 0x7fffffffu
+
+/* Which of these it is, is a constant wherever a dive's functions are inlined. */
+typedef enum GgDfsKind
+{
+	GG_DFS_FEW, /* in the plane, keeping at most GG_FEW */
+	GG_DFS_MANY,
+	GG_DFS_WIDE,
+	GG_DFS_MESH /* wide, with GG_MESH */
+} GgDfsKind;
+
+/* Going through a wide node again is dear, so a visit puts so many of its entries on the stack. */
+#define GG_WIDE_CHOICES 8u
+
+typedef enum GgDfsStatus
+{
+	GG_DFS_GOES_ON,
+	GG_DFS_DONE,
+	GG_DFS_TOO_DEEP
+} GgDfsStatus;
+
+typedef struct GgDfs
+{
+	GG_GLOBAL const GgBox *probe;
+	GgBox origin, window; /* in the plane */
+	GG_GLOBAL uint64_t *candidates, *stack;
+	uint32_t depth, stack_room;
+	uint64_t next;        /* the top of the stack, held apart */
+	uint32_t reach;       /* only ranks below this are of use */
+	uint64_t few[GG_FEW]; /* the finds while it runs, if they are few; at the end of the array */
+} GgDfs;
+
+GG_INLINE uint64_t
+candidate_make(uint32_t rank, uint32_t node, uint32_t entry)
+{
+	return (uint64_t) (rank & ~GG_RANK_LANE) << 33 | (uint64_t) node << 11 | entry;
+}
+
+GG_INLINE uint32_t
+candidate_rank(uint64_t candidate)
+{
+	return (uint32_t) (candidate >> 33) & ~GG_RANK_LANE;
+}
+
+GG_INLINE uint32_t
+candidate_node(uint64_t candidate)
+{
+	return (uint32_t) (candidate >> 11) & ((1u << GG_CANDIDATE_NODE_BITS) - 1);
+}
+
+GG_INLINE uint32_t
+candidate_entry(uint64_t candidate)
+{
+	return (uint32_t) candidate & GG_HIT_ENTRY;
+}
+
+/* The first visit of the node that an inner entry leads to. */
+GG_INLINE uint64_t
+candidate_child(uint64_t candidate, GgNode node)
+{
+	return candidate_make(candidate_rank(candidate), node.first_child + candidate_entry(candidate),
+						  GG_WHOLE_NODE);
+}
+
+/* Room for a visit's choices and a right link on each level. */
+GG_INLINE uint32_t
+dfs_stack_room(const GgQuery *query, uint32_t levels)
+{
+	return ((query->rows != 0 ? GG_WIDE_CHOICES : 2) + 1) * (levels + 1);
+}
+
+/* Ranks the first `used` lanes, but for those outside the window.  A NaN key has no gap. */
+GG_INLINE void
+plane_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDfs *dfs, const GgQuery *query,
+		   bool nan_passes, uint32_t *ranks)
+{
+	GgBox origin = dfs->origin;
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		float x =
+			gg_max(gg_max(block->xlo[lane] - origin.xhi, origin.xlo - block->xhi[lane]), 0.0f);
+		float y =
+			gg_max(gg_max(block->ylo[lane] - origin.yhi, origin.ylo - block->yhi[lane]), 0.0f);
+		uint32_t rank = (gg_float_bits(x * x + y * y) & ~GG_RANK_LANE) | lane;
+
+		ranks[lane] = lane < used ? rank : GG_NO_RANK;
+	}
+	if (query->flags & GG_WINDOWED)
+	{
+		GgBox limits = box_limits(query, dfs->window);
+
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		{
+			float xlo = block->xlo[lane];
+			uint32_t passes = (uint32_t) (xlo <= limits.xlo) &
+							  (uint32_t) (block->ylo[lane] <= limits.ylo) &
+							  (uint32_t) (block->xhi[lane] >= limits.xhi) &
+							  (uint32_t) (block->yhi[lane] >= limits.yhi);
+
+			passes |= (uint32_t) (xlo != xlo) & (uint32_t) nan_passes;
+			ranks[lane] |= (passes - 1u) & GG_NO_RANK;
+		}
+	}
+}
+
+/* An entry with no extent has no distance that could be ordered by. */
+GG_INLINE void
+wide_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
+		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
+{
+	uint32_t passed = parts_test(query, block, used, probe, leaf, entries);
+	uint32_t none = (query->flags & GG_ORDERED) ? GG_ENTRY_NONE(query->order.column) : 0;
+	float gaps[GG_LANES];
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		gaps[lane] = 0.0f;
+	if (passed != 0 && none != 0 && (query->order.family != GG_SETS || (leaf && entries)))
+		part_gaps(query->order, block, probe, gaps);
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		uint32_t kept = (passed >> lane) & (uint32_t) ((ROW(uint32_t, block, 0)[lane] & none) == 0);
+
+		ranks[lane] =
+			(gg_float_bits(gaps[lane]) & ~GG_RANK_LANE) | lane | ((kept - 1u) & GG_NO_RANK);
+	}
+}
+
+GG_INLINE void
+mesh_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
+		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
+{
+	uint32_t passed = parts_test(query, block, used, probe, leaf, entries);
+	float gaps[GG_LANES];
+
+	mesh_gaps(query->order, block, probe, leaf && entries, gaps);
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		uint32_t kept = (passed >> lane) & (uint32_t) (gaps[lane] < GG_MISSED);
+
+		ranks[lane] =
+			(gg_float_bits(gaps[lane]) & ~GG_RANK_LANE) | lane | ((kept - 1u) & GG_NO_RANK);
+	}
+}
+
+GG_INLINE void
+block_rank(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
+		   GG_GLOBAL const GgBlock *block, uint32_t used, bool entries, uint32_t *ranks)
+{
+	if (kind == GG_DFS_WIDE)
+		wide_rank(block, used, dfs->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries, ranks);
+	else if (kind == GG_DFS_MESH)
+		mesh_rank(block, used, dfs->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries, ranks);
+	else
+		plane_rank(block, used, dfs, query, entries && box_nan_passes(query, node.flags), ranks);
+}
+
+/* The select primitive: the least rank from `least` on, or else one beyond any reach. */
+GG_INLINE uint32_t
+ranks_next(const uint32_t *ranks, uint32_t least)
+{
+	uint32_t step = GG_NO_RANK - least;
+
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		step = ranks[lane] - least < step ? ranks[lane] - least : step;
+	return least + step;
+}
+
+GG_INLINE void
+dfs_keep(GgDfs *dfs, GgDfsKind kind, uint32_t keep, uint64_t candidate)
+{
+	uint32_t place = keep - 1;
+
+	if (kind == GG_DFS_FEW)
+	{
+		GG_UNROLL
+		for (uint32_t i = 0; i < GG_FEW; i++)
+		{
+			uint64_t kept = dfs->few[i];
+
+			dfs->few[i] = kept < candidate ? kept : candidate;
+			candidate = kept < candidate ? candidate : kept;
+		}
+		dfs->reach = candidate_rank(dfs->few[GG_FEW - 1]);
+		return;
+	}
+	for (; place > 0 && dfs->candidates[place - 1] > candidate; place--)
+		dfs->candidates[place] = dfs->candidates[place - 1];
+	dfs->candidates[place] = candidate;
+	dfs->reach = candidate_rank(dfs->candidates[keep - 1]);
+}
+
+/*
+ * Distances along a ray are exact, so the last find need not be the next hit, which may lie far
+ * behind.  It only has to show a tie.
+ */
+GG_INLINE uint32_t
+mesh_reach(const GgQuery *query, GG_GLOBAL const uint64_t *candidates)
+{
+	uint32_t last = candidate_rank(candidates[query->keep - 1]);
+	uint32_t beyond = candidate_rank(candidates[query_hits(query) - 1]) + GG_RANK_LANE + 1;
+
+	return beyond < last ? beyond : last;
+}
+
+/* Keeps a triangle that mesh_rank() let pass, if it is hit within reach. */
+GG_INLINE void
+mesh_keep(GgDfs *dfs, const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t entry)
+{
+	float distance = mesh_distance(query->order, block, entry % GG_LANES, dfs->probe);
+	uint32_t rank = (query->flags & GG_ORDERED) ? gg_float_bits(distance) : 0;
+
+	if (distance == GG_MISSED || rank >= dfs->reach ||
+		parts_judge(query, block, entry % GG_LANES, dfs->probe) == GG_MISS)
+		return;
+	dfs_keep(dfs, GG_DFS_MESH, query->keep, candidate_make(rank, candidate_node(dfs->next), entry));
+	dfs->reach = mesh_reach(query, dfs->candidates);
+}
+
+/* Takes up a dive with `depth` items on its stack; with none, it starts. */
+GG_INLINE void
+dfs_resume(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL const GgBox *probe,
+		   uint32_t depth)
+{
+	dfs->probe = probe;
+	dfs->origin = probe[0];
+	dfs->window = probe[query_boxes(query) - 1];
+	dfs->depth = depth == 0 ? 0 : depth - 1;
+	dfs->next = depth == 0 ? candidate_make(0, 0, GG_WHOLE_NODE) : dfs->stack[depth - 1];
+	dfs->reach = candidate_rank(depth == 0 ? GG_NO_CANDIDATE : dfs->candidates[query->keep - 1]);
+	if (kind == GG_DFS_FEW)
+	{
+		GG_UNROLL
+		for (uint32_t i = 0; i < GG_FEW; i++)
+			dfs->few[i] = i + query->keep < GG_FEW ? 0
+						  : depth == 0             ? GG_NO_CANDIDATE
+												   : dfs->candidates[i + query->keep - GG_FEW];
+	}
+	else if (depth == 0)
+		for (uint32_t i = 0; i < query->keep; i++)
+			dfs->candidates[i] = GG_NO_CANDIDATE;
+	else if (kind == GG_DFS_MESH)
+		dfs->reach = mesh_reach(query, dfs->candidates);
+}
+
+/* Writes the finds, and returns the depth to resume with. */
+GG_INLINE uint32_t
+dfs_suspend(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgDfsStatus status)
+{
+	if (kind == GG_DFS_FEW)
+	{
+		GG_UNROLL
+		for (uint32_t i = 0; i < GG_FEW; i++)
+			if (i + query->keep >= GG_FEW)
+				dfs->candidates[i + query->keep - GG_FEW] = dfs->few[i];
+	}
+	if (status != GG_DFS_GOES_ON)
+		return 0;
+	dfs->stack[dfs->depth] = dfs->next;
+	return dfs->depth + 1;
+}
+
+/* Moves on to the next item that is still within reach. */
+GG_INLINE GgDfsStatus
+dfs_pop(GgDfs *dfs)
+{
+	while (dfs->depth > 0)
+	{
+		dfs->next = dfs->stack[--dfs->depth];
+		if (candidate_rank(dfs->next) < dfs->reach)
+			return GG_DFS_GOES_ON;
+	}
+	return GG_DFS_DONE;
+}
+
+/* Nor has a NaN key in the plane. */
+GG_INLINE bool
+dfs_takes(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL const GgBlock *block,
+		  uint32_t lane)
+{
+	if (kind == GG_DFS_WIDE)
+		return parts_judge(query, block, lane, dfs->probe) != GG_MISS;
+	if ((query->flags & GG_ORDERED) && block->xlo[lane] != block->xlo[lane])
+		return false;
+	return !(query->flags & GG_WINDOWED) ||
+		   box_judge(query, dfs->window, block_lane(block, lane)) != GG_MISS;
+}
+
+/* An inner node's nearest entries from `least` on, in order.  The last says where to visit it from
+ * again. */
+typedef struct GgChoice
+{
+	uint64_t least;
+	uint64_t nearest[GG_WIDE_CHOICES];
+} GgChoice;
+
+GG_INLINE uint32_t
+dfs_choices(GgDfsKind kind)
+{
+	return kind >= GG_DFS_WIDE ? GG_WIDE_CHOICES : 2;
+}
+
+/* Returns the new reach.  Ties with the last are within it, or the next visit could miss them. */
+GG_INLINE uint32_t
+choice_offer(GgChoice *choice, GgDfsKind kind, uint64_t candidate, uint32_t reach)
+{
+	uint32_t last;
+
+	candidate = candidate < choice->least ? GG_NO_CANDIDATE : candidate;
+	GG_UNROLL
+	for (uint32_t i = 0; i < dfs_choices(kind); i++)
+	{
+		uint64_t kept = choice->nearest[i];
+
+		choice->nearest[i] = kept < candidate ? kept : candidate;
+		candidate = kept < candidate ? candidate : kept;
+	}
+	last = candidate_rank(choice->nearest[dfs_choices(kind) - 1]);
+	return last < reach ? last + GG_RANK_LANE + 1 : reach;
+}
+
+/* Keeps a flat query's entries from one block. */
+GG_INLINE void
+sets_keep(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image,
+		  uint32_t place)
+{
+	uint32_t ranks[GG_LANES];
+
+	wide_rank(image_entry_block(image, leaf.count, query->rows, place),
+			  leaf.count - place * GG_LANES, dfs->probe, query, true, true, ranks);
+	for (uint32_t rank = ranks_next(ranks, 0); rank < dfs->reach;
+		 rank = ranks_next(ranks, rank + 1))
+		dfs_keep(dfs, GG_DFS_WIDE, query->keep,
+				 candidate_make(rank, candidate_node(dfs->next),
+								place * GG_LANES + (rank & GG_RANK_LANE)));
+}
+
+/* The same from the blocks that a look at their signatures leaves within
+ * reach. */
+GG_INLINE void
+sets_scan(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image)
+{
+	for (uint32_t group = 0; group < image_bound_blocks(leaf.count); group++)
+	{
+		uint32_t used = image_entry_blocks(leaf.count) - group * GG_LANES;
+		uint32_t blocks = (query->flags & GG_WINDOWED)
+							  ? blocks_test(query, false, leaf, image, group, dfs->probe)
+							  : lanes_used(used);
+
+		if ((query->flags & GG_ORDERED) && blocks != 0 &&
+			dfs->reach != candidate_rank(GG_NO_CANDIDATE))
+			blocks &= sets_screen(
+				query->order, query->rows,
+				image_entry_block(image, leaf.count, query->rows, group * GG_LANES), used,
+				dfs->probe, set_need_within(query->order, dfs->probe, gg_bits_float(dfs->reach)));
+		for (; blocks != 0; blocks &= blocks - 1)
+			sets_keep(dfs, query, leaf, image, group * GG_LANES + gg_lowest_bit(blocks));
+	}
+}
+
+/* Keeps a leaf's entries, or offers an inner node's, nearest block first. */
+GG_INLINE void
+dfs_scan(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
+		 GG_GLOBAL const GgBlock *image, GgChoice *choice)
+{
+	uint32_t rows = kind >= GG_DFS_WIDE ? query->rows : GG_PLANE_ROWS;
+	uint32_t reach = dfs->reach;
+	uint32_t blocks[GG_LANES], entries[GG_LANES];
+
+	for (uint32_t group = 0; group < image_bound_blocks(node.count); group++)
+	{
+		block_rank(dfs, kind, query, node, image_block(image, rows, group),
+				   image_entry_blocks(node.count) - group * GG_LANES, false, blocks);
+		for (uint32_t near = ranks_next(blocks, 0); near < reach;
+			 near = ranks_next(blocks, near + 1))
+		{
+			uint32_t place = group * GG_LANES + (near & GG_RANK_LANE);
+			GG_GLOBAL const GgBlock *block = image_entry_block(image, node.count, rows, place);
+
+			block_rank(dfs, kind, query, node, block, node.count - place * GG_LANES, true, entries);
+			for (uint32_t rank = ranks_next(entries, candidate_rank(choice->least)); rank < reach;
+				 rank = ranks_next(entries, rank + 1))
+			{
+				uint64_t candidate = candidate_make(rank, candidate_node(dfs->next),
+													place * GG_LANES + (rank & GG_RANK_LANE));
+
+				if (!(node.flags & GG_NODE_LEAF))
+					reach = choice_offer(choice, kind, candidate, reach);
+				else if (kind == GG_DFS_MESH)
+				{
+					mesh_keep(dfs, query, block, candidate_entry(candidate));
+					reach = dfs->reach;
+				}
+				else if (dfs_takes(dfs, kind, query, block, rank & GG_RANK_LANE))
+				{
+					dfs_keep(dfs, kind, query->keep, candidate);
+					reach = dfs->reach;
+				}
+			}
+		}
+	}
+}
+
+/* Takes an inner node's entries in their order, as all equally near. */
+GG_INLINE void
+choice_take_next(GgChoice *choice, GgNode node, uint32_t place)
+{
+	GG_UNROLL
+	for (uint32_t i = 0; i < GG_WIDE_CHOICES; i++)
+		if (candidate_entry(choice->least) + i < node.count)
+			choice->nearest[i] = candidate_make(0, place, candidate_entry(choice->least) + i);
+}
+
+/* Visits find_node(dive->next), which is ready and has this image. */
+GG_INLINE GgDfsStatus
+dfs_visit(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
+		  GG_GLOBAL const GgBlock *image)
+{
+	bool whole = candidate_entry(dfs->next) == GG_WHOLE_NODE;
+	bool flat = kind == GG_DFS_WIDE && (query->flags & GG_FLAT);
+	GgChoice choice;
+
+	choice.least = whole ? 0 : dfs->next;
+	GG_UNROLL
+	for (uint32_t i = 0; i < GG_WIDE_CHOICES; i++)
+		choice.nearest[i] = GG_NO_CANDIDATE;
+	if (dfs->depth + dfs_choices(kind) + 1 > dfs->stack_room)
+		return GG_DFS_TOO_DEEP;
+	if (whole && node.right != 0)
+		dfs->stack[dfs->depth++] =
+			candidate_make(candidate_rank(dfs->next), node.right, GG_WHOLE_NODE);
+	if (kind == GG_DFS_WIDE && (query->flags & (GG_FLAT | GG_IN_STEP)) &&
+		!(node.flags & GG_NODE_LEAF))
+		choice_take_next(&choice, node, candidate_node(dfs->next));
+	else if (flat)
+		sets_scan(dfs, query, node, image);
+	else
+		dfs_scan(dfs, kind, query, node, image, &choice);
+	if (choice.nearest[0] == GG_NO_CANDIDATE)
+		return dfs_pop(dfs);
+	if (choice.nearest[dfs_choices(kind) - 1] != GG_NO_CANDIDATE)
+		dfs->stack[dfs->depth++] = choice.nearest[dfs_choices(kind) - 1];
+	GG_UNROLL
+	for (uint32_t i = dfs_choices(kind) - 2; i > 0; i--)
+		if (choice.nearest[i] != GG_NO_CANDIDATE)
+			dfs->stack[dfs->depth++] = candidate_child(choice.nearest[i], node);
+	dfs->next = candidate_child(choice.nearest[0], node);
+	return GG_DFS_GOES_ON;
+}
+
+#endif

@@ -1,0 +1,196 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "device/link.h"
+#include "engine/arena.h"
+#include "engine/clock.h"
+#include "engine/edge_index.h"
+#include "dispatch/stripes.h"
+#include "dispatch/request.h"
+
+#define SHARE_OF_TIMEOUT 0.7
+#define MANY_DIMENSIONS 12
+
+/* Dives that meet this share of the pages had better meet all, in step. */
+#define SHARE_WORTH_SCANNING 0.2
+
+int injected_fault = FAULT_NONE;
+
+static uint64
+space_take(Size *end, Size bytes)
+{
+	Size at = *end;
+
+	*end = CACHELINEALIGN(at + bytes);
+	return at;
+}
+
+/* Private images are copied into the exchange from `images_at` on. */
+static void
+nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images_at)
+{
+	for (uint32 i = 0; i < view->node_count; i++)
+	{
+		const GgNode *node = &view->nodes[i];
+		const Image *image = &view->pages[i].image;
+		NodeSource source = {image->id,   image->replaces,
+							 0,           node->first_child,
+							 node->right, node->count,
+							 node->flags, image_device_bytes(node->count, view_rows(view))};
+
+		if ((node->flags & GG_NODE_READY) && image->extent != NO_EXTENT)
+			source.offset = cache_offset(image);
+		else if ((node->flags & GG_NODE_READY) && node->count > 0)
+		{
+			source.flags |= SOURCE_PRIVATE;
+			source.offset = images_at;
+			memcpy(exchange + images_at, node_image(node), source.bytes);
+			images_at += source.bytes;
+		}
+		sources[i] = source;
+	}
+}
+
+static Size
+masks_bytes(const Search *search)
+{
+	return TYPEALIGN(GG_ROW_BYTES, search->mask_count * sizeof(uint16));
+}
+
+static GgEdgeIndex *
+probe_edge_index(const Search *search, uint32 id)
+{
+	return (GgEdgeIndex *) region_edges((const GgRegion *) search->probes + id);
+}
+
+/* Gives each figure one place, and returns their size.  Leaves out the probes that do not fit. */
+static Size
+edge_indexes_lay_out(const Search *search, const uint32 *ids, uint32 *count)
+{
+	static uint64 request;
+	Size end = 0;
+
+	request++;
+	for (uint32 i = 0; i < *count; i++)
+	{
+		GgEdgeIndex *edges = probe_edge_index(search, ids[i]);
+
+		if (edges == NULL || edges->request == request)
+			continue;
+		if (end + edges->bytes > MOST_EDGE_INDEX_BYTES)
+			*count = i;
+		else
+		{
+			edges->request = request;
+			edges->sent_at = end;
+			end += edges->bytes;
+		}
+	}
+	return end;
+}
+
+static void
+extras_write(const Search *search, const uint32 *ids, uint32 count, char *probes)
+{
+	Size first = regions_bytes(count) + masks_bytes(search), end = 0;
+
+	if (search->mask_count > 0)
+		memcpy(probes + regions_bytes(count), search->masks, search->mask_count * sizeof(uint16));
+	for (uint32 i = 0; i < count; i++)
+	{
+		const GgEdgeIndex *edges = probe_edge_index(search, ids[i]);
+
+		if (edges == NULL)
+			continue;
+		((GgRegion *) probes)[i].edges = first + edges->sent_at;
+		if (edges->sent_at != end)
+			continue;
+		memcpy(probes + first + end, edges, edges->bytes);
+		end += edges->bytes;
+	}
+}
+
+/* Returns the size of the exchange. */
+static Size
+request_lay_out(const Search *search, uint32 count, Size extra_bytes, Request *request,
+				uint64 *images_at)
+{
+	const View *view = search->view;
+	Size end = 0;
+
+	*request = (Request){
+		.query = search->query,
+		.probe_count = count,
+		.node_count = view->node_count,
+		.hit_room = search->found.room - search->found.count,
+		.levels = view->levels,
+		.extra_bytes = extra_bytes,
+		.fault = (Fault) injected_fault,
+		.traced = tracing,
+		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
+	};
+	request->probes_at = space_take(&end, request_probe_bytes(request));
+	request->nodes_at = space_take(&end, view->node_count * sizeof(NodeSource));
+	request->missing_at = space_take(&end, view->node_count * sizeof(uint32));
+	*images_at = space_take(&end, view->private_bytes);
+	request->hits_at = space_take(&end, request_result_bytes(request));
+
+	return end;
+}
+
+Size
+request_bytes(const Search *search, uint32 count)
+{
+	Request request;
+	uint64 images_at;
+
+	return request_lay_out(search, count, 0, &request, &images_at);
+}
+
+/* Until it is known how far they go, dives in many dimensions are taken to meet most of the index.
+ */
+static void
+dfs_arrange(const Search *search, int device, Request *request)
+{
+	const CostClient *client = search->client;
+	GgQuery *query = &request->query;
+	bool unknown = client->work.pairs == 0 && query->order.width >= MANY_DIMENSIONS;
+	double share =
+		unknown || (query->flags & GG_FLAT) ? 1 : client->batch.work.pairs / client->key.pages;
+
+	request->meets_all = (query->flags & GG_ORDERED) && query->rows != 0 &&
+						 share * request->probe_count >= 1 &&
+						 index_fits(search, DEVICE_BIT(device));
+	if (request->meets_all && share >= SHARE_WORTH_SCANNING && query->part_count == 0)
+		query->flags |= GG_IN_STEP;
+}
+
+const char *
+request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
+{
+	uint64 images_at;
+	bool has_regions = search->query.flags & (GG_REGIONS | GG_PAIRS);
+	Size extra_bytes =
+		has_regions ? masks_bytes(search) + edge_indexes_lay_out(search, ids, &count) : 0;
+	char *exchange =
+		link_prepare(device, request_lay_out(search, count, extra_bytes, request, &images_at));
+	Size boxes = query_boxes(&search->query);
+	GgBox *probes;
+
+	if (exchange == NULL)
+		return NULL;
+	probes = (GgBox *) (exchange + request->probes_at);
+	for (uint32 i = 0; i < count; i++)
+		for (Size box = 0; box < boxes; box++)
+			*probes++ = search->probes[ids[i] * boxes + box];
+	if (has_regions)
+		extras_write(search, ids, count, exchange + request->probes_at);
+	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
+	if (search->query.keep > 0)
+		dfs_arrange(search, device, request);
+	request->role = GetSessionUserId();
+	request->of_superuser = superuser_arg(request->role);
+	request->sent_at = clock_seconds();
+	return link_send(device, request) ? exchange : NULL;
+}

@@ -1,0 +1,85 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+
+#include "tree/quota.h"
+
+/* A session claims room for its pins in steps, so that few pins write to the shared count. */
+#define STEPS_IN_CACHE 4096
+
+static Quotas *quotas;
+static Size limit, step;
+
+/* This session's pins.  What it has claimed goes back with the last of them. */
+static Size pinned, claimed;
+static pg_atomic_uint64 *claimed_from;
+
+void
+quota_attach(Quotas *metadata, Size cache_bytes)
+{
+	quotas = metadata;
+	limit = cache_bytes / 4 * 3;
+	step = cache_bytes / STEPS_IN_CACHE;
+}
+
+static uint16
+own_account(void)
+{
+	return role_account(GetSessionUserId());
+}
+
+static bool
+room_claim(Size bytes)
+{
+	uint64 before;
+
+	if (claimed == 0)
+		claimed_from = &quotas->pinned_bytes[own_account()];
+	before = pg_atomic_read_u64(claimed_from);
+	while (before + bytes <= limit)
+		if (pg_atomic_compare_exchange_u64(claimed_from, &before, before + bytes))
+		{
+			claimed += bytes;
+			return true;
+		}
+	return false;
+}
+
+bool
+quota_pin(Size bytes)
+{
+	if (pinned + bytes > claimed && !room_claim(Max(bytes, step)))
+		return false;
+	pinned += bytes;
+	return true;
+}
+
+void
+quota_unpin(Size bytes)
+{
+	pinned -= bytes;
+	if (pinned == 0)
+	{
+		pg_atomic_fetch_sub_u64(claimed_from, (int64) claimed);
+		claimed = 0;
+	}
+}
+
+uint16
+quota_hold(Size bytes)
+{
+	quotas->held_bytes[own_account()] += bytes;
+	return own_account();
+}
+
+void
+quota_release(uint16 owner, Size bytes)
+{
+	quotas->held_bytes[owner] -= bytes;
+}
+
+bool
+quota_may_evict(uint16 owner)
+{
+	return owner == own_account() || quotas->held_bytes[own_account()] < limit;
+}

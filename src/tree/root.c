@@ -1,0 +1,146 @@
+#include "postgres.h"
+
+#include "access/gist_private.h"
+#include "common/hashfn.h"
+#include "storage/bufmgr.h"
+#include "utils/rel.h"
+
+#include "tree/page.h"
+#include "tree/root.h"
+
+typedef struct Survey
+{
+	GgBox window;
+	int count, dimensions;
+	bool non_finite;
+	double share;
+} Survey;
+
+/* Of the side from `low` to `high`; 0 if that is NaN. */
+static double
+side_share(double low, double high, double from, double to)
+{
+	double common = Min(high, to) - Max(low, from);
+
+	return !(common >= 0 && low <= high) ? 0 : low == high ? 1 : common / (high - low);
+}
+
+static void
+shape_survey(const GgShape *shape, GgFamily family, Survey *survey)
+{
+	survey->count++;
+	survey->non_finite |= (shape->flags & GG_SHAPE_NON_FINITE) != 0;
+	if (family == GG_BOXES)
+		survey->dimensions = Max(survey->dimensions, shape->dimensions);
+	if (family == GG_PLANE)
+		survey->share +=
+			side_share(shape->box.xlo, shape->box.xhi, survey->window.xlo, survey->window.xhi) *
+			side_share(shape->box.ylo, shape->box.yhi, survey->window.ylo, survey->window.yhi);
+}
+
+static Survey
+root_survey(Relation index, const Layout *layout, int column, GgBox window)
+{
+	MemoryContext scrap =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist root", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext before = MemoryContextSwitchTo(scrap);
+	Buffer buffer = ReadBuffer(index, GIST_ROOT_BLKNO);
+	Survey survey = {window};
+	GgShape shape;
+	Page page;
+
+	LockBuffer(buffer, GIST_SHARE);
+	gistcheckpage(index, buffer);
+	page = PageGetTempPageCopy(BufferGetPage(buffer));
+	UnlockReleaseBuffer(buffer);
+	for (Size line = FirstOffsetNumber; line <= PageGetMaxOffsetNumber(page); line++)
+	{
+		KeyState state =
+			tuple_shape(index, layout, (IndexTuple) PageGetItem(page, PageGetItemId(page, line)),
+						column, GistPageIsLeaf(page), &shape);
+
+		survey.non_finite |= state == KEY_MALFORMED;
+		if (state == KEY_SOUND)
+			shape_survey(&shape, layout->columns[column].opclass->family, &survey);
+	}
+	MemoryContextSwitchTo(before);
+	MemoryContextDelete(scrap);
+	return survey;
+}
+
+bool
+root_has_non_finite_key(Relation index, const Layout *layout, int column)
+{
+	return layout->columns[column].opclass->family != GG_SETS &&
+		   root_survey(index, layout, column, (GgBox){0}).non_finite;
+}
+
+double
+root_share(Relation index, const Layout *layout, GgBox window)
+{
+	Survey survey = root_survey(index, layout, 0, window);
+
+	return survey.share / Max(survey.count, 1);
+}
+
+/* Returns whether its setup keeps to the API's limits. */
+static bool
+column_open(Layout *layout, Relation index, int place)
+{
+	Column *column = &layout->columns[place];
+	GgColumn *info = &column->info;
+	GgFamily family = column->opclass->family;
+
+	info->options = RelationGetIndexAttOptions(index, true)[place];
+	if (OidIsValid(index_getprocid(index, (AttrNumber) (place + 1), GIST_COMPRESS_PROC)))
+	{
+		info->compress = palloc(sizeof(FmgrInfo));
+		fmgr_info_copy(info->compress,
+					   index_getprocinfo(index, (AttrNumber) (place + 1), GIST_COMPRESS_PROC),
+					   CurrentMemoryContext);
+	}
+	if (column->opclass->setup != NULL && column->opclass->setup(info) != NULL)
+		return false;
+	if (family == GG_PLANE)
+		info->width = 2;
+	if (family == GG_BOXES && info->width == 0)
+	{
+		int dimensions = root_survey(index, layout, place, (GgBox){0}).dimensions;
+
+		info->width = Max(dimensions, 1);
+	}
+	return family == GG_INTERVALS || family == GG_TRIANGLES ||
+		   (info->width > 0 &&
+			info->width <= (family == GG_SETS ? GG_MOST_SET_WORDS : GG_MOST_DIMENSIONS) &&
+			info->hashes > 0 && info->hashes <= GG_MOST_HASHES);
+}
+
+bool
+layout_open(Layout *layout, Relation index)
+{
+	layout->rows = layout->plane != NULL ? 0 : 1;
+	for (int i = 0; i < layout->column_count; i++)
+	{
+		Column *column = &layout->columns[i];
+		const GgColumn *info = &column->info;
+
+		if (column->opclass == NULL)
+			continue;
+		if (layout->plane == NULL && !column_open(layout, index, i))
+			return false;
+		layout->id =
+			hash_combine(layout->id, hash_bytes((const unsigned char *) column->opclass->name,
+												(int) strlen(column->opclass->name)));
+		layout->id = hash_combine(
+			layout->id,
+			hash_bytes((const unsigned char *) (int[]){i, info->width, info->hashes, info->own},
+					   sizeof(int[4])));
+		if (layout->plane != NULL)
+			break;
+		column->part = &layout->parts[layout->part_count];
+		*column->part = (GgPart){column->opclass->family, layout->part_count++, info->width,
+								 info->hashes, layout->rows};
+		layout->rows += part_rows(*column->part);
+	}
+	return layout->rows <= GG_MOST_ROWS;
+}
