@@ -107,9 +107,9 @@ WIDE_KERNEL(gg_mesh_level, true)
  * name all that it can.
  */
 GG_INLINE uint32_t
-dfs_run(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
-		GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDfsStatus *status,
-		uint32_t *visits)
+dfs_descend(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
+			GG_GLOBAL const GgNode *nodes, GG_GLOBAL uint32_t *wanted, GgDfsStatus *status,
+			uint32_t *visits)
 {
 	uint32_t waits_for = 0;
 	uint32_t pause_at = *visits + (launch.in_wave ? 1 : GG_MOST_VISITS);
@@ -174,7 +174,7 @@ dfs_run(GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
 		dfs.stack_room = launch.stack_room;
 		dfs_resume(&dfs, kind, &launch.query,
 				   probes + (size_t) pair.probe * query_boxes(&launch.query), depths[pair.probe]);
-		waits_for = dfs_run(&dfs, kind, launch, images, nodes, wanted, &status, &visits);
+		waits_for = dfs_descend(&dfs, kind, launch, images, nodes, wanted, &status, &visits);
 		depths[pair.probe] = dfs_suspend(&dfs, kind, &launch.query, status);
 		if (status == GG_DFS_TOO_DEEP)
 			counters[GG_COUNT_HITS] = launch.hit_room + 1;
