@@ -146,16 +146,16 @@ dfs_descend(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *i
 		GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *candidates,       \
 		GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)      \
 	{                                                                                              \
-		dfs_run(kind, launch, images, nodes, probes, in, out, aside, wanted, candidates, counters, \
-				stacks, depths);                                                                   \
+		dfs_frontier(kind, launch, images, nodes, probes, in, out, aside, wanted, candidates,      \
+					 counters, stacks, depths);                                                    \
 	}
 
 GG_INLINE void
-dfs_run(GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
-		GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes, GG_GLOBAL const GgPair *in,
-		GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside, GG_GLOBAL uint32_t *wanted,
-		GG_GLOBAL uint64_t *candidates, GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks,
-		GG_GLOBAL uint32_t *depths)
+dfs_frontier(GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
+			 GG_GLOBAL const GgNode *nodes, GG_GLOBAL const GgBox *probes,
+			 GG_GLOBAL const GgPair *in, GG_GLOBAL GgPair *out, GG_GLOBAL GgPair *aside,
+			 GG_GLOBAL uint32_t *wanted, GG_GLOBAL uint64_t *candidates,
+			 GG_GLOBAL uint32_t *counters, GG_GLOBAL uint64_t *stacks, GG_GLOBAL uint32_t *depths)
 {
 	uint32_t count = counters[launch.in_counter];
 	uint32_t visits = 0;
