@@ -16,6 +16,7 @@
 #include <string.h>
 
 #include "engine/clock.h"
+#include "engine/jobs.h"
 #include "engine/order.h"
 
 #define FEWEST_WORTH_ORDERING 8192
@@ -479,6 +480,23 @@ hits_read(Runner *runner)
 		memcpy(hits, landing, bytes);
 	phase_end(runner, PHASE_DOWNLOAD, bytes);
 	return count;
+}
+
+static bool
+exchange_holds(Exchange exchange, uint64_t at, size_t count, size_t size)
+{
+	return at <= exchange.bytes && count * size <= exchange.bytes - at;
+}
+
+bool
+request_is_valid(const Request *request, Exchange exchange)
+{
+	return request->probe_count <= REQUEST_MOST_PROBES &&
+		   (request->node_count > 0 || !job_info(&request->query)->uses_tree) &&
+		   exchange_holds(exchange, request->probes_at, request_probe_bytes(request), 1) &&
+		   exchange_holds(exchange, request->nodes_at, request->node_count, sizeof(NodeSource)) &&
+		   exchange_holds(exchange, request->missing_at, request->node_count, sizeof(uint32_t)) &&
+		   exchange_holds(exchange, request->hits_at, request_result_bytes(request), 1);
 }
 
 Reply

@@ -18,6 +18,12 @@ typedef struct Exchange
 extern Runner *runner_create(Gpu gpu, uint64_t capacity, ImageSpace cache);
 extern void runner_free(Runner *runner);
 
+/*
+ * Returns whether runner_run() may be given this request: its arrays lie within the exchange, and
+ * it has a node table if its kind of job uses a tree.
+ */
+extern bool request_is_valid(const Request *request, Exchange exchange);
+
 /* The reply is worthless if gpu_failed() afterwards, and so is the runner. */
 extern Reply runner_run(Runner *runner, const Request *request, Exchange exchange);
 

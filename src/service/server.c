@@ -135,12 +135,6 @@ exchange_map(Exchange *exchange, int fd)
 	close(fd);
 }
 
-static bool
-exchange_holds(Exchange exchange, uint64_t at, size_t count, size_t size)
-{
-	return at <= exchange.bytes && count * size <= exchange.bytes - at;
-}
-
 /* False if the client is gone, or its exchange could not be mapped. */
 static bool
 request_read(Server *server, size_t place)
@@ -169,13 +163,7 @@ request_read(Server *server, size_t place)
 	client->account = &server->accounts[role_account(request->role)];
 	client->account->served = fmax(client->account->served, server->clock);
 	client->served = fmax(client->served, client->account->clock);
-	return request->probe_count <= REQUEST_MOST_PROBES && request->node_count > 0 &&
-		   exchange_holds(client->exchange, request->probes_at, request_probe_bytes(request), 1) &&
-		   exchange_holds(client->exchange, request->nodes_at, request->node_count,
-						  sizeof(NodeSource)) &&
-		   exchange_holds(client->exchange, request->missing_at, request->node_count,
-						  sizeof(uint32_t)) &&
-		   exchange_holds(client->exchange, request->hits_at, request_result_bytes(request), 1);
+	return request_is_valid(request, client->exchange);
 }
 
 static void

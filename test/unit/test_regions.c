@@ -458,8 +458,18 @@ device_check(const Trial *trial, uint64_t capacity)
 					trial->points[i][1], i % 3 == 0 ? 0.5 : NO_DISTANCE);
 		passing += pair_verdict(&pairs[i]) != GG_MISS;
 	}
+
+	/* Refinement needs no tree, even on a runner that has never seen one.  A search does. */
+	rig_free(&rig);
+	rig = rig_create(test_gpu(), &trial->tree, capacity, 1 << 16, hit_room);
+	rig.request.query = regions_query;
+	assert_true(request_is_valid(&rig.request, rig.exchange));
+	rig.request.node_count = rig.request.levels = 0;
+	assert_false(request_is_valid(&rig.request, rig.exchange));
 	rig.request.extra_bytes = regions_send(trial, pairs, trial->count, (char *) rig.probes);
 	reply = rig_run(&rig, (GgQuery){.flags = GG_PAIRS}, trial->count);
+	assert_true(request_is_valid(&rig.request, rig.exchange));
+	assert_int_equal(reply.status, REPLY_DONE);
 	assert_int_equal(reply.count, passing);
 	for (const GgHit *hit = rig.hits; hit < rig.hits + reply.count; hit++)
 		assert_int_equal(pair_verdict(&pairs[hit->probe]),
