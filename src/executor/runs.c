@@ -38,7 +38,7 @@
 static uint32
 fewest_kept(const Replay *node)
 {
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 	uint32 spare = (terms->query.flags & GG_FLAT)   ? SPARE_SETS + node->expected_limit
 				   : terms->order != NULL           ? 1
 				   : (terms->query.flags & GG_MESH) ? 0
@@ -50,9 +50,9 @@ fewest_kept(const Replay *node)
 static GgQuery
 query_of(const Replay *node)
 {
-	return terms_query(&node->spec.terms, node->search != NULL       ? node->keeping.keep
-										  : node->expected_limit > 0 ? fewest_kept(node)
-																	 : 0);
+	return clauses_query(&node->spec.terms, node->search != NULL       ? node->keeping.keep
+											: node->expected_limit > 0 ? fewest_kept(node)
+																	   : 0);
 }
 
 /* Put off until now, so that a join of a few rows pays for none of it. */
@@ -168,7 +168,7 @@ run_count(Replay *node, uint32 count)
 static bool
 may_go_in_pieces(const Replay *node)
 {
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 
 	for (int i = 0; i < terms->condition_count; i++)
 		if (terms->all[i].op != NULL && terms->all[i].op->declines != NULL)
@@ -239,7 +239,7 @@ run_limit_adapt(Replay *node, uint32 first)
 void
 stock_slice_end(Replay *node)
 {
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 	bool filters = node->css.ss.ps.qual != NULL;
 
 	/*
@@ -260,7 +260,7 @@ stock_slice_end(Replay *node)
 static bool
 lone_probe_is_heavy(Replay *node)
 {
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 	double entries = Max(node->spec.index->rd_rel->reltuples, 1);
 	double share = Min(node->stock->plan->plan_rows / entries, 1);
 	GgBox window;
@@ -317,7 +317,7 @@ static uint32
 rows_for_stock(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 	const View *view = node->search != NULL ? node->search->view : NULL;
 	uint32 left = from->count - (from->next - 1), rows;
 

@@ -20,7 +20,7 @@ exact_prepare(Replay *node)
 {
 	List *parts = replay_private(node, REPLAY_EXACT);
 	const Var *column = parts != NIL ? list_nth(parts, EXACT_COLUMN) : NULL;
-	Terms *terms = &node->spec.terms;
+	Clauses *terms = &node->spec.terms;
 	FigureCache **caches = node->feed->from->edge_indexes;
 	Exact *exact;
 

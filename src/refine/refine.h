@@ -59,7 +59,7 @@ struct Exact
 
 #define NO_COLUMN (-1)
 
-/* Gives the node its test, if the plan has one that still holds.  Call after terms_prepare(). */
+/* Gives the node its test, if the plan has one that still holds.  Call after clauses_prepare(). */
 extern void exact_prepare(Replay *node);
 
 /* For the row that is bound. */

@@ -72,7 +72,7 @@ is_plain_expansion(const Column *column, const FuncExpr *call)
 static void
 term_read(Replay *node, int place, const OpExpr *clause)
 {
-	Terms *terms = &node->spec.terms;
+	Clauses *terms = &node->spec.terms;
 	AttrNumber number = linitial_node(Var, clause->args)->varattno;
 	const Column *column = &terms->layout->columns[number - 1];
 	Argument *argument = &node->arguments[place];
@@ -138,7 +138,7 @@ operands_prepare(Replay *node)
 static bool
 terms_read(Replay *node)
 {
-	Terms *terms = &node->spec.terms;
+	Clauses *terms = &node->spec.terms;
 	List *conditions = ((CustomScan *) node->css.ss.ps.plan)->custom_exprs;
 	const OpExpr *order = replay_private(node, REPLAY_ORDER);
 	Size count = list_length(conditions) + 1;
@@ -146,7 +146,7 @@ terms_read(Replay *node)
 
 	terms->condition_count = list_length(conditions);
 	terms->keys = palloc(count * sizeof(ScanKeyData));
-	terms->all = palloc0(count * sizeof(ScanTerm));
+	terms->all = palloc0(count * sizeof(Clause));
 	terms->order = order != NULL ? &terms->all[terms->condition_count] : NULL;
 	foreach(cell, conditions)
 		term_read(node, foreach_current_index(cell), lfirst(cell));
@@ -154,7 +154,7 @@ terms_read(Replay *node)
 		term_read(node, terms->condition_count, order);
 	if ((order != NULL ? terms->order : terms->all)->op == NULL)
 		return false;
-	terms_prepare(terms, node->spec.index, node->flags & REPLAY_WINDOWED);
+	clauses_prepare(terms, node->spec.index, node->flags & REPLAY_WINDOWED);
 	exact_prepare(node);
 	node->spec.count_needs = node->css.ss.ps.qual != NULL ? GG_HIT_DECIDED : 0;
 	node->spec.counts_hits =
@@ -266,7 +266,7 @@ expansion_probe(Replay *node, const Argument *argument, GgShape *shape)
 ProbeKind
 probe_make(Replay *node, GgBox *probe, const void **memos)
 {
-	const Terms *terms = &node->spec.terms;
+	const Clauses *terms = &node->spec.terms;
 	bool any_null = false, accepted = true;
 	GgShape shape;
 
@@ -275,7 +275,7 @@ probe_make(Replay *node, GgBox *probe, const void **memos)
 	probe_begin(terms, probe);
 	for (int i = 0; i < terms->condition_count + (terms->order != NULL); i++)
 	{
-		const ScanTerm *term = &terms->all[i];
+		const Clause *term = &terms->all[i];
 		bool null;
 		Datum operand;
 
@@ -314,7 +314,7 @@ void
 probes_make(Replay *node)
 {
 	const LookAhead *from = node->feed->from;
-	Size boxes = terms_probe_boxes(&node->spec.terms);
+	Size boxes = clauses_probe_boxes(&node->spec.terms);
 	uint32 first = from->next - 1;
 	MemoryContext before;
 

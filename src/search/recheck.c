@@ -62,7 +62,7 @@ any_leaf_page(void)
 typedef struct Inquiry
 {
 	Search *search;
-	Terms *terms;
+	Clauses *terms;
 	const GgHit *hit;
 	IndexTuple tuple; /* if the layout is wide */
 	double plane_key[GG_MOST_KEY_BYTES / sizeof(double)];
@@ -84,7 +84,7 @@ inquiry_move(Inquiry *inquiry, const GgHit *hit)
 
 /* The term is one that the engine tested, so its key is not NULL. */
 static GgKey
-inquiry_key(const Inquiry *inquiry, const ScanTerm *term)
+inquiry_key(const Inquiry *inquiry, const Clause *term)
 {
 	GgKey key = {(const char *) inquiry->plane_key, term->column->opclass->key_size, true};
 
@@ -100,7 +100,7 @@ static bool
 support_call(Inquiry *inquiry, int place, Datum *result, bool *recheck)
 {
 	const SearchSpec *spec = inquiry->search->spec;
-	ScanTerm *term = &inquiry->terms->all[place];
+	Clause *term = &inquiry->terms->all[place];
 	ScanKey scan_key = &inquiry->terms->keys[place];
 	Datum key = PointerGetDatum(inquiry->plane_key);
 	bool null = false;
@@ -138,7 +138,7 @@ hit_ask(Inquiry *inquiry)
 
 	for (int i = 0; i < inquiry->terms->condition_count; i++)
 	{
-		const ScanTerm *term = &inquiry->terms->all[i];
+		const Clause *term = &inquiry->terms->all[i];
 		const GgOperator *op = term->op;
 		bool tests = i == 0 && op != NULL && op->test != NULL;
 		const void *memo = tests ? inquiry_memo(inquiry, false) : NULL;
@@ -170,7 +170,7 @@ hit_ask(Inquiry *inquiry)
 static double
 hit_measure(Inquiry *inquiry)
 {
-	const ScanTerm *order = inquiry->terms->order;
+	const Clause *order = inquiry->terms->order;
 	bool recheck = false;
 	Datum distance;
 
@@ -182,7 +182,7 @@ hit_measure(Inquiry *inquiry)
 }
 
 static inline bool
-hit_is_doubtful(const Terms *terms, const GgHit *hit)
+hit_is_doubtful(const Clauses *terms, const GgHit *hit)
 {
 	return terms->condition_count > 0 && ((hit->entry & GG_HIT_DOUBTFUL) || !terms->all_tested);
 }
@@ -230,8 +230,8 @@ keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint
 static void
 support_functions_ask(Search *search, GgHit *hits, uint32 count)
 {
-	Inquiry inquiry = {search, (Terms *) &search->spec->terms, .bound = PG_UINT32_MAX};
-	const Terms *terms = inquiry.terms;
+	Inquiry inquiry = {search, (Clauses *) &search->spec->terms, .bound = PG_UINT32_MAX};
+	const Clauses *terms = inquiry.terms;
 	bool measures = terms->order != NULL && !terms->order->op->recheck;
 	uint64 *items = search_scratch(search, count);
 	uint32 asked = 0;

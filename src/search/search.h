@@ -11,7 +11,7 @@
 #include "tree/view.h"
 #include "dispatch/cost_client.h"
 #include "table/visibility_map.h"
-#include "search/query.h"
+#include "search/clauses.h"
 
 /* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
 #define HIT_RECHECK 0x4000u
@@ -37,7 +37,7 @@ typedef struct SearchSpec
 {
 	Relation index, heap;
 	Snapshot snapshot;
-	Terms terms;
+	Clauses terms;
 
 	/* Sets the terms' arguments to a probe's, detoasted.  May run any query. */
 	void (*bind)(void *caller, uint32 probe);

@@ -4,7 +4,7 @@
 #include "access/gist.h"
 #include "port/pg_bitutils.h"
 
-#include "search/query.h"
+#include "search/clauses.h"
 
 #define SPECIALS_PASS (GG_SPECIALS_PASS_INNER | GG_SPECIALS_PASS_LEAF)
 #define HEAD_BOXES (sizeof(GgProbeHead) / sizeof(GgBox))
@@ -25,25 +25,25 @@ part_place(GgQuery *query, const Column *column, uint32 flags)
 
 /* The conditions on one column share its part, as limits can be intersected.  Sets cannot. */
 static void
-wide_condition_place(GgQuery *query, ScanTerm *term)
+wide_condition_place(GgQuery *query, Clause *clause)
 {
 	uint32 place = 0;
 
-	while (place < query->part_count && query->parts[place].column != term->column->part->column)
+	while (place < query->part_count && query->parts[place].column != clause->column->part->column)
 		place++;
 	if (place == query->part_count)
-		query->parts[query->part_count++] = part_place(query, term->column, SPECIALS_PASS);
+		query->parts[query->part_count++] = part_place(query, clause->column, SPECIALS_PASS);
 	else if (query->parts[place].family == GG_SETS)
 		return;
-	query->parts[place].flags &= term->op->flags;
-	query->flags |= term->op->flags & GG_NEVER_CERTAIN;
-	term->part = (int) place;
+	query->parts[place].flags &= clause->op->flags;
+	query->flags |= clause->op->flags & GG_NEVER_CERTAIN;
+	clause->part = (int) place;
 }
 
 static bool
-term_has_triangles(const ScanTerm *term)
+clause_has_triangles(const Clause *clause)
 {
-	return term != NULL && term->op != NULL && term->column->opclass->family == GG_TRIANGLES;
+	return clause != NULL && clause->op != NULL && clause->column->opclass->family == GG_TRIANGLES;
 }
 
 /*
@@ -51,26 +51,26 @@ term_has_triangles(const ScanTerm *term)
  * then it is that of the order's ray, which a condition on a ray is likely to share.
  */
 static void
-mesh_condition_place(Terms *terms, ScanTerm *term)
+mesh_condition_place(Clauses *clauses, Clause *clause)
 {
-	GgQuery *query = &terms->query;
+	GgQuery *query = &clauses->query;
 
 	if ((query->flags & GG_MESH) ||
-		(terms->order != NULL &&
-		 (terms->order->column != term->column || term->op->relation != GG_HIT_BY)))
+		(clauses->order != NULL &&
+		 (clauses->order->column != clause->column || clause->op->relation != GG_HIT_BY)))
 		return;
-	query->order = part_place(query, term->column, term->op->relation);
-	query->flags |= GG_MESH | (term->op->flags & GG_NEVER_CERTAIN);
-	term->part = MESH_PART;
+	query->order = part_place(query, clause->column, clause->op->relation);
+	query->flags |= GG_MESH | (clause->op->flags & GG_NEVER_CERTAIN);
+	clause->part = MESH_PART;
 }
 
 static void
-wide_order_place(Terms *terms)
+wide_order_place(Clauses *clauses)
 {
-	GgQuery *query = &terms->query;
-	const ScanTerm *order = terms->order;
+	GgQuery *query = &clauses->query;
+	const Clause *order = clauses->order;
 
-	if (!term_has_triangles(order))
+	if (!clause_has_triangles(order))
 		query->order = part_place(query, order->column, order->op->metric);
 	else if (!(query->flags & GG_MESH))
 	{
@@ -80,110 +80,112 @@ wide_order_place(Terms *terms)
 }
 
 static bool
-query_is_flat(const Terms *terms)
+query_is_flat(const Clauses *clauses)
 {
-	for (uint32 i = 0; i < terms->query.part_count; i++)
-		if (terms->query.parts[i].family != GG_SETS)
+	for (uint32 i = 0; i < clauses->query.part_count; i++)
+		if (clauses->query.parts[i].family != GG_SETS)
 			return false;
-	return terms->order == NULL ? !(terms->query.flags & GG_MESH)
-								: terms->query.order.family == GG_SETS;
+	return clauses->order == NULL ? !(clauses->query.flags & GG_MESH)
+								  : clauses->query.order.family == GG_SETS;
 }
 
 static void
-term_prepare(Terms *terms, Relation index, int place)
+clause_prepare(Clauses *clauses, Relation index, int place)
 {
-	ScanTerm *term = &terms->all[place];
-	AttrNumber column = terms->keys[place].sk_attno;
+	Clause *clause = &clauses->all[place];
+	AttrNumber column = clauses->keys[place].sk_attno;
 
-	term->column = &terms->layout->columns[column - 1];
-	term->part = NO_PART;
+	clause->column = &clauses->layout->columns[column - 1];
+	clause->part = NO_PART;
 	fmgr_info_copy(
-		&term->support,
+		&clause->support,
 		index_getprocinfo(index, column,
-						  term == terms->order ? GIST_DISTANCE_PROC : GIST_CONSISTENT_PROC),
+						  clause == clauses->order ? GIST_DISTANCE_PROC : GIST_CONSISTENT_PROC),
 		CurrentMemoryContext);
-	if (terms->layout->plane == NULL &&
+	if (clauses->layout->plane == NULL &&
 		OidIsValid(index_getprocid(index, column, GIST_DECOMPRESS_PROC)))
-		fmgr_info_copy(&term->decompress, index_getprocinfo(index, column, GIST_DECOMPRESS_PROC),
+		fmgr_info_copy(&clause->decompress, index_getprocinfo(index, column, GIST_DECOMPRESS_PROC),
 					   CurrentMemoryContext);
-	terms->has_memos |= term->op != NULL && (term->op->test != NULL || term->op->measure != NULL);
+	clauses->has_memos |=
+		clause->op != NULL && (clause->op->test != NULL || clause->op->measure != NULL);
 }
 
 void
-terms_prepare(Terms *terms, Relation index, bool windowed)
+clauses_prepare(Clauses *clauses, Relation index, bool windowed)
 {
-	GgQuery *query = &terms->query;
-	bool wide = terms->layout->plane == NULL;
+	GgQuery *query = &clauses->query;
+	bool wide = clauses->layout->plane == NULL;
 
-	*query = (GgQuery){.rows = (uint16) terms->layout->rows, .probe_boxes = wide ? HEAD_BOXES : 0};
-	for (int i = 0; i < terms->condition_count + (terms->order != NULL); i++)
-		term_prepare(terms, index, i);
-	terms->all_tested = true;
-	terms->orders_special_keys = terms->order != NULL;
-	for (ScanTerm *term = terms->all; term < terms->all + terms->condition_count; term++)
+	*query =
+		(GgQuery){.rows = (uint16) clauses->layout->rows, .probe_boxes = wide ? HEAD_BOXES : 0};
+	for (int i = 0; i < clauses->condition_count + (clauses->order != NULL); i++)
+		clause_prepare(clauses, index, i);
+	clauses->all_tested = true;
+	clauses->orders_special_keys = clauses->order != NULL;
+	for (Clause *clause = clauses->all; clause < clauses->all + clauses->condition_count; clause++)
 	{
-		if (term_has_triangles(term))
-			mesh_condition_place(terms, term);
-		else if (wide && term->op != NULL)
-			wide_condition_place(query, term);
-		else if (!wide && windowed && term == terms->all && term->op != NULL)
+		if (clause_has_triangles(clause))
+			mesh_condition_place(clauses, clause);
+		else if (wide && clause->op != NULL)
+			wide_condition_place(query, clause);
+		else if (!wide && windowed && clause == clauses->all && clause->op != NULL)
 		{
-			*query = (GgQuery){term->op->relation, term->op->flags, term->op->widening};
-			term->part = 0;
+			*query = (GgQuery){clause->op->relation, clause->op->flags, clause->op->widening};
+			clause->part = 0;
 		}
-		terms->all_tested &= term->part != NO_PART;
-		if (term->op == NULL || term->part == NO_PART)
+		clauses->all_tested &= clause->part != NO_PART;
+		if (clause->op == NULL || clause->part == NO_PART)
 			continue;
-		terms->recheck |= term->op->recheck;
-		if (terms->order != NULL && term->column == terms->order->column &&
-			!(term->op->flags & GG_SPECIALS_PASS_LEAF))
-			terms->orders_special_keys = false;
+		clauses->recheck |= clause->op->recheck;
+		if (clauses->order != NULL && clause->column == clauses->order->column &&
+			!(clause->op->flags & GG_SPECIALS_PASS_LEAF))
+			clauses->orders_special_keys = false;
 	}
-	if (terms->order != NULL)
-		query->scale = gpugist_round_down(terms->order->op->scale);
-	if (wide && terms->order != NULL)
-		wide_order_place(terms);
-	query->flags |= wide && query_is_flat(terms) ? GG_FLAT : 0;
+	if (clauses->order != NULL)
+		query->scale = gpugist_round_down(clauses->order->op->scale);
+	if (wide && clauses->order != NULL)
+		wide_order_place(clauses);
+	query->flags |= wide && query_is_flat(clauses) ? GG_FLAT : 0;
 }
 
 static bool
-terms_have_window(const Terms *terms)
+clauses_have_window(const Clauses *clauses)
 {
-	return terms->layout->plane == NULL
-			   ? terms->query.part_count > 0
-			   : terms->condition_count > 0 && terms->all[0].part != NO_PART;
+	return clauses->layout->plane == NULL
+			   ? clauses->query.part_count > 0
+			   : clauses->condition_count > 0 && clauses->all[0].part != NO_PART;
 }
 
 GgQuery
-terms_query(const Terms *terms, uint32 keep)
+clauses_query(const Clauses *clauses, uint32 keep)
 {
-	GgQuery query = terms->query;
+	GgQuery query = clauses->query;
 
 	query.keep = keep;
 	if (keep > 0)
-		query.flags |=
-			(terms_have_window(terms) ? GG_WINDOWED : 0) | (terms->order != NULL ? GG_ORDERED : 0);
+		query.flags |= (clauses_have_window(clauses) ? GG_WINDOWED : 0) |
+					   (clauses->order != NULL ? GG_ORDERED : 0);
 	return query;
 }
 
 Size
-terms_probe_boxes(const Terms *terms)
+clauses_probe_boxes(const Clauses *clauses)
 {
-	GgQuery query = terms_query(terms, 1);
+	GgQuery query = clauses_query(clauses, 1);
 
 	return query_boxes(&query);
 }
 
 void
-probe_begin(const Terms *terms, GgBox *probe)
+probe_begin(const Clauses *clauses, GgBox *probe)
 {
-	if (terms->layout->plane != NULL)
+	if (clauses->layout->plane != NULL)
 		return;
 	*(GgProbeHead *) probe =
-		(GgProbeHead){.inexact = term_has_triangles(terms->order) ? GG_MESH_MISSES_COUNT : 0};
-	for (uint32 i = 0; i < terms->query.part_count; i++)
+		(GgProbeHead){.inexact = clause_has_triangles(clauses->order) ? GG_MESH_MISSES_COUNT : 0};
+	for (uint32 i = 0; i < clauses->query.part_count; i++)
 	{
-		GgPart part = terms->query.parts[i];
+		GgPart part = clauses->query.parts[i];
 
 		if (part.family == GG_INTERVALS)
 			*(GgSpanLimits *) (probe + part.at) =
@@ -319,13 +321,13 @@ ray_write(GgProbeHead *head, GgRay *to, const GgShape *shape, bool orders)
 }
 
 static void
-mesh_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, GgBox *probe)
+mesh_probe_add(const Clauses *clauses, const Clause *clause, const GgShape *shape, GgBox *probe)
 {
 	GgProbeHead *head = (GgProbeHead *) probe;
-	GgPart part = terms->query.order;
+	GgPart part = clauses->query.order;
 
 	if (part.flags == GG_HIT_BY)
-		ray_write(head, (GgRay *) (probe + part.at), shape, term == terms->order);
+		ray_write(head, (GgRay *) (probe + part.at), shape, clause == clauses->order);
 	else if (part.flags == GG_IN_VIEW)
 		memcpy(probe + part.at, shape->planes, sizeof(shape->planes));
 	else
@@ -335,26 +337,26 @@ mesh_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, G
 				(GgAxisLimits){.b = shape->highs[axis], .c = shape->lows[axis]};
 		head->locator = (GgBox){shape->lows[0], shape->lows[1] + shape->lows[2]};
 	}
-	if (term != terms->order &&
-		(!(term->op->flags & GG_EXACT) || (shape->flags & GG_SHAPE_INEXACT)))
+	if (clause != clauses->order &&
+		(!(clause->op->flags & GG_EXACT) || (shape->flags & GG_SHAPE_INEXACT)))
 		head->inexact |= GG_MESH_INEXACT;
 }
 
 void
-wide_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, GgBox *probe)
+wide_probe_add(const Clauses *clauses, const Clause *clause, const GgShape *shape, GgBox *probe)
 {
 	GgProbeHead *head = (GgProbeHead *) probe;
-	bool orders = term == terms->order;
+	bool orders = clause == clauses->order;
 	GgPart part;
 
-	if (!orders && term->part == NO_PART)
+	if (!orders && clause->part == NO_PART)
 		return;
-	if (term_has_triangles(term))
+	if (clause_has_triangles(clause))
 	{
-		mesh_probe_add(terms, term, shape, probe);
+		mesh_probe_add(clauses, clause, shape, probe);
 		return;
 	}
-	part = orders ? terms->query.order : terms->query.parts[term->part];
+	part = orders ? clauses->query.order : clauses->query.parts[clause->part];
 	if (part.family == GG_SETS)
 	{
 		set_write(probe + part.at, part, shape);
@@ -367,9 +369,9 @@ wide_probe_add(const Terms *terms, const ScanTerm *term, const GgShape *shape, G
 		for (int axis = 0; axis < part.width; axis++)
 			((GgAxisLimits *) (probe + part.at))[axis] = shape_axis(shape, part, axis);
 	else if (part.family == GG_INTERVALS)
-		span_narrow((GgSpanLimits *) (probe + part.at), term->op->relation, shape);
+		span_narrow((GgSpanLimits *) (probe + part.at), clause->op->relation, shape);
 	else
-		axes_narrow((GgAxisLimits *) (probe + part.at), part, term->op, shape);
-	if (!orders && (!(term->op->flags & GG_EXACT) || (shape->flags & GG_SHAPE_INEXACT)))
-		head->inexact |= 1u << term->part;
+		axes_narrow((GgAxisLimits *) (probe + part.at), part, clause->op, shape);
+	if (!orders && (!(clause->op->flags & GG_EXACT) || (shape->flags & GG_SHAPE_INEXACT)))
+		head->inexact |= 1u << clause->part;
 }
