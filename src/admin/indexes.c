@@ -22,10 +22,9 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "dispatch/cost_model.h"
 #include "tree/keys.h"
 #include "tree/root.h"
-#include "opclass/predicates.h"
-#include "dispatch/cost_model.h"
 
 PG_FUNCTION_INFO_V1(gpugist_why_not_accelerated);
 PG_FUNCTION_INFO_V1(gpugist_prewarm);
@@ -44,7 +43,8 @@ file_of(Oid relation)
 	return file;
 }
 
-/* By the catalogs alone, so that the view waits for no lock.  NULL if the index is accelerated. */
+/* Returns why an index is not accelerated, or NULL.  It reads only catalogs, so it takes no lock.
+ */
 static const char *
 index_obstacle(Oid index)
 {
@@ -57,7 +57,7 @@ index_obstacle(Oid index)
 	return OLD_SNAPSHOTS_EXPIRE ? "old_snapshot_threshold is set" : NULL;
 }
 
-/* The catalogs are everybody's to read, but a flaw tells of a row. */
+/* Anyone may read the catalogs, but that an index has a flawed key reveals something of a row. */
 static bool
 may_know_of_keys(Oid index)
 {
@@ -89,40 +89,41 @@ prewarm_abort(int code, Datum view)
 	view_unpin((View *) DatumGetPointer(view));
 }
 
-/* The table of an index whose keys could stand in for points once they are checked; else NULL. */
-static Relation
-points_table_open(Relation index, const Layout *layout)
+/* Returns the check that the index's keys need before they stand in for points; or NULL. */
+static KeyFits
+key_check_of(Relation index, const Layout *layout)
 {
+	const ValueReader *reader = point_reader_of(layout->plane);
 	AttrNumber column = index->rd_index->indkey.values[0];
 	Oid type, collation;
-	int32 typmod;
+	int32 typmod, srid;
 
-	if (layout->plane != postgis_2d || column == 0)
+	if (reader == NULL || column == 0)
 		return NULL;
 	get_atttypetypmodcoll(index->rd_index->indrelid, column, &type, &typmod, &collation);
 	getBaseTypeAndTypmod(type, &typmod);
-	return typmod_point_srid(typmod) > 0 ? table_open(index->rd_index->indrelid, NoLock) : NULL;
+	return reader->holds_points(typmod, &srid) ? reader->key_fits : NULL;
 }
 
 static void
 view_load_all(View *view)
 {
-	Relation points = points_table_open(view->index, view->layout);
+	KeyFits fits = key_check_of(view->index, view->layout);
+	Relation heap = table_open(view->index->rd_index->indrelid, NoLock);
 
 	PG_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
-	for (uint32 node = 0; node < view->node_count; node++)
+	for (uint32 node = 0; node < view->tree.node_count; node++)
 	{
 		view_load(view, node);
-		if (points != NULL && (view->nodes[node].flags & GG_NODE_LEAF) &&
-			leaf_check_pays(view, node, view->nodes[node].count))
-			leaves_check(view, points, &node, 1);
+		if (fits != NULL && (view->tree.nodes[node].flags & GG_NODE_LEAF) &&
+			leaf_check_pays(view, node, view->tree.nodes[node].count))
+			leaves_check(view, heap, fits, &node, 1);
 		view_unpin(view);
-		if (view_is_full(view))
+		if (tree_is_full(&view->tree))
 			view_drop_images(view);
 	}
 	PG_END_ENSURE_ERROR_CLEANUP(prewarm_abort, PointerGetDatum(view));
-	if (points != NULL)
-		table_close(points, NoLock);
+	table_close(heap, NoLock);
 }
 
 static uint64
@@ -138,12 +139,12 @@ index_prewarm(Oid oid)
 		Layout *layout = layout_of_index(oid, NULL);
 		bool opened = layout_open(layout, index);
 		IndexKey key = index_key(index, layout);
-		View *view =
-			view_create(index, layout, GetActiveSnapshot(), (Size) work_mem * 1024, counts);
+		View view;
 
+		view_init(&view, index, layout, GetActiveSnapshot(), (Size) work_mem * 1024, counts);
 		if (opened)
-			view_load_all(view);
-		index_set_flawed(&key, !opened || view->flawed);
+			view_load_all(&view);
+		index_set_flawed(&key, !opened || view.tree.flawed);
 		cost_model_lock();
 		cost_model_index(&key)->resident[CPU_ROUTE] =
 			(float) Min(cache_size_kb * 1024.0 / (key.pages * BLCKSZ), 1);

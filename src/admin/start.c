@@ -8,12 +8,12 @@
 #include "storage/shmem.h"
 
 #include "admin/settings.h"
+#include "common/counters.h"
 #include "device/registry.h"
 #include "device/worker.h"
-#include "tree/cache.h"
-#include "common/counters.h"
-#include "planner/planner.h"
 #include "dispatch/cost_model.h"
+#include "planner/planner.h"
+#include "tree/cache.h"
 
 PG_MODULE_MAGIC;
 
@@ -31,6 +31,7 @@ shmem_request(void)
 						   CACHELINEALIGN(registry_shmem_size()) +
 						   CACHELINEALIGN(cost_model_shmem_size()));
 	RequestNamedLWLockTranche(CACHE_LOCK_NAME, 1);
+	RequestNamedLWLockTranche(COST_MODEL_LOCK_NAME, 1);
 }
 
 static void

@@ -49,18 +49,10 @@ refusal_find(const Report *report, const Plan *scan)
 	return obstacle;
 }
 
-static int
-replay_number(const CustomScan *replay, int which)
-{
-	return intVal(list_nth(replay->custom_private, which));
-}
-
 static Obstacle
 replay_obstacle(const CustomScan *replay)
 {
-	return IsolationIsSerializable() &&
-				   !replay_suits_serializable(replay_number(replay, REPLAY_FLAGS),
-											  replay_number(replay, REPLAY_APPETITE))
+	return IsolationIsSerializable() && !join_suits_serializable(plan_spec(&replay->scan.plan))
 			   ? OBSTACLE_SERIALIZABLE
 			   : OBSTACLE_NONE;
 }

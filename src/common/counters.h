@@ -1,6 +1,8 @@
 /* What a scan did.  EXPLAIN shows one scan's counts, and gpugist.stats the sum of all. */
-#ifndef GG_COUNTS_H
-#define GG_COUNTS_H
+#ifndef GG_COUNTERS_H
+#define GG_COUNTERS_H
+
+#include "scheduler/model.h"
 
 /* In the order of gpugist.stats. */
 #define COUNTS(X)                                                                                  \
@@ -25,6 +27,23 @@ typedef enum Count
 {
 	COUNTS(COUNT_NAME) COUNT_KINDS
 } Count;
+
+/* What one route did for a scan. */
+typedef struct RouteCounters
+{
+	uint64 batches, probes;
+	uint64 pairs;          /* refined in jobs of their own, after the search */
+	uint64 resident_bytes; /* after its last batch */
+	double seconds;
+} RouteCounters;
+
+/* The executor owns these, and every stage adds to them. */
+typedef struct ScanCounters
+{
+	uint64 of[COUNT_KINDS];
+	uint64 polygons_indexed;
+	RouteCounters routes[ROUTES];
+} ScanCounters;
 
 extern Size totals_shmem_size(void);
 extern void totals_shmem_init(void);

@@ -3,9 +3,10 @@
 #include "utils/rel.h"
 
 #include "device/link.h"
-#include "engine/clock.h"
 #include "dispatch/cost_client.h"
+#include "engine/clock.h"
 
+/* The large batches that this session has had, which tell whether pinning its memory will pay. */
 static double session_batches;
 
 /*
@@ -21,6 +22,13 @@ client_init(CostClient *client, Relation index, const Layout *layout)
 	cost_model_prepare(0);
 }
 
+/* All such jobs share the model of an index with one page. */
+void
+client_init_treeless(CostClient *client, const NameData *index)
+{
+	*client = (CostClient){*index, {.pages = 1, .page_bytes = 1}};
+}
+
 void
 client_set_query(CostClient *client, GgQuery query)
 {
@@ -32,17 +40,24 @@ client_set_query(CostClient *client, GgQuery query)
 }
 
 void
-client_foresee(CostClient *client, double share, double entries)
+client_expect_share(CostClient *client, double share, double entries)
 {
 	client->work =
 		(Work){index_work(&(IndexModel){client->key.pages}, 0).pairs + share * client->key.pages,
 			   share * entries};
 }
 
-void
-client_expect(CostClient *client, uint32 probes, double probes_to_come, uint32 known,
-			  uint64 checked)
+/* A job without a tree has its one imaginary page checked. */
+static uint32
+pages_checked(const CostClient *client, const TreeSource *tree)
 {
+	return tree != NULL ? tree->checked_count : !job_kinds[client->batch.kind].uses_tree;
+}
+
+void
+client_expect(CostClient *client, uint32 probes, double probes_to_come, const TreeSource *tree)
+{
+	uint32 checked = pages_checked(client, tree);
 	Batch *batch = &client->batch;
 	const IndexModel *index;
 
@@ -50,7 +65,7 @@ client_expect(CostClient *client, uint32 probes, double probes_to_come, uint32 k
 		client->probes_done = 0;
 	batch->probes = probes;
 	batch->probes_to_come = probes_to_come;
-	batch->known_pages = known;
+	batch->known_pages = tree != NULL ? tree->node_count : 0;
 	batch->work = client->work;
 	batch->start_up = start_up_seconds;
 
@@ -63,13 +78,13 @@ client_expect(CostClient *client, uint32 probes, double probes_to_come, uint32 k
 }
 
 void
-client_batch_done(CostClient *client, uint64 checked)
+client_batch_done(CostClient *client, const TreeSource *tree)
 {
 	client->probes_done += client->batch.probes;
 	start_up_seconds = 0;
 	cost_model_lock();
 	spread_report(cost_model_index(&client->key), client->work, client->probes_done,
-				  (double) checked);
+				  pages_checked(client, tree));
 	cost_model_unlock();
 }
 
@@ -138,7 +153,7 @@ client_device_unfit(CostClient *client, double seconds)
 }
 
 void
-client_dispatch(CostClient *client, DeviceSet devices, Size exchange_bytes, Schedule *schedule)
+client_schedule(CostClient *client, DeviceSet devices, Size exchange_bytes, Schedule *schedule)
 {
 	Batch *batch = &client->batch;
 	double now = clock_seconds();
@@ -192,15 +207,15 @@ client_slice_starts(CostClient *client, int route, uint32 probes)
 static void
 slice_learn(CostClient *client, RouteModel *route, IndexModel *index, Event *event)
 {
-	Sample run = {event->load, event->seconds};
+	Sample sample = {event->load, event->seconds};
 
 	if (event->route == STOCK_ROUTE)
-		stock_report(route, index, &client->batch, &run);
+		stock_report(route, index, &client->batch, &sample);
 	else
-		slice_report(route, index, event->route, client->batch.kind, &client->work, &run,
+		slice_report(route, index, event->route, client->batch.kind, &client->work, &sample,
 					 event->host_seconds);
 
-	event->load = run.load;
+	event->load = sample.load;
 }
 
 void

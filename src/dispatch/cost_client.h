@@ -1,48 +1,66 @@
-/* One scan's dealings with the scheduler: it asks where to run, and reports how that went. */
-#ifndef GG_ADVISOR_H
-#define GG_ADVISOR_H
+/* One scan's client of the cost model: it asks where a job should run, and reports how that went.
+ */
+#ifndef GG_COST_CLIENT_H
+#define GG_COST_CLIENT_H
 
-#include "scheduler/schedule.h"
 #include "dispatch/cost_model.h"
 #include "dispatch/trace.h"
+#include "scheduler/schedule.h"
+#include "tree/source.h"
 
 typedef struct CostClient
 {
-	NameData index;
+	NameData index; /* for traces */
 	IndexKey key;
-	Batch batch; /* its work is this scan's own, once there is any */
-	Work work;
-	double regret;
-	double probes_done; /* since its view started */
+	Batch batch;        /* the next one, or the one under way */
+	Work work;          /* of one of this scan's probes; zero until that is known */
+	double regret;      /* the seconds that it has lost by not loading the index's pages */
+	double probes_done; /* since its tree last started afresh */
 } CostClient;
 
 extern void client_init(CostClient *client, Relation index, const Layout *layout);
+
+/* Sets up a client for the jobs without a tree that a scan of the named index has. */
+extern void client_init_treeless(CostClient *client, const NameData *index);
+
+/* Says what kind of job the next batch is. */
 extern void client_set_query(CostClient *client, GgQuery query);
 
-/* Says what share of the index's entries the next probe will find. */
-extern void client_foresee(CostClient *client, double share, double entries);
+/* Says which operator it has, as the stock scan's price among sets depends on that. */
+static inline void
+client_set_strategy(CostClient *client, uint32 strategy)
+{
+	client->batch.strategy = strategy;
+}
 
-/* Describes the next batch.  Of the scan's view, `checked` pages of `known` are checked. */
-extern void client_expect(CostClient *client, uint32 probes, double probes_to_come, uint32 known,
-						  uint64 checked);
+/* Says what share of the index's `entries` the next probe will find. */
+extern void client_expect_share(CostClient *client, double share, double entries);
 
-extern void client_batch_done(CostClient *client, uint64 checked);
+/* Describes the next batch.  `tree` is NULL if there is none, or none yet. */
+extern void client_expect(CostClient *client, uint32 probes, double probes_to_come,
+						  const TreeSource *tree);
+
+/* Says that the batch has been searched. */
+extern void client_batch_done(CostClient *client, const TreeSource *tree);
 
 /*
- * How many of that batch's probes should go to the stock scan before this is asked again; 0 to
- * search them all.  The scan has sent it `stock_probes` so far.
+ * Returns how many of the batch's probes should go to the stock scan before this is asked again; 0
+ * to search them all.  The scan has sent it `stock_probes` so far.
  */
 extern uint32 client_stock_probes(CostClient *client, uint64 stock_probes);
 
-/* That batch took so long because its images did not fit in the cache; or it failed for that. */
+/* Says that the batch took `seconds`, or failed, because its images did not fit in the cache. */
 extern void client_cache_overflowed(CostClient *client, double seconds, bool failed);
 
-/* So much time went on requests that a device could not be given all the images for. */
+/* Says that `seconds` went on requests that a device could not be given all the images for. */
 extern void client_device_unfit(CostClient *client, double seconds);
 
-extern void client_dispatch(CostClient *client, DeviceSet devices, Size exchange_bytes,
+/* Plans how the CPU and these devices share the batch, whose request would take `exchange_bytes`.
+ */
+extern void client_schedule(CostClient *client, DeviceSet devices, Size exchange_bytes,
 							Schedule *schedule);
 
+/* As schedule_take(), under the cost model's lock. */
 extern uint32 client_take(Schedule *schedule, Leg *leg, double now);
 
 /* Returns the predicted seconds of a slice that starts now, and enters them in a device's queue. */

@@ -4,15 +4,15 @@
 #include "common/hashfn.h"
 #include "storage/bufmgr.h"
 #include "storage/fd.h"
+#include "storage/lwlock.h"
 #include "storage/shmem.h"
-#include "storage/spin.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "device/registry.h"
+#include "dispatch/cost_model.h"
 #include "engine/cpu.h"
 #include "tree/cache.h"
-#include "dispatch/cost_model.h"
 
 StaticAssertDecl(MOST_DEVICES == DEVICE_ROUTES, "a device and its route have one number");
 
@@ -27,7 +27,7 @@ typedef struct IndexSlot
 
 typedef struct CostModel
 {
-	slock_t lock;
+	LWLock *lock;    /* NULL in a session's own model */
 	uint64 prepared; /* a bit for each route */
 	Fit calibrated_cpu, calibrated_stock;
 	RouteModel routes[ROUTES];
@@ -52,24 +52,26 @@ cost_model_shmem_init(void)
 	if (!found)
 	{
 		memset(cost_model, 0, sizeof(CostModel));
-		SpinLockInit(&cost_model->lock);
+		cost_model->lock = &GetNamedLWLockTranche(COST_MODEL_LOCK_NAME)->lock;
 	}
 }
 
 RouteModel *
 cost_model_lock(void)
 {
-	SpinLockAcquire(&cost_model->lock);
+	if (cost_model->lock != NULL)
+		LWLockAcquire(cost_model->lock, LW_EXCLUSIVE);
 	return cost_model->routes;
 }
 
 void
 cost_model_unlock(void)
 {
-	SpinLockRelease(&cost_model->lock);
+	if (cost_model->lock != NULL)
+		LWLockRelease(cost_model->lock);
 }
 
-/* Reckons with pages two thirds full. */
+/* An image's size is estimated for a page that is two thirds full. */
 IndexKey
 index_key(Relation index, const Layout *layout)
 {
@@ -115,6 +117,7 @@ cost_model_index(const IndexKey *key)
 {
 	IndexSlot *slot = slot_of(key->database, key->file);
 
+	Assert(cost_model->lock == NULL || LWLockHeldByMe(cost_model->lock));
 	if (slot->database != key->database || slot->file != key->file)
 		*slot = (IndexSlot){key->database, key->file};
 	slot->model.pages = key->pages;

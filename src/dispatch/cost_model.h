@@ -1,44 +1,53 @@
-/* The scheduler's models: the cluster's when the library is preloaded, else this session's. */
-#ifndef GG_KNOWLEDGE_H
-#define GG_KNOWLEDGE_H
+/*
+ * The cost model: the scheduler's prices of each route, and what it has learned of each index.  It
+ * is the cluster's when the library is preloaded, and else this session's.
+ */
+#ifndef GG_COST_MODEL_H
+#define GG_COST_MODEL_H
 
 #include "utils/relcache.h"
 
 #include "device/names.h"
-#include "opclass/opclass.h"
 #include "dispatch/calibration.h"
+#include "opclass/opclass.h"
 
-/* Names an index's model, and starts it afresh if another index has taken its place. */
+#define COST_MODEL_LOCK_NAME "gpugist cost model"
+
+/* Identifies an index, and gives its present size. */
 typedef struct IndexKey
 {
 	Oid tablespace, database, file;
-	double pages, page_bytes;
+	double pages, page_bytes; /* the latter of one page's image */
 } IndexKey;
 
 extern Size cost_model_shmem_size(void);
 extern void cost_model_shmem_init(void);
 
+/* The layout must be open. */
 extern IndexKey index_key(Relation index, const Layout *layout);
 
-/* Has a scan met a page of it that could not be imaged?  That is only remembered for people to see.
- */
+/* Has a scan met a page that could not be imaged?  Only the view gpugist.indexes asks. */
 extern bool index_is_flawed(Oid database, Oid file);
 extern void index_set_flawed(const IndexKey *key, bool flawed);
 
 /* Gives the stock scan, the CPU and these devices their first prices, unless they have them. */
 extern void cost_model_prepare(DeviceSet devices);
 
-/* A spinlock: only reckon in between.  Returns the routes' models. */
+/* Takes the model's lightweight lock, and returns the routes' models.  Hold it only to compute. */
 extern RouteModel *cost_model_lock(void);
-extern IndexModel *cost_model_index(const IndexKey *key);
 extern void cost_model_unlock(void);
 
-/* Takes calibrated prices for every kind of search. */
+/* Returns an index's model, which starts afresh if another had its slot.  Needs the lock. */
+extern IndexModel *cost_model_index(const IndexKey *key);
+
+/* Takes calibrated prices for every kind of job. */
 extern void cost_model_adopt(int route, const Prices *prices);
 
-/* For the planner, which needs steady figures: a batched probe's time over a stock one's. */
+/* Returns a batched probe's time over a stock one's, as calibrated: plans need steady figures. */
 extern double calibrated_probe_share(void);
 
+/* A route's name as users see it, the hardware that its calibration is for, and its first prices.
+ */
 extern const char *route_name(int route);
 extern const char *route_hardware(int route);
 extern Prices route_default_prices(int route);

@@ -1,144 +1,165 @@
-/* The CPU route: runs a walk or dives over the view, and loads the nodes that they meet. */
 #include "postgres.h"
 
 #include "miscadmin.h"
 
+#include "dispatch/cpu_route.h"
 #include "engine/clock.h"
 #include "engine/order.h"
-#include "search/search.h"
 
-/* Loading is timed apart from the search, and making room not at all. */
-typedef struct Timing
+Size
+cpu_slice_bytes(const JobKindInfo *kind)
 {
-	Event event;
-	double aside_seconds;
-} Timing;
-
-static void
-nodes_load(Search *search, Timing *slice, const GgPair *pairs, uint32 count)
-{
-	double began = clock_seconds(), loading_began = began;
-	double ended;
-
-	if (view_is_full(search->view))
-	{
-		search_make_room(search);
-		loading_began = clock_seconds();
-	}
-	for (uint32 i = 0; i < count && !view_is_full(search->view); i++)
-	{
-		if (i + VIEW_PREFETCH_AHEAD < count)
-			view_prefetch(search->view, pairs[i + VIEW_PREFETCH_AHEAD].node);
-		search_load(search, pairs[i].node);
-	}
-	ended = clock_seconds();
-	search->loading_seconds += ended - loading_began;
-	slice->aside_seconds += ended - began;
+	return kind->depth_first ? sizeof(DfsBatch) : sizeof(Bfs);
 }
 
 static void
-bfs_begin(Search *search, const uint32 *ids, uint32 count)
+traversal_start(const ActiveJob *active, CpuSlice *slice, const uint32 *ids)
 {
-	bfs_start(search->bfs, cpu_variants(), search->query, search->probes, ids, count,
-			  (FusedCounters){search->pair_counts, search->masks, search->spec->tallies_leaves});
-}
+	const Job *job = &active->job;
+	DfsBatch *dfs = slice->traversal;
+	Bfs *bfs = slice->traversal;
 
-static TraversalStatus
-bfs_go_on(Search *search, Timing *slice)
-{
-	Bfs *bfs = search->bfs;
-	TraversalStatus status;
-
-	do
+	if (active->kind->depth_first)
 	{
-		CHECK_FOR_INTERRUPTS();
-		status = bfs_advance(bfs, search->view->nodes, &search->found);
-		if (status == TRAVERSAL_MISSING)
-			nodes_load(search, slice, bfs->aside, bfs->aside_count);
-	} while (status == TRAVERSAL_PAUSED || status == TRAVERSAL_MISSING);
-	return status;
-}
-
-static TraversalStatus
-bfs_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
-{
-	const Bfs *bfs = search->bfs;
-	TraversalStatus status;
-
-	bfs_begin(search, ids, count);
-	status = bfs_go_on(search, slice);
-	slice->event.load = (Load){{1, count, (double) bfs->pair_count, (double) bfs->hit_count}};
-	return status;
-}
-
-TraversalStatus
-search_piece_on_cpu(Search *search, const uint32 *id)
-{
-	if (id != NULL)
-		bfs_begin(search, id, 1);
-	search->bfs->suspends = true;
-	return bfs_go_on(search, &(Timing){0});
-}
-
-/* Finds point into images, so dropping those starts the dive again.  Twice means it cannot fit. */
-static TraversalStatus
-dfs_run(Search *search, Timing *slice, const uint32 *ids, uint32 count)
-{
-	DfsBatch *dfs_batch = search->dfs_batch;
-	const uint32 *restarted = NULL;
-	TraversalStatus status;
-
-	dfs_batch_start(dfs_batch, cpu_variants(), search->query, search->probes, ids, count);
-	dfs_batch->crowded = count > search->view->node_count;
-	do
-	{
-		CHECK_FOR_INTERRUPTS();
-		status = dfs_batch_advance(dfs_batch, search->view->nodes, search_results(search));
-		if (status != TRAVERSAL_MISSING)
-			continue;
-		if (view_is_full(search->view))
-		{
-			if (restarted == dfs_batch->ids)
-				return TRAVERSAL_FULL;
-			restarted = dfs_batch->ids;
-			dfs_batch->depth = 0;
-		}
-		nodes_load(search, slice, &(GgPair){0, dfs_batch->missing}, 1);
-	} while (status == TRAVERSAL_PAUSED || status == TRAVERSAL_MISSING);
-	slice->event.load =
-		(Load){{1, count, (double) dfs_batch->visit_count, (double) count * search->query.keep}};
-	return status;
-}
-
-bool
-search_one_on_cpu(Search *search, uint32 id)
-{
-	return dfs_run(search, &(Timing){0}, &id, 1) == TRAVERSAL_DONE;
+		dfs_batch_start(dfs, cpu_variants(), job->query, job->probes, ids, slice->count);
+		dfs->crowded = slice->count > job->tree->node_count;
+		return;
+	}
+	bfs_start(bfs, cpu_variants(), job->query, job->probes, ids, slice->count,
+			  (FusedCounters){job->pair_counts, job->tree != NULL ? job->tree->masks : NULL,
+							  job->tree != NULL && job->tree->marks_leaves});
+	bfs->suspends = job->routing == ROUTE_CPU_IN_PIECES;
 }
 
 void
-search_on_cpu(Search *search, uint32 *ids, uint32 count)
+cpu_slice_start(ActiveJob *active, CpuSlice *slice, uint32 *ids, uint32 count)
 {
-	RouteCounters *route = &search->spec->counts->routes[CPU_ROUTE];
-	Timing slice = {{EVENT_SLICE, CPU_ROUTE}};
+	const Job *job = &active->job;
+	Dispatcher *dispatcher = active->dispatcher;
+
+	Assert(!slice->under_way);
+	if (count == 0)
+		return;
+	*slice = (CpuSlice){.under_way = true,
+						.count = count,
+						.event = {EVENT_SLICE, CPU_ROUTE},
+						.traversal = slice->traversal};
+	if (tracing && job->routing == ROUTE_ANY)
+		slice->event.predicted = client_slice_starts(dispatcher->client, CPU_ROUTE, count);
+	slice->event.began = clock_seconds();
+	if (job->tree != NULL && job->routing == ROUTE_ANY)
+	{
+		/* Where most nodes will be met, this is quicker than stopping for each. */
+		if (count >= job->tree->node_count)
+			job->tree->methods->pin_known(job->tree);
+		probes_order(job->probes, query_boxes(&job->query), ids, count,
+					 scratch_items(dispatcher->scratch, count));
+	}
+	traversal_start(active, slice, ids);
+	slice->event.seconds = clock_seconds() - slice->event.began;
+}
+
+/* Loads the nodes that the traversal waits for, as far as there is room. */
+static void
+nodes_load(ActiveJob *active, CpuSlice *slice)
+{
+	TreeSource *tree = active->job.tree;
+	double began = clock_seconds();
+	Bfs *bfs = slice->traversal;
+
+	if (active->kind->depth_first)
+		tree->methods->load(tree, ((DfsBatch *) slice->traversal)->missing);
+	else
+	{
+		for (uint32 i = 0; i < bfs->aside_count && !tree_is_full(tree); i++)
+		{
+			if (i + TREE_PREFETCH_AHEAD < bfs->aside_count)
+				tree->methods->prefetch(tree, bfs->aside[i + TREE_PREFETCH_AHEAD].node);
+			tree->methods->load(tree, bfs->aside[i].node);
+		}
+		bfs->counters.masks = tree->masks;
+	}
+	slice->load_is_due = false;
+	active->loading_seconds += clock_seconds() - began;
+}
+
+/*
+ * Depth-first candidates point into images, so dropping those starts their probes again.  Returns
+ * false if that has happened to them before, which means that they cannot fit.
+ */
+static bool
+dfs_restart(CpuSlice *slice)
+{
+	DfsBatch *dfs = slice->traversal;
+
+	if (slice->restarted == dfs->ids)
+		return false;
+	slice->restarted = dfs->ids;
+	dfs->depth = 0;
+	return true;
+}
+
+/* Returns TRAVERSAL_MISSING only if images must be dropped before it can go on. */
+static TraversalStatus
+traversal_advance(ActiveJob *active, CpuSlice *slice)
+{
+	const Job *job = &active->job;
 	TraversalStatus status;
 
-	if (count == 0 || search->overflowed)
-		return;
-	slice.event.predicted = tracing ? client_slice_starts(search->client, CPU_ROUTE, count) : 0;
-	slice.event.began = clock_seconds();
-	/* That is quicker than stopping for each node, where most will be met. */
-	if (count >= search->view->node_count)
-		view_pin_known(search->view);
-	if (!(search->query.flags & GG_PAIRS))
-		probes_order(search->probes, query_boxes(&search->query), ids, count,
-					 search_scratch(search, count));
-	status = (search->query.keep > 0 ? dfs_run : bfs_run)(search, &slice, ids, count);
-	slice.event.seconds = clock_seconds() - slice.event.began - slice.aside_seconds;
-	route->seconds += slice.event.seconds + slice.aside_seconds;
-	search->overflowed |= status == TRAVERSAL_FULL;
-	if (search->overflowed)
-		return;
-	route->probes += count;
-	client_learn(search->client, slice.event);
+	do
+	{
+		const GgNode *nodes;
+
+		CHECK_FOR_INTERRUPTS();
+		if (slice->load_is_due)
+			nodes_load(active, slice);
+		nodes = job->tree != NULL ? job->tree->nodes : NULL;
+		status = active->kind->depth_first
+					 ? dfs_batch_advance(slice->traversal, nodes, job_dfs_results(job))
+					 : bfs_advance(slice->traversal, nodes, job->hits);
+		slice->load_is_due = status == TRAVERSAL_MISSING;
+	} while (status == TRAVERSAL_PAUSED || (slice->load_is_due && !tree_is_full(job->tree)));
+	if (slice->load_is_due && active->kind->depth_first && !dfs_restart(slice))
+		return TRAVERSAL_FULL;
+	return status;
+}
+
+static void
+slice_report_done(const ActiveJob *active, CpuSlice *slice)
+{
+	RouteCounters *route = &active->dispatcher->counts->routes[CPU_ROUTE];
+	const DfsBatch *dfs = slice->traversal;
+	const Bfs *bfs = slice->traversal;
+	double count = slice->count;
+
+	slice->event.load =
+		active->kind->depth_first
+			? (Load){{1, count, (double) dfs->visit_count, count * active->job.query.keep}}
+			: (Load){{1, count, (double) bfs->pair_count, (double) bfs->hit_count}};
+	*(active->kind->uses_tree ? &route->probes : &route->pairs) += slice->count;
+	client_learn(active->dispatcher->client, slice->event);
+}
+
+/* The scheduler learns the time of loading apart from that of the traversal. */
+JobStatus
+cpu_slice_advance(ActiveJob *active, CpuSlice *slice)
+{
+	double began = clock_seconds(), loading_before = active->loading_seconds, seconds;
+	TraversalStatus status;
+
+	Assert(slice->under_way);
+	status = traversal_advance(active, slice);
+	seconds = clock_seconds() - began;
+	slice->event.seconds += seconds - (active->loading_seconds - loading_before);
+	if (active->job.routing == ROUTE_ANY)
+		active->dispatcher->counts->routes[CPU_ROUTE].seconds += seconds;
+	if (status == TRAVERSAL_MISSING)
+		return JOB_NEEDS_ROOM;
+	if (status == TRAVERSAL_SUSPENDED)
+		return JOB_SUSPENDED;
+	slice->under_way = false;
+	active->overflowed |= status == TRAVERSAL_FULL;
+	if (!active->overflowed && active->job.routing == ROUTE_ANY)
+		slice_report_done(active, slice);
+	return JOB_DONE;
 }

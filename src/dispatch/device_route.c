@@ -1,18 +1,19 @@
 #include "postgres.h"
 
 #include "device/link.h"
+#include "dispatch/device_route.h"
+#include "dispatch/request.h"
 #include "engine/clock.h"
 #include "engine/order.h"
-#include "dispatch/request.h"
-#include "dispatch/device_route.h"
 
 #define MOST_MISFITS 3
+#define PREFETCH_PROBES 4
 
 void
-share_ask(Search *search, Share *share)
+share_ask(ActiveJob *active, Share *share)
 {
-	uint32 most = REQUEST_MOST_PROBE_BYTES / (query_boxes(&search->query) * sizeof(GgBox));
-	uint32 count = Min(Min(share->count, share->run), most);
+	uint32 most = REQUEST_MOST_PROBE_BYTES / (query_boxes(&active->job.query) * sizeof(GgBox));
+	uint32 count = Min(Min(share->count, share->request_limit), most);
 	double began;
 
 	if (count == 0 || share->down || share->unfit || share->asking)
@@ -22,19 +23,19 @@ share_ask(Search *search, Share *share)
 	if (share->first_asked_at == 0)
 		share->first_asked_at = began;
 	if (device_status(share->device).state == DEVICE_READY)
-		share->exchange = request_send(search, share->device, share->ids, count, &share->request);
+		share->exchange = request_send(active, share->device, share->ids, count, &share->request);
 	share->asking = share->exchange != NULL;
 	share->down = !share->asking;
 	share->asked_at = share->request.sent_at;
 	share->host_seconds = share->asked_at - began;
 	if (share->asking)
-		share->predicted = client_slice_starts(search->client, share->device, count);
+		share->predicted = client_slice_starts(active->dispatcher->client, share->device, count);
 }
 
 static void
-reply_count(Search *search, const Share *share, const Reply *reply)
+reply_count(ActiveJob *active, const Share *share, const Reply *reply)
 {
-	ScanCounters *counts = search->spec->counts;
+	ScanCounters *counts = active->dispatcher->counts;
 	PagingCounts *paging;
 
 	counts->of[COUNT_PAGE_INS] += reply->after.page_ins - reply->before.page_ins;
@@ -52,68 +53,69 @@ reply_count(Search *search, const Share *share, const Reply *reply)
 	{
 		const Span *span = &reply->spans[i];
 
-		trace_add((Event){EVENT_UPLOAD + span->phase, share->device, .index = search->client->index,
-						  .began = span->began, .seconds = span->ended - span->began,
-						  .bytes = (double) span->bytes});
+		trace_add((Event){EVENT_UPLOAD + span->phase, share->device,
+						  .index = active->dispatcher->client->index, .began = span->began,
+						  .seconds = span->ended - span->began, .bytes = (double) span->bytes});
 	}
 }
 
-#define PREFETCH_PROBES 4
-
+/* A device returns only the places of its candidates, from which the host makes hits. */
 static void
-candidates_take(Search *search, const Share *share)
+candidates_take(ActiveJob *active, const Share *share)
 {
 	const uint64 *candidates = (const uint64 *) (share->exchange + share->request.hits_at);
-	const GgQuery query = search->query;
+	const GgQuery query = active->job.query;
 	uint32 count = share->request.probe_count;
 
 	for (uint32 i = 0; i < count; i++, candidates += query.keep)
 	{
 		if (i + PREFETCH_PROBES < count)
 			candidates_prefetch(&query, candidates + (Size) PREFETCH_PROBES * query.keep,
-								search->view->nodes);
-		candidates_to_hits(&query, search->probes, share->ids[i], candidates, search->view->nodes,
-						   search_results(search));
+								active->job.tree->nodes);
+		candidates_to_hits(&query, active->job.probes, share->ids[i], candidates,
+						   active->job.tree->nodes, job_dfs_results(&active->job));
 	}
 }
 
 static void
-hits_take(Search *search, Share *share, uint32 count)
+hits_take(ActiveJob *active, Share *share, uint32 count)
 {
 	uint32 probes = share->request.probe_count;
 	const char *results = share->exchange + share->request.hits_at;
-	const GgHit *hits = (const GgHit *) (results + pair_counts_bytes(&search->query, probes));
-	GgHit *to = search->found.hits + search->found.count;
+	const GgHit *hits = (const GgHit *) (results + pair_counts_bytes(&active->job.query, probes));
+	GgHit *to = active->job.hits->hits + active->job.hits->count;
 
-	for (uint32 i = 0; (search->query.flags & GG_REGIONS) && i < probes; i++)
-		search->pair_counts[share->ids[i]] = ((const GgPairCounts *) results)[i];
+	for (uint32 i = 0; active->kind->counts_pairs && i < probes; i++)
+		active->job.pair_counts[share->ids[i]] = ((const GgPairCounts *) results)[i];
 	for (uint32 i = 0; i < count; i++)
 	{
+		Assert(hits[i].probe < probes);
 		to[i] = hits[i];
 		to[i].probe = share->ids[hits[i].probe];
 	}
-	search->found.count += count;
-	if (search->query.keep > 0)
-		candidates_take(search, share);
+	active->job.hits->count += count;
+	if (active->kind->depth_first)
+		candidates_take(active, share);
 	share->ids += probes;
 	share->count -= probes;
 	share->done += probes;
 	share->advanced = true;
 	share->misfits = 0;
 	share->first_asked_at = 0;
-	share->run = Min(share->run + share->run / 4 + 1, REQUEST_MOST_PROBES);
+	share->request_limit =
+		Min(share->request_limit + share->request_limit / 4 + 1, REQUEST_MOST_PROBES);
 }
 
 /* The time of other sessions' requests is left out, and so is any that the reply lay unread. */
 static Event
-reply_event(const Search *search, const Share *share, const Reply *reply, double heard_at)
+reply_event(const ActiveJob *active, const Share *share, const Reply *reply, double heard_at)
 {
 	double began = Max(share->asked_at, reply->free_at);
 
 	return (Event){
 		.kind = reply->status == REPLY_DONE ? EVENT_SLICE : EVENT_UNFINISHED,
 		.route = share->device,
-		.index = search->client->index,
+		.index = active->dispatcher->client->index,
 		.began = began,
 		.seconds = heard_at - began,
 		.predicted = share->predicted,
@@ -122,7 +124,7 @@ reply_event(const Search *search, const Share *share, const Reply *reply, double
 			[TERM_PROBES] = share->request.probe_count,
 			[TERM_PAIRS] = (double) reply->pairs,
 			[TERM_HITS] = reply->status == REPLY_DONE
-							  ? reply->count + share->request.probe_count * search->query.keep
+							  ? reply->count + share->request.probe_count * active->job.query.keep
 							  : 0,
 			[TERM_PAGES] = share->request.node_count,
 			[TERM_PAGED_BYTES] = (double) (reply->after.paged_bytes - reply->before.paged_bytes),
@@ -132,7 +134,7 @@ reply_event(const Search *search, const Share *share, const Reply *reply, double
 }
 
 void
-share_hear(Search *search, Share *share, bool waited)
+share_collect(ActiveJob *active, Share *share, bool waited)
 {
 	Reply reply;
 	LinkNews news = share->asking ? link_poll(share->device, &reply) : LINK_SILENT;
@@ -147,8 +149,8 @@ share_hear(Search *search, Share *share, bool waited)
 		return;
 
 	now = clock_seconds();
-	reply_count(search, share, &reply);
-	event = reply_event(search, share, &reply, waited ? now : reply.ended_at);
+	reply_count(active, share, &reply);
+	event = reply_event(active, share, &reply, waited ? now : reply.ended_at);
 	if (reply.status == REPLY_MISSING)
 	{
 		share->missing = (const uint32 *) (share->exchange + share->request.missing_at);
@@ -156,84 +158,91 @@ share_hear(Search *search, Share *share, bool waited)
 	}
 	else if (reply.status == REPLY_LATE)
 		share->down = true;
-	else if (reply.status == REPLY_FULL || reply.count > search->found.room - search->found.count)
-		search->overflowed = true;
+	else if (reply.status == REPLY_FULL ||
+			 reply.count > active->job.hits->room - active->job.hits->count)
+		active->overflowed = true;
 	else
 	{
-		hits_take(search, share, reply.count);
+		hits_take(active, share, reply.count);
 		event.host_seconds = share->host_seconds + clock_seconds() - now;
 	}
-	client_learn(search->client, event);
+	client_learn(active->dispatcher->client, event);
 }
 
 /*
  * Every image that a request needs must be at hand together.  Where they do not fit, the share is
- * ordered along the curve and asked for in shorter runs.  A lone probe that still needs too much
- * goes to the CPU, which drops images as it goes.  So does the whole share if several in a row do,
- * or if each of its probes meets every page.
+ * ordered along the curve and asked for in shorter requests.  A lone probe that still needs too
+ * much goes to the CPU, which drops images as it goes.  So does the whole share if several in a row
+ * do, or if each of its probes meets every page.
  */
-static void
-share_narrow(Search *search, Share *share)
+static Shortage
+share_narrow(ActiveJob *active, Share *share)
 {
+	const Job *job = &active->job;
+
 	share->misfits += !share->advanced && share->request.probe_count == 1;
-	if ((search->query.flags & GG_FLAT) || share->request.meets_all ||
-		share->misfits > MOST_MISFITS)
+	if (active->kind->reads_every_leaf || share->request.meets_all || share->misfits > MOST_MISFITS)
 	{
 		share->unfit = true;
-		client_device_unfit(search->client, clock_seconds() - share->first_asked_at);
-		return;
+		client_device_unfit(active->dispatcher->client, clock_seconds() - share->first_asked_at);
+		return (Shortage){0};
 	}
 	if (!share->advanced)
 	{
 		if (!share->ordered)
-			probes_order(search->probes, query_boxes(&search->query), share->ids, share->count,
-						 search_scratch(search, share->count));
+			probes_order(job->probes, query_boxes(&job->query), share->ids, share->count,
+						 scratch_items(active->dispatcher->scratch, share->count));
 		share->ordered = true;
-		share->run = share->request.probe_count / 2;
+		share->request_limit = share->request.probe_count / 2;
 	}
 	share->advanced = false;
-	if (share->run == 0)
-	{
-		share->run = 1;
-		share->count--;
-		search_on_cpu(search, share->ids++, 1);
-	}
-	search_make_room(search);
+	if (share->request_limit > 0)
+		return (Shortage){NULL, true};
+	share->request_limit = 1;
+	share->count--;
+	return (Shortage){share->ids++, true};
 }
 
-void
-share_supply(Search *search, Share *share)
+Shortage
+share_load_missing(ActiveJob *active, Share *share)
 {
+	TreeSource *tree = active->job.tree;
 	uint32 count = share->missing_count;
 	uint32 loaded = 0;
 	double began;
 
 	if (count == 0)
-		return;
+		return (Shortage){0};
+	Assert(tree != NULL && !share->asking);
 	began = clock_seconds();
 	share->missing_count = 0;
-	while (loaded < count && !view_is_full(search->view))
+	while (loaded < count && !tree_is_full(tree))
 	{
-		if (loaded + VIEW_PREFETCH_AHEAD < count)
-			view_prefetch(search->view, share->missing[loaded + VIEW_PREFETCH_AHEAD]);
-		search_load(search, share->missing[loaded++]);
+		if (loaded + TREE_PREFETCH_AHEAD < count)
+			tree->methods->prefetch(tree, share->missing[loaded + TREE_PREFETCH_AHEAD]);
+		tree->methods->load(tree, share->missing[loaded++]);
 	}
-	search->loading_seconds += clock_seconds() - began;
-	if (loaded < count)
-		share_narrow(search, share);
+	active->loading_seconds += clock_seconds() - began;
+	return loaded < count ? share_narrow(active, share) : (Shortage){0};
 }
 
 void
-share_count(Search *search, const Share *share)
+share_count(const ActiveJob *active, const Share *share)
 {
-	ScanCounters *counts = search->spec->counts;
+	ScanCounters *counts = active->dispatcher->counts;
+	RouteCounters *route = &counts->routes[share->device];
 	DeviceStatus *status = &registry_lock()->devices[share->device];
 
 	status->probes += share->done;
 	status->fallbacks += share->down;
 	registry_unlock();
-	counts->of[COUNT_DEVICE_PROBES] += share->done;
 	counts->of[COUNT_FALLBACKS] += share->down;
-	counts->routes[share->device].probes += share->done;
-	counts->routes[share->device].batches += share->done > 0;
+	if (!active->kind->uses_tree)
+	{
+		route->pairs += share->done;
+		return;
+	}
+	counts->of[COUNT_DEVICE_PROBES] += share->done;
+	route->probes += share->done;
+	route->batches += share->done > 0;
 }

@@ -1,29 +1,30 @@
 /*
- * One device's part in a batch.  A device that meets nodes which the view lacks lists them, the
- * backend loads them, and asks again.  Hits count only from a complete answer.
+ * A device route: one device's part in a job.  A device that meets nodes which are not ready lists
+ * them, the backend loads them, and asks again.  Hits count only from a complete answer.
  */
-#ifndef GG_SHARE_H
-#define GG_SHARE_H
+#ifndef GG_DEVICE_ROUTE_H
+#define GG_DEVICE_ROUTE_H
 
-#include "search/search.h"
+#include "dispatch/job.h"
 #include "service/protocol.h"
 
 typedef struct Share
 {
 	int device;
-	Leg *leg;    /* where the scheduler hands out the probes */
+	Leg *leg;    /* where the scheduler hands out the probes; else NULL */
 	uint32 *ids; /* those still to do */
 	uint32 count;
-	uint32 run; /* how many to ask for at once */
+	uint32 request_limit; /* the most probes to ask for at once */
 	uint32 done;
-	bool ordered;
-	bool advanced; /* since images were last dropped */
-	bool down;
+	bool ordered;   /* its probes are sorted along the curve */
+	bool advanced;  /* it has finished a request since images were last dropped */
+	bool down;      /* its service has failed, or is out of reach */
 	bool unfit;     /* its probes need more images at once than there is room for */
 	uint32 misfits; /* lone probes in a row that did */
 	double first_asked_at;
-	bool asking;
 
+	/* The request that is open, or was answered last. */
+	bool asking;
 	const char *exchange;
 	Request request;
 	double asked_at, host_seconds, predicted;
@@ -31,16 +32,23 @@ typedef struct Share
 	uint32 missing_count;
 } Share;
 
-/* Sends its next request, if it has probes and none is open. */
-extern void share_ask(Search *search, Share *share);
+/* What the dispatcher must do for a share whose nodes did not all fit. */
+typedef struct Shortage
+{
+	uint32 *cpu_probe; /* if not NULL, this probe has left the share, and is for the CPU */
+	bool needs_room;   /* images must be dropped, after that probe */
+} Shortage;
+
+/* Sends the share's next request, if it has probes and none is open. */
+extern void share_ask(ActiveJob *active, Share *share);
 
 /* Takes the reply if it is there.  `waited` says that the backend did nothing but wait for it. */
-extern void share_hear(Search *search, Share *share, bool waited);
+extern void share_collect(ActiveJob *active, Share *share, bool waited);
 
-/* Loads the nodes that its last reply listed. */
-extern void share_supply(Search *search, Share *share);
+/* Loads the nodes that the share's last reply listed, as far as there is room. */
+extern Shortage share_load_missing(ActiveJob *active, Share *share);
 
-/* Adds to the scan's counts, and the device's. */
-extern void share_count(Search *search, const Share *share);
+/* Adds what the share did to the scan's counters, and to the device's. */
+extern void share_count(const ActiveJob *active, const Share *share);
 
 #endif

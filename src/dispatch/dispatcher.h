@@ -1,16 +1,29 @@
-/* Runs a batch on several routes at once.  What a device cannot do, the CPU finishes. */
-#ifndef GG_OFFLOAD_H
-#define GG_OFFLOAD_H
+/*
+ * Runs a job of any kind, on several routes at once.  What a device cannot do, the CPU finishes.
+ *
+ * It never calls its caller.  Where it needs something of it, dispatch_advance() returns, and is
+ * called again afterwards.
+ */
+#ifndef GG_DISPATCHER_H
+#define GG_DISPATCHER_H
 
-#include "search/search.h"
+#include "dispatch/job.h"
 
-/* Each of these devices gets its share, whatever that costs. */
-extern void search_on_devices(Search *search, DeviceSet devices, uint32 *ids, uint32 count);
+typedef struct Dispatch Dispatch;
 
-/* The scheduler shares the batch among the CPU and these devices. */
-extern void search_as_scheduled(Search *search, DeviceSet devices, uint32 *ids, uint32 count);
+/*
+ * Begins a job of at least one probe.  Its arrays must last until dispatch_end().  Until then the
+ * caller must call links_abandon() on an error, and unpin the tree.
+ */
+extern Dispatch *dispatch_start(Dispatcher *dispatcher, const Job *job);
 
-/* Waits for every open request, after which no service reads the view's images. */
-extern void offload_drain(Search *search);
+/* Works until the job is over, or needs its caller.  It leaves the tree's images pinned. */
+extern JobStatus dispatch_advance(Dispatch *dispatch);
+
+/* Has the job had to drop the tree's images, for want of room? */
+extern bool dispatch_dropped_images(const Dispatch *dispatch);
+
+/* Frees a job that is over, or is suspended. */
+extern void dispatch_end(Dispatch *dispatch);
 
 #endif

@@ -3,19 +3,28 @@
 #include "miscadmin.h"
 
 #include "device/link.h"
+#include "dispatch/request.h"
+#include "dispatch/stripes.h"
 #include "engine/arena.h"
 #include "engine/clock.h"
 #include "engine/edge_index.h"
-#include "dispatch/stripes.h"
-#include "dispatch/request.h"
 
 #define SHARE_OF_TIMEOUT 0.7
 #define MANY_DIMENSIONS 12
 
-/* Dives that meet this share of the pages had better meet all, in step. */
+/* Depth-first probes that meet this share of the pages are quicker meeting all, in step. */
 #define SHARE_WORTH_SCANNING 0.2
 
 int injected_fault = FAULT_NONE;
+
+/* A job without a tree sends an empty node table. */
+static const TreeSource *
+job_tree(const Job *job)
+{
+	static const TreeSource none;
+
+	return job->tree != NULL ? job->tree : &none;
+}
 
 static uint64
 space_take(Size *end, Size bytes)
@@ -28,16 +37,15 @@ space_take(Size *end, Size bytes)
 
 /* Private images are copied into the exchange from `images_at` on. */
 static void
-nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images_at)
+nodes_write(const TreeSource *tree, char *exchange, NodeSource *sources, uint64 images_at)
 {
-	for (uint32 i = 0; i < view->node_count; i++)
+	for (uint32 i = 0; i < tree->node_count; i++)
 	{
-		const GgNode *node = &view->nodes[i];
-		const Image *image = &view->pages[i].image;
-		NodeSource source = {image->id,   image->replaces,
-							 0,           node->first_child,
-							 node->right, node->count,
-							 node->flags, image_device_bytes(node->count, view_rows(view))};
+		const GgNode *node = &tree->nodes[i];
+		const Image *image = &tree->images[i];
+		NodeSource source = {
+			image->id,   image->replaces, 0,           node->first_child,
+			node->right, node->count,     node->flags, image_device_bytes(node->count, tree->rows)};
 
 		if ((node->flags & GG_NODE_READY) && image->extent != NO_EXTENT)
 			source.offset = cache_offset(image);
@@ -53,20 +61,20 @@ nodes_write(const View *view, char *exchange, NodeSource *sources, uint64 images
 }
 
 static Size
-masks_bytes(const Search *search)
+masks_bytes(const Job *job)
 {
-	return TYPEALIGN(GG_ROW_BYTES, search->mask_count * sizeof(uint16));
+	return TYPEALIGN(GG_ROW_BYTES, job_tree(job)->mask_count * sizeof(uint16));
 }
 
 static GgEdgeIndex *
-probe_edge_index(const Search *search, uint32 id)
+probe_edge_index(const Job *job, uint32 id)
 {
-	return (GgEdgeIndex *) region_edges((const GgRegion *) search->probes + id);
+	return (GgEdgeIndex *) region_edges((const GgRegion *) job->probes + id);
 }
 
-/* Gives each figure one place, and returns their size.  Leaves out the probes that do not fit. */
+/* Gives each edge index one place, and returns their size.  Lowers *count if not all fit. */
 static Size
-edge_indexes_lay_out(const Search *search, const uint32 *ids, uint32 *count)
+edge_indexes_lay_out(const Job *job, const uint32 *ids, uint32 *count)
 {
 	static uint64 request;
 	Size end = 0;
@@ -74,7 +82,7 @@ edge_indexes_lay_out(const Search *search, const uint32 *ids, uint32 *count)
 	request++;
 	for (uint32 i = 0; i < *count; i++)
 	{
-		GgEdgeIndex *edges = probe_edge_index(search, ids[i]);
+		GgEdgeIndex *edges = probe_edge_index(job, ids[i]);
 
 		if (edges == NULL || edges->request == request)
 			continue;
@@ -90,16 +98,18 @@ edge_indexes_lay_out(const Search *search, const uint32 *ids, uint32 *count)
 	return end;
 }
 
+/* Writes the masks and the edge indexes after the probes, and points the probes at the latter. */
 static void
-extras_write(const Search *search, const uint32 *ids, uint32 count, char *probes)
+extras_write(const Job *job, const uint32 *ids, uint32 count, char *probes)
 {
-	Size first = regions_bytes(count) + masks_bytes(search), end = 0;
+	Size first = regions_bytes(count) + masks_bytes(job), end = 0;
 
-	if (search->mask_count > 0)
-		memcpy(probes + regions_bytes(count), search->masks, search->mask_count * sizeof(uint16));
+	if (job_tree(job)->mask_count > 0)
+		memcpy(probes + regions_bytes(count), job_tree(job)->masks,
+			   job_tree(job)->mask_count * sizeof(uint16));
 	for (uint32 i = 0; i < count; i++)
 	{
-		const GgEdgeIndex *edges = probe_edge_index(search, ids[i]);
+		const GgEdgeIndex *edges = probe_edge_index(job, ids[i]);
 
 		if (edges == NULL)
 			continue;
@@ -113,69 +123,71 @@ extras_write(const Search *search, const uint32 *ids, uint32 count, char *probes
 
 /* Returns the size of the exchange. */
 static Size
-request_lay_out(const Search *search, uint32 count, Size extra_bytes, Request *request,
-				uint64 *images_at)
+request_lay_out(const Job *job, uint32 count, Size extra_bytes, Request *request, uint64 *images_at)
 {
-	const View *view = search->view;
+	const TreeSource *tree = job_tree(job);
 	Size end = 0;
 
 	*request = (Request){
-		.query = search->query,
+		.query = job->query,
 		.probe_count = count,
-		.node_count = view->node_count,
-		.hit_room = search->found.room - search->found.count,
-		.levels = view->levels,
+		.node_count = tree->node_count,
+		.hit_room = job->hits->room - job->hits->count,
+		.levels = tree->levels,
 		.extra_bytes = extra_bytes,
 		.fault = (Fault) injected_fault,
 		.traced = tracing,
 		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
 	};
 	request->probes_at = space_take(&end, request_probe_bytes(request));
-	request->nodes_at = space_take(&end, view->node_count * sizeof(NodeSource));
-	request->missing_at = space_take(&end, view->node_count * sizeof(uint32));
-	*images_at = space_take(&end, view->private_bytes);
+	request->nodes_at = space_take(&end, tree->node_count * sizeof(NodeSource));
+	request->missing_at = space_take(&end, tree->node_count * sizeof(uint32));
+	*images_at = space_take(&end, tree->private_bytes);
 	request->hits_at = space_take(&end, request_result_bytes(request));
 
 	return end;
 }
 
 Size
-request_bytes(const Search *search, uint32 count)
+request_bytes(const Job *job, uint32 count)
 {
 	Request request;
 	uint64 images_at;
 
-	return request_lay_out(search, count, 0, &request, &images_at);
+	return request_lay_out(job, count, 0, &request, &images_at);
 }
 
-/* Until it is known how far they go, dives in many dimensions are taken to meet most of the index.
+/*
+ * Decides whether a device should first be given the whole tree, and scan it in step.  Until it is
+ * known how far they go, probes in many dimensions are taken to meet most of it.
  */
 static void
-dfs_arrange(const Search *search, int device, Request *request)
+dfs_arrange(const ActiveJob *active, int device, Request *request)
 {
-	const CostClient *client = search->client;
+	const CostClient *client = active->dispatcher->client;
 	GgQuery *query = &request->query;
 	bool unknown = client->work.pairs == 0 && query->order.width >= MANY_DIMENSIONS;
-	double share =
-		unknown || (query->flags & GG_FLAT) ? 1 : client->batch.work.pairs / client->key.pages;
+	double share = unknown || active->kind->reads_every_leaf
+					   ? 1
+					   : client->batch.work.pairs / client->key.pages;
 
 	request->meets_all = (query->flags & GG_ORDERED) && query->rows != 0 &&
 						 share * request->probe_count >= 1 &&
-						 index_fits(search, DEVICE_BIT(device));
+						 index_fits(&client->key, DEVICE_BIT(device));
 	if (request->meets_all && share >= SHARE_WORTH_SCANNING && query->part_count == 0)
 		query->flags |= GG_IN_STEP;
 }
 
 const char *
-request_send(Search *search, int device, const uint32 *ids, uint32 count, Request *request)
+request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 count, Request *request)
 {
+	const Job *job = &active->job;
 	uint64 images_at;
-	bool has_regions = search->query.flags & (GG_REGIONS | GG_PAIRS);
-	Size extra_bytes =
-		has_regions ? masks_bytes(search) + edge_indexes_lay_out(search, ids, &count) : 0;
+	bool has_regions = active->kind->has_regions;
+	Size extra_bytes = has_regions ? masks_bytes(job) + edge_indexes_lay_out(job, ids, &count) : 0;
 	char *exchange =
-		link_prepare(device, request_lay_out(search, count, extra_bytes, request, &images_at));
-	Size boxes = query_boxes(&search->query);
+		link_prepare(device, request_lay_out(job, count, extra_bytes, request, &images_at));
+	Size boxes = query_boxes(&job->query);
 	GgBox *probes;
 
 	if (exchange == NULL)
@@ -183,12 +195,12 @@ request_send(Search *search, int device, const uint32 *ids, uint32 count, Reques
 	probes = (GgBox *) (exchange + request->probes_at);
 	for (uint32 i = 0; i < count; i++)
 		for (Size box = 0; box < boxes; box++)
-			*probes++ = search->probes[ids[i] * boxes + box];
+			*probes++ = job->probes[ids[i] * boxes + box];
 	if (has_regions)
-		extras_write(search, ids, count, exchange + request->probes_at);
-	nodes_write(search->view, exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
-	if (search->query.keep > 0)
-		dfs_arrange(search, device, request);
+		extras_write(job, ids, count, exchange + request->probes_at);
+	nodes_write(job_tree(job), exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
+	if (active->kind->depth_first)
+		dfs_arrange(active, device, request);
 	request->role = GetSessionUserId();
 	request->of_superuser = superuser_arg(request->role);
 	request->sent_at = clock_seconds();

@@ -1,22 +1,22 @@
-/* Laying out a request in a link's exchange. */
+/* Laying out a job's request in a link's exchange, the memory that a service shares with us. */
 #ifndef GG_REQUEST_H
 #define GG_REQUEST_H
 
-#include "search/search.h"
+#include "dispatch/job.h"
 #include "service/protocol.h"
 
 /* gpugist.inject_fault, a Fault */
 extern int injected_fault;
 
 /*
- * Asks a device for the hits of these probes, or of as many as fit, in the view as it stands.
+ * Asks a device for the hits of these probes, or of as many as fit, in the tree as it stands.
  * Returns the exchange, which the request's offsets point into, or NULL if the device cannot be
  * reached.
  */
-extern const char *request_send(Search *search, int device, const uint32 *ids, uint32 count,
-								Request *request);
+extern const char *request_send(const ActiveJob *active, int device, const uint32 *ids,
+								uint32 count, Request *request);
 
-/* The size of the exchange that it would need. */
-extern Size request_bytes(const Search *search, uint32 count);
+/* Returns the size of the exchange that a request for `count` probes would need. */
+extern Size request_bytes(const Job *job, uint32 count);
 
 #endif

@@ -1,21 +1,20 @@
-/* Sharing out a batch among devices. */
-#ifndef GG_REGIONS_H
-#define GG_REGIONS_H
+/* Sharing out a job among named devices. */
+#ifndef GG_STRIPES_H
+#define GG_STRIPES_H
 
-#include "search/search.h"
+#include "dispatch/job.h"
 
-/* On each of them. */
-extern bool index_fits(const Search *search, DeviceSet devices);
+/* Would all of the index's images fit on each of these devices? */
+extern bool index_fits(const IndexKey *key, DeviceSet devices);
 
 /*
- * Arranges `ids` into one run for each device, and writes where each run ends.
+ * Arranges the job's ids into one share for each device, and writes where each share ends.
  *
- * An index that fits on every device ends up on all of them, and the runs are of equal length.  A
- * larger one in the plane is cut into strips that hold equal parts of it, and each device gets the
- * probes of its strip.  The cuts come from the tree alone, so every session sends a region to the
+ * An index that fits on every device ends up on all of them, and the shares are of equal length.  A
+ * larger one in the plane is cut into stripes that hold equal parts of it, and each device gets the
+ * probes of its stripe.  The cuts come from the tree alone, so every session sends an area to the
  * same device.
  */
-extern void probes_share_out(Search *search, DeviceSet devices, uint32 *ids, uint32 count,
-							 uint32 *ends);
+extern void probes_share_out(const ActiveJob *active, DeviceSet devices, uint32 *ends);
 
 #endif

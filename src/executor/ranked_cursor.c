@@ -1,28 +1,17 @@
-/*
- * The rows of a probe for which only a few entries were kept: its nearest, or its first matches.
- *
- * Candidates come from the batch; then, as long as more rows are asked for, from ever wider dives
- * for this probe alone; and at last from PostgreSQL's own index scan, which also has the NULL and
- * NaN keys.  Each source repeats what the one before had, so those rows are remembered and skipped.
- *
- * A candidate's distance may be only a lower bound.  Its row then waits, under its exact distance,
- * until no candidate still to come can be nearer.
- */
 #include "postgres.h"
 
 #include <float.h>
 
 #include "access/genam.h"
 #include "access/relscan.h"
-#include "engine/prefetch.h"
-#include "executor/executor.h"
 #include "lib/pairingheap.h"
-#include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "executor/replay.h"
+#include "engine/prefetch.h"
+#include "executor/ranked_cursor.h"
 
 #define PREFETCH_PROBES 2
 #define PREFETCH_MATCHES 12
@@ -33,9 +22,6 @@
 #define FEWEST_KEPT_FURTHER 16
 #define MOST_SEEN (3 * MOST_KEPT) /* the batch's, and a series that grows fourfold to MOST_KEPT */
 
-/* Beside the other flags of a match: its distance is NULL, and counts as infinite. */
-#define MATCH_NO_DISTANCE 0x0004u
-
 typedef struct Waiting
 {
 	pairingheap_node link;
@@ -43,34 +29,45 @@ typedef struct Waiting
 	double distance;
 } Waiting;
 
-struct Stream
+/* Where the candidates after the present ones come from. */
+typedef enum CandidateSource
 {
+	NEXT_DFS,
+	NEXT_INDEX,
+	IN_INDEX,
+	NEXT_NOTHING
+} CandidateSource;
+
+struct RankedCursor
+{
+	/* These are the same for every probe. */
+	Pipeline *pipeline;
+	const SearchRequest *request; /* of the join's sub-batch */
+	const MatchSink *sink;
+	ScanTuple *tuple;
+	CursorUse *use;
+	ProjectionInfo *projection;
 	ExprState *distance; /* NULL where the candidates' distances are exact */
 	bool narrow;         /* it is a float4 */
 	AttrNumber column;   /* of the scan tuple, while the operator's shortcut may be taken; else 0 */
-	ExprState *operand;
+	ExprState *operand;  /* the shortcut's other argument */
 	uint32 shortcuts_checked;
-	ProjectionInfo *projection;
-	MemoryContext waiting_memory;
-	pairingheap *waiting;
 
+	/* The present probe, and its candidates from the present source. */
 	uint32 probe, keep;
 	const Match *matches;
 	const double *distances;
 	uint32 first, next, end;
 	double bound; /* no later source has a nearer candidate */
-	enum
-	{
-		NEXT_DFS,
-		NEXT_INDEX,
-		IN_INDEX,
-		NEXT_NOTHING
-	} source;
+	CandidateSource source;
+	MemoryContext waiting_memory;
+	pairingheap *waiting;
 
-	/* Made when they are first needed. */
+	/* These are made when a probe first needs a second source. */
 	Search *further;
 	Match *further_matches;
-	uint64 *seen;
+	double *further_distances;
+	uint64 *seen; /* the row_number() of every candidate of earlier sources, sorted */
 	uint32 seen_count;
 	IndexScanDesc scan;
 	double scan_distance;
@@ -85,143 +82,111 @@ waiting_compare(const pairingheap_node *a, const pairingheap_node *b, void *unus
 	return (first < second) - (first > second);
 }
 
-/* The target list has the distance too, which need not be worked out twice. */
-static ProjectionInfo *
-projection_with_distance(PlanState *state, const Expr *distance)
+RankedCursor *
+ranked_cursor_create(BatchJoin *join, const MatchSink *sink)
 {
-	List *entries = copyObject(state->plan->targetlist);
-	CaseTestExpr *known = makeNode(CaseTestExpr);
-	ListCell *cell;
+	const Clause *order = join->pipeline->maker.clauses.order;
+	const JoinExpressions *expressions = join->expressions;
+	RankedCursor *cursor = palloc(sizeof(RankedCursor));
 
-	known->typeId = exprType((const Node *) distance);
-	known->typeMod = -1;
-	foreach(cell, entries)
-		if (equal(lfirst_node(TargetEntry, cell)->expr, distance))
-			lfirst_node(TargetEntry, cell)->expr = (Expr *) known;
-	return ExecBuildProjectionInfo(entries, state->ps_ExprContext, state->ps_ResultTupleSlot, state,
-								   state->scandesc);
-}
-
-/* Which argument of the distance is the scan's column; or -1. */
-static int
-column_side(const OpExpr *distance)
-{
-	return IsA(linitial(distance->args), Var) ? 0 : IsA(lsecond(distance->args), Var) ? 1 : -1;
-}
-
-void
-distance_prepare(Replay *node)
-{
-	PlanState *state = &node->css.ss.ps;
-	OpExpr *distance = replay_private(node, REPLAY_DISTANCE);
-
-	if (distance == NULL)
-		return;
-	node->distance = ExecInitExpr((Expr *) distance, state);
-	if (column_side(distance) >= 0)
-		node->distance_operand =
-			ExecInitExpr(list_nth(distance->args, 1 - column_side(distance)), state);
-	if (state->ps_ProjInfo != NULL)
-		node->distance_projection = projection_with_distance(state, (Expr *) distance);
-}
-
-static Stream *
-stream_create(Replay *node)
-{
-	const OpExpr *distance = replay_private(node, REPLAY_DISTANCE);
-	Stream *stream = palloc0(sizeof(Stream));
-
-	stream->projection = node->css.ss.ps.ps_ProjInfo;
-	if (distance != NULL && node->spec.terms.order->op->recheck)
+	*cursor = (RankedCursor){
+		join->pipeline,
+		&join->sub_batch.request,
+		sink,
+		&join->tuple,
+		&join->pacing.use,
+		join->scan->ps.ps_ProjInfo,
+		.waiting_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist waiting rows",
+												ALLOCSET_DEFAULT_SIZES),
+		.waiting = pairingheap_allocate(waiting_compare, NULL),
+	};
+	if (order != NULL && order->op->recheck)
 	{
-		stream->narrow = distance->opresulttype == FLOAT4OID;
-		stream->distance = node->distance;
-		stream->operand = node->distance_operand;
-		stream->projection = node->distance_projection;
-		if (node->spec.terms.order->op->shortcut != NULL && !stream->narrow &&
-			stream->operand != NULL)
-			stream->column = list_nth_node(Var, distance->args, column_side(distance))->varattno;
+		cursor->narrow = join->spec->distance->opresulttype == FLOAT4OID;
+		cursor->distance = expressions->distance;
+		cursor->operand = expressions->distance_operand;
+		cursor->projection = expressions->projection;
+		if (order->op->shortcut != NULL && !cursor->narrow)
+			cursor->column = expressions->distance_column;
 	}
-	stream->waiting_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "gpugist waiting rows", ALLOCSET_DEFAULT_SIZES);
-	stream->waiting = pairingheap_allocate(waiting_compare, NULL);
-	return stream;
+	return cursor;
 }
 
 /*
- * Each dive starts again at the root.  In a search for any matches that soon costs more than the
- * stock scan, which just goes on; and among sets it does so at once.
+ * Each further search starts again at the root.  In a search for any matches that soon costs more
+ * than PostgreSQL's scan, which just goes on; and among sets it does so at once.
  */
 static inline uint32
-most_kept(const Replay *node)
+most_kept(const RankedCursor *cursor)
 {
-	if (node->spec.terms.order != NULL || batching_mode != MODE_AUTO)
+	if (cursor->pipeline->spec->order != NULL || batching_mode != MODE_AUTO)
 		return MOST_KEPT;
-	return (node->spec.terms.query.flags & GG_FLAT) ? 0 : MOST_KEPT_UNORDERED;
+	return cursor->pipeline->depth_first->reads_every_leaf ? 0 : MOST_KEPT_UNORDERED;
 }
 
-/* Takes the horizon of a dive, and with it what can follow. */
+/* Takes the distance bound of a search, and chooses the source to follow it. */
 static void
-bound_set(Replay *node, double bound)
+bound_set(RankedCursor *cursor, double bound)
 {
-	Stream *stream = node->stream;
-
-	stream->bound = bound;
+	cursor->bound = bound;
 	if (!isinf(bound))
-		stream->source = stream->keep < most_kept(node) && bound < FLT_MAX ? NEXT_DFS : NEXT_INDEX;
-	else if (node->search->view->has_special_keys)
+		cursor->source =
+			cursor->keep < most_kept(cursor) && bound < FLT_MAX ? NEXT_DFS : NEXT_INDEX;
+	else if (cursor->pipeline->tree->has_special_keys)
 	{
-		stream->source = NEXT_INDEX;
-		stream->bound = FLT_MAX;
+		cursor->source = NEXT_INDEX;
+		cursor->bound = FLT_MAX;
 	}
 	else
-		stream->source = NEXT_NOTHING;
+		cursor->source = NEXT_NOTHING;
 }
 
-/* The matches of dives lie in the order of the curve, and their rows in that of the heap. */
+/* Matches lie in the order in which probes were searched, and their rows in that of the heap. */
 static void
-matches_prefetch(const Replay *node, uint32 probe)
+matches_prefetch(const RankedCursor *cursor, uint32 probe)
 {
+	const MatchSink *sink = cursor->sink;
 	MatchRange far, near;
 
-	if (probe + 2 * PREFETCH_PROBES >= node->run_end)
+	if (probe + 2 * PREFETCH_PROBES >= cursor->request->probes.count)
 		return;
-	far = node->ranges[probe + 2 * PREFETCH_PROBES];
-	near = node->ranges[probe + PREFETCH_PROBES];
+	far = sink->ranges[probe + 2 * PREFETCH_PROBES];
+	near = sink->ranges[probe + PREFETCH_PROBES];
 	for (uint32 i = far.next; i < far.end && i < far.next + PREFETCH_MATCHES; i += 2)
 	{
-		PREFETCH(&node->matches[i + 1]);
-		PREFETCH(&node->search->distances[i]);
+		PREFETCH(&sink->matches[i + 1]);
+		PREFETCH(&sink->distances[i]);
 	}
 	if (far.next < far.end)
-		PREFETCH(&node->matches[far.next]);
+		PREFETCH(&sink->matches[far.next]);
 	for (uint32 i = near.next; i < near.end && i < near.next + PREFETCH_MATCHES; i++)
 	{
-		PREFETCH(node->matches[i].row);
-		PREFETCH((const char *) node->matches[i].row + PG_CACHE_LINE_SIZE / 2 - 1);
+		PREFETCH(sink->matches[i].row);
+		PREFETCH((const char *) sink->matches[i].row + PG_CACHE_LINE_SIZE / 2 - 1);
 	}
 }
 
 void
-stream_start(Replay *node, uint32 probe)
+ranked_cursor_open(RankedCursor *cursor, uint32 probe)
 {
-	Stream *stream = node->stream != NULL ? node->stream : (node->stream = stream_create(node));
+	const MatchSink *sink = cursor->sink;
 
-	if (!pairingheap_is_empty(stream->waiting))
+	Assert(cursor->request->query.keep > 0 && probe < cursor->request->probes.count);
+	if (!pairingheap_is_empty(cursor->waiting))
 	{
-		pairingheap_reset(stream->waiting);
-		MemoryContextReset(stream->waiting_memory);
+		pairingheap_reset(cursor->waiting);
+		MemoryContextReset(cursor->waiting_memory);
 	}
-	matches_prefetch(node, probe);
-	stream->probe = probe;
-	stream->keep = node->search->query.keep;
-	stream->matches = node->matches;
-	stream->distances = node->search->distances;
-	stream->first = stream->next = node->left.next;
-	stream->end = node->left.end;
-	stream->seen_count = 0;
-	bound_set(node, node->bounds[probe]);
-	node->keeping.streamed++;
+	matches_prefetch(cursor, probe);
+	cursor->probe = probe;
+	cursor->keep = cursor->request->query.keep;
+	cursor->matches = sink->matches;
+	cursor->distances = sink->distances;
+	cursor->first = cursor->next = sink->ranges[probe].next;
+	cursor->end = sink->ranges[probe].end;
+	cursor->seen_count = 0;
+	bound_set(cursor, cursor->request->probes.bounds[probe]);
+	cursor->use->opened++;
 }
 
 static uint64
@@ -238,245 +203,270 @@ number_compare(const void *a, const void *b)
 }
 
 static uint64 *
-row_seen(const Stream *stream, BlockNumber block, OffsetNumber offset)
+row_seen(const RankedCursor *cursor, BlockNumber block, OffsetNumber offset)
 {
 	uint64 number = row_number(block, offset);
 
-	return bsearch(&number, stream->seen, stream->seen_count, sizeof(uint64), number_compare);
+	return bsearch(&number, cursor->seen, cursor->seen_count, sizeof(uint64), number_compare);
 }
 
+/* Adds the present candidates to those seen, and makes way for the next source's. */
 static void
-candidates_remember(Stream *stream)
+candidates_remember(RankedCursor *cursor)
 {
-	if (stream->seen == NULL)
+	if (cursor->seen == NULL)
 	{
-		stream->seen = palloc(MOST_SEEN * sizeof(uint64));
-		stream->further_matches = palloc(MOST_KEPT * sizeof(Match));
+		cursor->seen = palloc(MOST_SEEN * sizeof(uint64));
+		cursor->further_matches = palloc(MOST_KEPT * sizeof(Match));
+		cursor->further_distances = palloc(MOST_KEPT * sizeof(double));
 	}
-	for (uint32 i = stream->first; i < stream->end; i++)
-		stream->seen[stream->seen_count++] =
-			row_number(stream->matches[i].block, stream->matches[i].offset);
-	qsort(stream->seen, stream->seen_count, sizeof(uint64), number_compare);
-	stream->matches = stream->further_matches;
-	stream->first = stream->next = stream->end = 0;
+	for (uint32 i = cursor->first; i < cursor->end; i++)
+		cursor->seen[cursor->seen_count++] =
+			row_number(cursor->matches[i].block, cursor->matches[i].offset);
+	Assert(cursor->seen_count <= MOST_SEEN);
+	qsort(cursor->seen, cursor->seen_count, sizeof(uint64), number_compare);
+	cursor->matches = cursor->further_matches;
+	cursor->first = cursor->next = cursor->end = 0;
 }
 
-static void
-dfs_further(Replay *node)
+/* Searches for the probe alone, on the CPU.  Returns false if that fails, or declines the probe. */
+static bool
+further_search(RankedCursor *cursor, HitBatch *hits, float *bound)
 {
-	Stream *stream = node->stream;
-	Search *further = stream->further != NULL
-						  ? stream->further
-						  : (stream->further = search_create_beside(node->search));
-	float batch_bound = node->bounds[stream->probe];
+	Pipeline *pipeline = cursor->pipeline;
+	uint8 kind = PROBE_BATCHED;
+	uint32 id = 0;
+	SearchRequest request = {probe_batch_part(&cursor->request->probes, cursor->probe, 1),
+							 cursor->request->query,
+							 &id,
+							 1,
+							 MOST_KEPT,
+							 .routing = ROUTE_CPU};
+	volatile SearchStatus status;
 
-	stream->keep = Min(Max(stream->keep * WIDENING, FEWEST_KEPT_FURTHER), MOST_KEPT);
-	further->query = node->search->query;
-	further->query.keep = stream->keep;
-	further->probes = node->probes;
-	further->memos = node->memos;
-	further->bounds = node->bounds;
-	stream->source = NEXT_INDEX;
-	if (search_further(further, stream->probe))
+	/* The sub-batch's own results must stay, as the scan may be run again for the same row. */
+	request.probes.kinds = &kind;
+	request.probes.bounds = bound;
+	request.query.keep = cursor->keep;
+	if (cursor->further == NULL)
+		cursor->further =
+			search_create(pipeline->tree, &pipeline->maker, &pipeline->dispatcher,
+						  &(SearchOptions){pipeline->index, MOST_KEPT, .has_distances = true});
+	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(cursor->further));
+	search_start(cursor->further, &request);
+	status = search_next(cursor->further, hits);
+	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(cursor->further));
+	return status == SEARCH_HITS && kind == PROBE_BATCHED;
+}
+
+/* Takes the new candidates of a wider search. */
+static void
+further_candidates_take(RankedCursor *cursor)
+{
+	HitBatch hits;
+	float bound;
+
+	cursor->keep = Min(Max(cursor->keep * WIDENING, FEWEST_KEPT_FURTHER), MOST_KEPT);
+	cursor->source = NEXT_INDEX;
+	if (!further_search(cursor, &hits, &bound))
+		return;
+	for (uint32 i = hits.first; i < hits.end; i++)
 	{
-		for (uint32 i = 0; i < further->found.count; i++)
-		{
-			const GgHit *hit = &further->found.hits[i];
+		const GgHit *hit = &hits.hits[i];
 
-			if (row_seen(stream, hit->block, hit->offset) != NULL)
-				continue;
-			further->distances[stream->end] = further->distances[i];
-			stream->further_matches[stream->end++] =
-				(Match){NULL, hit->block, hit->offset, hit->entry & HIT_RECHECK};
-		}
-		stream->distances = further->distances;
-		bound_set(node, node->bounds[stream->probe]);
+		if (row_seen(cursor, hit->block, hit->offset) != NULL)
+			continue;
+		cursor->further_distances[cursor->end] = hits.distances[i];
+		cursor->further_matches[cursor->end++] =
+			(Match){NULL, hit->block, hit->offset, hit->entry & HIT_RECHECK};
 	}
-	/* The scan may be run again for the same row. */
-	node->bounds[stream->probe] = batch_bound;
+	cursor->distances = cursor->further_distances;
+	bound_set(cursor, bound);
 }
 
 static inline double
-distance_value(const Stream *stream, Datum distance)
+distance_value(const RankedCursor *cursor, Datum distance)
 {
-	return stream->narrow ? DatumGetFloat4(distance) : DatumGetFloat8(distance);
+	return cursor->narrow ? DatumGetFloat4(distance) : DatumGetFloat8(distance);
 }
 
-/* Exact distances may be of a type that the scan does not give.  Its order is then the only one,
- * for the rows that wait too. */
+/*
+ * PostgreSQL's scan need not give the exact distances that the waiting rows have.  Then its order
+ * is the only one, so those rows must come from it again.
+ */
 static void
-waiting_forget(Stream *stream)
+waiting_forget(RankedCursor *cursor)
 {
-	while (!pairingheap_is_empty(stream->waiting))
+	while (!pairingheap_is_empty(cursor->waiting))
 	{
-		const Match *match = &((Waiting *) pairingheap_remove_first(stream->waiting))->match;
-		uint64 *seen = row_seen(stream, match->block, match->offset);
+		const Match *match = &((Waiting *) pairingheap_remove_first(cursor->waiting))->match;
+		uint64 *seen = row_seen(cursor, match->block, match->offset);
 
-		memmove(seen, seen + 1, (stream->seen + --stream->seen_count - seen) * sizeof(uint64));
+		memmove(seen, seen + 1, (cursor->seen + --cursor->seen_count - seen) * sizeof(uint64));
 	}
-	MemoryContextReset(stream->waiting_memory);
+	MemoryContextReset(cursor->waiting_memory);
 }
 
 static void
-index_scan_start(Replay *node)
+index_scan_start(RankedCursor *cursor)
 {
-	Stream *stream = node->stream;
-	const SearchSpec *spec = &node->spec;
-	int count = spec->terms.condition_count, orders = spec->terms.order != NULL;
-	int all = count + ((node->flags & REPLAY_NOT_NULL) != 0);
+	Pipeline *pipeline = cursor->pipeline;
+	const Clauses *clauses = &pipeline->maker.clauses;
+	int count = clauses->condition_count, orders = clauses->order != NULL;
+	int all = count + pipeline->spec->not_null;
 	ScanKey keys = palloc((count + 1) * sizeof(ScanKeyData));
 
-	if (stream->scan == NULL)
-		stream->scan = index_beginscan(spec->heap, spec->index, spec->snapshot,
+	if (cursor->scan == NULL)
+		cursor->scan = index_beginscan(pipeline->scan->ss_currentRelation, pipeline->index,
+									   pipeline->scan->ps.state->es_snapshot,
 									   INDEX_SCAN_INSTRUMENT all, orders);
-	spec->bind(spec->caller, stream->probe);
-	memcpy(keys, spec->terms.keys, count * sizeof(ScanKeyData));
+	probe_bind(&pipeline->maker, &cursor->request->probes.outer, cursor->probe);
+	memcpy(keys, clauses->keys, count * sizeof(ScanKeyData));
 	ScanKeyEntryInitialize(&keys[count], SK_ISNULL | SK_SEARCHNOTNULL, 1, InvalidStrategy,
 						   InvalidOid, InvalidOid, InvalidOid, 0);
-	index_rescan(stream->scan, keys, all, &spec->terms.keys[count], orders);
+	index_rescan(cursor->scan, keys, all, &clauses->keys[count], orders);
 	pfree(keys);
-	if (stream->distance == NULL)
-		waiting_forget(stream);
-	stream->distances = &stream->scan_distance;
-	stream->source = IN_INDEX;
-	node->counts.of[COUNT_STOCK_PROBES]++;
-	node->keeping.outrun++;
+	if (cursor->distance == NULL)
+		waiting_forget(cursor);
+	cursor->distances = &cursor->scan_distance;
+	cursor->source = IN_INDEX;
+	cursor->pipeline->counts->of[COUNT_STOCK_PROBES]++;
+	cursor->use->outrun++;
 }
 
 /* Makes the scan's next entry the one candidate, unless it was seen. */
 static void
-index_scan_step(Replay *node)
+index_scan_step(RankedCursor *cursor)
 {
-	Stream *stream = node->stream;
-	IndexScanDesc scan = stream->scan;
+	IndexScanDesc scan = cursor->scan;
 	ItemPointer tid = index_getnext_tid(scan, ForwardScanDirection);
-	Match *match = stream->further_matches;
+	Match *match = cursor->further_matches;
 
-	stream->next = stream->end = 0;
+	cursor->next = cursor->end = 0;
 	if (tid == NULL)
 	{
-		stream->source = NEXT_NOTHING;
-		stream->bound = INFINITY;
+		cursor->source = NEXT_NOTHING;
+		cursor->bound = INFINITY;
 		return;
 	}
-	stream->scan_distance = stream->distance == NULL ? 0
+	cursor->scan_distance = cursor->distance == NULL ? 0
 							: scan->xs_orderbynulls[0]
 								? INFINITY
-								: distance_value(stream, scan->xs_orderbyvals[0]);
-	stream->bound = stream->scan_distance;
+								: distance_value(cursor, scan->xs_orderbyvals[0]);
+	cursor->bound = cursor->scan_distance;
 	*match = (Match){NULL, ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid),
 					 scan->xs_recheck ? HIT_RECHECK : 0};
-	stream->end = row_seen(stream, match->block, match->offset) == NULL;
+	cursor->end = row_seen(cursor, match->block, match->offset) == NULL;
 }
 
 static pg_noinline void
-candidates_refill(Replay *node)
+candidates_refill(RankedCursor *cursor)
 {
-	Stream *stream = node->stream;
-
-	if (stream->source == IN_INDEX)
+	if (cursor->source == IN_INDEX)
 	{
-		index_scan_step(node);
+		index_scan_step(cursor);
 		return;
 	}
-	node->keeping.resumed += stream->matches == node->matches;
-	node->counts.of[COUNT_RESUMED] += stream->matches == node->matches;
-	candidates_remember(stream);
-	(stream->source == NEXT_DFS ? dfs_further : index_scan_start)(node);
+	cursor->use->resumed += cursor->matches == cursor->sink->matches;
+	cursor->pipeline->counts->of[COUNT_RESUMED] += cursor->matches == cursor->sink->matches;
+	candidates_remember(cursor);
+	(cursor->source == NEXT_DFS ? further_candidates_take : index_scan_start)(cursor);
 }
 
 /* No row still to come is nearer than this. */
 static inline double
-frontier(const Stream *stream)
+frontier(const RankedCursor *cursor)
 {
-	return stream->next < stream->end ? Min(stream->distances[stream->next], stream->bound)
-									  : stream->bound;
+	return cursor->next < cursor->end ? Min(cursor->distances[cursor->next], cursor->bound)
+									  : cursor->bound;
 }
 
 static inline Waiting *
-nearest_waiting(const Stream *stream)
+nearest_waiting(const RankedCursor *cursor)
 {
-	return (Waiting *) stream->waiting->ph_root;
+	return (Waiting *) cursor->waiting->ph_root;
 }
 
-/* A build that fuses multiplications and additions would soon show by its results. */
+/*
+ * Returns the scan tuple's exact distance.  The first results of the operator's shortcut are
+ * compared with the operator's own, which differ in a build that fuses multiplications and
+ * additions.
+ */
 static double
-distance_recheck(Replay *node, bool *null)
+distance_recheck(RankedCursor *cursor, bool *null)
 {
-	Stream *stream = node->stream;
-	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+	ExprContext *context = cursor->tuple->context;
 	const TupleTableSlot *slot = context->ecxt_scantuple;
-	bool taken = stream->column > 0 && !slot->tts_isnull[stream->column - 1];
+	bool taken = cursor->column > 0 && !slot->tts_isnull[cursor->column - 1];
 	double quick = 0, distance;
 
 	if (taken)
 	{
-		Datum operand = ExecEvalExprSwitchContext(stream->operand, context, null);
+		Datum operand = ExecEvalExprSwitchContext(cursor->operand, context, null);
 
-		taken = !*null && node->spec.terms.order->op->shortcut(slot->tts_values[stream->column - 1],
-															   operand, &quick);
+		taken = !*null && cursor->pipeline->maker.clauses.order->op->shortcut(
+							  slot->tts_values[cursor->column - 1], operand, &quick);
 	}
-	if (taken && stream->shortcuts_checked == SHORTCUTS_TO_CHECK)
+	if (taken && cursor->shortcuts_checked == SHORTCUTS_TO_CHECK)
 		return quick;
-	distance = distance_value(stream, ExecEvalExprSwitchContext(stream->distance, context, null));
-	stream->shortcuts_checked += taken;
+	distance = distance_value(cursor, ExecEvalExprSwitchContext(cursor->distance, context, null));
+	cursor->shortcuts_checked += taken;
 	if (taken && (*null || distance != quick))
-		stream->column = 0;
+		cursor->column = 0;
 	return distance;
 }
 
-/* Takes the next candidate; returns true if its row is the scan tuple, and is due. */
+/* Takes the next candidate.  Returns true if its row is now the scan tuple, and is the next one. */
 static bool
-candidate_take(Replay *node, Waiting *row)
+candidate_take(RankedCursor *cursor, Waiting *row)
 {
-	Stream *stream = node->stream;
-	double bound = stream->distances[stream->next];
+	double bound = cursor->distances[cursor->next];
 	bool null = false;
 
-	row->match = stream->matches[stream->next++];
+	row->match = cursor->matches[cursor->next++];
 	row->distance = bound;
-	node->keeping.taken++;
-	if ((row->match.flags & MATCH_HIDDEN) || !match_load(node, &row->match) ||
-		!replay_rechecks(node, row->match.flags))
+	cursor->use->taken++;
+	if ((row->match.flags & MATCH_HIDDEN) || !scan_tuple_load(cursor->tuple, &row->match) ||
+		!scan_tuple_passes_recheck(cursor->tuple, row->match.flags))
 		return false;
-	if (stream->distance != NULL)
-		row->distance = distance_recheck(node, &null);
+	if (cursor->distance != NULL)
+		row->distance = distance_recheck(cursor, &null);
 	if (null)
 	{
 		row->distance = INFINITY;
 		row->match.flags |= MATCH_NO_DISTANCE;
 	}
 	/*
-	 * Nearer rows may then have been passed over.  PostgreSQL's bounds are no lower than a dive's,
+	 * Nearer rows may then have been passed over.  PostgreSQL's bounds are no lower than ours,
 	 * so its scan fails here too.  Its own are sometimes too high by a rounding, which harms
 	 * nothing.
 	 */
-	if (row->distance < bound * (stream->source == IN_INDEX ? BOUND_ROUNDING : 1))
+	if (row->distance < bound * (cursor->source == IN_INDEX ? BOUND_ROUNDING : 1))
 		elog(ERROR, "index returned tuples in wrong order");
-	if (row->distance <= frontier(stream) &&
-		(nearest_waiting(stream) == NULL || row->distance <= nearest_waiting(stream)->distance))
+	if (row->distance <= frontier(cursor) &&
+		(nearest_waiting(cursor) == NULL || row->distance <= nearest_waiting(cursor)->distance))
 		return true;
 	pairingheap_add(
-		stream->waiting,
-		memcpy(MemoryContextAlloc(stream->waiting_memory, sizeof(Waiting)), row, sizeof(Waiting)));
+		cursor->waiting,
+		memcpy(MemoryContextAlloc(cursor->waiting_memory, sizeof(Waiting)), row, sizeof(Waiting)));
 	return false;
 }
 
 static bool
-waiting_take(Replay *node, Waiting *row)
+waiting_take(RankedCursor *cursor, Waiting *row)
 {
-	Waiting *nearest = (Waiting *) pairingheap_remove_first(node->stream->waiting);
+	Waiting *nearest = (Waiting *) pairingheap_remove_first(cursor->waiting);
 
 	*row = *nearest;
 	pfree(nearest);
-	return match_load(node, &row->match) && replay_rechecks(node, 0);
+	return scan_tuple_load(cursor->tuple, &row->match) &&
+		   scan_tuple_passes_recheck(cursor->tuple, 0);
 }
 
 TupleTableSlot *
-stream_next(Replay *node)
+ranked_cursor_next(RankedCursor *cursor)
 {
-	Stream *stream = node->stream;
-	ExprContext *context = node->css.ss.ps.ps_ExprContext;
+	ExprContext *context = cursor->tuple->context;
 
 	for (;;)
 	{
@@ -484,28 +474,27 @@ stream_next(Replay *node)
 		bool due = false;
 
 		CHECK_FOR_INTERRUPTS();
-		if (nearest_waiting(stream) != NULL &&
-			!(nearest_waiting(stream)->distance > frontier(stream)))
-			due = waiting_take(node, &row);
-		else if (stream->next < stream->end)
-			due = candidate_take(node, &row);
-		else if (stream->source == NEXT_NOTHING)
-			return slot_empty(node->css.ss.ss_ScanTupleSlot);
+		if (nearest_waiting(cursor) != NULL &&
+			!(nearest_waiting(cursor)->distance > frontier(cursor)))
+			due = waiting_take(cursor, &row);
+		else if (cursor->next < cursor->end)
+			due = candidate_take(cursor, &row);
+		else if (cursor->source == NEXT_NOTHING)
+			return slot_empty(cursor->tuple->slot);
 		else
-			candidates_refill(node);
-		if (!due || !replay_accepts(node, row.match.flags))
+			candidates_refill(cursor);
+		if (!due || !scan_tuple_passes_filter(cursor->tuple, row.match.flags))
 			continue;
 		context->caseValue_datum =
-			stream->narrow ? Float4GetDatum((float4) row.distance) : Float8GetDatum(row.distance);
+			cursor->narrow ? Float4GetDatum((float4) row.distance) : Float8GetDatum(row.distance);
 		context->caseValue_isNull = row.match.flags & MATCH_NO_DISTANCE;
-		return stream->projection != NULL ? ExecProject(stream->projection)
-										  : node->css.ss.ss_ScanTupleSlot;
+		return cursor->projection != NULL ? ExecProject(cursor->projection) : cursor->tuple->slot;
 	}
 }
 
 void
-stream_end(Replay *node)
+ranked_cursor_end(RankedCursor *cursor)
 {
-	if (node->stream != NULL && node->stream->scan != NULL)
-		index_endscan(node->stream->scan);
+	if (cursor->scan != NULL)
+		index_endscan(cursor->scan);
 }

@@ -1,256 +1,237 @@
-/* The replay node: returns the matches of the row that its feed is at. */
+/* The replay node: returns the matches of the outer row that its feed is at. */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/xact.h"
-#include "catalog/index.h"
-#include "common/hashfn.h"
-#include "executor/executor.h"
+#include "commands/explain.h"
 #include "miscadmin.h"
-#include "pgstat.h"
 
-#include "engine/clock.h"
-#include "engine/prefetch.h"
-#include "executor/replay.h"
+#include "compat.h"
+#include EXPLAIN_HEADER
+#include EXPLAIN_STATE_HEADER
+#include "executor/array.h"
+#include "executor/nodes.h"
+#include "executor/ranked_cursor.h"
+#include "executor/report.h"
 
 #define PREFETCH_MATCHES 8
 
 /* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
 #define SELDOM 8
 
-/* Timing a row of the stock scan reads the clock twice, so long slices are sampled. */
-#define CALLS_ALL_TIMED 256
-#define CALLS_A_SAMPLE 32
-
-/* A rescan costs more than the search did, and some joins need none for these rows. */
-static uint32
-rows_skip(void *replay, uint32 from)
+/* Where the rows of the current probe come from. */
+typedef enum Position
 {
-	Replay *node = replay;
-	const float *bounds = node->search->query.keep > 0 ? node->search->bounds : NULL;
-	/* An ordered scan goes on to the NULL keys, which a dive leaves out. */
-	bool complete = bounds == NULL || !node->search->view->has_special_keys;
-	uint32 row = from;
+	AT_START, /* that is still to be found out */
+	AT_MATCHES,
+	AT_CURSOR,
+	AT_STOCK
+} Position;
 
-	if (node->batch != node->feed->from->batch)
-		return from;
-	while (row < node->run_end && node->ranges[row].next >= node->ranges[row].end &&
-		   (!node->counting || node->pair_counts[row].matches == 0) &&
-		   (node->kinds[row] == PROBE_NULL || (node->kinds[row] == PROBE_BATCHED && complete &&
-											   (bounds == NULL || isinf(bounds[row])))))
-		row++;
-	node->counts.of[COUNT_PROBES] += row - from;
-	return row;
-}
+typedef struct Replay
+{
+	CustomScanState css;
+
+	/* The current probe. */
+	Position position;
+	MatchRange left;
+	bool more_pieces;
+	uint64 uncounted; /* under a count, its matches that no row has stood for yet */
+
+	/* Where its outer rows come from. */
+	ParamExecData *link; /* to the feed that is at work; NULL if it has none to follow */
+	Feed *feed;
+	TupleTableSlot *lone_row;
+	ArrayScan array;
+	Bitmapset *steady_params;
+
+	MatchSink *sink; /* these two are made when they are first needed */
+	RankedCursor *cursor;
+	Scratch empty_rows;
+	BatchJoin join;
+	Report report;
+} Replay;
 
 static void
 replay_begin(CustomScanState *state, EState *estate, int flags)
 {
 	Replay *node = (Replay *) state;
-	TupleTableSlot *slot = state->ss.ss_ScanTupleSlot;
-	int link = intVal(replay_private(node, REPLAY_LINK));
+	const JoinSpec *spec = plan_spec(state->ss.ps.plan);
+	PlanState *stock = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
 	ListCell *cell;
 
-	/* Not as the outer child, to which every rescan would pass on the changed parameters. */
-	node->stock = ExecInitNode(outerPlan(state->ss.ps.plan), estate, flags);
-	state->custom_ps = list_make1(node->stock);
-	/* A recheck of one updated row has a copy of the query's parameters, links and all. */
-	if (link != NO_FEED && estate->es_epq_active == NULL)
-		node->link = &estate->es_param_exec_vals[link];
-	node->lone = link == NO_FEED;
-	node->flags = intVal(replay_private(node, REPLAY_FLAGS));
-	node->counting = node->flags & REPLAY_COUNTS;
-	node->expected_limit = (uint32) intVal(replay_private(node, REPLAY_APPETITE));
-	node->rest = state->ss.ps.qual;
-	node->recheck = ExecInitQual(replay_private(node, REPLAY_RECHECK), &state->ss.ps);
-	rows_init(&node->store, slot->tts_tupleDescriptor, replay_private(node, REPLAY_COLUMNS));
-	slot_blank(slot);
-	slot->tts_tableOid = node->table = RelationGetRelid(state->ss.ss_currentRelation);
-	foreach(cell, replay_private(node, REPLAY_STEADY_PARAMS))
+	/* As the outer child, it would be told of changed parameters at every rescan. */
+	state->custom_ps = list_make1(stock);
+	join_init(&node->join, &state->ss, stock);
+	/* EvalPlanQual has a copy of the query's parameters, whose links must not be followed. */
+	if (spec->link != NO_FEED && estate->es_epq_active == NULL)
+		node->link = &estate->es_param_exec_vals[spec->link];
+	foreach(cell, spec->steady_params)
 		node->steady_params = bms_add_member(node->steady_params, lfirst_int(cell));
-	if (replay_private(node, REPLAY_ARRAY) != NIL)
-		node->array =
-			ExecInitExpr(list_nth(replay_private(node, REPLAY_ARRAY), ARRAY_VALUE), &state->ss.ps);
-	/* A cursor that a SECURITY DEFINER function opens is likely to be read by someone else. */
-	if (GetUserId() != GetOuterUserId())
-		operands_prepare(node);
+	node->array.value = ExecInitExpr(spec->array.value, &state->ss.ps);
+	node->empty_rows = scratch_make();
 }
 
-static bool
-batch_is_stock(const Replay *node)
-{
-	return node->feed != NULL && node->stock_batch == node->feed->from->batch &&
-		   node->feed->from->next <= node->stock_end;
-}
-
-/* A lone probe says little about those of a join, unless every probe reads most of the index. */
-static inline bool
-stock_is_timed(const Replay *node)
-{
-	return batch_is_stock(node) && (!node->lone || ((node->spec.terms.query.flags & GG_FLAT) &&
-													node->stock_slice.began > 0));
-}
-
-bool
-replay_is_certain(const Replay *node)
-{
-	return node->feed->certain && (node->flags & REPLAY_CERTAIN);
-}
-
-bool
-replay_wants_every_pair(const Replay *node)
-{
-	return node->feed->from->eager && replay_is_certain(node) && node->expected_limit == 0;
-}
-
-/* Probes that would not have been made must raise no error, nor pairs take a predicate lock. */
-bool
-replay_may_search(const Replay *node)
-{
-	if (IsolationIsSerializable())
-		return replay_wants_every_pair(node) && !(node->flags & REPLAY_LOOSE);
-	return (node->flags & REPLAY_QUIET) || (node->feed->from->eager && replay_is_certain(node));
-}
-
-static bool
-runs_often(const Replay *node)
-{
-	uint64 runs = node->counts.of[COUNT_PROBES];
-
-	return batching_mode != MODE_AUTO ||
-		   (!(node->flags & REPLAY_CACHED) &&
-			(replay_is_certain(node) || replay_private(node, REPLAY_GUARD) != NIL)) ||
-		   (runs >= FEWEST_PROBES && runs * SELDOM >= node->feed->from->rows_returned);
-}
-
-static inline bool
-row_is_searched(const Replay *node)
-{
-	const LookAhead *from = node->feed->from;
-
-	return node->batch == from->batch && from->next <= node->run_end &&
-		   from->next > node->run_first && (node->feed->of_join || feed_is_current(node->feed));
-}
-
+/* Makes a lone scan's one outer row, which has no columns, a batch. */
 static void
 lone_row_begin(Replay *node)
 {
-	EState *estate = node->css.ss.ps.state;
+	OuterBuffer *buffer;
 
 	if (node->feed == NULL)
-		node->feed =
-			feed_create_private(estate, (Demand) intVal(replay_private(node, REPLAY_DEMAND)), NULL);
-	batch_begin(node->feed->from);
-	batch_add(node->feed->from, node->feed->from->css.ss.ss_ScanTupleSlot);
-	node->feed->from->next = 1;
-	node->feed->from->exhausted = true;
+		node->feed = feed_create_private(node->css.ss.ps.state, node->join.spec->demand, NULL,
+										 &node->lone_row);
+	buffer = node->feed->buffer;
+	buffer_begin_batch(buffer);
+	buffer_add(buffer, node->lone_row);
+	buffer->next = 1;
+	buffer->exhausted = true;
 }
 
-/* Searches for the feed's row, and those after it, if it may and that pays. */
+/* Is the scan run for so many of the feed's rows that searching for all of them pays? */
+static bool
+runs_often(const Replay *node)
+{
+	const BatchJoin *join = &node->join;
+	uint64 probes = join->counts.of[COUNT_PROBES];
+
+	return batching_mode != MODE_AUTO ||
+		   (!join->spec->cached &&
+			(join_is_certain(join, node->feed) || join->spec->guard != NIL)) ||
+		   (probes >= FEWEST_PROBES && probes * SELDOM >= node->feed->buffer->rows_returned);
+}
+
+/* Tells the buffer which rows have no match, as a rescan for one costs more than its search did. */
+static void
+empty_rows_publish(Replay *node)
+{
+	const SubBatch *batch = &node->join.sub_batch;
+	const ProbeBatch *probes = &batch->request.probes;
+	const MatchRange *ranges = node->sink->ranges;
+	const GgPairCounts *counted = node->join.spec->counts_only ? probes->pair_counts : NULL;
+	const float *bounds = batch->request.query.keep > 0 ? probes->bounds : NULL;
+	/* An ordered scan goes on to the NULL keys, which a depth-first search leaves out. */
+	bool complete = bounds == NULL || !node->join.pipeline->tree->has_special_keys;
+	bool *empty = scratch_reserve(&node->empty_rows, probes->count);
+
+	for (uint32 i = 0, count = probes->count; i < count; i++)
+		empty[i] =
+			ranges[i].next >= ranges[i].end && (counted == NULL || counted[i].matches == 0) &&
+			(probes->kinds[i] == PROBE_NULL || (probes->kinds[i] == PROBE_BATCHED && complete &&
+												(bounds == NULL || isinf(bounds[i]))));
+	buffer_set_empty_rows(node->feed->buffer,
+						  (EmptyRows){empty, batch->first_row, batch->first_row + probes->count,
+									  &node->join.counts.of[COUNT_PROBES]});
+}
+
+static inline bool
+feed_is_at_probe(const Feed *feed)
+{
+	return feed->of_join || feed_is_current(feed);
+}
+
+/* Searches for the feed's row, and some after it, if it may and that pays. */
 static pg_noinline bool
 row_search(Replay *node)
 {
-	LookAhead *from;
-	bool often;
+	BatchJoin *join = &node->join;
+	OuterBuffer *buffer = node->feed != NULL ? node->feed->buffer : NULL;
 
-	/* Where feeds take turns row by row, following each would search every batch again and again.
-	 */
-	if (node->link != NULL &&
-		(node->feed == NULL || node->feed->from->next == node->feed->from->count ||
-		 batch_is_stock(node)))
+	/* If it followed feeds that take turns row by row, it would search each batch over and over. */
+	if (node->link != NULL && (buffer == NULL || buffer->next == buffer->count ||
+							   stock_has_current_row(&join->stock, buffer)))
 		node->feed = (Feed *) DatumGetPointer(node->link->value);
-	if (node->feed == NULL)
+	if (node->feed == NULL || !runs_often(node))
 		return false;
-	from = node->feed->from;
-	often = runs_often(node);
-	from->asked |= often;
-	if (!from->batched || from->next == 0 || !often || batch_is_stock(node) ||
-		!replay_may_search(node) || !(node->feed->of_join || feed_is_current(node->feed)) ||
-		!probes_search(node))
+	buffer = node->feed->buffer;
+	buffer_ask(buffer);
+	if (!buffer->batched || buffer->next == 0 || stock_has_current_row(&join->stock, buffer) ||
+		!feed_is_at_probe(node->feed))
 		return false;
-	if (node->flags & REPLAY_SKIPS)
-	{
-		from->skip = rows_skip;
-		from->replay = node;
-	}
+	if (node->sink == NULL)
+		node->sink = match_sink_create(join->spec, &join->tuple, &join->counts);
+	if (!join_search(join, node->feed, &node->sink->sink))
+		return false;
+	if (join->spec->skips)
+		empty_rows_publish(node);
+	report_publish(&node->report, &join->counts);
 	return true;
 }
 
 static inline void
 matches_open(Replay *node, uint32 probe)
 {
-	node->left = node->ranges[probe];
-	node->uncounted += node->counting ? node->pair_counts[probe].matches : 0;
+	node->left = node->sink->ranges[probe];
+	if (node->join.spec->counts_only)
+		node->uncounted += node->join.sub_batch.request.probes.pair_counts[probe].matches;
 }
 
-static void
-replay_position(Replay *node)
+/* Goes to the results of a probe of the sub-batch, and returns where its rows come from. */
+static inline Position
+probe_open(Replay *node, uint32 probe)
 {
-	node->position = AT_STOCK;
-	if (node->lone && replay_private(node, REPLAY_ARRAY) != NIL)
+	BatchJoin *join = &node->join;
+	ProbeKind kind = join->sub_batch.request.probes.kinds[probe];
+
+	join->repeats_asked += kind == PROBE_REPEAT;
+	if (kind == PROBE_STOCK || kind == PROBE_REPEAT)
+		return AT_STOCK;
+	if (kind == PROBE_BATCHED && join->sub_batch.request.query.keep > 0)
 	{
-		array_search(node);
-		return;
+		if (pacing_prefers_stock(&join->pacing))
+			return AT_STOCK;
+		if (node->cursor == NULL)
+			node->cursor = ranked_cursor_create(join, node->sink);
+		ranked_cursor_open(node->cursor, probe);
+		return AT_CURSOR;
 	}
-	if (node->lone)
+	node->more_pieces =
+		kind == PROBE_PIECES && join_search_piece(join, node->feed, &node->sink->sink, true);
+	node->uncounted = 0;
+	matches_open(node, probe);
+	return AT_MATCHES;
+}
+
+static Position
+position_find(Replay *node)
+{
+	BatchJoin *join = &node->join;
+	Position position = AT_STOCK;
+
+	if (node->array.value != NULL)
+	{
+		array_search(&node->array, join);
+		report_publish(&node->report, &join->counts);
+		return AT_STOCK;
+	}
+	if (join->spec->link == NO_FEED)
 		lone_row_begin(node);
-	node->counts.of[COUNT_PROBES]++;
-	if ((node->feed != NULL && row_is_searched(node)) || row_search(node))
+	join->counts.of[COUNT_PROBES]++;
+	if ((node->feed != NULL && join_has_current_row(join, node->feed->buffer) &&
+		 feed_is_at_probe(node->feed)) ||
+		row_search(node))
+		position = probe_open(node, node->feed->buffer->next - 1 - join->sub_batch.first_row);
+	if (position == AT_STOCK)
 	{
-		uint32 probe = node->feed->from->next - 1;
-
-		node->more_pieces = false;
-		if (node->kinds[probe] == PROBE_PIECES)
-			piece_search(node, true);
-		node->uncounted = 0;
-		matches_open(node, probe);
-		if (node->kinds[probe] == PROBE_BATCHED && node->search->query.keep > 0)
-		{
-			node->position = dfs_are_wasted(node) ? AT_STOCK : AT_STREAM;
-			if (node->position == AT_STREAM)
-				stream_start(node, probe);
-		}
-		else if (node->kinds[probe] == PROBE_REPEAT)
-			node->repeats_run++;
-		else if (node->kinds[probe] != PROBE_STOCK)
-			node->position = AT_MATCHES;
+		join->counts.of[COUNT_STOCK_PROBES]++;
+		join->pacing.use.passed_over++;
+		stock_rescan(&join->stock, join->pipeline, 1,
+					 node->feed != NULL && stock_has_current_row(&join->stock, node->feed->buffer));
 	}
-	if (node->position == AT_STOCK)
-	{
-		node->counts.of[COUNT_STOCK_PROBES]++;
-		node->keeping.passed_over++;
-		node->stock_slice.load.of[TERM_PROBES] += stock_is_timed(node);
-		ExecReScan(node->stock);
-	}
+	return position;
 }
 
-/* How many calls of the stock scan the next one is timed for, or 0.  Hashing breaks any rhythm. */
-static inline uint32
-stock_call_weight(Replay *node)
-{
-	if (!stock_is_timed(node))
-		return 0;
-	if (++node->stock_calls <= CALLS_ALL_TIMED)
-		return 1;
-	return murmurhash32(node->stock_calls) % CALLS_A_SAMPLE == 0 ? CALLS_A_SAMPLE : 0;
-}
-
-/* The parent expects a virtual slot. */
+/* Returns the stock scan's next row in one of our slots, as the parent expects a virtual one. */
 static pg_noinline TupleTableSlot *
-stock_next(Replay *node)
+stock_row_next(Replay *node)
 {
-	uint32 weight = stock_call_weight(node);
-	double began = weight > 0 ? clock_seconds() : 0;
-	TupleTableSlot *from = ExecProcNode(node->stock);
+	BatchJoin *join = &node->join;
+	TupleTableSlot *from = stock_next(&join->stock);
 	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
 
-	if (weight > 0)
-		node->stock_slice.seconds += weight * (clock_seconds() - began);
 	if (TupIsNull(from))
-		return slot_empty(node->css.ss.ss_ScanTupleSlot);
-	node->hits_taken++;
+		return slot_empty(join->tuple.slot);
+	pacing_note_hits(&join->pacing, 1);
 	if (node->css.ss.ps.ps_ProjInfo == NULL)
-		columns_pass(&node->store, from, to = node->css.ss.ss_ScanTupleSlot);
+		columns_pass(&join->tuple.layout, from, to = join->tuple.slot);
 	else
 	{
 		slot_getallattrs(from);
@@ -258,79 +239,10 @@ stock_next(Replay *node)
 		memcpy(to->tts_isnull, from->tts_isnull, from->tts_nvalid * sizeof(bool));
 		ExecStoreVirtualTuple(to);
 	}
-	if (node->lone)
-		slot_filled(node->css.ss.ss_ScanTupleSlot, scan_current_row((ScanState *) node->stock));
+	/* WHERE CURRENT OF reads this. */
+	if (join->spec->link == NO_FEED)
+		slot_filled(join->tuple.slot, scan_current_row((ScanState *) join->stock.plan));
 	return to;
-}
-
-/* The row of an index-only scan is its key, which must be made again from the heap row. */
-static void
-key_load(Replay *node, TupleTableSlot *from, TupleTableSlot *to)
-{
-	Datum values[INDEX_MAX_KEYS];
-	bool nulls[INDEX_MAX_KEYS];
-
-	if (node->key_state == NULL)
-	{
-		node->key_state = CreateExecutorState();
-		node->index_info = BuildIndexInfo(node->spec.index);
-	}
-	ResetPerTupleExprContext(node->key_state);
-	GetPerTupleExprContext(node->key_state)->ecxt_scantuple = from;
-	FormIndexDatum(node->index_info, from, node->key_state, values, nulls);
-	slot_reclaim(to);
-	to->tts_values[0] = values[0];
-	to->tts_isnull[0] = nulls[0];
-	slot_filled(to, from->tts_tid);
-}
-
-static pg_noinline bool
-unread_match_load(Replay *node, const Match *match)
-{
-	TupleTableSlot *from = heap_read_row(node->reader, match->block, match->offset);
-
-	if (from == NULL)
-		return false;
-	pgstat_count_heap_fetch(node->spec.index);
-	if (node->spec.index_only && node->store.column_count > 0)
-		key_load(node, from, node->css.ss.ss_ScanTupleSlot);
-	else
-		columns_pass(&node->store, from, node->css.ss.ss_ScanTupleSlot);
-	return true;
-}
-
-bool
-match_load(Replay *node, const Match *match)
-{
-	ResetExprContext(node->css.ss.ps.ps_ExprContext);
-	/* A parent that stores the slot's row in another table changes this. */
-	node->css.ss.ss_ScanTupleSlot->tts_tableOid = node->table;
-	if (match->row == NULL)
-		return unread_match_load(node, match);
-	row_load(&node->store, match->row, node->css.ss.ss_ScanTupleSlot);
-	return true;
-}
-
-bool
-replay_rechecks(Replay *node, uint16 flags)
-{
-	ExprContext *context = node->css.ss.ps.ps_ExprContext;
-
-	context->ecxt_scantuple = node->css.ss.ss_ScanTupleSlot;
-	if (!(flags & HIT_RECHECK) || ExecQual(node->recheck, context))
-		return true;
-	InstrCountFiltered2(node, 1);
-	return false;
-}
-
-bool
-replay_accepts(Replay *node, uint16 flags)
-{
-	if (ExecQual((flags & GG_HIT_DECIDED) ? node->rest : node->css.ss.ps.qual,
-				 node->css.ss.ps.ps_ExprContext))
-		return true;
-	InstrCountFiltered1(node, 1);
-	return false;
 }
 
 static pg_noinline bool
@@ -338,32 +250,34 @@ piece_next(Replay *node)
 {
 	while (node->more_pieces && node->left.next >= node->left.end)
 	{
-		piece_search(node, false);
-		matches_open(node, node->run_first);
+		node->more_pieces = join_search_piece(&node->join, node->feed, &node->sink->sink, false);
+		matches_open(node, 0);
 	}
 	return node->left.next < node->left.end;
 }
 
-/* Makes the probe's next row the scan tuple. */
+/* Makes the probe's next row that passes every test the scan tuple.  Returns false at the end. */
 static inline bool
 match_next(Replay *node)
 {
+	ScanTuple *tuple = &node->join.tuple;
+
 	while (node->left.next < node->left.end || (node->more_pieces && piece_next(node)))
 	{
-		const Match *match = &node->matches[node->left.next++];
-		bool passed = match->flags & MATCH_PASSED;
+		const Match *match = &node->sink->matches[node->left.next++];
 
 		CHECK_FOR_INTERRUPTS();
-		if (node->left.next + PREFETCH_MATCHES < node->match_count)
-			row_prefetch(&node->store, match[PREFETCH_MATCHES].row);
-		if (match_load(node, match) && replay_rechecks(node, passed ? 0 : match->flags) &&
-			(passed || replay_accepts(node, match->flags)))
+		if (node->left.next + PREFETCH_MATCHES < node->sink->match_count)
+			row_prefetch(&tuple->layout, match[PREFETCH_MATCHES].row);
+		if (scan_tuple_load(tuple, match) &&
+			((match->flags & MATCH_PASSED) || (scan_tuple_passes_recheck(tuple, match->flags) &&
+											   scan_tuple_passes_filter(tuple, match->flags))))
 			return true;
 	}
 	return false;
 }
 
-/* A row of nothing but its weight. */
+/* Returns a row of NULLs and a weight, which stands for the probe's matches. */
 static TupleTableSlot *
 count_next(Replay *node)
 {
@@ -389,10 +303,10 @@ replay_next(CustomScanState *state)
 	Replay *node = (Replay *) state;
 
 	if (node->position == AT_START)
-		replay_position(node);
+		node->position = position_find(node);
 	if (node->position != AT_MATCHES)
-		return node->position == AT_STOCK ? stock_next(node) : stream_next(node);
-	if (node->counting)
+		return node->position == AT_STOCK ? stock_row_next(node) : ranked_cursor_next(node->cursor);
+	if (node->join.spec->counts_only)
 		return count_next(node);
 	if (!match_next(node))
 		return slot_empty(state->ss.ss_ScanTupleSlot);
@@ -408,11 +322,11 @@ static pg_noinline void
 params_change(Replay *node, Bitmapset *changed)
 {
 	/* The stock scan of an array keeps the filter, which may have sub-plans. */
-	if (node->array != NULL)
-		UpdateChangedParamSet(node->stock, changed);
-	if (node->feed != NULL && node->batch == node->feed->from->batch &&
+	if (node->array.value != NULL)
+		UpdateChangedParamSet(node->join.stock.plan, changed);
+	if (node->feed != NULL && node->join.batch == node->feed->buffer->batch &&
 		bms_overlap(changed, node->steady_params))
-		batch_give_up(node);
+		join_give_up_batch(&node->join, node->feed->buffer);
 }
 
 static void
@@ -421,7 +335,7 @@ replay_rescan(CustomScanState *state)
 	Replay *node = (Replay *) state;
 
 	node->position = AT_START;
-	if ((node->steady_params != NULL || node->array != NULL) && state->ss.ps.chgParam != NULL)
+	if ((node->steady_params != NULL || node->array.value != NULL) && state->ss.ps.chgParam != NULL)
 		params_change(node, state->ss.ps.chgParam);
 }
 
@@ -430,19 +344,58 @@ replay_end(CustomScanState *state)
 {
 	Replay *node = (Replay *) state;
 
-	stock_slice_end(node);
-	counts_publish(node);
-	if (node->search != NULL)
-	{
-		search_end(node->search);
-		heap_reader_end(node->reader);
-		stream_end(node);
-	}
-	if (node->key_state != NULL)
-		FreeExecutorState(node->key_state);
-	if (node->spec.index != NULL)
-		index_close(node->spec.index, NoLock);
-	ExecEndNode(node->stock);
+	if (node->cursor != NULL)
+		ranked_cursor_end(node->cursor);
+	join_end(&node->join);
+	report_publish(&node->report, &node->join.counts);
+	ExecEndNode(node->join.stock.plan);
+}
+
+static Size
+replay_shared_size(CustomScanState *state, ParallelContext *context)
+{
+	return report_shared_size();
+}
+
+static void
+replay_shared_init(CustomScanState *state, ParallelContext *context, void *shared)
+{
+	((Replay *) state)->report.shared = report_shared_init(shared, state->pscan_len);
+}
+
+static void
+replay_shared_attach(CustomScanState *state, shm_toc *toc, void *shared)
+{
+	((Replay *) state)->report.shared = shared;
+}
+
+/* The shared memory goes away after this. */
+static void
+replay_shutdown(CustomScanState *state)
+{
+	Replay *node = (Replay *) state;
+
+	if (node->report.shared == NULL)
+		return;
+	stock_slice_end(&node->join.stock, node->join.pipeline);
+	report_exchange(&node->report, &node->join.counts);
+}
+
+static void
+replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
+{
+	const BatchJoin *join = &((Replay *) state)->join;
+	const Instrumentation *instrument = state->ss.ps.instrument;
+	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
+
+	if (join->spec->counts_only || !terse)
+		ExplainPropertyBool("Counts Only", join->spec->counts_only, es);
+	if (!es->analyze)
+		return;
+	if (instrument != NULL && instrument->nloops > 0 && (instrument->nfiltered2 > 0 || !terse))
+		ExplainPropertyFloat("Rows Removed by Index Recheck", NULL,
+							 instrument->nfiltered2 / instrument->nloops, 0, es);
+	report_explain(&join->counts, es);
 }
 
 static Node *

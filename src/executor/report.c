@@ -1,5 +1,3 @@
-/* A replay node's counts: from workers to their leader, into the totals, and out through EXPLAIN.
- */
 #include "postgres.h"
 
 #include "access/parallel.h"
@@ -9,7 +7,9 @@
 #include "compat.h"
 #include EXPLAIN_HEADER
 #include EXPLAIN_STATE_HEADER
-#include "executor/replay.h"
+#include "dispatch/cost_model.h"
+#include "dispatch/trace.h"
+#include "executor/report.h"
 
 struct SharedCounts
 {
@@ -23,12 +23,12 @@ struct SharedCounts
 #define WORKERS_EVENTS 4096
 
 void
-counts_publish(Replay *node)
+report_publish(Report *report, const ScanCounters *counts)
 {
 	for (int i = 0; i < COUNT_KINDS; i++)
 	{
-		totals_add(i, node->counts.of[i] - node->published[i]);
-		node->published[i] = node->counts.of[i];
+		totals_add(i, counts->of[i] - report->published[i]);
+		report->published[i] = counts->of[i];
 	}
 }
 
@@ -51,29 +51,22 @@ counts_move(ScanCounters *to, ScanCounters *from)
 }
 
 Size
-replay_shared_size(CustomScanState *state, ParallelContext *context)
+report_shared_size(void)
 {
 	return sizeof(SharedCounts) + (tracing ? WORKERS_EVENTS * sizeof(Event) : 0);
 }
 
-void
-replay_shared_init(CustomScanState *state, ParallelContext *context, void *shared)
+SharedCounts *
+report_shared_init(void *memory, Size bytes)
 {
-	Replay *node = (Replay *) state;
+	SharedCounts *shared = memset(memory, 0, bytes);
 
-	node->shared = memset(shared, 0, state->pscan_len);
-	node->shared->event_room = tracing ? WORKERS_EVENTS : 0;
-	SpinLockInit(&node->shared->lock);
+	shared->event_room = tracing ? WORKERS_EVENTS : 0;
+	SpinLockInit(&shared->lock);
+	return shared;
 }
 
-void
-replay_shared_attach(CustomScanState *state, shm_toc *toc, void *shared)
-{
-	((Replay *) state)->shared = shared;
-}
-
-/* A worker hands over all its events at its first replay node.  The lock is not held for that long.
- */
+/* A worker hands over all its events at its first replay node.  The lock only claims their room. */
 static void
 events_hand_over(SharedCounts *shared)
 {
@@ -101,33 +94,28 @@ events_collect(SharedCounts *shared)
 	trace_count_dropped(Max(count - shared->event_room, 0));
 }
 
-/* The shared memory goes away after this.  Each process adds only its own work to the totals. */
+/* Each process adds only its own work to the totals. */
 void
-replay_shutdown(CustomScanState *state)
+report_exchange(Report *report, ScanCounters *counts)
 {
-	Replay *node = (Replay *) state;
-	SharedCounts *shared = node->shared;
+	SharedCounts *shared = report->shared;
 
-	if (shared == NULL)
-		return;
-	stock_slice_end(node);
-	counts_publish(node);
+	report_publish(report, counts);
 	if (shared->event_room > 0)
 		(IsParallelWorker() ? events_hand_over : events_collect)(shared);
 	SpinLockAcquire(&shared->lock);
 	if (IsParallelWorker())
-		counts_move(&shared->counts, &node->counts);
+		counts_move(&shared->counts, counts);
 	else
-		counts_move(&node->counts, &shared->counts);
+		counts_move(counts, &shared->counts);
 	SpinLockRelease(&shared->lock);
-	memcpy(node->published, node->counts.of, sizeof(node->published));
-	node->shared = NULL;
+	memcpy(report->published, counts->of, sizeof(report->published));
+	report->shared = NULL;
 }
 
 static void
 route_explain(int route, const RouteCounters *counts, ExplainState *es)
 {
-
 	ExplainOpenGroup("Device", NULL, true, es);
 	ExplainPropertyText("Device", route_name(route), es);
 	es->indent += es->format == EXPLAIN_FORMAT_TEXT;
@@ -146,29 +134,20 @@ route_explain(int route, const RouteCounters *counts, ExplainState *es)
 #define COUNT_LABEL(name, label) label,
 
 void
-replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
+report_explain(const ScanCounters *counts, ExplainState *es)
 {
 	static const char *const labels[] = {COUNTS(COUNT_LABEL)};
-	const Replay *node = (Replay *) state;
-	const Instrumentation *instrument = state->ss.ps.instrument;
 	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
 
-	if (node->counting || !terse)
-		ExplainPropertyBool("Counts Only", node->counting, es);
-	if (!es->analyze)
-		return;
-	if (instrument != NULL && instrument->nloops > 0 && (instrument->nfiltered2 > 0 || !terse))
-		ExplainPropertyFloat("Rows Removed by Index Recheck", NULL,
-							 instrument->nfiltered2 / instrument->nloops, 0, es);
 	for (int i = 0; i < COUNT_KINDS; i++)
-		if (!terse || i <= COUNT_EXACT_PAIRS || node->counts.of[i] > 0)
-			ExplainPropertyUInteger(labels[i], NULL, node->counts.of[i], es);
-	if (!terse || node->counts.polygons_indexed > 0)
-		ExplainPropertyUInteger("Polygons Indexed", NULL, node->counts.polygons_indexed, es);
+		if (!terse || i <= COUNT_EXACT_PAIRS || counts->of[i] > 0)
+			ExplainPropertyUInteger(labels[i], NULL, counts->of[i], es);
+	if (!terse || counts->polygons_indexed > 0)
+		ExplainPropertyUInteger("Polygons Indexed", NULL, counts->polygons_indexed, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)
-		if (node->counts.routes[route].batches > 0 || node->counts.routes[route].pairs > 0)
-			route_explain(route, &node->counts.routes[route], es);
+		if (counts->routes[route].batches > 0 || counts->routes[route].pairs > 0)
+			route_explain(route, &counts->routes[route], es);
 	ExplainCloseGroup("Devices", "Devices", false, es);
 }

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "opclass/opclass.h"
 #include "opclass/predicates.h"
 #include "opclass/geometric.h"
 #include "opclass/opclass.h"
@@ -61,27 +62,26 @@ polygon_probe(const GgColumn *column, Datum operand, GgShape *probe)
 }
 
 static void
-point_summarize(Datum value, ValueSummary *summarize)
+point_summarize(Datum value, ValueSummary *summary)
 {
 	const Point *point = DatumGetPointP(value);
 
-	*summarize =
+	*summary =
 		(ValueSummary){point_is_tiny(point) ? VALUE_OTHER : VALUE_POINT, 0, point->x, point->y};
 }
 
 static void
-circle_summarize(Datum value, ValueSummary *summarize)
+circle_summarize(Datum value, ValueSummary *summary)
 {
 	const CIRCLE *circle = DatumGetCircleP(value);
 
-	*summarize =
-		(ValueSummary){VALUE_CIRCLE, 0, circle->center.x, circle->center.y, circle->radius};
+	*summary = (ValueSummary){VALUE_CIRCLE, 0, circle->center.x, circle->center.y, circle->radius};
 }
 
 static void
-polygon_summarize(Datum value, ValueSummary *summarize)
+polygon_summarize(Datum value, ValueSummary *summary)
 {
-	*summarize = (ValueSummary){VALUE_POLYGON};
+	*summary = (ValueSummary){VALUE_POLYGON};
 }
 
 static bool
@@ -96,9 +96,29 @@ polygon_read(Datum value, Polygon *polygon, int32 *srid)
 	return !has_tiny_vertex(flat);
 }
 
-const ValueReader point_reader = {point_summarize};
-const ValueReader circle_reader = {circle_summarize};
-const ValueReader polygon_reader = {polygon_summarize, polygon_read};
+static bool
+any_column_holds_points(int32 typmod, int32 *srid)
+{
+	*srid = 0;
+	return true;
+}
+
+static const ValueReader point_reader = {point_summarize, .point_class = point_ops,
+										 .holds_points = any_column_holds_points};
+static const ValueReader circle_reader = {circle_summarize};
+static const ValueReader polygon_reader = {polygon_summarize, polygon_read, .odd_at_zero = true};
+
+static const ExactFunction exact[] = {
+	{"pt_contained_poly", PREDICATE_COVERED_BY, {&point_reader, &polygon_reader}},
+	{"poly_contain_pt", PREDICATE_COVERS, {&polygon_reader, &point_reader}},
+	{"pt_contained_circle", PREDICATE_COVERED_BY, {&point_reader, &circle_reader}},
+	{"circle_contain_pt", PREDICATE_COVERS, {&circle_reader, &point_reader}},
+	{0},
+};
+
+static const WindowFunction no_windows[] = {{0}};
+
+const KnownFunctions geometric_functions = {.exact = exact, .windows = no_windows};
 
 static const GgOperator operators[] = {
 	{IN_BOX_STRATEGY, GG_OVERLAPS, 0, .probe = box_probe},

@@ -4,7 +4,7 @@
  */
 #include "postgres.h"
 
-#include "opclass/predicates.h"
+#include "opclass/postgis_values.h"
 #include "opclass/opclass.h"
 #include "opclass/postgis.h"
 
@@ -78,8 +78,8 @@ points_distance(Datum a, Datum b, double *distance)
 {
 	ValueSummary p, q;
 
-	geometry_reader.summarize(a, &p);
-	geometry_reader.summarize(b, &q);
+	geometry_summarize(a, &p);
+	geometry_summarize(b, &q);
 	if (p.kind != VALUE_POINT || q.kind != VALUE_POINT || p.srid != q.srid)
 		return false;
 	*distance = sqrt((p.x - q.x) * (p.x - q.x) + (p.y - q.y) * (p.y - q.y));

@@ -1,18 +1,18 @@
-/* Points and polygons out of PostGIS's serialized geometry. */
 #include "postgres.h"
 
-#include "opclass/predicates.h"
 #include "opclass/postgis.h"
+#include "opclass/postgis_values.h"
 
 #define FEWEST_RING_VERTICES 4 /* the first stands twice */
 
 #define TYPMOD_TYPE(typmod) ((typmod) >> 2 & 0x3f)
 #define TYPMOD_SRID(typmod) ((typmod) >> 8 & SRID_MASK)
 
-int32
-typmod_point_srid(int32 typmod)
+bool
+typmod_holds_points(int32 typmod, int32 *srid)
 {
-	return typmod >= 0 && TYPMOD_TYPE(typmod) == TYPE_POINT ? TYPMOD_SRID(typmod) : 0;
+	*srid = TYPMOD_SRID(typmod);
+	return typmod >= 0 && TYPMOD_TYPE(typmod) == TYPE_POINT && *srid > 0;
 }
 
 static inline bool
@@ -35,7 +35,7 @@ typedef struct Header
 	Shape shape;
 } Header;
 
-/* Of a value that is neither compressed nor out of line.  Leaves `rest` after the header. */
+/* Reads the header of a value that is neither compressed nor out of line, and leaves the rest. */
 static inline bool
 geometry_open(Datum value, Header *header, GgKey *rest)
 {
@@ -83,27 +83,28 @@ polygon_box_is_fresh(const Header *header, const Polygon *polygon)
 	return encloses;
 }
 
-static void
-geometry_summarize(Datum value, ValueSummary *summarize)
+void
+geometry_summarize(Datum value, ValueSummary *summary)
 {
 	Header header;
 	GgKey rest;
 
-	*summarize = (ValueSummary){VALUE_POLYGON};
+	*summary = (ValueSummary){VALUE_POLYGON};
 	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
 		return;
-	summarize->kind = VALUE_OTHER;
+	summary->kind = VALUE_OTHER;
 	if (!geometry_open(value, &header, &rest))
 		return;
-	summarize->srid = header.srid;
+	summary->srid = header.srid;
 	if (header.shape.type == TYPE_POLYGON || header.shape.type == TYPE_MULTIPOLYGON)
-		summarize->kind = VALUE_POLYGON;
-	else if (header.shape.type == TYPE_POINT && key_take(&rest, &summarize->x, sizeof(double)) &&
-			 key_take(&rest, &summarize->y, sizeof(double)) &&
-			 point_box_is_fresh(&header, summarize->x, summarize->y))
-		summarize->kind = VALUE_POINT;
+		summary->kind = VALUE_POLYGON;
+	else if (header.shape.type == TYPE_POINT && key_take(&rest, &summary->x, sizeof(double)) &&
+			 key_take(&rest, &summary->y, sizeof(double)) &&
+			 point_box_is_fresh(&header, summary->x, summary->y))
+		summary->kind = VALUE_POINT;
 }
 
+/* ST_QuantizeCoordinates and ST_WrapX move a point, and keep the box that becomes its key. */
 bool
 key_fits_point(GgBox key, Datum geometry)
 {
@@ -112,19 +113,6 @@ key_fits_point(GgBox key, Datum geometry)
 	geometry_summarize(geometry, &point);
 	return point.kind == VALUE_POINT && key.xlo <= point.x && point.x <= key.xhi &&
 		   key.ylo <= point.y && point.y <= key.yhi;
-}
-
-bool
-point_expand(Datum geometry, double distance, GgBox *box)
-{
-	ValueSummary point;
-
-	geometry_summarize(geometry, &point);
-	if (point.kind != VALUE_POINT || distance < 0)
-		return false;
-	*box = round_outward(point.x - distance, point.y - distance, point.x + distance,
-						 point.y + distance);
-	return box_in_range(*box);
 }
 
 /* Counts the rings of one part, and lists them if there is a list.  Each must be closed. */
@@ -170,7 +158,7 @@ parts_read(GgKey rest, Shape whole, Polygon *polygon, Ring *rings)
 	return true;
 }
 
-static bool
+bool
 geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 {
 	Header header;
@@ -184,5 +172,3 @@ geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 		   parts_read(rest, header.shape, polygon, palloc(polygon->ring_count * sizeof(Ring))) &&
 		   polygon_box_is_fresh(&header, polygon);
 }
-
-const ValueReader geometry_reader = {geometry_summarize, geometry_polygon};

@@ -1,47 +1,23 @@
 #include "postgres.h"
 
-#include "opclass/predicates.h"
 #include "opclass/function.h"
+#include "opclass/predicates.h"
 
-#define GEOMETRIES                                                                                 \
-	{                                                                                              \
-		&geometry_reader, &geometry_reader                                                         \
-	}
-
-/* They differ only on the boundary, which the kernels leave to them. */
-static const ExactFunction functions[] = {
-	{"postgis", "ST_Intersects", GEOMETRIES, {true, true}},
-	{"postgis", "contains", GEOMETRIES, {false, true}},
-	{"postgis", "covers", GEOMETRIES, {false, true}},
-	{"postgis", "within", GEOMETRIES, {true, false}},
-	{"postgis", "coveredby", GEOMETRIES, {true, false}},
-	{"postgis", "LWGEOM_dwithin", GEOMETRIES, {true, true}, .measures = true},
-	{NULL, "pt_contained_poly", {&point_reader, &polygon_reader}, {true, false}},
-	{NULL, "poly_contain_pt", {&polygon_reader, &point_reader}, {false, true}},
-	{NULL, "pt_contained_circle", {&point_reader, &circle_reader}, {true, false}},
-	{NULL, "circle_contain_pt", {&circle_reader, &point_reader}, {false, true}},
-};
-
-/* From 3.7 on, PostGIS may measure with GEOS, which reads an invalid polygon in another way. */
-static const char *const postgis_versions[] = {"3.3.", "3.4.", "3.5.", "3.6."};
+#define KNOWN_FUNCTIONS_ADDRESS(name) &(name),
+static const KnownFunctions *const known[] = {KNOWN_FUNCTIONS(KNOWN_FUNCTIONS_ADDRESS)};
 
 static bool
-version_is_known(const FunctionOrigin *origin)
+version_is_known(const KnownFunctions *functions, const FunctionOrigin *origin)
 {
-	NameData version = function_version(origin);
-	bool known = origin->built_in;
+	NameData version;
 
-	for (size_t i = 0; i < lengthof(postgis_versions); i++)
-		known |= strncmp(NameStr(version), postgis_versions[i], strlen(postgis_versions[i])) == 0;
-	return known;
-}
-
-bool
-function_expands(Oid function)
-{
-	FunctionOrigin origin = function_origin(function);
-
-	return function_is(&origin, "postgis", "LWGEOM_expand") && version_is_known(&origin);
+	if (functions->versions == NULL)
+		return true;
+	version = function_version(origin);
+	for (const char *const *prefix = functions->versions; *prefix != NULL; prefix++)
+		if (strncmp(NameStr(version), *prefix, strlen(*prefix)) == 0)
+			return true;
+	return false;
 }
 
 const ExactFunction *
@@ -49,8 +25,31 @@ exact_function(Oid function)
 {
 	FunctionOrigin origin = function_origin(function);
 
-	for (size_t i = 0; i < lengthof(functions); i++)
-		if (function_is(&origin, functions[i].extension, functions[i].symbol))
-			return version_is_known(&origin) ? &functions[i] : NULL;
+	for (size_t i = 0; i < lengthof(known); i++)
+		for (const ExactFunction *exact = known[i]->exact; exact->symbol != NULL; exact++)
+			if (function_is(&origin, known[i]->extension, exact->symbol))
+				return version_is_known(known[i], &origin) ? exact : NULL;
+	return NULL;
+}
+
+const WindowFunction *
+window_function(Oid function)
+{
+	FunctionOrigin origin = function_origin(function);
+
+	for (size_t i = 0; i < lengthof(known); i++)
+		for (const WindowFunction *window = known[i]->windows; window->symbol != NULL; window++)
+			if (function_is(&origin, known[i]->extension, window->symbol))
+				return version_is_known(known[i], &origin) ? window : NULL;
+	return NULL;
+}
+
+const ValueReader *
+point_reader_of(const GgOpclass *opclass)
+{
+	for (size_t i = 0; opclass != NULL && i < lengthof(known); i++)
+		for (const ExactFunction *exact = known[i]->exact; exact->symbol != NULL; exact++)
+			if (exact->readers[0]->point_class == opclass)
+				return exact->readers[0];
 	return NULL;
 }

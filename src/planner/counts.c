@@ -48,21 +48,19 @@ or_else(Expr *value, Expr *otherwise)
 	return (Expr *) either;
 }
 
-/* Its filter may be the exact test, and no more. */
+/* A replay node can count if its filter is at most the exact test. */
 static bool
 replay_can_count(const Rewrite *rewrite, const CustomScan *replay)
 {
 	const RangeTblEntry *table = rt_fetch(replay->scan.scanrelid, rewrite->statement->rtable);
-	List *exact = list_nth(replay->custom_private, REPLAY_EXACT);
+	const JoinSpec *spec = plan_spec(&replay->scan.plan);
 	ListCell *cell;
 
 	foreach(cell, replay->scan.plan.targetlist)
 		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Var))
 			return false;
-	return list_length(replay->scan.plan.qual) ==
-			   (exact != NIL && list_nth(exact, EXACT_COLUMN) != NULL) &&
-		   intVal(list_nth(replay->custom_private, REPLAY_APPETITE)) == 0 &&
-		   list_nth(replay->custom_private, REPLAY_ARRAY) == NULL &&
+	return list_length(replay->scan.plan.qual) == (spec->refine.column != 0) &&
+		   spec->expected_limit == 0 && spec->array.value == NULL &&
 		   check_enable_rls(table->relid, InvalidOid, true) != RLS_ENABLED;
 }
 
@@ -116,7 +114,7 @@ weights_add(const Rewrite *rewrite, Plan *plan, bool unread)
 		weight_add(plan, weight_one());
 	else if (plan_is_replay(plan))
 	{
-		intVal(list_nth(((CustomScan *) plan)->custom_private, REPLAY_FLAGS)) |= REPLAY_COUNTS;
+		((JoinSpec *) plan_spec(plan))->counts_only = true;
 		weight_add(plan, weight_one());
 		weight_add(outerPlan(plan), weight_one());
 	}
@@ -148,8 +146,10 @@ has_other_aggregate(Node *node, void *counts)
 	return aggregate->aggfnoid != F_COUNT_ || aggregate->aggfilter != NULL;
 }
 
-/* Both have an int8 for their state.  A partial sum of no rows is NULL, which the final count
- * skips. */
+/*
+ * Replaces count(*) by sum(weight).  Both have an int8 for their state, so a partial sum can go to
+ * a final count; that skips the NULL that a sum of no rows gives.
+ */
 static Node *
 counts_replace(Node *node, void *weight)
 {
@@ -170,7 +170,7 @@ counts_replace(Node *node, void *weight)
 }
 
 void
-counts_shorten(const Rewrite *rewrite, Plan *plan)
+counts_weigh(const Rewrite *rewrite, Plan *plan)
 {
 	const Agg *aggregate = (Agg *) plan;
 	bool counts = false, unread;
@@ -180,7 +180,7 @@ counts_shorten(const Rewrite *rewrite, Plan *plan)
 	if (plan == NULL)
 		return;
 	foreach(cell, plan_children(plan))
-		counts_shorten(rewrite, *(Plan **) lfirst(cell));
+		counts_weigh(rewrite, *(Plan **) lfirst(cell));
 	if (!IsA(plan, Agg) || aggregate->groupingSets != NIL ||
 		DO_AGGSPLIT_COMBINE(aggregate->aggsplit) ||
 		has_other_aggregate((Node *) list_make2(plan->targetlist, plan->qual), &counts) || !counts)

@@ -20,7 +20,7 @@
 #include "planner/planner.h"
 
 /* A look-ahead node in the making. */
-typedef struct Reading
+typedef struct LookAheadPlan
 {
 	Rewrite *rewrite;
 	Plan *source;
@@ -37,7 +37,7 @@ typedef struct Reading
 	/* While expressions are searched for sub-plans. */
 	int varno;
 	bool certain;
-} Reading;
+} LookAheadPlan;
 
 static void feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
 
@@ -68,6 +68,7 @@ params_add(const Bitmapset *params, List *more)
 	return all;
 }
 
+/* Goes down an inner side or sub-plan, and batches each scan that reads the feed's parameters. */
 static void
 feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 {
@@ -110,48 +111,54 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	}
 }
 
-static Reading
-reading_begin(Rewrite *rewrite, Plan *source, Place place, int varno)
+static LookAheadPlan
+lookahead_plan_begin(Rewrite *rewrite, Plan *source, Place place, int varno)
 {
-	return (Reading){rewrite,        source,         place, plan_effects(rewrite, source),
-					 .varno = varno, .certain = true};
+	return (LookAheadPlan){rewrite,        source,         place, plan_effects(rewrite, source),
+						   .varno = varno, .certain = true};
 }
 
 static FeedPlan *
-feed_begin(const Reading *reading, Bitmapset *params)
+feed_begin(const LookAheadPlan *ahead, Bitmapset *params)
 {
 	FeedPlan *feed = palloc0(sizeof(FeedPlan));
 
 	feed->params = params;
-	feed->rows = reading->source->plan_rows;
-	if (reading->limit != NULL)
-		feed->rows = Min(feed->rows, limit_rows(reading->limit));
-	feed->unfailing = reading->certain && reading->place.demand != DEMAND_SOME;
-	if (reading->effects == EFFECTS_ANY)
+	feed->rows = ahead->source->plan_rows;
+	if (ahead->limit != NULL)
+		feed->rows = Min(feed->rows, limit_rows(ahead->limit));
+	feed->unfailing = ahead->certain && ahead->place.demand != DEMAND_SOME;
+	if (ahead->effects == EFFECTS_ANY)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
-	else if (reading->effects == EFFECTS_ERRORS && reading->place.demand == DEMAND_SOME)
+	else if (ahead->effects == EFFECTS_ERRORS && ahead->place.demand == DEMAND_SOME)
 		feed->obstacle = OBSTACLE_OUTER_ERRORS;
-	else if (reading->place.pinned)
+	else if (ahead->place.pinned)
 		feed->obstacle = OBSTACLE_CURSOR;
-	else if (reading->obstacle != OBSTACLE_NONE)
-		feed->obstacle = reading->obstacle;
+	else if (ahead->obstacle != OBSTACLE_NONE)
+		feed->obstacle = ahead->obstacle;
 	else if (batching_mode != MODE_FORCE && feed->rows <= FEWEST_PROBES)
 		feed->obstacle = OBSTACLE_FEW_PROBES;
 	return feed;
 }
 
-/* `sources` has a parameter and its column for each. */
 static void
-feed_add(Reading *reading, const FeedPlan *feed, bool of_join, List *sources)
+feed_param_add(FeedSpec *spec, int param, AttrNumber column)
 {
-	if (feed->replay_count == 0)
-		return;
-	reading->feeds =
-		lappend(reading->feeds,
-				list_concat(list_make3_int(feed->link, reading->certain, of_join), sources));
-	reading->replay_count += feed->replay_count;
-	reading->index_pages += feed->index_pages;
-	reading->any_steady |= feed->any_steady && reading->certain;
+	spec->params = lappend_int(spec->params, param);
+	spec->columns = lappend_int(spec->columns, column);
+}
+
+/* Completes a spec that has its parameters, and gives it to the look-ahead node. */
+static void
+feed_add(LookAheadPlan *ahead, const FeedPlan *feed, FeedSpec *spec)
+{
+	Assert(feed->replay_count > 0);
+	spec->link = feed->link;
+	spec->certain = ahead->certain;
+	ahead->feeds = lappend(ahead->feeds, spec);
+	ahead->replay_count += feed->replay_count;
+	ahead->index_pages += feed->index_pages;
+	ahead->any_steady |= feed->any_steady && ahead->certain;
 }
 
 static TargetEntry *
@@ -163,37 +170,37 @@ entry_referring(TargetEntry *entry, int varno)
 	return copy;
 }
 
-/* Its target list passes the source's on. */
+/* Makes the look-ahead node, with a target list that passes on its source's. */
 static Plan *
-lookahead_make(const Reading *reading, const Bitmapset *columns)
+lookahead_make(const LookAheadPlan *ahead, const Bitmapset *columns)
 {
-	Rewrite *rewrite = reading->rewrite;
-	CustomScan *node = custom_scan_over(rewrite, reading->source, &lookahead_methods);
-	int flags = (reading->effects == EFFECTS_NONE ? LOOKAHEAD_QUIET : 0) |
-				(reading->any_steady ? 0 : LOOKAHEAD_IDLES) |
-				(reading->pointed ? LOOKAHEAD_POINTED : 0);
+	Rewrite *rewrite = ahead->rewrite;
+	LookAheadSpec *spec = lookahead_spec_make();
+	CustomScan *node = custom_scan_over(rewrite, ahead->source, &lookahead_methods, spec);
 	ListCell *cell;
 
-	foreach(cell, reading->source->targetlist)
+	foreach(cell, ahead->source->targetlist)
 	{
 		node->custom_scan_tlist =
 			lappend(node->custom_scan_tlist, entry_referring(lfirst(cell), OUTER_VAR));
 		node->scan.plan.targetlist =
 			lappend(node->scan.plan.targetlist, entry_referring(lfirst(cell), INDEX_VAR));
 	}
-	node->custom_private =
-		list_make5(makeInteger(reading->place.demand), makeInteger(flags),
-				   columns_list(columns, list_length(reading->source->targetlist)),
-				   makeInteger(reading->replay_count), reading->feeds);
-	node->custom_private =
-		lappend(node->custom_private, makeInteger((int) Min(reading->index_pages, PG_INT32_MAX)));
-	node->custom_private = lappend(
-		node->custom_private,
-		reading->limit == NULL
-			? NIL
-			: copyObject(list_make2(reading->limit->limitCount, reading->limit->limitOffset)));
+	spec->demand = ahead->place.demand;
+	spec->quiet = ahead->effects == EFFECTS_NONE;
+	spec->idles = !ahead->any_steady;
+	spec->pointed = ahead->pointed;
+	spec->columns = columns_list(columns, list_length(ahead->source->targetlist));
+	spec->feeds = ahead->feeds;
+	spec->replay_count = ahead->replay_count;
+	spec->index_pages = (int) Min(ahead->index_pages, PG_INT32_MAX);
+	if (ahead->limit != NULL)
+	{
+		spec->limit_count = (Expr *) ahead->limit->limitCount;
+		spec->limit_offset = (Expr *) ahead->limit->limitOffset;
+	}
 	rewrite->reads_ahead = true;
-	rewrite->outer_cost = Max(rewrite->outer_cost, reading->source->total_cost);
+	rewrite->outer_cost = Max(rewrite->outer_cost, ahead->source->total_cost);
 	return &node->scan.plan;
 }
 
@@ -205,16 +212,16 @@ join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 	Plan **inner = batching_mode == MODE_FORCE && IsA(innerPlan(join), Memoize)
 					   ? &innerPlan(join)->lefttree
 					   : &innerPlan(join);
-	List *sources = NIL;
-	Reading reading;
+	FeedSpec *spec;
+	LookAheadPlan ahead;
 	FeedPlan *feed;
 	ListCell *cell;
 
 	if (join->nestParams == NIL)
 		return;
 	place.pinned = false;
-	reading = reading_begin(rewrite, outerPlan(join), place, OUTER_VAR);
-	feed = feed_begin(&reading, params_add(NULL, join->nestParams));
+	ahead = lookahead_plan_begin(rewrite, outerPlan(join), place, OUTER_VAR);
+	feed = feed_begin(&ahead, params_add(NULL, join->nestParams));
 	feed_descend(rewrite, inner, feed,
 				 (Place){.expected_limit = join_reads_all(&join->join) ? place.expected_limit : 1,
 						 .columns = join_columns_read(join, INNER_VAR),
@@ -223,22 +230,23 @@ join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 						 .parallel = place.parallel});
 	if (feed->replay_count == 0)
 		return;
+	spec = feed_spec_make();
+	spec->of_join = true;
 	foreach(cell, join->nestParams)
-		sources = list_concat(sources,
-							  list_make2_int(lfirst_node(NestLoopParam, cell)->paramno,
-											 lfirst_node(NestLoopParam, cell)->paramval->varattno));
-	feed_add(&reading, feed, true, sources);
+		feed_param_add(spec, lfirst_node(NestLoopParam, cell)->paramno,
+					   lfirst_node(NestLoopParam, cell)->paramval->varattno);
+	feed_add(&ahead, feed, spec);
 	innerPlan(join) = *inner;
-	outerPlan(join) = lookahead_make(&reading, join_columns_read(join, OUTER_VAR));
+	outerPlan(join) = lookahead_make(&ahead, join_columns_read(join, OUTER_VAR));
 }
 
 /* The partitions of a table share their sub-plans, so one may have its replay nodes already. */
 static void
-subplan_feed(Reading *reading, const SubPlan *subplan)
+subplan_feed(LookAheadPlan *ahead, const SubPlan *subplan)
 {
-	FeedPlan **known = &reading->rewrite->subplan_feeds[subplan->plan_id - 1];
+	FeedPlan **known = &ahead->rewrite->subplan_feeds[subplan->plan_id - 1];
 	Bitmapset *params = NULL, *changing = NULL;
-	List *sources = NIL;
+	FeedSpec *spec = feed_spec_make();
 	ListCell *number, *argument;
 	FeedPlan *feed;
 
@@ -246,37 +254,37 @@ subplan_feed(Reading *reading, const SubPlan *subplan)
 	{
 		const Var *column = lfirst(argument);
 
-		if (IsA(column, Var) && column->varno == reading->varno)
+		if (IsA(column, Var) && column->varno == ahead->varno)
 		{
 			params = bms_add_member(params, lfirst_int(number));
-			sources = list_concat(sources, list_make2_int(lfirst_int(number), column->varattno));
+			feed_param_add(spec, lfirst_int(number), column->varattno);
 		}
 		else
 			changing = bms_add_member(changing, lfirst_int(number));
 	}
-	feed = feed_begin(reading, params);
+	feed = feed_begin(ahead, params);
 	if (*known == NULL)
-		subplan_descend(reading->rewrite, subplan, feed,
+		subplan_descend(ahead->rewrite, subplan, feed,
 						(Place){.changing = changing, .certain = true});
 	if (feed->replay_count > 0)
 		*known = feed;
 	if (*known != NULL && feed->obstacle == OBSTACLE_NONE && bms_equal((*known)->params, params))
-		feed_add(reading, *known, false, sources);
+		feed_add(ahead, *known, spec);
 }
 
 static bool
 subplans_feed(Node *node, void *context)
 {
-	Reading *reading = context;
-	bool certain = reading->certain;
+	LookAheadPlan *ahead = context;
+	bool certain = ahead->certain;
 
 	if (node == NULL)
 		return false;
 	if (IsA(node, SubPlan) && ((SubPlan *) node)->parParam != NIL)
-		subplan_feed(reading, (SubPlan *) node);
-	reading->certain &= evaluates_every_argument(node);
-	expression_tree_walker(node, subplans_feed, reading);
-	reading->certain = certain;
+		subplan_feed(ahead, (SubPlan *) node);
+	ahead->certain &= evaluates_every_argument(node);
+	expression_tree_walker(node, subplans_feed, ahead);
+	ahead->certain = certain;
 	return false;
 }
 
@@ -294,17 +302,17 @@ aggregate_feed(Rewrite *rewrite, Agg *aggregate, Place place)
 {
 	Plan *plan = &aggregate->plan;
 	List *aggregates = NIL;
-	Reading reading;
+	LookAheadPlan ahead;
 
 	aggregates_collect((Node *) list_make2(plan->targetlist, plan->qual), &aggregates);
 	if (!contain_subplans((Node *) aggregates) || DO_AGGSPLIT_COMBINE(aggregate->aggsplit))
 		return;
 	place.demand = child_demand(plan, outerPlan(plan), place.demand);
 	place.pinned = false;
-	reading = reading_begin(rewrite, outerPlan(plan), place, OUTER_VAR);
-	subplans_feed((Node *) aggregates, &reading);
-	if (reading.feeds != NIL)
-		outerPlan(plan) = lookahead_make(&reading, child_columns_read(plan, outerPlan(plan)));
+	ahead = lookahead_plan_begin(rewrite, outerPlan(plan), place, OUTER_VAR);
+	subplans_feed((Node *) aggregates, &ahead);
+	if (ahead.feeds != NIL)
+		outerPlan(plan) = lookahead_make(&ahead, child_columns_read(plan, outerPlan(plan)));
 }
 
 /* Moves what only the node itself can evaluate into `entries`, and refers to it there. */
@@ -325,7 +333,7 @@ leaves_extract(Node *node, void *entries)
 	return (Node *) makeVarFromTargetEntry(INDEX_VAR, entry);
 }
 
-/* Its last conditions, after which it only projects; or NULL if it cannot be split. */
+/* Returns a node's last conditions, after which it only projects; NULL if it cannot be split. */
 static List **
 splittable_filter(Plan *plan)
 {
@@ -378,21 +386,20 @@ pointed_scans(Plan *plan)
 
 /* PostgreSQL does not look through a custom scan, so a look-ahead node must stand in for `plan`. */
 static void
-split_consider(Reading *reading, Plan *plan, bool filters)
+split_consider(LookAheadPlan *ahead, Plan *plan, bool filters)
 {
-	const Limit *limit = filters ? NULL : reading->place.limit;
-	int scans = reading->place.pointed ? pointed_scans(plan) : 0;
+	const Limit *limit = filters ? NULL : ahead->place.limit;
+	int scans = ahead->place.pointed ? pointed_scans(plan) : 0;
 	Node *bound = limit != NULL ? (Node *) list_make2(limit->limitCount, limit->limitOffset) : NULL;
 
 	if (limit == NULL || !isinf(limit_rows(limit)) ||
-		(!reading->place.parallel && !contain_subplans(bound) &&
-		 !contain_volatile_functions(bound)))
-		reading->limit = limit;
+		(!ahead->place.parallel && !contain_subplans(bound) && !contain_volatile_functions(bound)))
+		ahead->limit = limit;
 	else if (child_limit(plan, limit) != NULL)
-		reading->obstacle = OBSTACLE_NO_FEED;
-	reading->pointed = scans == 1;
+		ahead->obstacle = OBSTACLE_NO_FEED;
+	ahead->pointed = scans == 1;
 	if (scans > 1)
-		reading->obstacle = OBSTACLE_CURSOR;
+		ahead->obstacle = OBSTACLE_CURSOR;
 }
 
 void
@@ -402,7 +409,7 @@ projection_feed(Rewrite *rewrite, Plan **slot, Place place)
 	List **filter = splittable_filter(plan);
 	List *whole_filter, *whole_list = plan->targetlist;
 	List *upper_filter, *upper_list, *leaves = NIL;
-	Reading reading;
+	LookAheadPlan ahead;
 	int kept = 0;
 
 	if (filter == NULL || !contain_subplans((Node *) list_make2(whole_list, *filter)))
@@ -414,18 +421,18 @@ projection_feed(Rewrite *rewrite, Plan **slot, Place place)
 	upper_list = (List *) leaves_extract((Node *) whole_list, &leaves);
 	plan->targetlist = leaves;
 	*filter = list_truncate(list_copy(whole_filter), kept);
-	reading = reading_begin(rewrite, plan, place, INDEX_VAR);
-	split_consider(&reading, plan, upper_filter != NIL);
-	for (int i = 0; i < list_length(upper_filter); i++, reading.certain = false)
-		subplans_feed(list_nth(upper_filter, i), &reading);
-	subplans_feed((Node *) upper_list, &reading);
-	if (reading.feeds == NIL)
+	ahead = lookahead_plan_begin(rewrite, plan, place, INDEX_VAR);
+	split_consider(&ahead, plan, upper_filter != NIL);
+	for (int i = 0; i < list_length(upper_filter); i++, ahead.certain = false)
+		subplans_feed(list_nth(upper_filter, i), &ahead);
+	subplans_feed((Node *) upper_list, &ahead);
+	if (ahead.feeds == NIL)
 	{
 		plan->targetlist = whole_list;
 		*filter = whole_filter;
 		return;
 	}
-	*slot = lookahead_make(&reading, bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber)));
+	*slot = lookahead_make(&ahead, bms_make_singleton(COLUMN_MEMBER(InvalidAttrNumber)));
 	(*slot)->qual = upper_filter;
 	(*slot)->targetlist = upper_list;
 	(*slot)->initPlan = plan->initPlan;

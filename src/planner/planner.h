@@ -42,7 +42,10 @@ typedef struct Rewrite Rewrite;
 
 /* conditions.c */
 
-/* How good a condition's operand is as a window: a fixed one gives each probe all that it holds. */
+/*
+ * In the plane the engine tests one condition, whose operand is the probe's window.  These rank the
+ * operands: one that is the same for every outer row would give each probe all that it holds.
+ */
 typedef enum Window
 {
 	WINDOW_NONE,
@@ -63,13 +66,17 @@ typedef struct Conditions
 	bool loose;    /* one prunes no inner page, so a batch reads pages that the stock scan skips */
 } Conditions;
 
-/* Sorts out an index's clauses, each on the column at its place in `columns`.  False if one rules
- * batching out. */
+/*
+ * Classifies a scan's index clauses.  `columns` has the index column of each, from 0, and `fed` the
+ * parameters of its feed.  Returns false if a clause rules batching out.
+ */
 extern bool conditions_sort(const Layout *layout, List *clauses, List *columns,
 							const Bitmapset *fed, Conditions *conditions);
+
+/* Returns the right side of `key op operand` or `key op ANY (operand)`. */
 extern Node *clause_operand(const Node *clause);
 
-/* Is it known to have no more than FEWEST_PROBES elements? */
+/* Is the array known to have no more than FEWEST_PROBES elements? */
 extern bool array_is_short(const Node *array);
 
 /* effects.c: what running something early could show. */
@@ -88,25 +95,27 @@ typedef struct SubplanEffects
 	uint8 (*known)[2]; /* by sub-plan, after its first row and whole: its Effects plus one, or 0 */
 } SubplanEffects;
 
-/* Of evaluating an expression for further rows, given that it is being evaluated for one. */
+/* Returns the effects of evaluating an expression for more rows, if it is evaluated for one. */
 extern Effects expression_effects(const Rewrite *rewrite, Node *expression);
 
-/* Of taking rows from a plan, after its first. */
+/* Returns the effects of taking rows from a plan, after its first. */
 extern Effects plan_effects(const Rewrite *rewrite, Plan *plan);
 
-/* Are all its arguments evaluated whenever it is? */
+/* Are all of an expression's arguments evaluated whenever it is? */
 extern bool evaluates_every_argument(const Node *node);
 
 /* children.c */
 
-/* Where its children are linked, each a Plan **. */
+/* Returns the places where a node's children are linked, each a Plan **. */
 extern List *plan_children(Plan *plan);
+
+/* Returns how many of a child's rows are wanted, given that for the node. */
 extern Demand child_demand(const Plan *plan, const Plan *child, Demand demand);
 
-/* As REPLAY_APPETITE. */
+/* Returns a child's JoinSpec.expected_limit, given the node's. */
 extern int child_expected_limit(const Plan *plan, const Plan *child, int expected_limit);
 
-/* Does it run whenever its parent does, partition pruning aside? */
+/* Does the child run whenever its parent does, partition pruning aside? */
 extern bool child_is_certain(const Plan *plan, const Plan *child, int expected_limit);
 
 /* The parameters by which an Append or MergeAppend prunes its child of that number as it runs. */
@@ -115,28 +124,31 @@ extern Bitmapset *child_pruning_params(const PlannedStmt *statement, const Plan 
 /* The Limit whose bound PostgreSQL hands down to a node's children, given that for the node. */
 extern const Limit *child_limit(const Plan *plan, const Limit *limit);
 
-/* The rows that it takes at most; or infinity, if that is no constant. */
+/* Returns the most rows that a Limit takes from its child; or infinity, if that is no constant. */
 extern double limit_rows(const Limit *limit);
 
 /* Does WHERE CURRENT OF look for its scan beneath this node? */
 extern bool passes_current_row(const Plan *plan);
 
-/* Does it read all of its input before it returns a row? */
+/* Does the node read all of its input before it returns a row? */
 extern bool plan_blocks(const Plan *plan);
 
-/* Does it go on after an outer row's first match? */
+/* Does the join go on after an outer row's first match? */
 extern bool join_reads_all(const Join *join);
 
 /* columns.c */
+
+/* Sets of columns are offset as by pull_varattnos(), and attribute 0 stands for the whole row. */
 #define COLUMN_MEMBER(attribute) ((attribute) -FirstLowInvalidHeapAttributeNumber)
 
+/* These return the columns of one varno that an expression, or a nested loop, reads. */
 extern Bitmapset *columns_read(Node *expression, int varno);
 extern Bitmapset *join_columns_read(NestLoop *join, int side);
 
-/* Those of its child's that a node reads; a whole-row reference if that is not known. */
+/* Returns the child's columns that a node reads; the whole row if that is not known. */
 extern Bitmapset *child_columns_read(Plan *plan, const Plan *child);
 
-/* The ordinary columns among them, rising; a whole-row reference stands for all. */
+/* Lists the ordinary columns of a set, rising.  The whole row stands for all. */
 extern List *columns_list(const Bitmapset *columns, int column_count);
 
 /* The numbers of the PARAM_EXECs in an expression. */
@@ -152,8 +164,8 @@ typedef struct Refusal
 /* A feed: the rows of one look-ahead node, for one inner side or sub-plan. */
 typedef struct FeedPlan
 {
-	int link;
-	Bitmapset *params;
+	int link;          /* see FeedSpec; it is set with the first replay node */
+	Bitmapset *params; /* that its rows set */
 	double rows;
 	Obstacle obstacle; /* to reading its rows ahead */
 	bool unfailing;    /* its plan runs for every row, and every row is wanted */
@@ -162,6 +174,7 @@ typedef struct FeedPlan
 	bool any_steady;   /* one of them is sure to be used */
 } FeedPlan;
 
+/* The state of plan_rewrite().  Arrays by sub-plan are indexed by plan_id - 1. */
 struct Rewrite
 {
 	PlannedStmt *statement;
@@ -169,12 +182,12 @@ struct Rewrite
 	List *stock_indexes; /* OIDs, of scans with a parameter or an array that may not be batched */
 	Demand *subplan_demands;
 	FeedPlan **subplan_feeds;
-	Bitmapset *steady_params; /* set once for the query */
+	Bitmapset *steady_params; /* those that are set once for the whole query */
 	bool explains;            /* the refusals are wanted, each with its first reason */
 	List *refusals;
 	int last_node_id;
-	bool replays, reads_ahead;
-	Cost outer_cost; /* of the dearest plan that is read ahead */
+	bool replays, reads_ahead; /* it has made a replay node, a look-ahead node */
+	Cost outer_cost;           /* of the dearest plan that is read ahead */
 };
 
 /* Where a node stands below its feed, or in the query if it has none. */
@@ -186,33 +199,50 @@ typedef struct Place
 	Bitmapset *changing; /* parameters that are set on the way down */
 	int siblings;        /* partitions beside its own */
 	const Limit *limit;  /* whose bound reaches it */
-	bool certain;
-	bool pruned;  /* it is in a partition that is pruned for some outer rows */
-	bool cached;  /* beneath a Memoize, so it runs once for outer rows that repeat */
-	bool pointed; /* WHERE CURRENT OF would come down to it */
-	bool skips;
-	bool parallel;
-	bool pinned; /* something reaches down into it, to go back or to find its row */
+	bool certain;        /* it runs whenever the feed's inner side or sub-plan does */
+	bool pruned;         /* it is in a partition that is pruned for some outer rows */
+	bool cached;         /* beneath a Memoize, so it runs once for outer rows that repeat */
+	bool pointed;        /* WHERE CURRENT OF would come down to it */
+	bool skips;          /* see JoinSpec */
+	bool parallel;       /* it is beneath a Gather */
+	bool pinned;         /* a cursor or a merge join may have it go back, or ask for its row */
 } Place;
 
-extern CustomScan *custom_scan_over(Rewrite *rewrite, Plan *child,
-									const CustomScanMethods *methods);
-extern int param_add(Rewrite *rewrite, Oid type);
-extern void scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle);
-extern bool plan_is_replay(const Plan *plan);
-
-/* Returns Rewrite.stock_indexes.  `refusals` may be NULL. */
+/*
+ * Batches the scans of a finished plan that can be, in place, and returns Rewrite.stock_indexes. If
+ * `refusals` is not NULL, it gets a Refusal for each time that a scan was left as it is.
+ */
 extern List *plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals);
 
-/* feeds.c: these put a look-ahead node below or above a node, and replay nodes beneath it. */
+/* plan_nodes.c */
+
+/* Makes a node with the child's estimates and parameters, and the child as its left tree. */
+extern CustomScan *custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods,
+									void *spec);
+
+/* Adds a PARAM_EXEC to the statement, and returns its number. */
+extern int param_add(Rewrite *rewrite, Oid type);
+
+/* Notes why a scan is not batched. */
+extern void scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle);
+
+extern bool plan_is_replay(const Plan *plan);
+
+/* Returns the index of an index, index-only or bitmap index scan; else InvalidOid. */
+extern Oid scan_index(const Plan *plan);
+
+/* feeds.c: each adds a look-ahead node, and replay nodes that it feeds, if any scan can use one. */
+
+/* Feeds a nested loop's inner side from its outer side. */
 extern void join_feed(Rewrite *rewrite, NestLoop *join, Place place);
+
+/* Feeds the sub-plans in the arguments of an Agg node's aggregates from its input. */
 extern void aggregate_feed(Rewrite *rewrite, Agg *aggregate, Place place);
+
+/* Feeds the sub-plans in a node's filter and target list, and puts the new node in *slot. */
 extern void projection_feed(Rewrite *rewrite, Plan **slot, Place place);
 
 /* scan.c */
-
-/* The index of an index, index-only or bitmap index scan; else InvalidOid. */
-extern Oid scan_index(const Plan *plan);
 
 /* Is it an index scan that paths_recost() could have priced as batched? */
 extern bool scan_has_many_probes(const Plan *plan);
@@ -220,23 +250,27 @@ extern bool scan_has_many_probes(const Plan *plan);
 /* Makes a GiST scan a replay node, if it can be.  `feed` is NULL for a lone or array scan. */
 extern void scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
 
-/* exact.c */
-typedef struct ExactScan
+/* refinement.c */
+typedef struct RefinedScan
 {
 	const Rewrite *rewrite;
 	List *filter;
-	const OpExpr *window; /* its first index condition, or NULL */
-	int key_column;       /* the table's, or 0, if a search for regions could stand in; else -1 */
-	const Bitmapset *params; /* those that are known when a probe is made */
-} ExactScan;
+	const OpExpr *window;       /* its first index condition, or NULL */
+	const GgOpclass *key_class; /* NULL unless refinement could be fused into its search */
+	int key_column;             /* then the table's column that is indexed; 0 for an expression */
+	const Bitmapset *params;    /* those that are known when a probe is made */
+} RefinedScan;
 
+/* Has the filter an exact test that the kernels know, other than of a distance? */
 extern bool filter_tests_polygons(List *filter);
 
-/* Returns REPLAY_EXACT. */
-extern List *exact_find(const ExactScan *scan);
+/* Chooses the scan's exact test.  The result has no function if there is none. */
+extern RefineSpec refinement_find(const RefinedScan *scan);
 
-/* counts.c: for every aggregate in a rewritten plan. */
-extern void counts_shorten(const Rewrite *rewrite, Plan *plan);
+/* counts.c */
+
+/* Has each aggregate that only counts, in a plan that is rewritten, sum the weights of its rows. */
+extern void counts_weigh(const Rewrite *rewrite, Plan *plan);
 
 /* partitions.c */
 

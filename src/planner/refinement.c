@@ -5,8 +5,8 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
-#include "opclass/predicates.h"
 #include "planner/planner.h"
+#include "refine/operands.h"
 
 static Node *
 relabels_strip(Node *node)
@@ -38,16 +38,16 @@ filter_tests_polygons(List *filter)
 	{
 		const ExactFunction *known = call_read(lfirst(cell), &function, &arguments);
 
-		if (known != NULL && !known->measures)
+		if (known != NULL && known->predicate != PREDICATE_DWITHIN)
 			return true;
 	}
 	return false;
 }
 
-/* It may be worked out for every probe if that cannot show, or if the probe is made from it anyway.
+/* An argument may be evaluated for every probe if that cannot show, or if the probe needs it too.
  */
 static bool
-may_run_early(const ExactScan *scan, Node *argument)
+may_run_early(const RefinedScan *scan, Node *argument)
 {
 	Node *operand = scan->window != NULL ? lsecond(scan->window->args) : NULL;
 
@@ -59,65 +59,71 @@ may_run_early(const ExactScan *scan, Node *argument)
 		   expression_effects(scan->rewrite, argument) == EFFECTS_NONE;
 }
 
-/* A key has no type and no SRID, so only the column's type can say that it stands for a point. */
+/*
+ * Returns the SRID of the points that the index's keys stand in for as this argument, or
+ * NOT_ON_KEYS. A key has no type and no SRID, so only the column's type can tell.
+ */
 static int32
-key_srid(const ExactScan *scan, const ExactFunction *function, int inner, const Var *column)
+key_srid(const RefinedScan *scan, const ExactFunction *function, int inner, Oid type, int32 typmod)
 {
-	int32 typmod = column->vartypmod;
+	const ValueReader *reader = function->readers[inner];
+	int32 srid;
 
-	if (column->varattno != scan->key_column || !function->is_point[inner])
+	if (scan->key_class == NULL || reader->point_class != scan->key_class ||
+		!predicate_takes_point(function->predicate, inner))
 		return NOT_ON_KEYS;
-	if (function->extension == NULL)
-		return 0;
-	getBaseTypeAndTypmod(column->vartype, &typmod);
-	return typmod_point_srid(typmod) > 0 ? typmod_point_srid(typmod) : NOT_ON_KEYS;
+	getBaseTypeAndTypmod(type, &typmod);
+	return reader->holds_points(typmod, &srid) ? srid : NOT_ON_KEYS;
 }
 
-static List *
-parts_make(Oid function, int inner, const Var *column, int32 srid, List *arguments, List *rest)
+/* Tries the filter's condition at `place` as the exact test. */
+static RefineSpec
+condition_refinement(const RefinedScan *scan, int place)
 {
-	const void *parts[EXACT_PARTS] = {
-		[EXACT_FUNCTION] = list_make1_oid(function),
-		[EXACT_INNER] = makeInteger(inner),
-		[EXACT_COLUMN] = column,
-		[EXACT_KEY_SRID] = makeInteger(srid),
-		[EXACT_OUTER] = list_nth(arguments, 1 - inner),
-		[EXACT_DISTANCE] = list_length(arguments) > 2 ? lthird(arguments) : NULL,
-		[EXACT_REST] = rest,
-	};
-	List *list = NIL;
+	List *arguments;
+	Oid function;
+	const ExactFunction *known = call_read(list_nth(scan->filter, place), &function, &arguments);
 
-	for (int i = 0; i < EXACT_PARTS; i++)
-		list = lappend(list, (void *) parts[i]);
-	return list;
+	for (int inner = 0; known != NULL && inner < 2; inner++)
+	{
+		const Var *column = (Var *) relabels_strip(list_nth(arguments, inner));
+		Expr *outer = list_nth(arguments, 1 - inner);
+		Expr *distance = known->predicate == PREDICATE_DWITHIN ? lthird(arguments) : NULL;
+
+		if (IsA(column, Var) && column->varno != INDEX_VAR && column->varattno > 0 &&
+			may_run_early(scan, (Node *) outer) && may_run_early(scan, (Node *) distance))
+			return (RefineSpec){
+				function,
+				inner,
+				column->varattno,
+				column->varattno == scan->key_column
+					? key_srid(scan, known, inner, column->vartype, column->vartypmod)
+					: NOT_ON_KEYS,
+				outer,
+				distance,
+				list_delete_nth_cell(list_copy(scan->filter), place),
+			};
+	}
+	return (RefineSpec){InvalidOid};
 }
 
-List *
-exact_find(const ExactScan *scan)
+RefineSpec
+refinement_find(const RefinedScan *scan)
 {
+	RefineSpec spec = {InvalidOid};
 	const ExactFunction *known;
 	List *arguments;
 	Oid function;
-	ListCell *cell;
 
-	if (scan->key_column >= 0 &&
-		(known = call_read((Node *) scan->window, &function, &arguments)) &&
-		known->extension == NULL && known->is_point[0])
-		return parts_make(function, 0, NULL, 0, arguments, NIL);
-	foreach(cell, scan->filter)
+	if (scan->key_class != NULL &&
+		(known = call_read((Node *) scan->window, &function, &arguments)) != NULL)
 	{
-		known = call_read(lfirst(cell), &function, &arguments);
-		for (int inner = 0; known != NULL && inner < 2; inner++)
-		{
-			const Var *column = (Var *) relabels_strip(list_nth(arguments, inner));
+		int32 srid = key_srid(scan, known, 0, exprType(linitial(arguments)), -1);
 
-			if (IsA(column, Var) && column->varno != INDEX_VAR && column->varattno > 0 &&
-				may_run_early(scan, list_nth(arguments, 1 - inner)) &&
-				may_run_early(scan, known->measures ? lthird(arguments) : NULL))
-				return parts_make(
-					function, inner, column, key_srid(scan, known, inner, column), arguments,
-					list_delete_nth_cell(list_copy(scan->filter), foreach_current_index(cell)));
-		}
+		if (srid != NOT_ON_KEYS)
+			return (RefineSpec){function, .key_srid = srid, .outer = lsecond(arguments)};
 	}
-	return NIL;
+	for (int i = 0; i < list_length(scan->filter) && !OidIsValid(spec.function); i++)
+		spec = condition_refinement(scan, i);
+	return spec;
 }

@@ -8,50 +8,6 @@
 #include "compat.h"
 #include "planner/planner.h"
 
-CustomScan *
-custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods)
-{
-	CustomScan *node = makeNode(CustomScan);
-	Plan *plan = &node->scan.plan;
-
-	plan->plan_node_id = ++rewrite->last_node_id;
-	plan->startup_cost = child->startup_cost;
-	plan->total_cost = child->total_cost;
-	DISABLED_NODES_COPY(plan, child);
-	plan->plan_rows = child->plan_rows;
-	plan->plan_width = child->plan_width;
-	plan->parallel_safe = child->parallel_safe;
-	plan->extParam = bms_copy(child->extParam);
-	plan->allParam = bms_copy(child->allParam);
-	plan->lefttree = child;
-	node->methods = methods;
-	return node;
-}
-
-int
-param_add(Rewrite *rewrite, Oid type)
-{
-	PlannedStmt *statement = rewrite->statement;
-
-	statement->paramExecTypes = lappend_oid(statement->paramExecTypes, type);
-	return list_length(statement->paramExecTypes) - 1;
-}
-
-void
-scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle)
-{
-	Refusal *refusal = palloc(sizeof(Refusal));
-
-	*refusal = (Refusal){scan, obstacle};
-	rewrite->refusals = lappend(rewrite->refusals, refusal);
-}
-
-bool
-plan_is_replay(const Plan *plan)
-{
-	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &replay_methods;
-}
-
 static void
 node_survey(Rewrite *rewrite, Plan *plan)
 {
@@ -66,7 +22,7 @@ node_survey(Rewrite *rewrite, Plan *plan)
 		const SubPlan *subplan = lfirst(cell);
 		const Plan *body = list_nth(rewrite->statement->subplans, subplan->plan_id - 1);
 
-		/* A CTE's readers lower this. */
+		/* The readers of a CTE may lower this. */
 		if (subplan->subLinkType == ARRAY_SUBLINK || subplan->subLinkType == CTE_SUBLINK)
 			rewrite->subplan_demands[subplan->plan_id - 1] = DEMAND_ALL;
 		for (int i = 0; body != NULL && i < list_length(subplan->setParam); i++)
@@ -184,9 +140,9 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 		*refusals = rewrite.refusals;
 	if (!rewrite.replays)
 		return rewrite.stock_indexes;
-	counts_shorten(&rewrite, statement->planTree);
+	counts_weigh(&rewrite, statement->planTree);
 	for (int i = 0; i < subplan_count; i++)
-		counts_shorten(&rewrite, list_nth(statement->subplans, i));
+		counts_weigh(&rewrite, list_nth(statement->subplans, i));
 	jit_reconsider(&rewrite);
 	return rewrite.stock_indexes;
 }

@@ -18,8 +18,7 @@
 #include "opclass/function.h"
 #include "planner/planner.h"
 
-/* For a scan by distance that is to be read to its end, which a condition or the table keeps near.
- */
+/* The expected limit of a scan by distance with no LIMIT, which a condition keeps near. */
 #define NEAREST_WITHOUT_LIMIT 16
 
 #define FEWEST_ROWS_FOR_A_POLYGON 10000
@@ -35,21 +34,9 @@ typedef struct IndexUse
 
 	Conditions conditions;
 	List *operands;
-	List *guard;
-	bool keeps_key;       /* an index-only scan can have it from the images */
-	bool keys_are_points; /* or boxes around them, where the column holds points */
-	int flags, expected_limit;
+	const GgOpclass *plane; /* the class of an index in the plane, whose images keep its keys */
+	JoinSpec *spec;         /* of the replay node in the making */
 } IndexUse;
-
-Oid
-scan_index(const Plan *plan)
-{
-	if (IsA(plan, IndexScan))
-		return ((const IndexScan *) plan)->indexid;
-	if (IsA(plan, IndexOnlyScan))
-		return ((const IndexOnlyScan *) plan)->indexid;
-	return IsA(plan, BitmapIndexScan) ? ((const BitmapIndexScan *) plan)->indexid : InvalidOid;
-}
 
 bool
 scan_has_many_probes(const Plan *plan)
@@ -110,8 +97,7 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 
 	if (layout == NULL)
 		return OBSTACLE_INDEX;
-	use->keeps_key = layout->plane != NULL;
-	use->keys_are_points = layout->plane == point_ops || layout->plane == postgis_2d;
+	use->plane = layout->plane;
 	ordered = use->order != NIL ? &layout->columns[clause_column(linitial(use->order))] : NULL;
 	if (ordered != NULL &&
 		(list_length(use->order) > 1 ||
@@ -130,7 +116,7 @@ conditions_obstacle(IndexUse *use, const Bitmapset *fed)
 	return OBSTACLE_NONE;
 }
 
-/* A sub-plan cannot belong to both the replay node and the stock scan. */
+/* A sub-plan is an obstacle, as it cannot belong to both the replay node and the stock scan. */
 static Obstacle
 scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int expected_limit)
 {
@@ -154,13 +140,11 @@ scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int expected_limit)
 static Obstacle
 unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 {
-	use->flags |=
-		REPLAY_QUIET | REPLAY_CERTAIN |
-		(place.demand != DEMAND_SOME || use->conditions.window == WINDOW_ARRAY ? REPLAY_EVERY_ROW
-																			   : 0);
+	use->spec->quiet = use->spec->certain = true;
+	use->spec->every_row = place.demand != DEMAND_SOME || use->conditions.window == WINDOW_ARRAY;
 	if (use->conditions.window == WINDOW_ARRAY)
 	{
-		use->expected_limit = 0;
+		use->spec->expected_limit = 0;
 		if (batching_mode != MODE_FORCE &&
 			array_is_short(clause_operand(linitial(use->conditions.tests))))
 			return OBSTACLE_FEW_PROBES;
@@ -168,7 +152,7 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 	else if (!bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params))
 		return OBSTACLE_NO_FEED;
 	else if (batching_mode != MODE_FORCE && !(use->conditions.flat && use->order != NIL) &&
-			 (use->expected_limit > 0 || place.demand == DEMAND_SOME ||
+			 (use->spec->expected_limit > 0 || place.demand == DEMAND_SOME ||
 			  (!use->conditions.flat && use->index_scan->plan_rows < FEWEST_LONE_ROWS)))
 		return OBSTACLE_FEW_ROWS;
 	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
@@ -193,24 +177,26 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 
 	/* Reading a partition's constraint locks its parent, which only then is part of the query. */
 	if (place.pruned)
-		use->guard =
+		use->spec->guard =
 			partition_guard(rewrite, heap, (List *) index_column_replace(quals, use->index_columns),
 							bms_union(feed->params, place.changing));
 	/* A condition that is not known is put to the consistent function, with keys that the stock
 	 * scan might not reach. */
 	if (use->conditions.may_fail)
 		effects = Max(effects, EFFECTS_ERRORS);
-	if (bms_overlap(params_read((Node *) use->guard), place.changing))
-		use->guard = NIL;
-	use->flags |= (effects == EFFECTS_NONE ? REPLAY_QUIET : 0) | (certain ? REPLAY_CERTAIN : 0) |
-				  (place.skips ? REPLAY_SKIPS : 0) | (place.cached ? REPLAY_CACHED : 0) |
-				  (certain && feed->unfailing ? REPLAY_EVERY_ROW : 0);
+	if (bms_overlap(params_read((Node *) use->spec->guard), place.changing))
+		use->spec->guard = NIL;
+	use->spec->quiet = effects == EFFECTS_NONE;
+	use->spec->certain = certain;
+	use->spec->every_row = certain && feed->unfailing;
+	use->spec->skips = place.skips;
+	use->spec->cached = place.cached;
 	if (effects == EFFECTS_ANY)
 		return OBSTACLE_SIDE_EFFECTS;
 	/* One polygon can hold enough points to repay a batch. */
 	if (feed->obstacle != OBSTACLE_NONE &&
 		!(feed->obstacle == OBSTACLE_FEW_PROBES &&
-		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->expected_limit == 0 &&
+		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->spec->expected_limit == 0 &&
 		  filter_tests_polygons(use->scan->plan.qual)))
 		return feed->obstacle;
 	if (place.pruned && batching_mode != MODE_FORCE &&
@@ -241,7 +227,7 @@ scan_columns_read(const CustomScan *replay, const IndexUse *use, const Bitmapset
 												  : (int) replay->scan.scanrelid);
 }
 
-/* A virtual slot has a place for two of the system columns. */
+/* Of the system columns, a virtual slot has only ctid and tableoid. */
 static bool
 reads_row_header(const Bitmapset *columns)
 {
@@ -252,9 +238,9 @@ reads_row_header(const Bitmapset *columns)
 	return false;
 }
 
-/* Gives the node its expressions, and returns the columns that they read. */
+/* Gives the node the stock scan's expressions, and returns the columns that they read. */
 static Bitmapset *
-expressions_copy(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
+expressions_share(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 {
 	const Plan *scan = &use->scan->plan;
 	const GgOperator *op = use->conditions.op;
@@ -263,12 +249,12 @@ expressions_copy(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 	if (op != NULL && !op->recheck && list_length(use->conditions.tests) == 1)
 		use->recheck = NIL;
 	replay->scan.scanrelid = use->scan->scanrelid;
-	replay->scan.plan.targetlist = copyObject(scan->targetlist);
-	replay->scan.plan.qual = copyObject(scan->qual);
-	replay->custom_scan_tlist = copyObject(use->index_columns);
-	replay->custom_exprs = copyObject(use->conditions.tests);
+	replay->scan.plan.targetlist = scan->targetlist;
+	replay->scan.plan.qual = scan->qual;
+	replay->custom_scan_tlist = use->index_columns;
 	columns = scan_columns_read(replay, use, wanted);
-	if (use->index_columns == NIL || bms_next_member(columns, COLUMN_MEMBER(use->keeps_key)) < 0)
+	if (use->index_columns == NIL ||
+		bms_next_member(columns, COLUMN_MEMBER(use->plane != NULL)) < 0)
 		return columns;
 	/* Other columns, those of INCLUDE among them, come from the heap. */
 	replay->scan.plan.targetlist =
@@ -289,8 +275,8 @@ param_make(Rewrite *rewrite, Oid type, Oid collation)
 	return param;
 }
 
-/* Returns REPLAY_ARRAY.  The stock scan does the filtering and the rechecks. */
-static List *
+/* Puts parameters in the array's place.  The stock scan does the filtering and the rechecks. */
+static ArraySpec
 array_divert(Rewrite *rewrite, CustomScan *replay, IndexUse *use)
 {
 	ScalarArrayOpExpr *clause = linitial(use->conditions.tests);
@@ -302,13 +288,13 @@ array_divert(Rewrite *rewrite, CustomScan *replay, IndexUse *use)
 											(Expr *) element, InvalidOid, clause->inputcollid);
 
 	test->opfuncid = clause->opfuncid;
-	linitial(replay->custom_exprs) = test;
+	linitial(use->conditions.tests) = test;
 	replay->scan.plan.qual = use->recheck = NIL;
 	clause->args = list_make2(linitial(clause->args), rest);
-	return list_make3(array, element, rest);
+	return (ArraySpec){(Expr *) array, element, rest};
 }
 
-/* 0 for an expression. */
+/* Returns the table's column that is the index's first, or 0 for an expression. */
 static int
 first_key_column(Oid index)
 {
@@ -319,23 +305,25 @@ first_key_column(Oid index)
 	return column;
 }
 
-/* Returns REPLAY_EXACT.  Regions are for walks in the plane, whose keys are boxes of a column. */
-static List *
-exact_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
-		 const FeedPlan *feed)
+/* Refinement can be fused only into a search for all the matches of a window in the plane. */
+static RefineSpec
+refinement_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
+			  const FeedPlan *feed)
 {
-	ExactScan scan = {rewrite, replay->scan.plan.qual,
-					  use->conditions.op != NULL ? linitial(use->conditions.tests) : NULL, -1,
-					  feed != NULL ? feed->params : NULL};
+	RefinedScan scan = {rewrite, replay->scan.plan.qual,
+						use->conditions.op != NULL ? linitial(use->conditions.tests) : NULL,
+						.params = feed != NULL ? feed->params : NULL};
 
 	if (use->conditions.window == WINDOW_ARRAY)
-		return NIL;
-	if (use->keys_are_points && use->expected_limit == 0 && scan.window != NULL)
-		scan.key_column = first_key_column(scan_index(use->index_scan));
-	return exact_find(&scan);
+		return (RefineSpec){InvalidOid};
+	if (use->plane != NULL && use->spec->expected_limit == 0 && scan.window != NULL)
+	{
+		scan.key_class = use->plane;
+		scan.key_column = first_key_column(use->spec->index);
+	}
+	return refinement_find(&scan);
 }
 
-/* Returns REPLAY_STEADY_PARAMS. */
 static List *
 steady_params_of(const CustomScan *replay, const IndexUse *use, const FeedPlan *feed, Place place)
 {
@@ -348,55 +336,65 @@ steady_params_of(const CustomScan *replay, const IndexUse *use, const FeedPlan *
 	return list;
 }
 
+/* Enters a new replay node in its feed's plan. */
+static void
+feed_join(Rewrite *rewrite, FeedPlan *feed, JoinSpec *spec)
+{
+	Relation index = index_open(spec->index, NoLock);
+
+	if (feed->replay_count++ == 0)
+		feed->link = param_add(rewrite, INTERNALOID);
+	spec->link = feed->link;
+	feed->any_steady |= !spec->cached && (spec->certain || spec->guard != NIL);
+	feed->index_pages += (BlockNumber) index->rd_rel->relpages;
+	index_close(index, NoLock);
+}
+
+/* Fills in what the spec says of the search, and of the scan tuple but for its columns. */
+static void
+spec_describe_search(Rewrite *rewrite, CustomScan *replay, IndexUse *use, const FeedPlan *feed,
+					 Place place)
+{
+	JoinSpec *spec = use->spec;
+
+	spec->link = NO_FEED;
+	spec->demand = place.demand;
+	spec->index = scan_index(use->index_scan);
+	if (use->conditions.window == WINDOW_ARRAY)
+		spec->array = array_divert(rewrite, replay, use);
+	spec->conditions = use->conditions.tests;
+	spec->windowed = use->conditions.op != NULL;
+	spec->not_null = use->conditions.not_null;
+	spec->loose = use->conditions.loose;
+	spec->order = use->order != NIL ? linitial(use->order) : NULL;
+	spec->refine = refinement_of(rewrite, replay, use, feed);
+	spec->index_only = replay->custom_scan_tlist != NIL;
+	spec->recheck = use->recheck;
+	spec->distance = use->order != NIL ? linitial(use->distance) : NULL;
+	spec->steady_params = steady_params_of(replay, use, feed, place);
+	spec->own_filter = !bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing);
+}
+
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
 {
-	CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods);
-	Bitmapset *columns = expressions_copy(replay, use, place.columns);
-	void *fields[REPLAY_PRIVATES] = {0};
+	JoinSpec *spec = use->spec;
+	CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods, spec);
+	Bitmapset *columns = expressions_share(replay, use, place.columns);
 
 	if (reads_row_header(columns))
 		return OBSTACLE_ROW_HEADER;
-	/* An index-only scan takes an expression's value from the index; a replay node may compute it.
-	 */
+	/* An index-only scan takes an expression's value from the index, where we may compute it. */
 	if (!role_may_evaluate(ACL_ID_PUBLIC, (Node *) use->index_columns))
 		return OBSTACLE_INDEX_EXPRESSION;
-	if (use->conditions.window == WINDOW_ARRAY)
-		fields[REPLAY_ARRAY] = array_divert(rewrite, replay, use);
-	if (feed != NULL && feed->replay_count++ == 0)
-		feed->link = param_add(rewrite, INTERNALOID);
+	spec_describe_search(rewrite, replay, use, feed, place);
+	spec->columns =
+		columns_list(columns, spec->index_only ? 1 : RelationGetNumberOfAttributes(heap));
 	if (feed != NULL)
-	{
-		Relation index = index_open(scan_index(use->index_scan), NoLock);
-
-		feed->any_steady |= !place.cached && ((use->flags & REPLAY_CERTAIN) || use->guard != NIL);
-		feed->index_pages += (BlockNumber) index->rd_rel->relpages;
-		index_close(index, NoLock);
-	}
-	use->flags |= (use->conditions.op != NULL ? REPLAY_WINDOWED : 0) |
-				  (use->conditions.not_null ? REPLAY_NOT_NULL : 0) |
-				  (use->conditions.loose ? REPLAY_LOOSE : 0) |
-				  (bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing)
-					   ? 0
-					   : REPLAY_OWN_FILTER);
-	fields[REPLAY_LINK] = makeInteger(feed != NULL ? feed->link : NO_FEED);
-	fields[REPLAY_DEMAND] = makeInteger(place.demand);
-	fields[REPLAY_FLAGS] = makeInteger(use->flags);
-	fields[REPLAY_APPETITE] = makeInteger(use->expected_limit);
-	fields[REPLAY_INDEX] = list_make1_oid(scan_index(use->index_scan));
-	fields[REPLAY_COLUMNS] = columns_list(
-		columns, replay->custom_scan_tlist != NIL ? 1 : RelationGetNumberOfAttributes(heap));
-	fields[REPLAY_RECHECK] = use->recheck;
-	fields[REPLAY_ORDER] = use->order != NIL ? linitial(use->order) : NULL;
-	fields[REPLAY_DISTANCE] = use->order != NIL ? linitial(use->distance) : NULL;
-	fields[REPLAY_GUARD] = use->guard;
-	fields[REPLAY_EXACT] = exact_of(rewrite, replay, use, feed);
-	fields[REPLAY_STEADY_PARAMS] = steady_params_of(replay, use, feed, place);
-	if (IsolationIsSerializable() && !replay_suits_serializable(use->flags, use->expected_limit))
-		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(use->index_scan));
-	for (int i = 0; i < REPLAY_PRIVATES; i++)
-		replay->custom_private = lappend(replay->custom_private, copyObjectImpl(fields[i]));
+		feed_join(rewrite, feed, spec);
+	if (IsolationIsSerializable() && !join_suits_serializable(spec))
+		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, spec->index);
 	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
 	replay->scan.plan.parallel_aware = place.parallel;
 	replay->scan.plan.initPlan = (*slot)->initPlan;
@@ -406,7 +404,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	return OBSTACLE_NONE;
 }
 
-/* The commonest refusals, which a query of a few rows must not pay much for. */
+/* Finds the commonest refusals quickly, as a query of a few rows must not pay much for them. */
 static bool
 is_soon_refused(const Rewrite *rewrite, const IndexUse *use, const FeedPlan *feed)
 {
@@ -434,9 +432,10 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	obstacle = conditions_obstacle(&use, feed != NULL ? feed->params : NULL);
 	if (feed != NULL && use.conditions.window == WINDOW_ARRAY)
 		return;
-	use.expected_limit = use.order != NIL && place.expected_limit == 0
-							 ? NEAREST_WITHOUT_LIMIT
-							 : Min(place.expected_limit, MOST_KEPT);
+	use.spec = join_spec_make();
+	use.spec->expected_limit = use.order != NIL && place.expected_limit == 0
+								   ? NEAREST_WITHOUT_LIMIT
+								   : Min(place.expected_limit, MOST_KEPT);
 	if (obstacle == OBSTACLE_NONE)
 		obstacle = scan_obstacle(rewrite, &use, place.expected_limit);
 	if (obstacle == OBSTACLE_NONE)

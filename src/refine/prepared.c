@@ -8,32 +8,32 @@
 #include "compat.h"
 #include "refine/prepared.h"
 
-/* A batch's work goes on in the part that a trim frees. */
+/* A trim frees the rest, so that a batch has room to go on. */
 #define KEPT_BY_A_TRIM 0.75
 
-/* One chunk: this, the value, and the figure. */
-typedef struct Known
+/* One chunk holds this, a copy of the value, and its edge index. */
+typedef struct Entry
 {
 	const struct varlena *value;
 	const ValueReader *reader;
 	GgEdgeIndex *edges;
 	uint32 holds;
 	Size bytes;
-	uint64 used_in;
+	uint64 used_in; /* the round */
 	uint32 hash;
 	int32 srid;
-} Known;
+} Entry;
 
 typedef struct Slot
 {
-	const Known *known;
+	const Entry *entry;
 	char status;
 } Slot;
 
 #define SH_PREFIX slots
 #define SH_ELEMENT_TYPE Slot
-#define SH_KEY_TYPE const Known *
-#define SH_KEY known
+#define SH_KEY_TYPE const Entry *
+#define SH_KEY entry
 #define SH_HASH_KEY(table, key) (key)->hash
 #define SH_EQUAL(table, a, b)                                                                      \
 	((a)->hash == (b)->hash && (a)->reader == (b)->reader &&                                       \
@@ -44,22 +44,23 @@ typedef struct Slot
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-struct FigureCache
+struct PreparedCache
 {
-	MemoryContext memory, scrap;
+	MemoryContext memory, work_memory;
 	slots_hash *slots;
 	List *all; /* oldest first */
 	Size bytes, limit;
-	uint64 batch, round;
+	uint64 round, stamp;
 };
 
-FigureCache *
-edge_index_cache_create(Size limit)
+PreparedCache *
+prepared_cache_create(Size limit)
 {
-	FigureCache *cache = palloc(sizeof(FigureCache));
+	PreparedCache *cache = palloc(sizeof(PreparedCache));
 
-	*cache = (FigureCache){
-		GenerationContextCreate(CurrentMemoryContext, "gpugist figures", 0, 8 * 1024, 64 * 1024),
+	*cache = (PreparedCache){
+		GenerationContextCreate(CurrentMemoryContext, "gpugist prepared geometries", 0, 8 * 1024,
+								64 * 1024),
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist polygon", ALLOCSET_DEFAULT_SIZES),
 		slots_create(CurrentMemoryContext, 64, NULL),
 		.limit = limit,
@@ -67,35 +68,35 @@ edge_index_cache_create(Size limit)
 	return cache;
 }
 
-static Known *
-known_make(FigureCache *cache, Known wanted)
+static Entry *
+entry_make(PreparedCache *cache, Entry wanted)
 {
-	MemoryContext before = MemoryContextSwitchTo(cache->scrap);
+	MemoryContext before = MemoryContextSwitchTo(cache->work_memory);
 	Size value_bytes = VARSIZE_ANY(wanted.value);
 	Polygon polygon;
 	Size edge_index_size =
 		wanted.reader->polygon(PointerGetDatum(wanted.value), &polygon, &wanted.srid)
 			? edge_index_bytes(&polygon)
 			: 0;
-	Known *known;
+	Entry *entry;
 	char *end;
 
 	MemoryContextSwitchTo(cache->memory);
-	wanted.bytes = sizeof(Known) + value_bytes + GG_ROW_BYTES + edge_index_size;
-	known = memcpy(palloc_extended(wanted.bytes, MCXT_ALLOC_HUGE), &wanted, sizeof(Known));
-	known->value = memcpy(known + 1, wanted.value, value_bytes);
-	end = (char *) (known + 1) + value_bytes;
-	known->edges = (GgEdgeIndex *) (end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end));
-	if (edge_index_size == 0 || !edge_index_build(known->edges, &polygon))
-		known->edges = NULL;
-	cache->bytes += known->bytes;
-	cache->all = lappend(cache->all, known);
+	wanted.bytes = sizeof(Entry) + value_bytes + GG_ROW_BYTES + edge_index_size;
+	entry = memcpy(palloc_extended(wanted.bytes, MCXT_ALLOC_HUGE), &wanted, sizeof(Entry));
+	entry->value = memcpy(entry + 1, wanted.value, value_bytes);
+	end = (char *) (entry + 1) + value_bytes;
+	entry->edges = (GgEdgeIndex *) (end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end));
+	if (edge_index_size == 0 || !edge_index_build(entry->edges, &polygon))
+		entry->edges = NULL;
+	cache->bytes += entry->bytes;
+	cache->all = lappend(cache->all, entry);
 	MemoryContextSwitchTo(before);
-	MemoryContextReset(cache->scrap);
-	return known;
+	MemoryContextReset(cache->work_memory);
+	return entry;
 }
 
-/* These point to memory, which may be used again for another value. */
+/* Indirect and expanded values point to memory, which may be used again for another value. */
 static bool
 has_no_identity(Datum value)
 {
@@ -103,75 +104,69 @@ has_no_identity(Datum value)
 		   !VARATT_IS_EXTERNAL_ONDISK(DatumGetPointer(value));
 }
 
-static Known
-known_wanted(const FigureUser *user, Datum value)
+static Entry
+entry_wanted(const PreparedHolder *holder, Datum value)
 {
 	const struct varlena *bytes = (const struct varlena *) DatumGetPointer(value);
 
-	return (Known){bytes, user->reader,
+	return (Entry){bytes, holder->reader,
 				   .hash = hash_bytes((const unsigned char *) bytes, (int) VARSIZE_ANY(bytes))};
 }
 
-const GgEdgeIndex *
-edge_index_find(FigureUser *user, Datum value, int32 *srid)
+PreparedGeometry
+prepared_hold(PreparedHolder *holder, Datum value)
 {
-	FigureCache *cache = user->cache;
-	Known wanted, *known;
+	PreparedCache *cache = holder->cache;
+	Entry wanted, *entry;
 	MemoryContext before;
 	Slot *slot;
 	bool found;
 
 	if (has_no_identity(value))
-		return NULL;
-	wanted = known_wanted(user, value);
+		return (PreparedGeometry){0};
+	wanted = entry_wanted(holder, value);
 	slot = slots_lookup(cache->slots, &wanted);
-	known = slot != NULL ? (Known *) slot->known : known_make(cache, wanted);
+	entry = slot != NULL ? (Entry *) slot->entry : entry_make(cache, wanted);
 	if (slot == NULL)
-		slots_insert(cache->slots, known, &found);
-	*user->built += slot == NULL && known->edges != NULL;
+		slots_insert(cache->slots, entry, &found);
+	*holder->built += slot == NULL && entry->edges != NULL;
 	before = MemoryContextSwitchTo(cache->slots->ctx);
-	user->held = lappend(user->held, known);
+	holder->held = lappend(holder->held, entry);
 	MemoryContextSwitchTo(before);
-	known->holds++;
-	known->used_in = cache->batch;
-	*srid = known->srid;
-	return known->edges;
+	entry->holds++;
+	entry->used_in = cache->round;
+	return (PreparedGeometry){entry->edges, entry->srid};
 }
 
 void
-edge_indexes_release(FigureUser *user)
+prepared_release(PreparedHolder *holder)
 {
 	ListCell *cell;
 
-	foreach(cell, user->held)
-		((Known *) lfirst(cell))->holds--;
-	list_free(user->held);
-	user->held = NIL;
+	foreach(cell, holder->held)
+		((Entry *) lfirst(cell))->holds--;
+	list_free(holder->held);
+	holder->held = NIL;
 }
 
 bool
-edge_index_cache_is_full(const FigureCache *cache)
+prepared_lacks_room(const PreparedHolder *holder, Datum value)
 {
-	return cache->bytes > cache->limit;
-}
+	Entry wanted;
 
-bool
-edge_index_lacks_room(const FigureUser *user, Datum value)
-{
-	Known wanted;
-
-	if (!edge_index_cache_is_full(user->cache) || has_no_identity(value))
+	if (holder->cache->bytes <= holder->cache->limit || has_no_identity(value))
 		return false;
-	wanted = known_wanted(user, value);
-	return slots_lookup(user->cache->slots, &wanted) == NULL;
+	wanted = entry_wanted(holder, value);
+	return slots_lookup(holder->cache->slots, &wanted) == NULL;
 }
 
 static void
-known_drop(FigureCache *cache, Known *known)
+entry_drop(PreparedCache *cache, Entry *entry)
 {
-	slots_delete(cache->slots, known);
-	cache->bytes -= known->bytes;
-	pfree(known);
+	Assert(entry->holds == 0);
+	slots_delete(cache->slots, entry);
+	cache->bytes -= entry->bytes;
+	pfree(entry);
 }
 
 /*
@@ -179,20 +174,20 @@ known_drop(FigureCache *cache, Known *known)
  * the next one wanted.  After the stale ones, it is the newest that go.
  */
 void
-edge_index_cache_trim(FigureCache *cache)
+prepared_cache_trim(PreparedCache *cache)
 {
 	int kept = 0;
 
 	for (int stale_only = 1; stale_only >= 0; stale_only--)
 		for (int i = list_length(cache->all) - 1; i >= 0; i--)
 		{
-			Known *known = list_nth(cache->all, i);
+			Entry *entry = list_nth(cache->all, i);
 
-			if (known == NULL || known->holds > 0 ||
-				(stale_only ? known->used_in + 1 >= cache->batch
+			if (entry == NULL || entry->holds > 0 ||
+				(stale_only ? entry->used_in + 1 >= cache->round
 							: (double) cache->bytes <= KEPT_BY_A_TRIM * (double) cache->limit))
 				continue;
-			known_drop(cache, known);
+			entry_drop(cache, entry);
 			lfirst(list_nth_cell(cache->all, i)) = NULL;
 		}
 	for (int i = 0; i < list_length(cache->all); i++)
@@ -202,8 +197,8 @@ edge_index_cache_trim(FigureCache *cache)
 }
 
 void
-edge_index_cache_age(FigureCache *cache, uint64 round)
+prepared_cache_age(PreparedCache *cache, uint64 stamp)
 {
-	cache->batch += cache->round != round;
-	cache->round = round;
+	cache->round += cache->stamp != stamp;
+	cache->stamp = stamp;
 }

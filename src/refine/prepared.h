@@ -1,41 +1,47 @@
 /*
- * The figures of a join's polygons, kept from batch to batch and shared by its partitions.  A
- * polygon is known by its bytes as they are stored, which for a large one are its TOAST pointer.
+ * Prepared geometries: polygons with their edge indexes, kept from batch to batch and shared by a
+ * join's partitions.  A polygon is known by its stored bytes, which for a large one are its TOAST
+ * pointer.
  */
-#ifndef GG_EDGE_INDEX_CACHE_H
-#define GG_EDGE_INDEX_CACHE_H
+#ifndef GG_PREPARED_H
+#define GG_PREPARED_H
 
 #include "nodes/pg_list.h"
 
 #include "opclass/predicates.h"
 
-typedef struct FigureCache FigureCache;
+typedef struct PreparedCache PreparedCache;
 
-/* A scan's use of a cache. */
-typedef struct FigureUser
+typedef struct PreparedGeometry
 {
-	FigureCache *cache;
+	const GgEdgeIndex *edges; /* NULL if the value is no polygon that the kernels take */
+	int32 srid;
+} PreparedGeometry;
+
+/* One scan's use of a cache.  What it holds is not dropped. */
+typedef struct PreparedHolder
+{
+	PreparedCache *cache;
 	const ValueReader *reader;
-	uint64 *built; /* counts the figures that are built for it */
+	uint64 *built; /* counts the edge indexes that are built for it */
 	List *held;
-} FigureUser;
+} PreparedHolder;
 
-/* Allocates in the current memory context. */
-extern FigureCache *edge_index_cache_create(Size limit);
+/* Allocates in the current memory context.  `limit` is in bytes, and may be exceeded by one value.
+ */
+extern PreparedCache *prepared_cache_create(Size limit);
 
-/* NULL if the value is no polygon that the kernels take.  It lasts until figures_release(). */
-extern const GgEdgeIndex *edge_index_find(FigureUser *user, Datum value, int32 *srid);
-extern void edge_indexes_release(FigureUser *user);
+/* Finds or prepares a value, and holds it until prepared_release(). */
+extern PreparedGeometry prepared_hold(PreparedHolder *holder, Datum value);
+extern void prepared_release(PreparedHolder *holder);
 
-extern bool edge_index_cache_is_full(const FigureCache *cache);
+/* Would prepared_hold() have to add to a cache that is full? */
+extern bool prepared_lacks_room(const PreparedHolder *holder, Datum value);
 
-/* Would figure_find() have to add to a cache that is full? */
-extern bool edge_index_lacks_room(const FigureUser *user, Datum value);
+/* Drops values that no scan holds; first those that were not used in this round or the last. */
+extern void prepared_cache_trim(PreparedCache *cache);
 
-/* Drops figures that no scan holds; first those that were not used in this round or the last. */
-extern void edge_index_cache_trim(FigureCache *cache);
-
-/* Starts a new round, unless the last one had this number too. */
-extern void edge_index_cache_age(FigureCache *cache, uint64 round);
+/* Starts a new round, unless the last call had the same `stamp`. */
+extern void prepared_cache_age(PreparedCache *cache, uint64 stamp);
 
 #endif

@@ -1,296 +1,183 @@
 #include "postgres.h"
 
-#include "access/detoast.h"
-#include "access/heaptoast.h"
-#include "access/xact.h"
-#include "executor/executor.h"
-#include "executor/nodeHash.h"
+#include "miscadmin.h"
 
+#include "refine/pair_job.h"
 #include "refine/refine.h"
-#include "common/memory.h"
 
-#define MOST_PENDING (1 << 16)
-#define FEWEST_PENDING 256
-
-/* A leaf has fewer entries than this, and a tally has 32 bits. */
-#define MOST_PAGES_TALLIED (PG_UINT32_MAX / MaxIndexTuplesPerPage)
-
-void
-exact_prepare(Replay *node)
+struct Refiner
 {
-	List *parts = replay_private(node, REPLAY_EXACT);
-	const Var *column = parts != NIL ? list_nth(parts, EXACT_COLUMN) : NULL;
-	Clauses *terms = &node->spec.terms;
-	FigureCache **caches = node->feed->from->edge_indexes;
-	Exact *exact;
+	RefinerOptions options;
+	MemoryContext memory;
+	OuterReader outer;
+	PreparedHolder inner; /* which has the inner side's ValueReader */
+	bool inner_takes_point;
+	uint64 rows_seen, points_seen;
+	PairJob *job; /* made when it is first needed */
+};
 
-	if (parts == NIL || exact_function(linitial_oid(list_nth(parts, EXACT_FUNCTION))) == NULL)
-		return;
-	node->exact = exact = palloc(sizeof(Exact));
-	*exact = (Exact){
-		exact_function(linitial_oid(list_nth(parts, EXACT_FUNCTION))),
-		intVal(list_nth(parts, EXACT_INNER)),
-		column != NULL ? rows_column(&node->store, column->varattno) : NO_COLUMN,
-		intVal(list_nth(parts, EXACT_KEY_SRID)),
-		node->exact_outer,
-		node->exact_distance,
+Refiner *
+refiner_create(const RefinerOptions *options)
+{
+	Refiner *refiner = palloc(sizeof(Refiner));
+	const ExactFunction *function = options->function;
+	uint64 *built = &options->counts->polygons_indexed;
+	int inner = options->inner, outer = 1 - inner;
+
+	*refiner = (Refiner){
+		.options = *options,
+		.memory = CurrentMemoryContext,
+		.outer = {options->outer,
+				  options->distance,
+				  options->context,
+				  predicate_takes_point(function->predicate, outer),
+				  options->key_srid,
+				  {options->outer_cache, function->readers[outer], built},
+				  scratch_make()},
+		.inner = {options->inner_cache, function->readers[inner], built},
+		.inner_takes_point = predicate_takes_point(function->predicate, inner),
 	};
-	for (int i = 0; i < 2; i++)
-		if (caches[i] == NULL)
-			caches[i] = edge_index_cache_create(get_hash_memory_limit());
-	exact->outer_edge_indexes = (FigureUser){caches[0], exact->function->readers[1 - exact->inner],
-											 &node->counts.polygons_indexed};
-	exact->inner_edge_indexes = (FigureUser){caches[1], exact->function->readers[exact->inner],
-											 &node->counts.polygons_indexed};
-	if (column != NULL)
-	{
-		node->rest = node->exact_rest;
-		node->spec.delivers_last = exact->key_srid == NOT_ON_KEYS;
-	}
-	if (exact->key_srid != NOT_ON_KEYS)
-		terms->query.flags |=
-			GG_REGIONS | (terms->layout->plane == postgis_2d ? GG_KEYS_MAY_BE_STALE : 0);
-	/* A serializable scan must lock each heap page that it skips, so it goes hit by hit. */
-	node->spec.tallies_leaves = node->counting && exact->key_srid != NOT_ON_KEYS &&
-								terms->all_tested && !IsolationIsSerializable() &&
-								node->client.key.pages < MOST_PAGES_TALLIED;
+	return refiner;
+}
+
+uint32
+refiner_query_flags(const Refiner *refiner)
+{
+	if (refiner->options.key_srid == NOT_ON_KEYS)
+		return 0;
+	return GG_REGIONS | (refiner->inner.reader->key_fits != NULL ? GG_KEYS_MAY_BE_STALE : 0) |
+		   (refiner->outer.met_polygon ? GG_POLYGONS : 0);
+}
+
+uint32
+refiner_job_room(const Refiner *refiner)
+{
+	const RefinerOptions *options = &refiner->options;
+
+	return options->column != NO_COLUMN && options->key_srid == NOT_ON_KEYS
+			   ? pair_job_room(options->job_bytes)
+			   : 0;
 }
 
 bool
-exact_operand_is_large(Replay *node)
+refiner_operand_is_large(const Refiner *refiner)
 {
-	const Exact *exact = node->exact;
-	bool null;
-	Datum value = ExecEvalExpr(exact->outer, node->operand_context, &null);
+	return outer_operand_is_large(&refiner->outer);
+}
 
-	return !null && exact->function->readers[1 - exact->inner]->polygon != NULL &&
-		   toast_raw_datum_size(value) > TOAST_TUPLE_THRESHOLD;
+const Operand *
+refiner_read_outer(Refiner *refiner, ProbeBatch *probes, uint64 batch, uint64 stamp)
+{
+	/* A scan that has met rows, and no point among them, is unlikely to need an edge index. */
+	bool expects_points =
+		refiner->inner_takes_point && (refiner->options.key_srid != NOT_ON_KEYS ||
+									   refiner->rows_seen == 0 || refiner->points_seen > 0);
+
+	prepared_cache_age(refiner->inner.cache, batch);
+	return outer_operands_read(&refiner->outer, probes, expects_points, stamp);
 }
 
 void
-exact_begin(Replay *node)
+refiner_release_outer(Refiner *refiner)
 {
-	edge_indexes_release(&node->exact->outer_edge_indexes);
-	edge_index_cache_age(node->exact->inner_edge_indexes.cache, node->feed->from->batch);
+	prepared_release(&refiner->outer.holder);
 }
 
-/* Where the scan has met rows and no point among them, it will likely not need the figure. */
-static bool
-points_expected(const Exact *exact)
+static inline Operand
+inner_operand_read(Refiner *refiner, const Row *row)
 {
-	return exact->function->is_point[exact->inner] &&
-		   (exact->key_srid != NOT_ON_KEYS || exact->rows_seen == 0 || exact->points_seen > 0);
+	int column = refiner->options.column;
+	ValueSummary summary = {VALUE_OTHER};
+
+	if (!row_nulls(refiner->options.inner_rows, row)[column])
+		refiner->inner.reader->summarize(row->values[column], &summary);
+	refiner->rows_seen++;
+	refiner->points_seen += summary.kind == VALUE_POINT;
+	return operand_of(&summary, NO_DISTANCE);
 }
 
-bool
-exact_make_room(Replay *node, bool first)
+/* Runs the tests that wait, after which no inner polygon is needed. */
+static void
+waiting_tests_run(Refiner *refiner)
 {
-	FigureUser *edge_indexes = &node->exact->outer_edge_indexes;
-	bool null;
-	Datum value;
+	if (refiner->job != NULL)
+		pair_job_run(refiner->job);
+	prepared_release(&refiner->inner);
+}
 
-	if (edge_indexes->reader->polygon == NULL || !edge_index_cache_is_full(edge_indexes->cache))
-		return true;
-	value = ExecEvalExpr(node->exact->outer, node->operand_context, &null);
-	if (null || !edge_index_lacks_room(edge_indexes, value))
-		return true;
-	if (first)
+static void
+inner_polygon_prepare(Refiner *refiner, const Row *row, Operand *inner)
+{
+	Datum value = row->values[refiner->options.column];
+	PreparedGeometry prepared;
+
+	if (prepared_lacks_room(&refiner->inner, value))
 	{
-		edge_index_cache_age(edge_indexes->cache, node->feed->from->rows_returned);
-		edge_index_cache_trim(edge_indexes->cache);
+		waiting_tests_run(refiner);
+		prepared_cache_trim(refiner->inner.cache);
 	}
-	return first;
+	CHECK_FOR_INTERRUPTS();
+	prepared = prepared_hold(&refiner->inner, value);
+	inner->edges = prepared.edges;
+	inner->srid = prepared.srid;
+	if (prepared.edges == NULL)
+		inner->kind = VALUE_OTHER;
 }
 
-static void
-operand_read(Replay *node, Operand *operand)
+static pg_noinline void
+job_create(Refiner *refiner)
 {
-	Exact *exact = node->exact;
-	int outer = 1 - exact->inner;
-	bool null, no_distance = false;
-	Datum value = ExecEvalExpr(exact->outer, node->operand_context, &null);
-	Datum given = exact->distance != NULL
-					  ? ExecEvalExpr(exact->distance, node->operand_context, &no_distance)
-					  : 0;
-	double distance = exact->distance == NULL || no_distance ? NO_DISTANCE : DatumGetFloat8(given);
-	ValueSummary summarize = {VALUE_OTHER};
+	MemoryContext before = MemoryContextSwitchTo(refiner->memory);
 
-	if (!null && (exact->distance == NULL || (distance >= 0 && distance < LARGEST_LENGTH)))
-		exact->function->readers[outer]->summarize(value, &summarize);
-	*operand = (Operand){{{summarize.x, summarize.y}},
-						 summarize.kind == VALUE_CIRCLE ? summarize.radius : distance,
-						 summarize.srid,
-						 summarize.kind};
-	if (summarize.kind == VALUE_POLYGON)
-		operand->edges = points_expected(exact)
-							 ? edge_index_find(&exact->outer_edge_indexes, value, &operand->srid)
-							 : NULL;
-	if (summarize.kind == VALUE_POLYGON
-			? operand->edges == NULL
-			: summarize.kind == VALUE_POINT && !exact->function->is_point[outer])
-		operand->kind = VALUE_OTHER;
-}
-
-static inline bool
-is_circle(const Operand *operand)
-{
-	return (operand->kind == VALUE_POINT || operand->kind == VALUE_CIRCLE) &&
-		   operand->distance >= 0;
-}
-
-static void
-region_make(Replay *node, const Operand *operand, GgRegion *region)
-{
-	*region = (GgRegion){region->window, .kind = GG_ANY_SHAPE};
-	if (operand->srid != node->exact->key_srid)
-		return;
-	if (is_circle(operand))
-		circle_region(region, operand->x, operand->y, operand->distance);
-	else if (operand->kind == VALUE_POLYGON)
-	{
-		polygon_region(region, operand->edges, operand->distance);
-		region->kind =
-			node->exact->function->extension == NULL ? GG_POLYGON_NOT_AT_ZERO : GG_POLYGON;
-		node->spec.terms.query.flags |= GG_POLYGONS;
-	}
-}
-
-void
-exact_probe_make(Replay *node, uint32 probe)
-{
-	Exact *exact = node->exact;
-
-	operand_read(node, &exact->operands[probe]);
-	if (exact->key_srid != NOT_ON_KEYS)
-		region_make(node, &exact->operands[probe], (GgRegion *) node->probes + probe);
-}
-
-void
-exact_row_read(Replay *node, const Row *row, Operand *inner)
-{
-	Exact *exact = node->exact;
-	ValueSummary summarize = {VALUE_OTHER};
-
-	if (!row_nulls(&node->store, row)[exact->column])
-		exact->function->readers[exact->inner]->summarize(row->values[exact->column], &summarize);
-	*inner = (Operand){{{summarize.x, summarize.y}},
-					   summarize.kind == VALUE_CIRCLE ? summarize.radius : NO_DISTANCE,
-					   summarize.srid,
-					   summarize.kind};
-	if (summarize.kind == VALUE_POLYGON)
-		inner->edges = NULL;
-	exact->rows_seen++;
-	exact->points_seen += summarize.kind == VALUE_POINT;
-}
-
-void
-exact_row_edge_index(Replay *node, const Row *row, Operand *inner)
-{
-	Exact *exact = node->exact;
-
-	inner->edges =
-		edge_index_find(&exact->inner_edge_indexes, row->values[exact->column], &inner->srid);
-}
-
-static void
-hits_judge(void *replay, uint32 first)
-{
-	Exact *exact = ((Replay *) replay)->exact;
-	const HitList *found = &exact->search->found;
-
-	for (const GgHit *hit = found->hits + first; hit < found->hits + found->count; hit++)
-		exact->pending[hit->probe].verdict =
-			(hit->entry & GG_HIT_DECIDED) ? GG_CERTAIN : GG_DOUBTFUL;
-}
-
-/* The pairs are the probes of a search of their own, so the scheduler routes them like any others.
- */
-static void
-pending_prepare(Replay *node)
-{
-	Exact *exact = node->exact;
-	MemoryContext before = MemoryContextSwitchTo(node->search->memory);
-	Size each =
-		sizeof(Pending) + sizeof(GgRegion) + sizeof(uint32) + sizeof(GgHit) + sizeof(uint64[2]);
-
-	exact->room =
-		(uint32) Max(Min(replay_budget(node, SHARE_PAIRS) / each, MOST_PENDING), FEWEST_PENDING);
-	exact->pending = palloc(exact->room * sizeof(Pending));
-	exact->pairs = batch_array(exact->room * sizeof(GgRegion));
-	exact->ids = palloc(exact->room * sizeof(uint32));
-	exact->spec = (SearchSpec){
-		node->spec.index,
-		node->spec.heap,
-		node->spec.snapshot,
-		{node->spec.terms.layout},
-		.deliver = hits_judge,
-		.caller = node,
-		.hit_bytes = (exact->room + 1) * (sizeof(GgHit) + sizeof(uint64[2])),
-		.image_bytes = node->spec.image_bytes,
-		.view_bytes = node->spec.view_bytes,
-		.counts = &exact->counts,
-	};
-	exact->client = (CostClient){node->client.index, {.pages = 1, .page_bytes = 1}};
-	exact->search = search_create(&exact->spec, &exact->client);
-	exact->search->query = (GgQuery){.flags = GG_PAIRS};
-	exact->search->probes = (const GgBox *) exact->pairs;
-	search_load(exact->search, 0);
-	view_unpin(exact->search->view);
+	refiner->job =
+		pair_job_create(refiner_job_room(refiner), refiner->options.index, refiner->options.counts);
 	MemoryContextSwitchTo(before);
 }
 
-bool
-exact_judge(Replay *node, uint32 hit, const Row *row, const Operand *inner, GgVerdict *verdict)
+/* Gives the pair its verdict, or adds it to the job. */
+static inline void
+pair_judge(Refiner *refiner, CandidatePair *pair, const Operand *outer, const Operand *inner)
 {
-	Exact *exact = node->exact;
-	const Operand *outer = &exact->operands[node->search->found.hits[hit].probe];
-	bool inner_point = inner->kind == VALUE_POINT && exact->function->is_point[exact->inner];
-	const Operand *point = inner_point ? inner : outer, *other = inner_point ? outer : inner;
+	bool inner_is_point = inner->kind == VALUE_POINT && refiner->inner_takes_point;
+	const Operand *point = inner_is_point ? inner : outer, *other = inner_is_point ? outer : inner;
 	double distance = Max(outer->distance, inner->distance);
 
-	*verdict = GG_DOUBTFUL;
 	if (point->kind != VALUE_POINT || point->srid != other->srid)
-		return true;
-	if (is_circle(other))
-		*verdict = circle_judge_float64(point->x - other->x, point->y - other->y, distance);
+		return;
+	if (operand_is_circle(other))
+		pair->verdict = circle_judge_float64(point->x - other->x, point->y - other->y, distance);
 	if (other->kind != VALUE_POLYGON || other->edges == NULL)
-		return true;
-	/* The key has been through the coarse test. */
-	if (exact->key_srid != NOT_ON_KEYS)
+		return;
+	/* In a fused search, the pair has had the test in float32 already. */
+	if (refiner->options.key_srid != NOT_ON_KEYS)
 	{
-		*verdict = edge_index_judge_float64(other->edges, point->x, point->y, distance);
-		return true;
+		pair->verdict = edge_index_judge_float64(other->edges, point->x, point->y, distance);
+		return;
 	}
-	if (exact->search == NULL)
-		pending_prepare(node);
-	pair_region(&exact->pairs[exact->count], other->edges, point->x, point->y, distance);
-	exact->ids[exact->count] = exact->count;
-	exact->pending[exact->count++] = (Pending){row, point->x, point->y, hit, GG_MISS};
-	return false;
+	if (refiner->job == NULL)
+		job_create(refiner);
+	pair_job_add(refiner->job, pair, other->edges, point->x, point->y, distance);
 }
 
 void
-exact_judge_pending(Replay *node)
+refine_pairs(Refiner *refiner, const Operand *outer, const PairBatch *batch)
 {
-	Exact *exact = node->exact;
-	bool ran = exact->count == 0 || search_run(exact->search, exact->ids, exact->count, 0);
+	const Row *row = NULL;
+	Operand inner = {.kind = VALUE_OTHER};
 
-	for (uint32 i = 0; i < exact->count; i++)
+	if (refiner->options.column == NO_COLUMN)
+		return;
+	for (CandidatePair *pair = batch->pairs; pair < batch->pairs + batch->count; pair++)
 	{
-		Pending *pair = &exact->pending[i];
-
-		if (ran && pair->verdict != GG_DOUBTFUL)
+		if (pair->row == NULL || (pair->flags & GG_HIT_DECIDED))
 			continue;
-		CHECK_FOR_INTERRUPTS();
-		pair->verdict = edge_index_judge_float64(
-			region_edges(&exact->pairs[i]), pair->x, pair->y,
-			exact->operands[node->search->found.hits[pair->hit].probe].distance);
+		if (pair->row != row)
+			inner = inner_operand_read(refiner, row = pair->row);
+		if (inner.kind == VALUE_POLYGON && inner.edges == NULL &&
+			outer[pair->probe].kind == VALUE_POINT)
+			inner_polygon_prepare(refiner, row, &inner);
+		if (inner.kind != VALUE_OTHER)
+			pair_judge(refiner, pair, &outer[pair->probe], &inner);
 	}
-	node->counts.of[COUNT_FALLBACKS] += exact->counts.of[COUNT_FALLBACKS];
-	for (int i = 0; i < ROUTES; i++)
-	{
-		node->counts.routes[i].pairs += exact->counts.routes[i].probes;
-		node->counts.routes[i].seconds += exact->counts.routes[i].seconds;
-	}
-	exact->counts = (ScanCounters){0};
+	waiting_tests_run(refiner);
 }

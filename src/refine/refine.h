@@ -1,92 +1,60 @@
 /*
- * A scan's exact test, where the kernels can make it: that of one condition of its filter, or of a
- * built-in operator.  Where the keys stand for points it is made during the search; otherwise, and
- * for what the keys left open, on the rows.  What is still open then is left to the function.
+ * The refinement stage: a scan's exact test, where the kernels can make it.  That is one condition
+ * of its filter, or the operator of its index condition.
+ *
+ * Where the index keys stand in for points, the test is fused into the search, and this stage makes
+ * the probes into regions for that.  Otherwise, and for what the keys left open, it judges the
+ * pairs by their rows.  What is still doubtful then is left to the SQL function.
  */
-#ifndef GG_EXECUTOR_EXACT_H
-#define GG_EXECUTOR_EXACT_H
+#ifndef GG_REFINE_H
+#define GG_REFINE_H
 
-#include "executor/replay.h"
-#include "refine/prepared.h"
-
-/* What a probe gives the test. */
-typedef struct Operand
-{
-	union
-	{
-		struct
-		{
-			double x, y;
-		};
-		const GgEdgeIndex *edges;
-	};
-	double distance; /* a circle's radius; or NO_DISTANCE */
-	int32 srid;
-	ValueKind kind;
-} Operand;
-
-/* A point and a figure, and the hit that they belong to. */
-typedef struct Pending
-{
-	const Row *row;
-	double x, y;
-	uint32 hit;
-	GgVerdict verdict;
-} Pending;
-
-struct Exact
-{
-	const ExactFunction *function;
-	int inner;      /* which argument the scan gives */
-	int column;     /* its place in a Row; NO_COLUMN if the test is the index's own */
-	int32 key_srid; /* or NOT_ON_KEYS */
-	ExprState *outer, *distance;
-
-	FigureUser outer_edge_indexes, inner_edge_indexes;
-	Operand *operand_space, *operands;
-	uint64 rows_seen, points_seen;
-
-	/* The pairs that wait to be tested together. */
-	Search *search;
-	SearchSpec spec;
-	CostClient client;
-	ScanCounters counts;
-	Pending *pending;
-	GgRegion *pairs;
-	uint32 *ids;
-	uint32 count, room;
-};
+#include "common/counters.h"
+#include "refine/operands.h"
+#include "table/pairs.h"
 
 #define NO_COLUMN (-1)
 
-/* Gives the node its test, if the plan has one that still holds.  Call after clauses_prepare(). */
-extern void exact_prepare(Replay *node);
+typedef struct Refiner Refiner;
 
-/* For the row that is bound. */
-extern bool exact_operand_is_large(Replay *node);
-
-/* Before some probes are made; and for each, with its row bound. */
-extern void exact_begin(Replay *node);
-extern void exact_probe_make(Replay *node, uint32 probe);
-
-/* Has the bound row's figure room beside those of the probes before it?  The first always has. */
-extern bool exact_make_room(Replay *node, bool first);
-
-/* A visible row's side of the test.  A polygon has no figure yet. */
-extern void exact_row_read(Replay *node, const Row *row, Operand *inner);
-extern void exact_row_edge_index(Replay *node, const Row *row, Operand *inner);
-
-/* Gives the verdict on a hit; or returns false, having put the pair with those that wait. */
-extern bool exact_judge(Replay *node, uint32 hit, const Row *row, const Operand *inner,
-						GgVerdict *verdict);
-
-static inline bool
-exact_is_full(const Exact *exact)
+typedef struct RefinerOptions
 {
-	return exact->count == exact->room;
-}
+	const ExactFunction *function;
+	int inner;                   /* which of its first two arguments the scan gives */
+	const RowStore *inner_rows;  /* the layout of the pairs' rows */
+	int column;                  /* that argument's place in them; NO_COLUMN to test keys only */
+	int32 key_srid;              /* of the points that the keys stand in for; or NOT_ON_KEYS */
+	ExprState *outer, *distance; /* the other argument, and the third or NULL */
+	ExprContext *context;        /* to evaluate them in; it is reset at will */
+	PreparedCache *outer_cache, *inner_cache;
+	Size job_bytes; /* the budget for the pairs of one job */
+	const NameData *index;
+	ScanCounters *counts;
+} RefinerOptions;
 
-/* Gives all that wait their verdicts.  The caller takes them, and sets their count to 0. */
-extern void exact_judge_pending(Replay *node);
+/* Allocates in the current memory context. */
+extern Refiner *refiner_create(const RefinerOptions *options);
+
+/* Returns the flags that the search's GgQuery needs.  Reading more operands may add to them. */
+extern uint32 refiner_query_flags(const Refiner *refiner);
+
+/* Returns how many pairs refine_pairs() may be given if it needs jobs of its own, and else 0. */
+extern uint32 refiner_job_room(const Refiner *refiner);
+
+/* As outer_operand_is_large(). */
+extern bool refiner_operand_is_large(const Refiner *refiner);
+
+/* As outer_operands_read().  `batch` is the number of the outer batch that the probes are from. */
+extern const Operand *refiner_read_outer(Refiner *refiner, ProbeBatch *probes, uint64 batch,
+										 uint64 stamp);
+
+/* Lets go of those operands' polygons, so that other partitions can have their memory. */
+extern void refiner_release_outer(Refiner *refiner);
+
+/*
+ * Sets the verdicts of the pairs that have rows and are not GG_HIT_DECIDED.  `outer` has each
+ * probe's operand.  It is quickest if the pairs with one row come together.
+ */
+extern void refine_pairs(Refiner *refiner, const Operand *outer, const PairBatch *batch);
 
 #endif

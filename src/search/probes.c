@@ -1,355 +1,248 @@
-/* From a feed's rows to probes. */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "engine/prefetch.h"
-#include "refine/refine.h"
-#include "tree/root.h"
-#include "opclass/function.h"
-#include "common/memory.h"
+#include "search/probes.h"
 
-/* Evaluates one operand for the bound row, in the operand context's memory. */
-static inline Datum
-operand_value(Replay *node, int which, bool *null)
+static int
+clause_count(const Clauses *clauses)
 {
-	return ExecEvalExprSwitchContext(node->arguments[which].value, node->operand_context, null);
+	return clauses->condition_count + (clauses->order != NULL);
 }
 
-static void
-conditions_bind(void *caller, uint32 probe)
+static const WindowFunction *
+window_call_of(const Column *column, const FuncExpr *call)
 {
-	Replay *node = caller;
-	MemoryContext before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
-
-	ResetExprContext(node->operand_context);
-	feed_bind(node->feed, probe);
-	for (int i = 0; i < node->spec.terms.condition_count + (node->spec.terms.order != NULL); i++)
-	{
-		ScanKey condition = &node->spec.terms.keys[i];
-		bool null;
-
-		condition->sk_argument = operand_value(node, i, &null);
-		if (node->arguments[i].toastable)
-			condition->sk_argument = PointerGetDatum(PG_DETOAST_DATUM(condition->sk_argument));
-	}
-	MemoryContextSwitchTo(before);
-}
-
-static void
-rows_foresee(void *caller, uint32 soon, uint32 later)
-{
-	Row *const *rows = ((Replay *) caller)->feed->from->rows;
-
-	PREFETCH(&rows[later]);
-	PREFETCH(rows[soon]);
-	PREFETCH((const char *) rows[soon] + PG_CACHE_LINE_SIZE / 2 - 1);
-}
-
-static void
-probe_decline(void *caller, uint32 probe)
-{
-	((Replay *) caller)->kinds[probe] = PROBE_STOCK;
-}
-
-static bool
-is_plain_expansion(const Column *column, const FuncExpr *call)
-{
+	const WindowFunction *window;
 	ListCell *cell;
 
-	if (!IsA(call, FuncExpr) || list_length(call->args) != 2 || column->opclass != postgis_2d)
-		return false;
+	if (!IsA(call, FuncExpr) || list_length(call->args) != 2)
+		return NULL;
 	foreach(cell, call->args)
 		if (!IsA(lfirst(cell), Param) && !IsA(lfirst(cell), Const))
-			return false;
-	return function_expands(call->funcid);
+			return NULL;
+	window = window_function(call->funcid);
+	return window != NULL && window->opclass == column->opclass ? window : NULL;
 }
 
 static void
-term_read(Replay *node, int place, const OpExpr *clause)
+clause_read(ProbeMaker *maker, int place, const OpExpr *expression, PlanState *parent)
 {
-	Clauses *terms = &node->spec.terms;
-	AttrNumber number = linitial_node(Var, clause->args)->varattno;
-	const Column *column = &terms->layout->columns[number - 1];
-	Argument *argument = &node->arguments[place];
-	bool orders = place == terms->condition_count;
+	Clauses *clauses = &maker->clauses;
+	AttrNumber number = linitial_node(Var, expression->args)->varattno;
+	const Column *column = &clauses->layout->columns[number - 1];
+	ClauseOperand *operand = &maker->operands[place];
+	bool orders = place == clauses->condition_count;
 	int strategy;
 	Oid key_type, operand_type;
 
-	get_op_opfamily_properties(clause->opno, column->family, orders, &strategy, &key_type,
+	get_op_opfamily_properties(expression->opno, column->family, orders, &strategy, &key_type,
 							   &operand_type);
-	ScanKeyEntryInitialize(&terms->keys[place], orders ? SK_ORDER_BY : 0, number,
-						   (StrategyNumber) strategy, operand_type, clause->inputcollid,
-						   clause->opfuncid, 0);
-	terms->all[place].op = (orders ? column_distance : column_operator)(column, clause->opno);
-	argument->toastable = TypeIsToastable(operand_type);
-	if (terms->all[place].op != NULL && is_plain_expansion(column, lsecond(clause->args)))
+	ScanKeyEntryInitialize(&clauses->keys[place], orders ? SK_ORDER_BY : 0, number,
+						   (StrategyNumber) strategy, operand_type, expression->inputcollid,
+						   expression->opfuncid, 0);
+	clauses->all[place].op = (orders ? column_distance : column_operator)(column, expression->opno);
+	operand->toastable = TypeIsToastable(operand_type);
+	if (clauses->all[place].op != NULL)
+		operand->window = window_call_of(column, lsecond(expression->args));
+	if (operand->window != NULL)
 	{
-		List *given = lsecond_node(FuncExpr, clause->args)->args;
+		List *given = lsecond_node(FuncExpr, expression->args)->args;
 
-		argument->expanded = ExecInitExpr(linitial(given), &node->css.ss.ps);
-		argument->distance = ExecInitExpr(lsecond(given), &node->css.ss.ps);
+		operand->window_value = ExecInitExpr(linitial(given), parent);
+		operand->window_distance = ExecInitExpr(lsecond(given), parent);
 	}
 }
 
-/* All that operands_prepare() prepares a part of. */
-static Node *
-replay_expressions(const Replay *node)
+bool
+probe_maker_init(ProbeMaker *maker, const ProbeSpec *spec, PlanState *parent)
 {
-	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
-	List *operands = NIL;
+	int conditions = list_length(spec->conditions);
+	Clauses *clauses = &maker->clauses;
+	Scratch scratch = scratch_make();
 	ListCell *cell;
 
-	foreach(cell, plan->custom_exprs)
-		operands = lappend(operands, lsecond(lfirst_node(OpExpr, cell)->args));
-	return (Node *) list_make5(operands, plan->scan.plan.qual, plan->scan.plan.targetlist,
-							   replay_private(node, REPLAY_DISTANCE),
-							   replay_private(node, REPLAY_GUARD));
-}
-
-void
-operands_prepare(Replay *node)
-{
-	PlanState *state = &node->css.ss.ps;
-	List *clauses = list_copy(((CustomScan *) state->plan)->custom_exprs);
-	List *exact = replay_private(node, REPLAY_EXACT);
-	ListCell *cell;
-
-	if (replay_private(node, REPLAY_ORDER) != NULL)
-		clauses = lappend(clauses, replay_private(node, REPLAY_ORDER));
-	node->arguments = palloc0(list_length(clauses) * sizeof(Argument));
-	foreach(cell, clauses)
-		node->arguments[foreach_current_index(cell)].value =
-			ExecInitExpr(lsecond(lfirst_node(OpExpr, cell)->args), state);
-	node->guard = ExecInitQual(replay_private(node, REPLAY_GUARD), state);
-	distance_prepare(node);
-	if (exact == NIL)
-		return;
-	node->exact_outer = ExecInitExpr(list_nth(exact, EXACT_OUTER), state);
-	node->exact_distance = ExecInitExpr(list_nth(exact, EXACT_DISTANCE), state);
-	node->exact_rest = ExecInitQual(list_nth(exact, EXACT_REST), state);
-}
-
-/* False if the engine would have nothing to go by. */
-static bool
-terms_read(Replay *node)
-{
-	Clauses *terms = &node->spec.terms;
-	List *conditions = ((CustomScan *) node->css.ss.ps.plan)->custom_exprs;
-	const OpExpr *order = replay_private(node, REPLAY_ORDER);
-	Size count = list_length(conditions) + 1;
-	ListCell *cell;
-
-	terms->condition_count = list_length(conditions);
-	terms->keys = palloc(count * sizeof(ScanKeyData));
-	terms->all = palloc0(count * sizeof(Clause));
-	terms->order = order != NULL ? &terms->all[terms->condition_count] : NULL;
-	foreach(cell, conditions)
-		term_read(node, foreach_current_index(cell), lfirst(cell));
-	if (order != NULL)
-		term_read(node, terms->condition_count, order);
-	if ((order != NULL ? terms->order : terms->all)->op == NULL)
+	*maker = (ProbeMaker){
+		.clauses = {.layout = spec->layout,
+					.condition_count = conditions,
+					.all = palloc0((conditions + 1) * sizeof(Clause)),
+					.keys = palloc((conditions + 1) * sizeof(ScanKeyData))},
+		.operands = palloc0((conditions + 1) * sizeof(ClauseOperand)),
+		.guard = spec->guard,
+		.context = CreateExprContext(parent->state),
+	};
+	maker->boxes = maker->kinds = maker->memos = maker->bounds = maker->pair_counts = scratch;
+	foreach(cell, spec->conditions)
+		clause_read(maker, foreach_current_index(cell), lfirst(cell), parent);
+	if (spec->order != NULL)
+	{
+		clauses->order = &clauses->all[conditions];
+		clause_read(maker, conditions, spec->order, parent);
+	}
+	for (int i = 0; i < clause_count(clauses); i++)
+		maker->operands[i].value = spec->operands[i];
+	if ((spec->order != NULL ? clauses->order : clauses->all)->op == NULL)
 		return false;
-	clauses_prepare(terms, node->spec.index, node->flags & REPLAY_WINDOWED);
-	exact_prepare(node);
-	node->spec.count_needs = node->css.ss.ps.qual != NULL ? GG_HIT_DECIDED : 0;
-	node->spec.counts_hits =
-		node->counting && (node->spec.count_needs == 0 || (terms->query.flags & GG_REGIONS));
-	node->operand_context = CreateExprContext(node->css.ss.ps.state);
+	clauses_prepare(clauses, spec->index, spec->windowed);
+	if (clauses->has_memos)
+		maker->memo_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist memos", ALLOCSET_DEFAULT_SIZES);
 	return true;
 }
 
-/* An extension can be upgraded under a cached plan, and a parallel worker can lack an adapter. */
-bool
-probes_prepare(Replay *node)
+void
+probe_bind(ProbeMaker *maker, const OuterRows *outer, uint32 probe)
 {
-	const CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
-	Relation index = node->spec.index;
-	Layout *layout;
+	MemoryContext before = MemoryContextSwitchTo(maker->context->ecxt_per_tuple_memory);
 
-	if (index != NULL)
-		return node->searchable;
-	/* The stock scan was prepared with the rights of whoever began the query, and needs no more. */
-	if (node->arguments == NULL && !role_may_evaluate(GetUserId(), replay_expressions(node)))
-		return false;
-	if (node->arguments == NULL)
-		operands_prepare(node);
-	/* The stock scan holds the lock. */
-	index = index_open(linitial_oid(replay_private(node, REPLAY_INDEX)), NoLock);
-	layout = layout_of_index(RelationGetRelid(index), NULL);
-	node->spec = (SearchSpec){
-		.index = index,
-		.heap = node->css.ss.ss_currentRelation,
-		.snapshot = node->css.ss.ps.state->es_snapshot,
-		.terms.layout = layout,
-		.bind = conditions_bind,
-		.foresee = rows_foresee,
-		.deliver = replay_private(node, REPLAY_ARRAY) != NIL ? array_gather : matches_gather,
-		.decline = probe_decline,
-		.caller = node,
-		.dfs_batch = node->expected_limit > 0,
-		.index_only = plan->custom_scan_tlist != NIL,
-		.hit_bytes = replay_budget(node, SHARE_HITS),
-		.image_bytes = replay_budget(node, SHARE_PRIVATE_IMAGES),
-		.view_bytes = replay_budget(node, SHARE_VIEW),
-		.caller_bytes_per_hit = sizeof(Match),
-		.counts = &node->counts,
-	};
-	if (layout == NULL)
-		return false;
-	node->searchable = layout_open(layout, index);
-	client_init(&node->client, index, layout);
-	if (!node->searchable)
-		index_set_flawed(&node->client.key, true);
-	return node->searchable = node->searchable && terms_read(node);
-}
-
-/* Wide probes can be large, so they are made for only as many rows at a time as their share holds.
- */
-static void
-probes_reserve(Replay *node, uint32 count, Size boxes)
-{
-	bool tallied = node->counting || (node->spec.terms.query.flags & GG_REGIONS);
-	Size operand_bytes = node->exact != NULL ? sizeof(Operand) : 0;
-	Size bytes = boxes * sizeof(GgBox) + operand_bytes + (tallied ? sizeof(GgPairCounts) : 0);
-	Size most = replay_budget(node, SHARE_WIDE_PROBES) / bytes + 1;
-	MemoryContext before;
-
-	if (node->probe_memory == NULL)
+	ResetExprContext(maker->context);
+	outer_row_bind(outer, probe);
+	for (int i = 0; i < clause_count(&maker->clauses); i++)
 	{
-		node->probe_memory =
-			AllocSetContextCreate(CurrentMemoryContext, "gpugist probes", ALLOCSET_DEFAULT_SIZES);
-		node->memo_memory =
-			AllocSetContextCreate(CurrentMemoryContext, "gpugist memos", ALLOCSET_DEFAULT_SIZES);
+		ScanKey key = &maker->clauses.keys[i];
+		bool null;
+
+		key->sk_argument = ExecEvalExpr(maker->operands[i].value, maker->context, &null);
+		Assert(!null);
+		if (maker->operands[i].toastable)
+			key->sk_argument = PointerGetDatum(PG_DETOAST_DATUM(key->sk_argument));
 	}
-	MemoryContextReset(node->memo_memory);
-	if (count <= node->probe_room)
-		return;
-	MemoryContextReset(node->probe_memory);
-	before = MemoryContextSwitchTo(node->probe_memory);
-	node->probe_room = count + count / 8;
-	node->made_room =
-		bytes <= sizeof(GgBox[2]) ? node->probe_room : (uint32) Min(node->probe_room, most);
-	node->probe_space = batch_array(node->made_room * boxes * sizeof(GgBox));
-	node->tally_space = tallied ? palloc(node->made_room * sizeof(GgPairCounts)) : NULL;
-	if (node->exact != NULL)
-		node->exact->operand_space = palloc(node->made_room * operand_bytes);
-	node->memos = palloc(node->spec.terms.has_memos ? node->probe_room * sizeof(void *[2]) : 0);
-	node->bounds = palloc(node->spec.dfs_batch ? node->probe_room * sizeof(float) : 0);
-	node->kinds = palloc(node->probe_room);
-	node->ids = palloc(node->probe_room * sizeof(uint32));
-	node->ranges = batch_array(node->probe_room * sizeof(MatchRange));
 	MemoryContextSwitchTo(before);
 }
 
-/* ST_DWithin's condition, for which PostGIS would build a polygon only to have its box read. */
 static inline bool
-expansion_probe(Replay *node, const Argument *argument, GgShape *shape)
+window_shape(const ProbeMaker *maker, const ClauseOperand *operand, GgShape *shape)
 {
-	bool no_geometry, no_distance;
-	Datum geometry, distance;
+	bool no_value, no_distance;
+	Datum value, distance;
 
-	if (argument->expanded == NULL)
+	if (operand->window == NULL)
 		return false;
-	geometry = ExecEvalExpr(argument->expanded, node->operand_context, &no_geometry);
-	distance = ExecEvalExpr(argument->distance, node->operand_context, &no_distance);
+	value = ExecEvalExpr(operand->window_value, maker->context, &no_value);
+	distance = ExecEvalExpr(operand->window_distance, maker->context, &no_distance);
 	shape_clear(shape, GG_PLANE);
-	return !no_geometry && !no_distance &&
-		   point_expand(geometry, DatumGetFloat8(distance), &shape->box);
+	return !no_value && !no_distance &&
+		   operand->window->box(value, DatumGetFloat8(distance), &shape->box);
 }
 
-/* Every known operator must accept its operand, or its support function might raise an error. */
-ProbeKind
-probe_make(Replay *node, GgBox *probe, const void **memos)
+/*
+ * Makes the probe of the row that is bound, and its two memos if they are wanted.  Every known
+ * operator must accept its operand, or else its support function might raise an error.
+ */
+static ProbeKind
+probe_make(const ProbeMaker *maker, GgBox *probe, const void **memos)
 {
-	const Clauses *terms = &node->spec.terms;
+	const Clauses *clauses = &maker->clauses;
 	bool any_null = false, accepted = true;
 	GgShape shape;
 
-	if (node->guard != NULL && !ExecQual(node->guard, node->operand_context))
+	if (maker->guard != NULL && !ExecQual(maker->guard, maker->context))
 		return PROBE_STOCK;
-	probe_begin(terms, probe);
-	for (int i = 0; i < terms->condition_count + (terms->order != NULL); i++)
+	probe_begin(clauses, probe);
+	for (int i = 0, count = clause_count(clauses); i < count; i++)
 	{
-		const Clause *term = &terms->all[i];
+		const Clause *clause = &clauses->all[i];
 		bool null;
 		Datum operand;
 
-		if (accepted && expansion_probe(node, &node->arguments[i], &shape))
+		if (accepted && window_shape(maker, &maker->operands[i], &shape))
 		{
-			probe_add(terms, term, &shape, probe);
+			probe_add(clauses, clause, &shape, probe);
 			continue;
 		}
-		operand = operand_value(node, i, &null);
-		any_null |= null && term != terms->order;
+		operand = ExecEvalExpr(maker->operands[i].value, maker->context, &null);
+		any_null |= null && clause != clauses->order;
 		accepted &= !null;
-		if (!accepted || term->op == NULL)
+		if (!accepted || clause->op == NULL)
 			continue;
-		shape_clear(&shape, term->column->opclass->family);
-		accepted = term->op->probe(&term->column->info, operand, &shape) &&
+		shape_clear(&shape, clause->column->opclass->family);
+		accepted = clause->op->probe(&clause->column->info, operand, &shape) &&
 				   (i == 0 || !(shape.flags & GG_SHAPE_NEEDS_MEMO));
 		if (accepted)
-			probe_add(terms, term, &shape, probe);
-		if (accepted && memos != NULL && shape.memo != NULL && (i == 0 || term == terms->order))
-			memos[term == terms->order] =
-				memcpy(MemoryContextAlloc(node->memo_memory, shape.memo_size), shape.memo,
+			probe_add(clauses, clause, &shape, probe);
+		if (accepted && memos != NULL && shape.memo != NULL && (i == 0 || clause == clauses->order))
+			memos[clause == clauses->order] =
+				memcpy(MemoryContextAlloc(maker->memo_memory, shape.memo_size), shape.memo,
 					   shape.memo_size);
 	}
 	return any_null ? PROBE_NULL : accepted ? PROBE_BATCHED : PROBE_STOCK;
 }
 
-/* What is made for each row is numbered by its row, though there is none for those before `first`.
- */
-static void *
-from_row(const void *space, uint32 first, Size bytes)
+ProbeKind
+probe_make_one(ProbeMaker *maker, GgBox *probe)
 {
-	return space == NULL ? NULL : (void *) ((uintptr_t) space - first * bytes);
+	Assert(maker->clauses.layout->plane != NULL && maker->clauses.order == NULL);
+	return probe_make(maker, probe, NULL);
 }
 
-void
-probes_make(Replay *node)
+/* A probe of one or two boxes is counted with its outer row, and a larger one has a budget. */
+static ProbeBatch
+batch_reserve(ProbeMaker *maker, OuterRows outer, uint32 count, const ProbeOptions *options)
 {
-	const LookAhead *from = node->feed->from;
-	Size boxes = clauses_probe_boxes(&node->spec.terms);
-	uint32 first = from->next - 1;
-	MemoryContext before;
+	bool counts_pairs = options->has_pair_counts || (maker->clauses.query.flags & GG_REGIONS);
+	Size stride = clauses_probe_boxes(&maker->clauses);
+	Size bytes =
+		stride * sizeof(GgBox) + options->bytes_beside + (counts_pairs ? sizeof(GgPairCounts) : 0);
+	ProbeBatch batch = {outer, count, (uint32) stride};
 
-	probes_reserve(node, from->count, boxes);
-	before = MemoryContextSwitchTo(node->operand_context->ecxt_per_tuple_memory);
-
-	node->probes = from_row(node->probe_space, first, boxes * sizeof(GgBox));
-	node->pair_counts = from_row(node->tally_space, first, sizeof(GgPairCounts));
-	if (node->exact != NULL)
+	if (bytes > sizeof(GgBox[2]))
+		batch.count = count = (uint32) Min(count, options->bytes / bytes + 1);
+	batch.boxes = scratch_reserve(&maker->boxes, count * stride * sizeof(GgBox));
+	batch.kinds = scratch_reserve(&maker->kinds, count);
+	if (options->has_bounds)
+		batch.bounds = scratch_reserve(&maker->bounds, count * sizeof(float));
+	if (counts_pairs)
+		batch.pair_counts = scratch_reserve(&maker->pair_counts, count * sizeof(GgPairCounts));
+	if (maker->clauses.has_memos)
 	{
-		node->exact->operands = from_row(node->exact->operand_space, first, sizeof(Operand));
-		exact_begin(node);
+		batch.memos = scratch_reserve(&maker->memos, count * sizeof(void *[2]));
+		MemoryContextReset(maker->memo_memory);
 	}
-	node->made_end = Min(first + node->made_room, from->count);
-	memset(&node->kinds[first], PROBE_BATCHED, node->made_end - first);
-	/* A cache that is too small forgets its keys, and then repeats are worth searching for. */
-	if ((node->flags & REPLAY_CACHED) && node->repeats_run <= node->counts.of[COUNT_PROBES] / 4)
-		feed_mark_repeats(node->feed, first, node->made_end, node->kinds, PROBE_REPEAT);
-	for (uint32 i = first; i < node->made_end; i++)
+	return batch;
+}
+
+ProbeBatch
+probes_make(ProbeMaker *maker, OuterRows outer, uint32 count, const ProbeOptions *options)
+{
+	ProbeBatch batch = batch_reserve(maker, outer, count, options);
+	MemoryContext before = MemoryContextSwitchTo(maker->context->ecxt_per_tuple_memory);
+
+	memset(batch.kinds, PROBE_BATCHED, batch.count);
+	if (options->marks_repeats)
+		outer_rows_mark_repeats(&outer, batch.count, batch.kinds, PROBE_REPEAT);
+	for (Size i = 0; i < batch.count; i++)
 	{
-		if (node->kinds[i] == PROBE_REPEAT)
+		if (batch.kinds[i] == PROBE_REPEAT)
 			continue;
 		CHECK_FOR_INTERRUPTS();
-		ResetExprContext(node->operand_context);
-		feed_bind(node->feed, i);
-		if (node->exact != NULL && !exact_make_room(node, i == first))
-		{
-			node->made_end = i;
-			break;
-		}
-		node->kinds[i] = probe_make(node, &node->probes[i * boxes],
-									node->spec.terms.has_memos ? &node->memos[2 * (Size) i] : NULL);
-		if (node->exact != NULL && node->kinds[i] == PROBE_BATCHED)
-			exact_probe_make(node, i);
+		ResetExprContext(maker->context);
+		outer_row_bind(&outer, (uint32) i);
+		batch.kinds[i] = probe_make(maker, &batch.boxes[i * batch.stride],
+									batch.memos != NULL ? &batch.memos[2 * i] : NULL);
 	}
-	ResetExprContext(node->operand_context);
+	ResetExprContext(maker->context);
 	MemoryContextSwitchTo(before);
+	return batch;
+}
+
+ProbeBatch
+probe_batch_part(const ProbeBatch *batch, uint32 first, uint32 count)
+{
+	ProbeBatch part = *batch;
+
+	Assert(first + count <= batch->count);
+	part.count = count;
+	part.outer.rows += first;
+	part.boxes += (Size) first * batch->stride;
+	part.kinds += first;
+	if (part.memos != NULL)
+		part.memos += 2 * (Size) first;
+	if (part.bounds != NULL)
+		part.bounds += first;
+	if (part.pair_counts != NULL)
+		part.pair_counts += first;
+	return part;
 }

@@ -2,25 +2,21 @@
 
 #include "access/gist.h"
 #include "miscadmin.h"
-#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "engine/order.h"
 #include "engine/prefetch.h"
-#include "tree/keys.h"
-#include "tree/page.h"
-#include "common/pause.h"
 #include "search/recheck.h"
+#include "tree/page.h"
 
 #define HIT_REJECTED 0x1000u
 #define PREFETCH_HITS 8
 
 static void
-plane_key(const Search *search, const GgHit *hit, void *key)
+plane_key(const TreeSource *tree, const GgOpclass *opclass, const GgHit *hit, void *key)
 {
-	const GgOpclass *opclass = search->spec->terms.layout->plane;
-	const GgNode *node = &search->view->nodes[hit->node];
+	const GgNode *node = &tree->nodes[hit->node];
 
 	if (opclass->key_restore != NULL)
 		opclass->key_restore(node_entry_box(node, hit->entry & GG_HIT_ENTRY), key);
@@ -30,14 +26,12 @@ plane_key(const Search *search, const GgHit *hit, void *key)
 }
 
 static inline void
-plane_key_prefetch(const Search *search, const GgHit *hit)
+plane_key_prefetch(const TreeSource *tree, const GgOpclass *opclass, const GgHit *hit)
 {
-	const GgOpclass *opclass = search->spec->terms.layout->plane;
-
 	if (opclass->key_restore == NULL)
 	{
-		const char *key = node_entry_key(&search->view->nodes[hit->node], hit->entry & GG_HIT_ENTRY,
-										 opclass->key_size);
+		const char *key =
+			node_entry_key(&tree->nodes[hit->node], hit->entry & GG_HIT_ENTRY, opclass->key_size);
 
 		PREFETCH(key);
 		PREFETCH(key + opclass->key_size - 1);
@@ -58,107 +52,104 @@ any_leaf_page(void)
 	return leaf.data;
 }
 
-/* A hit's exact key, for one term after another. */
-typedef struct Inquiry
+/* One hit's exact key, as it is tested against one clause after another. */
+typedef struct KeyTest
 {
-	Search *search;
-	Clauses *terms;
+	const Recheck *recheck;
+	Clauses *clauses;
 	const GgHit *hit;
 	IndexTuple tuple; /* if the layout is wide */
 	double plane_key[GG_MOST_KEY_BYTES / sizeof(double)];
-	uint32 bound; /* the probe whose operands the terms have */
-} Inquiry;
+	uint32 bound; /* the probe whose operands the scan keys hold */
+} KeyTest;
 
 static void
-inquiry_move(Inquiry *inquiry, const GgHit *hit)
+key_test_move(KeyTest *test, const GgHit *hit)
 {
-	const Layout *layout = inquiry->terms->layout;
+	const Layout *layout = test->clauses->layout;
 
-	inquiry->hit = hit;
+	test->hit = hit;
 	if (layout->plane != NULL)
-		plane_key(inquiry->search, hit, inquiry->plane_key);
+		plane_key(test->recheck->tree, layout->plane, hit, test->plane_key);
 	else
-		inquiry->tuple = node_entry_tuple(&inquiry->search->view->nodes[hit->node],
-										  hit->entry & GG_HIT_ENTRY, layout->rows);
+		test->tuple = node_entry_tuple(&test->recheck->tree->nodes[hit->node],
+									   hit->entry & GG_HIT_ENTRY, layout->rows);
 }
 
-/* The term is one that the engine tested, so its key is not NULL. */
+/* The clause must be one that the engine tested, so that its key is not NULL. */
 static GgKey
-inquiry_key(const Inquiry *inquiry, const Clause *term)
+clause_key(const KeyTest *test, const Clause *clause)
 {
-	GgKey key = {(const char *) inquiry->plane_key, term->column->opclass->key_size, true};
+	GgKey key = {(const char *) test->plane_key, clause->column->opclass->key_size, true};
 
-	if (inquiry->tuple != NULL &&
-		tuple_key(inquiry->search->spec->index, inquiry->tuple,
-				  (int) (term->column - inquiry->terms->layout->columns), true, &key) != KEY_SOUND)
+	if (test->tuple != NULL &&
+		tuple_key(test->recheck->index, test->tuple,
+				  (int) (clause->column - test->clauses->layout->columns), true, &key) != KEY_SOUND)
 		key.size = 0;
 	return key;
 }
 
-/* Calls the term's consistent or distance function.  False if its key is NULL. */
+/* Calls the clause's consistent or distance function.  False if its key is NULL. */
 static bool
-support_call(Inquiry *inquiry, int place, Datum *result, bool *recheck)
+support_call(KeyTest *test, int place, Datum *result, bool *recheck)
 {
-	const SearchSpec *spec = inquiry->search->spec;
-	Clause *term = &inquiry->terms->all[place];
-	ScanKey scan_key = &inquiry->terms->keys[place];
-	Datum key = PointerGetDatum(inquiry->plane_key);
+	Relation index = test->recheck->index;
+	Clause *clause = &test->clauses->all[place];
+	ScanKey scan_key = &test->clauses->keys[place];
+	Datum key = PointerGetDatum(test->plane_key);
 	bool null = false;
 	GISTENTRY stored, *entry = &stored;
 
-	if (inquiry->tuple != NULL)
-		key =
-			index_getattr(inquiry->tuple, scan_key->sk_attno, RelationGetDescr(spec->index), &null);
+	if (test->tuple != NULL)
+		key = index_getattr(test->tuple, scan_key->sk_attno, RelationGetDescr(index), &null);
 	if (null)
 		return false;
-	if (inquiry->bound != inquiry->hit->probe)
-		spec->bind(spec->caller, inquiry->bound = inquiry->hit->probe);
-	gistentryinit(stored, key, spec->index, any_leaf_page(), FirstOffsetNumber, false);
-	if (OidIsValid(term->decompress.fn_oid))
+	if (test->bound != test->hit->probe)
+		probe_bind(test->recheck->maker, &test->recheck->probes->outer,
+				   test->bound = test->hit->probe);
+	gistentryinit(stored, key, index, any_leaf_page(), FirstOffsetNumber, false);
+	if (OidIsValid(clause->decompress.fn_oid))
 		entry = (GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
-			&term->decompress, term->column->info.collation, PointerGetDatum(entry)));
-	*result = FunctionCall5Coll(&term->support, scan_key->sk_collation, PointerGetDatum(entry),
+			&clause->decompress, clause->column->info.collation, PointerGetDatum(entry)));
+	*result = FunctionCall5Coll(&clause->support, scan_key->sk_collation, PointerGetDatum(entry),
 								scan_key->sk_argument, UInt16GetDatum(scan_key->sk_strategy),
 								ObjectIdGetDatum(scan_key->sk_subtype), PointerGetDatum(recheck));
 	return true;
 }
 
 static const void *
-inquiry_memo(const Inquiry *inquiry, bool of_distance)
+probe_memo(const KeyTest *test, bool of_distance)
 {
-	return inquiry->search->memos[2 * (Size) inquiry->hit->probe + of_distance];
+	return test->recheck->probes->memos[2 * (Size) test->hit->probe + of_distance];
 }
 
-/* Returns the flags that the hit earns. */
+/* Returns the flags to add to the hit.  GG_HIT_DOUBTFUL stays, to say that it was tested here. */
 static uint16
-hit_ask(Inquiry *inquiry)
+hit_test_conditions(KeyTest *test)
 {
-	const SearchSpec *spec = inquiry->search->spec;
 	uint16 flags = GG_HIT_DOUBTFUL;
 
-	for (int i = 0; i < inquiry->terms->condition_count; i++)
+	for (int i = 0; i < test->clauses->condition_count; i++)
 	{
-		const Clause *term = &inquiry->terms->all[i];
-		const GgOperator *op = term->op;
+		const Clause *clause = &test->clauses->all[i];
+		const GgOperator *op = clause->op;
 		bool tests = i == 0 && op != NULL && op->test != NULL;
-		const void *memo = tests ? inquiry_memo(inquiry, false) : NULL;
+		const void *memo = tests ? probe_memo(test, false) : NULL;
 		bool recheck = true;
 		Datum passes;
 
 		if (op != NULL && op->declines != NULL &&
-			op->declines(&term->column->info, inquiry_key(inquiry, term), memo))
+			op->declines(&clause->column->info, clause_key(test, clause), memo))
 		{
-			if (spec->decline != NULL)
-				spec->decline(spec->caller, inquiry->hit->probe);
-			inquiry->search->overflowed |= spec->decline == NULL;
+			test->recheck->probes->kinds[test->hit->probe] = PROBE_STOCK;
 			return HIT_REJECTED;
 		}
 		if (tests)
 		{
-			passes = BoolGetDatum(op->test(memo, inquiry_key(inquiry, term)));
+			passes = BoolGetDatum(op->test(memo, clause_key(test, clause)));
 			recheck = op->recheck;
 		}
-		else if (!support_call(inquiry, i, &passes, &recheck))
+		else if (!support_call(test, i, &passes, &recheck))
 			return HIT_REJECTED;
 		if (!DatumGetBool(passes))
 			return HIT_REJECTED;
@@ -168,110 +159,124 @@ hit_ask(Inquiry *inquiry)
 }
 
 static double
-hit_measure(Inquiry *inquiry)
+hit_measure(KeyTest *test)
 {
-	const Clause *order = inquiry->terms->order;
+	const Clause *order = test->clauses->order;
 	bool recheck = false;
 	Datum distance;
 
 	if (order->op->measure != NULL)
-		return order->op->measure(inquiry_memo(inquiry, true), inquiry_key(inquiry, order));
-	return support_call(inquiry, inquiry->terms->condition_count, &distance, &recheck)
+		return order->op->measure(probe_memo(test, true), clause_key(test, order));
+	return support_call(test, test->clauses->condition_count, &distance, &recheck)
 			   ? DatumGetFloat8(distance)
 			   : INFINITY;
 }
 
 static inline bool
-hit_is_doubtful(const Clauses *terms, const GgHit *hit)
+hit_is_doubtful(const Clauses *clauses, const GgHit *hit)
 {
-	return terms->condition_count > 0 && ((hit->entry & GG_HIT_DOUBTFUL) || !terms->all_tested);
+	return clauses->condition_count > 0 && ((hit->entry & GG_HIT_DOUBTFUL) || !clauses->all_tested);
 }
 
-/* Along a ray, a dive's distances lack only their last bits, which matter where two are equal. */
+/* The distances of exact candidates lack only their last bits, which matter where two are equal. */
 static inline bool
-hit_may_tie(const Search *search, const GgHit *hit)
+hit_needs_measuring(const Recheck *recheck, uint32 place)
 {
-	uint32 place = (uint32) (hit - search->found.hits);
-	const double *distance = &search->distances[place];
+	const GgHit *hit = &recheck->span.hits[place];
+	const double *distance = &recheck->distances[place];
 
-	return !(search->query.flags & GG_MESH) || *distance >= search->bounds[hit->probe] ||
+	return !recheck->kind->exact_candidates || *distance >= recheck->probes->bounds[hit->probe] ||
 		   (place > 0 && hit[-1].probe == hit->probe && distance[-1] == *distance) ||
-		   (place + 1 < search->found.count && hit[1].probe == hit->probe &&
+		   (place + 1 < recheck->span.count && hit[1].probe == hit->probe &&
 			distance[1] == *distance);
 }
 
-/* Exact keys lie anywhere, and a wide one is found by its offset. */
+/* Prefetches, in stages, the hits, outer rows and exact keys of the `left` items to come. */
 static void
-keys_prefetch(const Search *search, const GgHit *hits, const uint64 *items, uint32 left)
+keys_prefetch(const Recheck *recheck, const uint64 *items, uint32 left)
 {
-	uint32 rows = search->query.rows;
+	const TreeSource *tree = recheck->tree;
+	const GgOpclass *plane = recheck->maker->clauses.layout->plane;
+	const GgHit *hits = recheck->span.hits;
 	const GgHit *far = &hits[item_value(items[Min(2 * PREFETCH_HITS, left - 1)])];
 	const GgHit *near = &hits[item_value(items[Min(PREFETCH_HITS, left - 1)])];
-	const GgNode *node = &search->view->nodes[far->node];
+	const GgNode *node = &tree->nodes[far->node];
+	const char *offsets, *tuple;
 
 	PREFETCH(&hits[item_value(items[Min(4 * PREFETCH_HITS, left - 1)])]);
 	if (near->probe != hits[item_value(items[Min(PREFETCH_HITS, left) - 1])].probe)
-		search->spec->foresee(search->spec->caller, near->probe, far->probe);
-	if (rows == 0)
 	{
-		plane_key_prefetch(search, far);
+		Row *const *rows = recheck->probes->outer.rows;
+
+		PREFETCH(&rows[far->probe]);
+		PREFETCH(rows[near->probe]);
+		PREFETCH((const char *) rows[near->probe] + PG_CACHE_LINE_SIZE / 2 - 1);
+	}
+	if (plane != NULL)
+	{
+		plane_key_prefetch(tree, plane, far);
 		return;
 	}
-	PREFETCH(
-		(const uint16 *) ((const char *) node_image(node) + image_device_bytes(node->count, rows)) +
-		(far->entry & GG_HIT_ENTRY));
-	PREFETCH(node_entry_tuple(&search->view->nodes[near->node], near->entry & GG_HIT_ENTRY, rows));
-	PREFETCH((char *) node_entry_tuple(&search->view->nodes[near->node], near->entry & GG_HIT_ENTRY,
-									   rows) +
-			 PG_CACHE_LINE_SIZE / 2);
+	offsets = (const char *) node_image(node) + image_device_bytes(node->count, tree->rows);
+	PREFETCH((const uint16 *) offsets + (far->entry & GG_HIT_ENTRY));
+	tuple =
+		(char *) node_entry_tuple(&tree->nodes[near->node], near->entry & GG_HIT_ENTRY, tree->rows);
+	PREFETCH(tuple);
+	PREFETCH(tuple + PG_CACHE_LINE_SIZE / 2);
 }
 
-/* Goes probe by probe, so that each operand is worked out and detoasted once. */
-static void
-support_functions_ask(Search *search, GgHit *hits, uint32 count)
+/*
+ * Goes probe by probe, so that each operand is evaluated and detoasted once.  Returns false if no
+ * hit needed a test.
+ */
+static bool
+hits_test(const Recheck *recheck)
 {
-	Inquiry inquiry = {search, (Clauses *) &search->spec->terms, .bound = PG_UINT32_MAX};
-	const Clauses *terms = inquiry.terms;
-	bool measures = terms->order != NULL && !terms->order->op->recheck;
-	uint64 *items = search_scratch(search, count);
-	uint32 asked = 0;
-	MemoryContext scrap, before;
+	KeyTest test = {recheck, &recheck->maker->clauses, .bound = PG_UINT32_MAX};
+	const Clauses *clauses = test.clauses;
+	GgHit *hits = recheck->span.hits;
+	bool measures = clauses->order != NULL && !clauses->order->op->recheck;
+	uint64 *items = scratch_items(recheck->scratch, recheck->span.count);
+	uint32 count = 0;
+	MemoryContext memory, before;
 
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = 0, end = recheck->span.count; i < end; i++)
 	{
-		bool doubtful = hit_is_doubtful(terms, &hits[i]);
+		bool doubtful = hit_is_doubtful(clauses, &hits[i]);
 
-		if (doubtful || (measures && hit_may_tie(search, &hits[i])))
-			items[asked++] = keyed_item(hits[i].probe, i);
-		if (!doubtful && terms->recheck)
+		if (doubtful || (measures && hit_needs_measuring(recheck, i)))
+			items[count++] = keyed_item(hits[i].probe, i);
+		if (!doubtful && clauses->recheck)
 			hits[i].entry |= HIT_RECHECK;
 	}
-	if (asked == 0)
-		return;
-	if (search->query.keep == 0)
-		items = items_group(items, asked, key_bits(search->probe_limit));
-	scrap = AllocSetContextCreate(search->memory, "gpugist consistent", ALLOCSET_DEFAULT_SIZES);
-	before = MemoryContextSwitchTo(scrap);
-	for (uint32 i = 0; i < asked; i++)
+	if (count == 0)
+		return false;
+	if (!recheck->kind->depth_first)
+		items = items_group(items, count, key_bits(recheck->probes->count));
+	memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist consistent", ALLOCSET_DEFAULT_SIZES);
+	before = MemoryContextSwitchTo(memory);
+	for (uint32 i = 0; i < count; i++)
 	{
 		GgHit *hit = &hits[item_value(items[i])];
 
 		CHECK_FOR_INTERRUPTS();
-		keys_prefetch(search, hits, items + i, asked - i);
-		inquiry_move(&inquiry, hit);
-		if (hit_is_doubtful(terms, hit))
-			hit->entry |= hit_ask(&inquiry);
+		keys_prefetch(recheck, items + i, count - i);
+		key_test_move(&test, hit);
+		if (hit_is_doubtful(clauses, hit))
+			hit->entry |= hit_test_conditions(&test);
 		if (measures && !(hit->entry & HIT_REJECTED))
-			search->distances[hit - search->found.hits] = hit_measure(&inquiry);
-		MemoryContextReset(scrap);
+			recheck->distances[item_value(items[i])] = hit_measure(&test);
+		MemoryContextReset(memory);
 	}
 	MemoryContextSwitchTo(before);
-	MemoryContextDelete(scrap);
+	MemoryContextDelete(memory);
+	return true;
 }
 
-/* Drops the rejected hits of dives, and keeps each probe's in order by their exact distances. */
+/* Drops rejected candidates, and keeps each probe's in the order of their exact distances. */
 static uint32
-dfs_hits_tidy(GgHit *hits, double *distances, uint32 count)
+candidates_compact(GgHit *hits, double *distances, uint32 count)
 {
 	uint32 kept = 0;
 
@@ -296,99 +301,31 @@ dfs_hits_tidy(GgHit *hits, double *distances, uint32 count)
 	return kept;
 }
 
-/*
- * VACUUM takes a row's index entry away before it marks the heap page as all-visible.  So the map
- * vouches for a hit only if its leaf is still unchanged after the map was read.
- */
-static void
-visibility_vouch(Search *search, GgHit *hits, uint32 count)
+uint32
+hits_recheck(const Recheck *recheck)
 {
-	const SearchSpec *spec = search->spec;
-	uint64 *items = search_scratch(search, count);
-	uint32 visible = 0;
-	bool unchanged = false;
+	GgHit *hits = recheck->span.hits;
+	uint32 count = recheck->span.count, kept = 0;
+	bool tested = hits_test(recheck);
 
-	pause_at(PAUSE_MAP);
+	if (recheck->kind->depth_first)
+		return candidates_compact(hits, recheck->distances, count);
+	if (!tested)
+		return count;
 	for (uint32 i = 0; i < count; i++)
-		if ((spec->index_only ||
-			 (hits[i].entry & (spec->count_needs | HIT_RECHECK)) == spec->count_needs) &&
-			map_all_visible(search->map, spec->heap, hits[i].block))
-			items[visible++] = keyed_item(hits[i].node, i);
-
-	items = items_group(items, visible, key_bits(search->view->node_count));
-	for (uint32 i = 0; i < visible; i++)
 	{
-		GgHit *hit = &hits[item_value(items[i])];
-
-		if (i == 0 || item_key(items[i - 1]) != hit->node)
-		{
-			CHECK_FOR_INTERRUPTS();
-			unchanged = view_confirm(search->view, hit->node);
-		}
-		if (unchanged)
-		{
-			hit->entry |= HIT_ALL_VISIBLE;
-			PredicateLockPage(spec->heap, hit->block, spec->snapshot);
-		}
+		hits[kept] = hits[i];
+		kept += !(hits[i].entry & HIT_REJECTED);
 	}
-}
-
-/* Checks the keys of the leaves whose rows have been fetched often enough to repay that. */
-static void
-keys_check(Search *search, const GgHit *hits, uint32 count)
-{
-	uint64 *items = search_scratch(search, count);
-	uint32 unchecked = 0, due = 0, *leaves;
-
-	for (uint32 i = 0; i < count; i++)
-		if (!(hits[i].entry & GG_HIT_DECIDED) &&
-			!(search->view->nodes[hits[i].node].flags & GG_NODE_KEYS_CHECKED))
-			items[unchecked++] = keyed_item(hits[i].node, 0);
-	if (unchecked == 0)
-		return;
-	items = items_group(items, unchecked, key_bits(search->view->node_count));
-	leaves = palloc(Min(unchecked, search->view->node_count) * sizeof(uint32));
-	for (uint32 first = 0, end = 0; first < unchecked; first = end)
-	{
-		while (end < unchecked && items[end] == items[first])
-			end++;
-		if (leaf_check_pays(search->view, item_key(items[first]), end - first))
-			leaves[due++] = item_key(items[first]);
-	}
-	if (due > 0)
-		leaves_check(search->view, search->spec->heap, leaves, due);
-	pfree(leaves);
+	return kept;
 }
 
 void
-hits_settle(Search *search)
+hits_copy_keys(const TreeSource *tree, const GgOpclass *opclass, HitSpan span, char *keys)
 {
-	GgHit *hits = search->found.hits + search->settled;
-	uint32 count = search->found.count - search->settled;
-	uint32 kept = 0;
-
-	if (count == 0)
-		return;
-	if (search->query.flags & GG_KEYS_MAY_BE_STALE)
-		keys_check(search, hits, count);
-	support_functions_ask(search, hits, count);
-	if (search->query.keep > 0)
-		kept = dfs_hits_tidy(hits, search->distances + search->settled, count);
-	else
-		for (uint32 i = 0; i < count; i++)
-		{
-			hits[kept] = hits[i];
-			kept += !(hits[i].entry & HIT_REJECTED);
-		}
-	if (search->spec->index_only || search->spec->counts_hits)
+	for (uint32 i = 0; i < span.count; i++)
 	{
-		for (uint32 i = 0; i < kept && spec_key_size(search->spec) > 0; i++)
-		{
-			plane_key_prefetch(search, &hits[Min(i + 2 * PREFETCH_HITS, kept - 1)]);
-			plane_key(search, &hits[i],
-					  search->keys + (search->settled + i) * spec_key_size(search->spec));
-		}
-		visibility_vouch(search, hits, kept);
+		plane_key_prefetch(tree, opclass, &span.hits[Min(i + 2 * PREFETCH_HITS, span.count - 1)]);
+		plane_key(tree, opclass, &span.hits[i], keys + (Size) i * opclass->key_size);
 	}
-	search->found.count = search->settled += kept;
 }

@@ -1,14 +1,34 @@
-/* Does for hits all that needs their leaves' images, which must still be at hand. */
-#ifndef GG_SETTLE_H
-#define GG_SETTLE_H
+/* Rechecking hits against their exact keys, which the images of their leaves hold. */
+#ifndef GG_RECHECK_H
+#define GG_RECHECK_H
 
-#include "search/search.h"
+#include "engine/jobs.h"
+#include "search/probes.h"
+#include "tree/source.h"
+
+/* The new hits of a search, and what they belong to. */
+typedef struct Recheck
+{
+	Relation index;
+	const TreeSource *tree;
+	ProbeMaker *maker;
+	const ProbeBatch *probes;
+	const JobKindInfo *kind;
+	HitSpan span;
+	double *distances; /* depth first: for each hit of the span */
+	Scratch *scratch;
+} Recheck;
 
 /*
- * Settles the hits found since the last call.  Doubtful ones are put to the class's consistent
- * function, and dropped if it says no.  A distance that needs no recheck is made exact.  An
- * index-only search gets its keys and HIT_ALL_VISIBLE.
+ * Puts doubtful hits to the operator class's consistent function, which may run any query, and sets
+ * HIT_RECHECK where it asks for that.  Makes exact each distance that needs no recheck on the row.
+ * Moves the hits that pass to the front of the span, and returns their number.  A probe that meets
+ * a key which its operator declines becomes PROBE_STOCK.
  */
-extern void hits_settle(Search *search);
+extern uint32 hits_recheck(const Recheck *recheck);
+
+/* In the plane: copies each hit's exact key, of the class's key_size, to `keys`. */
+extern void hits_copy_keys(const TreeSource *tree, const GgOpclass *opclass, HitSpan span,
+						   char *keys);
 
 #endif

@@ -1,173 +1,94 @@
-/* Searches one index for batches of probes, on whichever route, and hands back settled hits. */
+/*
+ * The search stage: from a batch of probes to batches of hits, on whichever route.
+ *
+ *     PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+ *     search_start(search, &request);
+ *     while ((status = search_next(search, &hits)) == SEARCH_HITS)
+ *         ... use the hits ...
+ *     PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(search));
+ *
+ * Inside that loop devices may be at work, and images may be pinned.  After it, none is.
+ */
 #ifndef GG_SEARCH_H
 #define GG_SEARCH_H
 
-#include "access/skey.h"
-#include "fmgr.h"
-#include "storage/buf.h"
+#include "dispatch/job.h"
+#include "search/probes.h"
 
-#include "device/names.h"
-#include "engine/dfs.h"
-#include "tree/view.h"
-#include "dispatch/cost_client.h"
-#include "table/visibility_map.h"
-#include "search/clauses.h"
+typedef struct Search Search;
 
-/* Flags in the entry of a settled hit.  GG_HIT_DOUBTFUL stays, to say that consistent was asked. */
-#define HIT_RECHECK 0x4000u
-#define HIT_ALL_VISIBLE 0x2000u
-
-typedef struct RouteCounters
+/* Which hits are checked against the visibility map, and may get HIT_ALL_VISIBLE. */
+typedef struct VisibilityWish
 {
-	uint64 batches, probes;
-	uint64 pairs;          /* whose exact test was made after the search */
-	uint64 resident_bytes; /* after its last batch */
-	double seconds;
-} RouteCounters;
+	bool wanted;
+	uint16 mask, flags; /* those whose entry has `flags` under `mask` */
+} VisibilityWish;
 
-typedef struct ScanCounters
+/* What is the same for all of a scan's searches. */
+typedef struct SearchOptions
 {
-	uint64 of[COUNT_KINDS];
-	uint64 polygons_indexed;
-	RouteCounters routes[ROUTES];
-} ScanCounters;
+	Relation index;
+	uint32 hit_room;
+	bool has_distances;  /* it may be searched depth first */
+	bool keeps_keys;     /* in the plane, for an index-only scan */
+	bool delivers_early; /* the caller does not need the devices to use its hits */
+	VisibilityWish visibility;
+} SearchOptions;
 
-/* What a scan wants searched.  It outlives the search. */
-typedef struct SearchSpec
+typedef struct SearchRequest
 {
-	Relation index, heap;
-	Snapshot snapshot;
-	Clauses terms;
-
-	/* Sets the terms' arguments to a probe's, detoasted.  May run any query. */
-	void (*bind)(void *caller, uint32 probe);
-	/* Says that two probes will be bound: one soon, and one after that. */
-	void (*foresee)(void *caller, uint32 soon, uint32 later);
-	/* Takes the settled hits from `first` on, which are all of their probes'.  May run any query.
-	 */
-	void (*deliver)(void *caller, uint32 first);
-
-	/* Says that a probe is for the stock scan after all.  Without it, the search overflows. */
-	void (*decline)(void *caller, uint32 probe);
-	void *caller;
-
-	bool dfs_batch;   /* its queries may keep few */
-	bool index_only;  /* consult the visibility map, and in the plane keep the hits' keys */
-	bool counts_hits; /* consult it for the hits that have all of `count_needs`, and need no recheck
-					   */
-	uint16 count_needs;
-	bool tallies_leaves; /* and for whole leaves, whose regions' matches are then only tallied */
-	bool delivers_last;  /* as delivering may need the devices */
-	Size hit_bytes, image_bytes, view_bytes; /* budgets */
-	uint32 caller_bytes_per_hit;
-	ScanCounters *counts;
-} SearchSpec;
-
-typedef struct Offload Offload;
-
-typedef struct Search
-{
-	const SearchSpec *spec;
-	MemoryContext memory;
-	View *view;
-	CostClient *client;
-	bool fresh; /* no batch has paid for making it yet */
-
-	HitList found;
-	double
-		*distances;  /* beside the hits of dives: exact, or a lower bound if they need a recheck */
-	char *keys;      /* of an index-only search, beside its hits */
-	uint64 *scratch; /* two items for each hit or probe; the caller may use it between runs */
-	uint32 scratch_room;
-	MemoryContext scratch_memory;
-
-	/* The caller sets these before a run. */
+	ProbeBatch probes;
 	GgQuery query;
-	const GgBox *probes;
-	const void *const
-		*memos;    /* for each probe, that of its only condition and that of its distance */
-	float *bounds; /* for dives to fill in; see Haul */
-	GgPairCounts *pair_counts; /* for regions to add to */
-
-	uint32 probe_limit; /* above every id of the run */
-	uint32 settled, delivered;
-	bool overflowed;
-	bool dropped_images; /* in this run, for want of room */
-	double loading_seconds;
-	Offload *offload; /* while devices are at work */
-	void *traversal;  /* while a run is under way: the memory of one of the next two */
-	Bfs *bfs;
-	DfsBatch *dfs_batch;
-
-	MapReader *map;
-	uint16 *masks; /* see GG_NODE_PARTLY_VOUCHED */
-	uint32 mask_count, mask_room;
-	float cuts[MOST_DEVICES]; /* see regions.h */
-	int cut_parts;
-	bool cuts_across_x;
-} Search;
-
-static inline Size
-spec_key_size(const SearchSpec *spec)
-{
-	return spec->index_only && spec->terms.layout->plane != NULL
-			   ? spec->terms.layout->plane->key_size
-			   : 0;
-}
-
-extern uint32 search_hit_room(const SearchSpec *spec);
-
-/* Allocates in the current memory context. */
-extern Search *search_create(const SearchSpec *spec, CostClient *client);
-
-/* A second search over the same view, for search_further().  It needs no search_end(). */
-extern Search *search_create_beside(const Search *search);
-extern void search_end(Search *search);
+	uint32 *ids; /* of the probes to search, which are PROBE_BATCHED; they are reordered */
+	uint32 count;
+	uint32 hit_room; /* no more than the search's.  Depth first, at least count * query.keep */
+	double probes_to_come;
+	JobRouting routing;
+} SearchRequest;
 
 /*
- * Delivers the hits of probes[ids[...]], in no order unless they are a dive's; or returns false if
- * there are too many or the view is flawed, perhaps after delivering some.  Dives must all fit at
- * their fullest.  `ids` rise, and are shuffled by the call.  No image stays pinned afterwards,
- * errors included.
+ * The hits at places `first` to `end`; those before came in earlier batches of the same search.  A
+ * probe's hits all come in one batch: in no order, or together and nearest first if depth first.
+ * The arrays last until the next search, or piece of one.
  */
-extern bool search_run(Search *search, uint32 *ids, uint32 count, double probes_to_come);
-
-/* The same for one dive on the CPU, whose settled hits are left in `found`. */
-extern bool search_further(Search *search, uint32 id);
-
-/*
- * Delivers as many hits as fit of one probe in the plane, on the CPU, and returns whether more may
- * come.  Without `id` it goes on with the last, which no other search may have come after.  No term
- * may decline a key.
- */
-extern bool search_piece(Search *search, const uint32 *id);
-
-/* Marks the index entries of these hits, given by their places in `found`, as dead. */
-extern void search_mark_dead(Search *search, const List *hits);
-
-/* For the routes: */
-
-/* As view_load(). */
-extern void search_load(Search *search, uint32 node);
-
-extern uint64 *search_scratch(Search *search, uint32 count);
-
-/* Does nothing once the search has overflowed. */
-extern void search_on_cpu(Search *search, uint32 *ids, uint32 count);
-
-extern bool search_one_on_cpu(Search *search, uint32 id);
-extern TraversalStatus search_piece_on_cpu(Search *search, const uint32 *id);
-
-static inline DfsResults
-search_results(Search *search)
+typedef struct HitBatch
 {
-	return (DfsResults){&search->found, search->distances, search->bounds};
-}
+	const GgHit *hits;
+	const double *distances; /* depth first: exact, or a lower bound if the operator is lossy */
+	const char *keys;        /* with keeps_keys: key_size bytes for each hit */
+	Size key_size;
+	uint32 first, end;
+} HitBatch;
 
-/* No probe may be half searched. */
-extern void search_deliver(Search *search);
+typedef enum SearchStatus
+{
+	SEARCH_HITS,
+	SEARCH_DONE,
+	SEARCH_OVERFLOWED, /* as JOB_OVERFLOWED; the hits that it has returned are void */
+	SEARCH_SUSPENDED   /* a piece is over, and more may follow */
+} SearchStatus;
 
-/* Settles the hits so far, so that every image can be dropped. */
-extern void search_make_room(Search *search);
+/* Returns how many hits fit in `bytes`, where the caller needs `bytes_beside` more for each. */
+extern uint32 search_hit_room(const SearchOptions *options, const Layout *layout, Size bytes,
+							  Size bytes_beside);
+
+/* Allocates in the current memory context.  Several searches may take turns on one tree. */
+extern Search *search_create(TreeSource *tree, ProbeMaker *maker, Dispatcher *dispatcher,
+							 const SearchOptions *options);
+
+/* Begins a search, and forgets any that was suspended.  The request's arrays must outlast it. */
+extern void search_start(Search *search, const SearchRequest *request);
+
+/* Begins the next piece of a search that was suspended, whose hits start at place 0 again. */
+extern void search_resume(Search *search, uint32 hit_room);
+
+/* Returns SEARCH_HITS with the next batch, which may be empty, or says why there is none. */
+extern SearchStatus search_next(Search *search, HitBatch *batch);
+
+/* Did the last search have to drop the tree's images, for want of room? */
+extern bool search_dropped_images(const Search *search);
+
+/* Gives up on the devices' requests, and unpins the tree.  It is for PG_ENSURE_ERROR_CLEANUP. */
+extern void search_abort(int code, Datum search);
 
 #endif

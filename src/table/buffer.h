@@ -19,6 +19,7 @@ buffer_prefetch(Buffer hint)
 	PREFETCH(BufferGetPage(hint));
 }
 
+/* Pins a block as ReadBuffer() does, and updates the hint. */
 static inline Buffer
 buffer_read_hinted(Relation relation, BlockNumber block, Buffer *hint)
 {

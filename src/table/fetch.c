@@ -13,8 +13,8 @@
 
 #include "engine/order.h"
 #include "engine/prefetch.h"
-#include "table/fetch.h"
 #include "table/buffer.h"
+#include "table/fetch.h"
 
 /* How many pages before it is read a page is listed, is pinned, and has its rows prefetched. */
 #define LISTED_AHEAD 5
@@ -24,6 +24,10 @@
 #define PREFETCH_HITS 48
 #define MOST_HINTS (1 << 16)
 
+/* More hits on one page are read as if on several, which bounds the wait for a cancel. */
+#define MOST_HITS_A_LOCK 8192
+
+/* The hits that are read under one lock of a page. */
 typedef struct PageVisit
 {
 	const uint64 *items;
@@ -43,16 +47,16 @@ struct HeapReader
 	Buffer *hints;
 	uint32 hint_mask;
 
-	const GgHit *hits;
-	const uint64 *start, *unread, *unlisted, *end;
+	FetchRequest request;
+	const uint64 *unread, *unlisted, *end; /* in request.items */
 	PageVisit ring[RING];
 	uint64 listed, pinned, prefetched, read; /* pages past each stage */
+	CandidatePair *pairs;
+	List *dead_hits;
 
-	/* What each line of the page being read led to. */
-	uint64 line_serials[MaxHeapTuplesPerPage + 1];
-	bool dead_lines[MaxHeapTuplesPerPage + 1];
+	/* By line of the page being read: the visit that last read it, and the row that it led to. */
+	uint64 line_visits[MaxHeapTuplesPerPage + 1];
 	Row *line_rows[MaxHeapTuplesPerPage + 1];
-	Row *rows[MOST_HITS_A_LOCK];
 };
 
 HeapReader *
@@ -81,26 +85,24 @@ heap_reader_end(HeapReader *reader)
 }
 
 void
-heap_reader_start(HeapReader *reader, const GgHit *hits, const uint64 *items, uint32 count)
+heap_fetch_start(HeapReader *reader, const FetchRequest *request)
 {
-	reader->hits = hits;
-	reader->start = reader->unread = reader->unlisted = items;
-	reader->end = reader->heap->rd_tableam == GetHeapamTableAmRoutine() ? items + count : items;
-}
+	bool is_heap = reader->heap->rd_tableam == GetHeapamTableAmRoutine();
 
-uint32
-heap_reader_stop(HeapReader *reader)
-{
-	for (; reader->read < reader->pinned; reader->read++)
-		ReleaseBuffer(reader->ring[reader->read % RING].buffer);
-	reader->pinned = reader->prefetched = reader->read = reader->listed;
-	return (uint32) (reader->unread - reader->start);
+	Assert(reader->read == reader->listed && request->batch_size > 0);
+	reader->request = *request;
+	reader->request.store_limit = is_heap ? request->store_limit : 0;
+	reader->unread = reader->unlisted = request->items;
+	reader->end = request->items + request->count;
+	reader->pairs = palloc(Min(request->count, request->batch_size) * sizeof(CandidatePair));
+	list_free(reader->dead_hits);
+	reader->dead_hits = NIL;
 }
 
 static inline OffsetNumber
 visit_line(const HeapReader *reader, const PageVisit *visit, uint32 i)
 {
-	return reader->hits[item_value(visit->items[i])].offset;
+	return reader->request.hits[item_value(visit->items[i])].offset;
 }
 
 static void
@@ -109,12 +111,12 @@ page_list(HeapReader *reader, PageVisit *visit)
 	const uint64 *item = reader->unlisted;
 	BlockNumber block = item_key(*item);
 	Buffer hint = reader->hints[block & reader->hint_mask];
+	const uint64 *end =
+		item + Min(reader->end - item, Min(reader->request.batch_size, MOST_HITS_A_LOCK));
 
-	for (; item < reader->end && item_key(*item) == block &&
-		   item - reader->unlisted < MOST_HITS_A_LOCK;
-		 item++)
+	for (; item < end && item_key(*item) == block; item++)
 		if (item + PREFETCH_HITS < reader->end)
-			PREFETCH(&reader->hits[item_value(item[PREFETCH_HITS])]);
+			PREFETCH(&reader->request.hits[item_value(item[PREFETCH_HITS])]);
 	*visit = (PageVisit){reader->unlisted, (uint32) (item - reader->unlisted)};
 	reader->unlisted = item;
 	buffer_prefetch(hint);
@@ -150,10 +152,10 @@ page_prefetch(const HeapReader *reader, const PageVisit *visit)
 	}
 }
 
-/* On a page that is visible to all, a line that holds a row needs no more asking. */
+/* Copies the visible version of the row that an index entry points to; NULL if there is none. */
 static Row *
 line_read(HeapReader *reader, const PageVisit *visit, OffsetNumber offset, bool all_visible,
-		  RowStore *store)
+		  bool *dead)
 {
 	BlockNumber block = item_key(visit->items[0]);
 	Page page = BufferGetPage(visit->buffer);
@@ -172,19 +174,42 @@ line_read(HeapReader *reader, const PageVisit *visit, OffsetNumber offset, bool 
 
 		ItemPointerSet(&tid, block, offset);
 		if (!heap_hot_search_buffer(&tid, reader->heap, visit->buffer, reader->snapshot, &tuple,
-									&reader->dead_lines[offset], true))
+									dead, true))
 			return NULL;
 		offset = ItemPointerGetOffsetNumber(&tid);
 	}
-	row = rows_add_tuple(store, &tuple, reader->scratch);
+	row = rows_add_tuple(reader->request.store, &tuple, reader->scratch);
 	ItemPointerSet(&row->tid, block, offset);
 	return row;
 }
 
+/* Brings together the pairs that have one line, by a counting sort. */
 static void
-page_read(HeapReader *reader, const PageVisit *visit, RowStore *store)
+pairs_group(CandidatePair *pairs, uint32 count)
+{
+	CandidatePair *copy = memcpy(palloc(count * sizeof(*pairs)), pairs, count * sizeof(*pairs));
+	uint16 places[MaxHeapTuplesPerPage + 2] = {0};
+	OffsetNumber last = 0;
+
+	for (uint32 i = 0; i < count; i++)
+	{
+		places[copy[i].line + 1]++;
+		last = Max(last, copy[i].line);
+	}
+	for (OffsetNumber line = FirstOffsetNumber; line <= last; line++)
+		places[line] += places[line - 1];
+	for (uint32 i = 0; i < count; i++)
+		pairs[places[copy[i].line]++] = copy[i];
+	pfree(copy);
+}
+
+/* Writes the pairs of a page whose rows are visible, and returns their number. */
+static uint32
+page_read(HeapReader *reader, const PageVisit *visit, CandidatePair *pairs)
 {
 	Page page = BufferGetPage(visit->buffer);
+	CandidatePair *pair = pairs;
+	uint32 rows = 0, size_classes = 0;
 	OffsetNumber last;
 	bool all_visible;
 
@@ -196,29 +221,40 @@ page_read(HeapReader *reader, const PageVisit *visit, RowStore *store)
 
 	for (uint32 i = 0; i < visit->count; i++)
 	{
-		OffsetNumber line = visit_line(reader, visit, i);
+		uint32 place = item_value(visit->items[i]);
+		const GgHit *hit = &reader->request.hits[place];
+		OffsetNumber line = hit->offset;
 
-		reader->rows[i] = NULL;
 		if (line > last)
-		{
-			reader->dead_lines[Min(line, MaxHeapTuplesPerPage)] = false;
 			continue;
-		}
-		if (reader->line_serials[line] != reader->read)
+		if (reader->line_visits[line] != reader->read)
 		{
-			reader->line_serials[line] = reader->read;
-			reader->line_rows[line] = line_read(reader, visit, line, all_visible, store);
+			bool dead = false;
+			Row *row = line_read(reader, visit, line, all_visible, &dead);
+
+			reader->line_visits[line] = reader->read;
+			reader->line_rows[line] = row;
+			rows += row != NULL;
+			if (row != NULL)
+				size_classes |= row->size_class;
+			else if (dead)
+				reader->dead_hits = lappend_int(reader->dead_hits, (int) place);
 		}
-		reader->rows[i] = reader->line_rows[line];
+		if (reader->line_rows[line] != NULL)
+			*pair++ = (CandidatePair){
+				reader->line_rows[line], place, hit->probe, hit->entry, line, GG_DOUBTFUL};
 	}
 	UnlockReleaseBuffer(visit->buffer);
+	if (rows > 1 && rows < pair - pairs &&
+		reader->request.grouping >= (size_classes != 0 ? GROUP_LARGE_ROWS : GROUP_ALL_ROWS))
+		pairs_group(pairs, (uint32) (pair - pairs));
+	return (uint32) (pair - pairs);
 }
 
-bool
-heap_read_page(HeapReader *reader, RowStore *store, PageRows *page)
+/* Moves the pages ahead through their stages, and returns the one to read next. */
+static const PageVisit *
+pages_advance(HeapReader *reader)
 {
-	const PageVisit *visit = &reader->ring[reader->read % RING];
-
 	while (reader->unlisted < reader->end && reader->listed <= reader->read + LISTED_AHEAD)
 		page_list(reader, &reader->ring[reader->listed++ % RING]);
 	while (reader->pinned < reader->listed && reader->pinned <= reader->read + PINNED_AHEAD)
@@ -226,14 +262,56 @@ heap_read_page(HeapReader *reader, RowStore *store, PageRows *page)
 	while (reader->prefetched < reader->pinned &&
 		   reader->prefetched <= reader->read + PREFETCHED_AHEAD)
 		page_prefetch(reader, &reader->ring[reader->prefetched++ % RING]);
-	if (reader->read == reader->listed)
-		return false;
+	Assert(reader->read < reader->pinned);
+	return &reader->ring[reader->read % RING];
+}
 
-	reader->read++;
-	page_read(reader, visit, store);
-	reader->unread += visit->count;
-	*page = (PageRows){visit->items, reader->rows, visit->count, reader->dead_lines};
-	return true;
+/* Unpins the pages ahead, and fills the batch with pairs whose rows are left unread. */
+static void
+rows_leave_unread(HeapReader *reader, PairBatch *batch)
+{
+	for (; reader->read < reader->pinned; reader->read++)
+		ReleaseBuffer(reader->ring[reader->read % RING].buffer);
+	reader->pinned = reader->prefetched = reader->read = reader->listed;
+	reader->request.store_limit = 0;
+	while (reader->unread < reader->end && batch->count < reader->request.batch_size)
+	{
+		uint32 place = item_value(*reader->unread++);
+		const GgHit *hit = &reader->request.hits[place];
+
+		batch->pairs[batch->count++] =
+			(CandidatePair){NULL, place, hit->probe, hit->entry, hit->offset, GG_DOUBTFUL};
+	}
+}
+
+bool
+heap_fetch_next(HeapReader *reader, PairBatch *batch)
+{
+	const FetchRequest *request = &reader->request;
+
+	*batch = (PairBatch){reader->pairs, 0};
+	while (reader->unread < reader->end && request->store->bytes < request->store_limit)
+	{
+		const PageVisit *visit = pages_advance(reader);
+
+		if (batch->count + visit->count > request->batch_size)
+			return true;
+		CHECK_FOR_INTERRUPTS();
+		reader->read++;
+		reader->unread += visit->count;
+		batch->count += page_read(reader, visit, batch->pairs + batch->count);
+	}
+	if (batch->count == 0)
+		rows_leave_unread(reader, batch);
+	if (batch->count == 0)
+		pfree(reader->pairs);
+	return batch->count > 0;
+}
+
+const List *
+heap_fetch_dead_hits(const HeapReader *reader)
+{
+	return reader->dead_hits;
 }
 
 TupleTableSlot *

@@ -1,41 +1,52 @@
-/* Reading the heap rows of many hits, a page at a time. */
-#ifndef GG_HEAP_H
-#define GG_HEAP_H
+/* The fetch stage: reads the heap rows of many hits, a page at a time. */
+#ifndef GG_FETCH_H
+#define GG_FETCH_H
 
 #include "access/tableam.h"
 
-#include "table/rows.h"
 #include "kernels/tree.h"
-
-/* More hits on one page are read as if on several, which bounds the wait for a cancel. */
-#define MOST_HITS_A_LOCK 8192
+#include "table/pairs.h"
 
 typedef struct HeapReader HeapReader;
 
-/* The hits of one page, and for each its visible row or NULL.  Hits of one row share its copy. */
-typedef struct PageRows
+/* Which of a page's pairs are sorted so that those with one inner row come together. */
+typedef enum RowGrouping
 {
-	const uint64 *items;
-	Row **rows;
-	uint32 count;
-	bool *dead_lines; /* by line, for hits without a row: is it dead to everyone? */
-} PageRows;
+	GROUP_NO_ROWS,
+	GROUP_LARGE_ROWS,
+	GROUP_ALL_ROWS
+} RowGrouping;
 
+typedef struct FetchRequest
+{
+	const GgHit *hits;
+	const uint64 *items; /* keyed_item(block, place in `hits`), grouped by block */
+	uint32 count;
+	RowStore *store;   /* that the rows are copied into */
+	Size store_limit;  /* once it holds so many bytes, further rows are left unread */
+	uint32 batch_size; /* the most pairs to return at once */
+	RowGrouping grouping;
+} FetchRequest;
+
+/* Allocates in the current memory context.  It reads with the query's snapshot. */
 extern HeapReader *heap_reader_create(Relation heap, EState *estate);
 extern void heap_reader_end(HeapReader *reader);
 
-/* `items` name the hits to read, and are grouped by heap page. */
-extern void heap_reader_start(HeapReader *reader, const GgHit *hits, const uint64 *items,
-							  uint32 count);
+/* Begins a fetch.  The arrays must last until heap_fetch_next() has returned false. */
+extern void heap_fetch_start(HeapReader *reader, const FetchRequest *request);
 
-/* Copies the next page's rows into `store`, under one lock.  False at the end, or for no ordinary
- * heap. */
-extern bool heap_read_page(HeapReader *reader, RowStore *store, PageRows *page);
+/*
+ * Returns the next pairs, which last until the next call, or false at the end.  Hits whose rows are
+ * not visible give none.  The rows of a batch are either all read or all unread.  No row is read
+ * from a table of another access method.  A few pages stay pinned between calls, but none stays
+ * locked.
+ */
+extern bool heap_fetch_next(HeapReader *reader, PairBatch *batch);
 
-/* Lets go of the pages ahead, and returns how many items were read. */
-extern uint32 heap_reader_stop(HeapReader *reader);
+/* Returns the places of the fetch's hits whose rows are dead to everyone, one for each row. */
+extern const List *heap_fetch_dead_hits(const HeapReader *reader);
 
-/* One row by the table's access method: NULL if none is visible.  It lasts until the next call. */
+/* Reads one row by the table's access method; NULL if none is visible.  It lasts until the next. */
 extern TupleTableSlot *heap_read_row(HeapReader *reader, BlockNumber block, OffsetNumber offset);
 
 #endif

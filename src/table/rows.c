@@ -11,7 +11,7 @@
 #define FIRST_CHUNK_BYTES 8192
 #define CHUNK_DOUBLINGS 5
 #define FEW_COLUMNS 3
-#define WEIGHT_BYTES 512
+#define SIZE_CLASS_BYTES 512
 
 void
 rows_init(RowStore *store, TupleDesc descriptor, List *columns)
@@ -40,8 +40,9 @@ rows_column(const RowStore *store, int attribute)
 {
 	int place = 0;
 
-	while (store->columns[place].index != attribute - 1)
+	while (place < store->column_count && store->columns[place].index != attribute - 1)
 		place++;
+	Assert(place < store->column_count);
 	return place;
 }
 
@@ -103,9 +104,9 @@ bytes_copy(RowStore *store, const void *value, Size bytes)
 static Datum
 varlena_copy(RowStore *store, Row *row, struct varlena *value)
 {
-	Size weight;
+	Size size_class;
 
-	/* These point to memory that is not ours. */
+	/* Indirect and expanded values point to memory that may be gone before the batch is. */
 	if (VARATT_IS_EXTERNAL(value) && !VARATT_IS_EXTERNAL_ONDISK(value))
 	{
 		struct varlena *flat = detoast_external_attr(value);
@@ -116,8 +117,8 @@ varlena_copy(RowStore *store, Row *row, struct varlena *value)
 	}
 	if (VARATT_IS_EXTERNAL(value) || !VARATT_IS_SHORT(value))
 	{
-		weight = toast_raw_datum_size(PointerGetDatum(value)) / WEIGHT_BYTES;
-		row->weight = (uint16) Max(row->weight, Min(weight, PG_UINT16_MAX));
+		size_class = toast_raw_datum_size(PointerGetDatum(value)) / SIZE_CLASS_BYTES;
+		row->size_class = (uint16) Max(row->size_class, Min(size_class, PG_UINT16_MAX));
 	}
 	return bytes_copy(store, value, VARSIZE_ANY(value));
 }
@@ -128,7 +129,7 @@ row_make(RowStore *store, const Datum *values, const bool *from_nulls)
 	Row *row = (Row *) space_take(store, store->head_bytes);
 	bool *nulls = (bool *) row_nulls(store, row);
 
-	row->weight = 0;
+	row->size_class = 0;
 	for (int i = 0; i < store->column_count; i++)
 	{
 		RowColumn column = store->columns[i];

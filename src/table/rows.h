@@ -11,7 +11,7 @@
 typedef struct Row
 {
 	ItemPointerData tid; /* set by whoever needs it */
-	uint16 weight;       /* how large its largest value is once detoasted; 0 for all small ones */
+	uint16 size_class;   /* of its largest value, in units of 512 detoasted bytes */
 	Datum values[];
 } Row;
 
@@ -29,24 +29,29 @@ typedef struct RowStore
 	int deformed; /* how many of a slot's columns must be valid */
 	Size head_bytes;
 
-	Size bytes;
+	Size bytes; /* that its rows take */
 	char *next, *end;
 	List *chunks; /* kept from batch to batch */
 	int chunks_used;
 	MemoryContext memory, outsized;
 } RowStore;
 
-/* `columns` are rising attribute numbers. */
+/* Sets up an empty store in the current memory context.  `columns` are rising attribute numbers. */
 extern void rows_init(RowStore *store, TupleDesc descriptor, List *columns);
+
+/* Forgets every row, and keeps the memory for the next batch. */
 extern void rows_reset(RowStore *store);
 
-/* The place in a Row of one of those. */
+/* Returns the place in a Row of an attribute that the store keeps. */
 extern int rows_column(const RowStore *store, int attribute);
 
-/* Toasted values stay toasted: PostGIS knows a geometry that it has prepared by its pointer. */
+/*
+ * Copies the store's columns of a slot.  Toasted values stay toasted, because a function that
+ * caches work on a large argument recognizes the value by its TOAST pointer.
+ */
 extern Row *rows_add(RowStore *store, TupleTableSlot *slot);
 
-/* Likewise.  Only the arrays of the slot `scratch` are used. */
+/* Does the same for a heap tuple.  The slot `scratch` only lends its arrays. */
 extern Row *rows_add_tuple(RowStore *store, HeapTuple tuple, TupleTableSlot *scratch);
 
 /* Makes every column of a virtual slot NULL, which those that rows lack then stay. */
@@ -72,7 +77,7 @@ row_prefetch(const RowStore *store, const Row *row)
 	PREFETCH((const void *) ((uintptr_t) row + store->head_bytes - 1));
 }
 
-/* Undoes a parent's materializing it. */
+/* Makes a virtual slot point to our values again, after a parent node has materialized it. */
 static inline void
 slot_reclaim(TupleTableSlot *slot)
 {
@@ -92,6 +97,7 @@ slot_empty(TupleTableSlot *slot)
 	return NULL;
 }
 
+/* Marks a virtual slot as holding a row, once its values are set. */
 static inline void
 slot_filled(TupleTableSlot *slot, ItemPointerData tid)
 {
@@ -100,6 +106,7 @@ slot_filled(TupleTableSlot *slot, ItemPointerData tid)
 	slot->tts_nvalid = (AttrNumber) slot->tts_tupleDescriptor->natts;
 }
 
+/* Points a virtual slot at a row's values. */
 static inline void
 row_load(const RowStore *store, const Row *row, TupleTableSlot *slot)
 {

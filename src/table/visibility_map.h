@@ -2,8 +2,8 @@
  * Asking the visibility map about many heap pages, in no order.  PostgreSQL's own call holds one
  * page of the map at a time, and would read another for most of them.
  */
-#ifndef GG_MAP_H
-#define GG_MAP_H
+#ifndef GG_VISIBILITY_MAP_H
+#define GG_VISIBILITY_MAP_H
 
 #include "access/visibilitymap.h"
 #include "storage/bufmgr.h"
@@ -26,6 +26,7 @@ typedef struct MapReader
 	MapPage pages[MAP_PAGES_HELD];
 } MapReader;
 
+/* Is the heap page all-visible?  `map` starts zeroed, and keeps pins until map_release(). */
 static inline bool
 map_all_visible(MapReader *map, Relation heap, BlockNumber block)
 {

@@ -11,11 +11,11 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
+#include "common/pause.h"
 #include "compat.h"
 #include "engine/arena.h"
 #include "table/buffer.h"
 #include "tree/page.h"
-#include "common/pause.h"
 #include "tree/view.h"
 
 #define FIRST_NODE_ROOM 256
@@ -23,8 +23,7 @@
 #define PAGE_HINTS 32768
 #define DEAD_SHARES 8
 
-/* Where this session last found a page.  Trying there saves cache misses that could not be
- * foreseen. */
+/* The buffer and the extent of the cache where this session last found a page, for prefetching. */
 typedef struct PageHint
 {
 	Buffer buffer;
@@ -42,21 +41,23 @@ page_hint(const View *view, BlockNumber block)
 static uint32
 node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
 {
-	uint32 node = view->node_count;
+	uint32 node = view->tree.node_count;
 
 	if (node == view->node_room)
 	{
 		Size room = 2 * (Size) node;
 
-		view->nodes = repalloc_huge(view->nodes, room * sizeof(GgNode));
+		view->tree.nodes = repalloc_huge(view->tree.nodes, room * sizeof(GgNode));
 		view->pages = repalloc_huge(view->pages, room * sizeof(ViewPage));
+		view->tree.images = repalloc_huge(view->tree.images, room * sizeof(Image));
 		view->pinned = repalloc_huge(view->pinned, room * sizeof(uint32));
 		view->node_room = (uint32) room;
 	}
-	view->nodes[node] = (GgNode){0};
+	view->tree.nodes[node] = (GgNode){0};
+	view->tree.images[node] = (Image){0};
 	view->pages[node] = (ViewPage){.parent_lsn = parent_lsn, .block = block, .depth = depth};
-	view->levels = Max(view->levels, depth + 1u);
-	view->node_count++;
+	view->tree.levels = Max(view->tree.levels, depth + 1u);
+	view->tree.node_count++;
 	return node;
 }
 
@@ -73,55 +74,55 @@ class_row_xmin(Relation index)
 	return xmin;
 }
 
-View *
-view_create(Relation index, const Layout *layout, Snapshot snapshot, Size private_limit,
-			uint64 *counts)
+void
+view_init(View *view, Relation index, const Layout *layout, Snapshot snapshot, Size private_limit,
+		  uint64 *counts)
 {
-	View *view = palloc(sizeof(View));
-
 	*view = (View){
+		.tree.nodes = palloc(FIRST_NODE_ROOM * sizeof(GgNode)),
+		.tree.images = palloc(FIRST_NODE_ROOM * sizeof(Image)),
+		.tree.rows = layout->plane != NULL ? GG_PLANE_ROWS : layout->rows,
+		.tree.private_limit = private_limit,
+		.pages = palloc(FIRST_NODE_ROOM * sizeof(ViewPage)),
+		.node_room = FIRST_NODE_ROOM,
 		.index = index,
 		.layout = layout,
 		.snapshot = snapshot,
 		.counts = counts,
 		.key = {RELATION_FILE(index), class_row_xmin(index), layout->id},
-		.nodes = palloc(FIRST_NODE_ROOM * sizeof(GgNode)),
-		.pages = palloc(FIRST_NODE_ROOM * sizeof(ViewPage)),
 		.pinned = palloc(FIRST_NODE_ROOM * sizeof(uint32)),
-		.node_room = FIRST_NODE_ROOM,
 		.private_images = GenerationContextCreate(CurrentMemoryContext, "gpugist private images", 0,
 												  8 * 1024, 1024 * 1024),
-		.private_limit = private_limit,
 	};
 	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
-	return view;
 }
 
 static void
 node_hold(View *view, uint32 node, const void *image)
 {
-	view->nodes[node].image = (uintptr_t) image;
-	view->nodes[node].flags |= GG_NODE_READY;
-	if (view->pages[node].image.extent != NO_EXTENT)
+	Assert(!(view->tree.nodes[node].flags & GG_NODE_READY));
+	view->tree.nodes[node].image = (uintptr_t) image;
+	view->tree.nodes[node].flags |= GG_NODE_READY;
+	if (view->tree.images[node].extent != NO_EXTENT)
 		view->pinned[view->pinned_count++] = node;
 }
 
 static bool
 node_pin_again(View *view, uint32 node)
 {
-	const Image *image = &view->pages[node].image;
+	const Image *image = &view->tree.images[node];
 
 	if (image->extent == NO_EXTENT || view->pages[node].has_new_dead || !cache_pin(image))
 		return false;
-	node_hold(view, node, node_image(&view->nodes[node]));
+	node_hold(view, node, node_image(&view->tree.nodes[node]));
 	return true;
 }
 
-/* Into the cache if it may and there is room, and else into private memory. */
+/* Keeps a new image: in the cache if it may and there is room, and else in private memory. */
 static void
 node_build(View *view, uint32 node, PageVersion version, const PageImage *made)
 {
-	Image *image = &view->pages[node].image;
+	Image *image = &view->tree.images[node];
 	const GgBlock *data = made->data;
 	Size bytes = made->bytes;
 	char *copy;
@@ -143,7 +144,7 @@ node_build(View *view, uint32 node, PageVersion version, const PageImage *made)
 	copy = MemoryContextAlloc(view->private_images, bytes + IMAGE_ALIGNMENT);
 	copy += TYPEALIGN(IMAGE_ALIGNMENT, copy) - (uintptr_t) copy;
 	image->id = cache_new_id();
-	view->private_bytes += bytes + IMAGE_ALIGNMENT;
+	view->tree.private_bytes += bytes + IMAGE_ALIGNMENT;
 	view->counts[COUNT_PRIVATE_IMAGES]++;
 	node_hold(view, node, memcpy(copy, data, bytes));
 }
@@ -156,14 +157,14 @@ node_link(View *view, uint32 node, BlockNumber split_to)
 	uint32 right =
 		split_to == InvalidBlockNumber ? 0 : node_add(view, split_to, page.parent_lsn, page.depth);
 
-	view->nodes[node].right = right;
-	view->nodes[node].first_child = view->node_count;
-	if (!(view->nodes[node].flags & GG_NODE_LEAF))
+	view->tree.nodes[node].right = right;
+	view->tree.nodes[node].first_child = view->tree.node_count;
+	if (!(view->tree.nodes[node].flags & GG_NODE_LEAF))
 	{
-		const GgTarget *children =
-			image_targets(node_image(&view->nodes[node]), page.image.count, view_rows(view));
+		const GgTarget *children = image_targets(node_image(&view->tree.nodes[node]),
+												 view->tree.images[node].count, view->tree.rows);
 
-		for (uint32 i = 0; i < page.image.count; i++)
+		for (uint32 i = 0; i < view->tree.images[node].count; i++)
 			node_add(view, children[i].block, page.version.lsn, page.depth + 1);
 	}
 }
@@ -185,8 +186,8 @@ node_lock(View *view, uint32 node, PageVersion *version)
 static bool
 node_has_special_keys(const View *view, uint32 node)
 {
-	const GgBlock *image = node_image(&view->nodes[node]);
-	uint32 count = view->pages[node].image.count;
+	const GgBlock *image = node_image(&view->tree.nodes[node]);
+	uint32 count = view->tree.images[node].count;
 	uint32 flags = 0;
 
 	if (view->layout->plane != NULL)
@@ -223,11 +224,13 @@ dead_lines_remove(Page page, uint32 lines)
 		(LocationIndex) (SizeOfPageHeaderData + kept * sizeof(ItemIdData));
 }
 
+/* Reads a node's page under a share lock, and finds or makes the image of that version. */
 static void
 node_check(View *view, uint32 node)
 {
 	static PGAlignedBlock copy;
 	ViewPage *known = &view->pages[node];
+	Image *image = &view->tree.images[node];
 	PageVersion version;
 	Buffer buffer = node_lock(view, node, &version);
 	Page page = BufferGetPage(buffer);
@@ -247,31 +250,31 @@ node_check(View *view, uint32 node)
 	PredicateLockPage(view->index, known->block, view->snapshot);
 	view->counts[COUNT_PAGES_CHECKED]++;
 	view->key.block = known->block;
-	view->nodes[node].flags = GistPageIsLeaf(page) ? GG_NODE_LEAF : 0;
+	view->tree.nodes[node].flags = GistPageIsLeaf(page) ? GG_NODE_LEAF : 0;
 	cached = lines > 0 && !RelationUsesLocalBuffers(view->index) &&
-			 cache_find(&view->key, version, &known->image);
-	if (view->watched_flags != 0 && !view->has_special_keys && view->layout->plane != NULL &&
-		(!cached || known->image.count < lines))
+			 cache_find(&view->key, version, image);
+	if (view->watched_flags != 0 && !view->tree.has_special_keys && view->layout->plane != NULL &&
+		(!cached || image->count < lines))
 		has_null_keys = page_has_null_key(page, lines);
 	if (cached)
-		node_hold(view, node, cache_address(&known->image));
+		node_hold(view, node, cache_address(image));
 	else if (lines > 0)
 		memcpy(copy.data, page, BLCKSZ);
 	UnlockReleaseBuffer(buffer);
 	if (!cached && lines > 0 && version.dead_share > 0)
 		dead_lines_remove(copy.data, lines);
 	if (!cached && lines > 0 && !page_image(view->index, view->layout, copy.data, &made))
-		view->flawed = true;
+		view->tree.flawed = true;
 	if (!cached)
 		node_build(view, node, version, &made);
-	page_hint(view, known->block)->extent = known->image.extent;
-	if (view->watched_flags != 0 && !view->has_special_keys)
-		view->has_special_keys = has_null_keys || node_has_special_keys(view, node);
+	page_hint(view, known->block)->extent = image->extent;
+	if (view->watched_flags != 0 && !view->tree.has_special_keys)
+		view->tree.has_special_keys = has_null_keys || node_has_special_keys(view, node);
 	/* One version of an inner page always gives one image, so entries keep their children. */
-	view->nodes[node].count = known->image.count;
+	view->tree.nodes[node].count = image->count;
 	if (!known->checked || !page_version_equal(known->version, version))
 	{
-		view->checked_count += !known->checked;
+		view->tree.checked_count += !known->checked;
 		known->checked = true;
 		known->version = version;
 		node_link(view, node, split_to);
@@ -293,7 +296,8 @@ view_prefetch(View *view, uint32 node)
 void
 view_load(View *view, uint32 node)
 {
-	if (!(view->nodes[node].flags & GG_NODE_READY) && !node_pin_again(view, node))
+	Assert(node < view->tree.node_count);
+	if (!(view->tree.nodes[node].flags & GG_NODE_READY) && !node_pin_again(view, node))
 	{
 		CHECK_FOR_INTERRUPTS();
 		pause_at(PAUSE_PAGE);
@@ -304,11 +308,11 @@ view_load(View *view, uint32 node)
 void
 view_pin_known(View *view)
 {
-	for (uint32 node = 0; node < view->node_count; node++)
+	for (uint32 node = 0; node < view->tree.node_count; node++)
 	{
-		if (node + PREFETCH_NODES < view->node_count)
-			cache_prefetch(&view->pages[node + PREFETCH_NODES].image);
-		if (!(view->nodes[node].flags & GG_NODE_READY))
+		if (node + PREFETCH_NODES < view->tree.node_count)
+			cache_prefetch(&view->tree.images[node + PREFETCH_NODES]);
+		if (!(view->tree.nodes[node].flags & GG_NODE_READY))
 			node_pin_again(view, node);
 	}
 }
@@ -321,9 +325,9 @@ view_unpin(View *view)
 		uint32 node = view->pinned[--view->pinned_count];
 
 		if (view->pinned_count >= PREFETCH_NODES)
-			cache_prefetch(&view->pages[view->pinned[view->pinned_count - PREFETCH_NODES]].image);
-		cache_unpin(&view->pages[node].image);
-		view->nodes[node].flags &= ~GG_NODE_READY;
+			cache_prefetch(&view->tree.images[view->pinned[view->pinned_count - PREFETCH_NODES]]);
+		cache_unpin(&view->tree.images[node]);
+		view->tree.nodes[node].flags &= ~GG_NODE_READY;
 	}
 }
 
@@ -331,22 +335,24 @@ void
 view_drop_images(View *view)
 {
 	view_unpin(view);
-	for (uint32 node = 0; node < view->node_count; node++)
-		view->nodes[node].flags &= ~GG_NODE_READY;
+	for (uint32 node = 0; node < view->tree.node_count; node++)
+		view->tree.nodes[node].flags &= ~GG_NODE_READY;
 	MemoryContextReset(view->private_images);
-	view->private_bytes = 0;
+	view->tree.private_bytes = 0;
 }
 
 void
 view_trim(View *view, Size bytes)
 {
-	view->most_added = Max(view->most_added, view->node_count - view->trimmed_count);
-	view->trimmed_count = view->node_count;
-	if (view->node_count * (sizeof(GgNode) + sizeof(ViewPage)) <= bytes ||
-		view->node_count / 2 <= view->most_added)
+	Assert(view->pinned_count == 0);
+	view->most_added = Max(view->most_added, view->tree.node_count - view->trimmed_count);
+	view->trimmed_count = view->tree.node_count;
+	if (view->tree.node_count * (sizeof(GgNode) + sizeof(Image) + sizeof(ViewPage)) <= bytes ||
+		view->tree.node_count / 2 <= view->most_added)
 		return;
 	view_drop_images(view);
-	view->node_count = view->checked_count = view->trimmed_count = 0;
+	view->tree.node_count = view->tree.checked_count = view->trimmed_count = 0;
+	view->tree.mask_count = 0;
 	node_add(view, GIST_ROOT_BLKNO, InvalidXLogRecPtr, 0);
 }
 

@@ -1,4 +1,3 @@
-/* Finding the outer rows of a batch that repeat an earlier one's parameters. */
 #include "postgres.h"
 
 #include "common/hashfn.h"
@@ -6,7 +5,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/datum.h"
 
-#include "executor/lookahead.h"
+#include "table/outer_rows.h"
 
 typedef struct SeenRow
 {
@@ -16,14 +15,14 @@ typedef struct SeenRow
 
 /* Values are compared as they are stored, so nothing is detoasted. */
 static uint32
-row_hash(const Feed *feed, const Row *row)
+row_hash(const OuterRows *outer, const Row *row)
 {
-	const RowStore *store = &feed->from->store;
+	const RowStore *store = outer->store;
 	uint32 hash = 0;
 
-	for (int i = 0; i < feed->param_count; i++)
+	for (int i = 0; i < outer->param_count; i++)
 	{
-		int place = feed->params[i].column;
+		int place = outer->params[i].column;
 		RowColumn column = store->columns[place];
 		Datum value = row->values[place];
 
@@ -38,13 +37,13 @@ row_hash(const Feed *feed, const Row *row)
 }
 
 static bool
-rows_equal(const Feed *feed, const Row *a, const Row *b)
+rows_equal(const OuterRows *outer, const Row *a, const Row *b)
 {
-	const RowStore *store = &feed->from->store;
+	const RowStore *store = outer->store;
 
-	for (int i = 0; i < feed->param_count; i++)
+	for (int i = 0; i < outer->param_count; i++)
 	{
-		int place = feed->params[i].column;
+		int place = outer->params[i].column;
 		bool null = row_nulls(store, a)[place];
 
 		if (null != row_nulls(store, b)[place] ||
@@ -67,16 +66,16 @@ rows_equal(const Feed *feed, const Row *a, const Row *b)
 #include "lib/simplehash.h"
 
 void
-feed_mark_repeats(const Feed *feed, uint32 first, uint32 end, uint8 *marks, uint8 mark)
+outer_rows_mark_repeats(const OuterRows *outer, uint32 count, uint8 *marks, uint8 mark)
 {
-	seen_hash *seen = seen_create(CurrentMemoryContext, Min(end - first, 1024), (void *) feed);
+	seen_hash *seen = seen_create(CurrentMemoryContext, Min(count, 1024), (void *) outer);
 
-	for (uint32 i = first; i < end; i++)
+	for (uint32 i = 0; i < count; i++)
 	{
 		bool found;
 
 		CHECK_FOR_INTERRUPTS();
-		seen_insert(seen, feed->from->rows[i], &found);
+		seen_insert(seen, outer->rows[i], &found);
 		if (found)
 			marks[i] = mark;
 	}

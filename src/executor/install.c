@@ -1,0 +1,13 @@
+#include "postgres.h"
+
+#include "executor/feed.h"
+#include "executor/nodes.h"
+
+void
+executor_install(void)
+{
+	specs_register();
+	RegisterCustomScanMethods(&lookahead_methods);
+	RegisterCustomScanMethods(&replay_methods);
+	demand_hook_install();
+}

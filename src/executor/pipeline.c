@@ -1,0 +1,324 @@
+#include "postgres.h"
+
+#include "access/itup.h"
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "pgstat.h"
+#include "storage/ipc.h"
+
+#include "common/pause.h"
+#include "compat.h"
+#include "engine/clock.h"
+#include "engine/order.h"
+#include "executor/budget.h"
+#include "executor/pipeline.h"
+#include "tree/gist_source.h"
+#include "tree/root.h"
+
+/* So many pairs at a time go from the fetch to the sink, while their rows are still in cache. */
+#define PAIRS_AT_ONCE 1024
+
+/* A leaf has fewer entries than MaxIndexTuplesPerPage, and a probe's count has 32 bits. */
+#define MOST_PAGES_COUNTED (PG_UINT32_MAX / MaxIndexTuplesPerPage)
+
+static Size
+pipeline_budget(const Pipeline *pipeline, int share)
+{
+	return budget(share, pipeline->replay_count);
+}
+
+static bool
+is_fused(const Pipeline *pipeline)
+{
+	return pipeline->maker.clauses.query.flags & GG_REGIONS;
+}
+
+/* With a filter, which under a count is only the exact test, a hit must have passed that. */
+static uint16
+decisive_flags(const Pipeline *pipeline)
+{
+	return pipeline->scan->ps.qual != NULL ? GG_HIT_DECIDED : 0;
+}
+
+static void
+refiner_open(Pipeline *pipeline, const PipelineOptions *options)
+{
+	const RefineSpec *spec = &options->spec->refine;
+	const ExactFunction *function =
+		OidIsValid(spec->function) ? exact_function(spec->function) : NULL;
+
+	if (function == NULL)
+		return;
+	pipeline->refiner = refiner_create(&(RefinerOptions){
+		.function = function,
+		.inner = spec->inner,
+		.inner_rows = options->inner_rows,
+		.column = spec->column != 0 ? rows_column(options->inner_rows, spec->column) : NO_COLUMN,
+		.key_srid = spec->key_srid,
+		.outer = options->expressions->refine_outer,
+		.distance = options->expressions->refine_distance,
+		.context = pipeline->maker.context,
+		.outer_cache = buffer_prepared_cache(options->buffer, false),
+		.inner_cache = buffer_prepared_cache(options->buffer, true),
+		.job_bytes = pipeline_budget(pipeline, SHARE_PAIRS),
+		.index = &pipeline->client.index,
+		.counts = pipeline->counts,
+	});
+	pipeline->maker.clauses.query.flags |= refiner_query_flags(pipeline->refiner);
+}
+
+static SearchOptions
+search_options_of(const Pipeline *pipeline)
+{
+	const JoinSpec *spec = pipeline->spec;
+	uint16 decisive = decisive_flags(pipeline);
+	SearchOptions options = {
+		.index = pipeline->index,
+		.has_distances = spec->expected_limit > 0,
+		.keeps_keys = spec->index_only,
+		.delivers_early = pipeline->refiner == NULL || refiner_job_room(pipeline->refiner) == 0,
+	};
+
+	if (spec->index_only)
+		options.visibility = (VisibilityWish){true};
+	else if (spec->counts_only && (decisive == 0 || is_fused(pipeline)))
+		options.visibility = (VisibilityWish){true, decisive | HIT_RECHECK, decisive};
+	options.hit_room = search_hit_room(&options, pipeline->maker.clauses.layout,
+									   pipeline_budget(pipeline, SHARE_HITS), SINK_BYTES_PER_HIT);
+	return options;
+}
+
+Pipeline *
+pipeline_open(const PipelineOptions *options)
+{
+	const JoinSpec *spec = options->spec;
+	Layout *layout = layout_of_index(spec->index, NULL);
+	Pipeline *pipeline;
+	GgQuery query;
+	bool opened;
+
+	if (layout == NULL)
+		return NULL;
+	pipeline = palloc(sizeof(Pipeline));
+	*pipeline = (Pipeline){spec, options->scan, options->index, options->counts,
+						   options->buffer->spec->replay_count};
+	opened = layout_open(layout, options->index);
+	client_init(&pipeline->client, options->index, layout);
+	if (!opened)
+		index_set_flawed(&pipeline->client.key, true);
+	if (!opened ||
+		!probe_maker_init(&pipeline->maker,
+						  &(ProbeSpec){options->index, layout, spec->conditions, spec->windowed,
+									   spec->order, options->expressions->operands,
+									   options->expressions->guard},
+						  &options->scan->ps))
+		return NULL;
+	query = clauses_query(&pipeline->maker.clauses, 1);
+	pipeline->depth_first = job_info(&query);
+	refiner_open(pipeline, options);
+	pipeline->search_options = search_options_of(pipeline);
+	return pipeline;
+}
+
+static TreeSource *
+tree_open(const Pipeline *pipeline)
+{
+	const Clauses *clauses = &pipeline->maker.clauses;
+
+	return gist_source_create(&(GistSourceOptions){
+		.index = pipeline->index,
+		.heap = pipeline->scan->ss_currentRelation,
+		.layout = clauses->layout,
+		.snapshot = pipeline->scan->ps.state->es_snapshot,
+		.image_bytes = pipeline_budget(pipeline, SHARE_PRIVATE_IMAGES),
+		.table_bytes = pipeline_budget(pipeline, SHARE_NODE_TABLE),
+		.watched_flags =
+			clauses->orders_special_keys ? GG_ENTRY_SOME_NONE(clauses->query.order.column) : 0,
+		.key_fits = is_fused(pipeline) ? point_reader_of(clauses->layout->plane)->key_fits : NULL,
+		/* A serializable scan must lock each heap page that it skips, so it goes hit by hit. */
+		.marks_leaves = pipeline->spec->counts_only && is_fused(pipeline) && clauses->all_tested &&
+						!IsolationIsSerializable() &&
+						pipeline->client.key.pages < MOST_PAGES_COUNTED,
+		.counts = pipeline->counts,
+	});
+}
+
+void
+pipeline_start(Pipeline *pipeline)
+{
+	double began = clock_seconds();
+
+	Assert(pipeline->tree == NULL);
+	pipeline->tree = tree_open(pipeline);
+	pipeline->scratch = scratch_make();
+	pipeline->dispatcher =
+		(Dispatcher){CurrentMemoryContext, &pipeline->client, pipeline->counts, &pipeline->scratch};
+	pipeline->search = search_create(pipeline->tree, &pipeline->maker, &pipeline->dispatcher,
+									 &pipeline->search_options);
+	pipeline->dispatcher.setup_seconds = clock_seconds() - began;
+	pipeline->reader =
+		heap_reader_create(pipeline->scan->ss_currentRelation, pipeline->scan->ps.state);
+}
+
+void
+pipeline_close(Pipeline *pipeline)
+{
+	if (pipeline->tree == NULL)
+		return;
+	pipeline->tree->methods->end(pipeline->tree);
+	heap_reader_end(pipeline->reader);
+}
+
+static bool
+batch_has_row(const ProbeBatch *batch, uint32 first_row, uint32 row)
+{
+	return row >= first_row && row - first_row < batch->count;
+}
+
+static ProbeBatch
+batch_from_row(const ProbeBatch *batch, uint32 first_row, uint32 row)
+{
+	return probe_batch_part(batch, row - first_row, batch->count - (row - first_row));
+}
+
+ProbeBatch
+pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_repeats)
+{
+	const OuterBuffer *buffer = feed->buffer;
+	uint32 row = buffer->next - 1;
+
+	if (afresh || !batch_has_row(&pipeline->made, pipeline->made_first, row))
+	{
+		pipeline->made = probes_make(&pipeline->maker, feed_rows(feed, row), buffer->count - row,
+									 &(ProbeOptions){
+										 .bytes = pipeline_budget(pipeline, SHARE_WIDE_PROBES),
+										 .bytes_beside = pipeline->refiner ? sizeof(Operand) : 0,
+										 .has_bounds = pipeline->spec->expected_limit > 0,
+										 .has_pair_counts = pipeline->spec->counts_only,
+										 .marks_repeats = marks_repeats,
+									 });
+		pipeline->made_first = row;
+		pipeline->ready.count = 0;
+	}
+	if (!batch_has_row(&pipeline->ready, pipeline->ready_first, row))
+	{
+		pipeline->ready = batch_from_row(&pipeline->made, pipeline->made_first, row);
+		pipeline->ready_first = row;
+		if (pipeline->refiner != NULL)
+		{
+			pipeline->operands = refiner_read_outer(pipeline->refiner, &pipeline->ready,
+													buffer->batch, buffer->rows_returned);
+			pipeline->maker.clauses.query.flags |= refiner_query_flags(pipeline->refiner);
+		}
+	}
+	return batch_from_row(&pipeline->ready, pipeline->ready_first, row);
+}
+
+/* Sorts the hits that need rows by heap page, and sizes the fetch for the refinement stage. */
+static void
+fetch_arrange(const Pipeline *pipeline, FetchRequest *fetch, uint64 *items)
+{
+	uint32 job_room = pipeline->refiner != NULL ? refiner_job_room(pipeline->refiner) : 0;
+	uint64 all = 0;
+
+	for (uint32 i = 0; i < fetch->count; i++)
+		all |= items[i];
+	fetch->items = items_group(items, fetch->count,
+							   item_key(all) == 0 ? 0 : pg_leftmost_one_pos32(item_key(all)) + 1);
+	fetch->batch_size = job_room > 0 ? job_room : PAIRS_AT_ONCE;
+	if (job_room > 0)
+		fetch->grouping = GROUP_ALL_ROWS;
+}
+
+/* The stages after the search, for one batch of hits. */
+static void
+hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Sink *sink)
+{
+	uint64 *items = scratch_items(&pipeline->scratch, hits->end - hits->first);
+	FetchRequest fetch = {hits->hits};
+	PairBatch pairs;
+
+	sink->methods->take_hits(sink, hits, items, &fetch);
+	if (sink->methods->take_pairs == NULL)
+		return;
+	fetch_arrange(pipeline, &fetch, items);
+	pause_at(PAUSE_HEAP);
+	heap_fetch_start(pipeline->reader, &fetch);
+	while (heap_fetch_next(pipeline->reader, &pairs))
+	{
+		if (pairs.pairs[0].row != NULL && pgstat_should_count_relation(pipeline->index))
+			INDEX_COUNTS(pipeline->index, tuples_fetched) += pairs.count;
+		if (pipeline->refiner != NULL)
+			refine_pairs(pipeline->refiner,
+						 pipeline->operands + (batch->first_row - pipeline->ready_first), &pairs);
+		sink->methods->take_pairs(sink, hits, &pairs);
+	}
+	pipeline->tree->methods->mark_dead(pipeline->tree, hits->hits,
+									   heap_fetch_dead_hits(pipeline->reader), &pipeline->scratch);
+}
+
+static SearchStatus
+stages_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
+{
+	SearchStatus status;
+	HitBatch hits;
+
+	if (resumes)
+		search_resume(pipeline->search, batch->request.hit_room);
+	else
+		search_start(pipeline->search, &batch->request);
+	batch->hit_count = 0;
+	while ((status = search_next(pipeline->search, &hits)) == SEARCH_HITS)
+	{
+		hits_process(pipeline, batch, &hits, sink);
+		batch->hit_count = hits.end;
+	}
+	return status;
+}
+
+SearchStatus
+pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
+{
+	const ProbeBatch *probes = &batch->request.probes;
+	volatile SearchStatus status;
+
+	Assert(batch_has_row(&pipeline->ready, pipeline->ready_first, batch->first_row));
+	if (probes->pair_counts != NULL)
+		memset(probes->pair_counts, 0, probes->count * sizeof(GgPairCounts));
+	sink->methods->begin(sink, &(SinkInput){
+								   .probes = probes,
+								   .depth_first = batch->request.query.keep > 0,
+								   .most_hits = pipeline->search_options.hit_room,
+								   .row_bytes = pipeline_budget(pipeline, SHARE_INNER_ROWS),
+								   .decisive_flags = decisive_flags(pipeline),
+								   .refines = pipeline->refiner != NULL,
+								   .may_filter_early = batch->may_filter_early,
+							   });
+	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));
+	status = stages_run(pipeline, batch, resumes, sink);
+	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));
+
+	/* Other partitions need the memory of what was detoasted. */
+	ResetExprContext(pipeline->maker.context);
+	if (status == SEARCH_OVERFLOWED)
+		return status;
+	batch->row_share = sink->methods->finish(sink);
+	if (pgstat_should_count_relation(pipeline->index))
+	{
+		INDEX_COUNTS(pipeline->index, numscans) += resumes ? 0 : batch->request.count;
+		INDEX_COUNTS(pipeline->index, tuples_returned) += batch->hit_count;
+	}
+	return status;
+}
+
+void
+pipeline_release(Pipeline *pipeline, const SubBatch *batch)
+{
+	uint32 end = batch->first_row + batch->request.probes.count;
+
+	if (batch_has_row(&pipeline->ready, pipeline->ready_first, end))
+		return;
+	pipeline->ready.count = 0;
+	if (pipeline->refiner != NULL)
+		refiner_release_outer(pipeline->refiner);
+}

@@ -1,0 +1,45 @@
+/* The functions of PostGIS that the kernels stand in for, by their C symbols. */
+#include "postgres.h"
+
+#include "opclass/opclass.h"
+#include "opclass/postgis_values.h"
+#include "opclass/shapes.h"
+
+/* From 3.7 on, PostGIS may measure with GEOS, which reads an invalid polygon in another way. */
+static const char *const versions[] = {"3.3.", "3.4.", "3.5.", "3.6.", NULL};
+
+static const ValueReader geometry_reader = {
+	.summarize = geometry_summarize,
+	.polygon = geometry_polygon,
+	.point_class = postgis_2d,
+	.key_fits = key_fits_point,
+	.holds_points = typmod_holds_points,
+};
+
+static const ExactFunction exact[] = {
+	{"ST_Intersects", PREDICATE_INTERSECTS, {&geometry_reader, &geometry_reader}},
+	{"contains", PREDICATE_CONTAINS, {&geometry_reader, &geometry_reader}},
+	{"covers", PREDICATE_COVERS, {&geometry_reader, &geometry_reader}},
+	{"within", PREDICATE_WITHIN, {&geometry_reader, &geometry_reader}},
+	{"coveredby", PREDICATE_COVERED_BY, {&geometry_reader, &geometry_reader}},
+	{"LWGEOM_dwithin", PREDICATE_DWITHIN, {&geometry_reader, &geometry_reader}},
+	{0},
+};
+
+/* ST_Expand, which ST_DWithin's index condition calls, builds a polygon only for its box. */
+static bool
+point_expand(Datum geometry, double distance, GgBox *box)
+{
+	ValueSummary point;
+
+	geometry_summarize(geometry, &point);
+	if (point.kind != VALUE_POINT || distance < 0)
+		return false;
+	*box = round_outward(point.x - distance, point.y - distance, point.x + distance,
+						 point.y + distance);
+	return box_in_range(*box);
+}
+
+static const WindowFunction windows[] = {{"LWGEOM_expand", postgis_2d, point_expand}, {0}};
+
+const KnownFunctions postgis_functions = {"postgis", versions, exact, windows};

@@ -1,0 +1,25 @@
+/* Candidate pairs: what the heap fetch makes of hits, refinement judges, and a sink takes. */
+#ifndef GG_PAIRS_H
+#define GG_PAIRS_H
+
+#include "table/rows.h"
+
+/* A probe, and an inner row that its search found. */
+typedef struct CandidatePair
+{
+	const Row *row; /* visible to the snapshot; or NULL if it was not read, and may not be */
+	uint32 hit;     /* its place among the search's hits */
+	uint32 probe;
+	uint16 flags; /* the hit's */
+	OffsetNumber line;
+	uint8 verdict; /* a GgVerdict on the scan's exact test; GG_DOUBTFUL until it is refined */
+} CandidatePair;
+
+/* Pairs with one inner row share its Row. */
+typedef struct PairBatch
+{
+	CandidatePair *pairs;
+	uint32 count;
+} PairBatch;
+
+#endif
