@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 PROJECT = Path(__file__).resolve().parents[1]
-CACHE, VIEW = "src/index/cache.c", "src/index/view.c"
-HEAP, SETTLE = "src/executor/heap.c", "src/search/settle.c"
+CACHE, VIEW, VISIBILITY = "src/tree/cache.c", "src/tree/view.c", "src/tree/visibility.c"
+FETCH, SEARCH = "src/table/fetch.c", "src/search/search.c"
 
 
 class Mutation(NamedTuple):
@@ -28,7 +28,7 @@ NO_FILE = (
     "view->key.block = known->block, view->key.file = 0;",
 )
 NO_XMIN = (VIEW, "\treturn xmin;", "\treturn 0;")
-VERSIONS = ("src/index/cache.h", "a.lsn == b.lsn && a.lower == b.lower")
+VERSIONS = ("src/tree/cache.h", "a.lsn == b.lsn && a.lower == b.lower")
 
 MUTATIONS = [
     Mutation("1: no file in an image's key", "twin_indexes", [NO_FILE]),
@@ -69,7 +69,13 @@ MUTATIONS = [
     Mutation(
         "3: a deleted page is read",
         "deleted_pages-",
-        [(VIEW, "GistPageIsDeleted(page) ? 0 : ", "")],
+        [
+            (
+                VIEW,
+                "counts. */\n\tuint32 lines = GistPageIsDeleted(page) ? 0 : ",
+                "*/ uint32 lines = ",
+            )
+        ],
     ),
     Mutation(
         "3: a page that is read again keeps its children",
@@ -101,23 +107,17 @@ MUTATIONS = [
     Mutation(
         "4: pins outlast a batch",
         "an_idle_cursor_pins_nothing",
-        [
-            (
-                "src/search/search.c",
-                "\tview_unpin(search->view);\n\tsearch->overflowed",
-                "\tsearch->overflowed",
-            )
-        ],
+        [(SEARCH, "search->tree->methods->unpin(search->tree);", "")],
     ),
     Mutation(
         "4: pins outlast an abort",
         "an_interrupted_search and cpu",
-        [("src/search/search.c", "view_unpin(((Search *) DatumGetPointer(search))->view);", "")],
+        [(SEARCH, "\ttree->methods->unpin(tree);", "")],
     ),
     Mutation(
         "5: rows are not tested against the snapshot",
         "heap_rows-",
-        [(HEAP, "all_visible && ItemIdIsNormal(line)", "ItemIdIsNormal(line)")],
+        [(FETCH, "all_visible && ItemIdIsNormal(line)", "ItemIdIsNormal(line)")],
     ),
     Mutation(
         "6: the leaf is not confirmed after the map",
@@ -129,9 +129,9 @@ MUTATIONS = [
         "visibility_map-geometry",
         [
             (
-                "src/search/vouch.c",
-                "if (visible == 0 || !view_confirm(search->view, number))",
-                "visible = node->count;\n\tif (false)",
+                VISIBILITY,
+                "if (visible == 0 || !view_confirm(view, node))",
+                "visible = leaf->count;\n\tif (false)",
             )
         ],
     ),
@@ -148,17 +148,17 @@ MUTATIONS = [
     Mutation(
         "7: skipped heap pages are not locked",
         "serializable- and not rows",
-        [(SETTLE, "PredicateLockPage(spec->heap, hit->block, spec->snapshot);", "")],
+        [(VISIBILITY, "PredicateLockPage(visibility->heap, hit->block, view->snapshot);", "")],
     ),
     Mutation(
         "7: rows on all-visible pages are not locked",
         "serializable-rows",
-        [(HEAP, "!IsolationIsSerializable()", "true")],
+        [(FETCH, "!IsolationIsSerializable()", "true")],
     ),
     Mutation(
         "7: idx_scan stops counting",
         "index_statistics_keep_counting",
-        [("src/executor/runs.c", "numscans) += count;", "numscans) += 0;")],
+        [("src/executor/pipeline.c", "numscans) += resumes ?", "numscans) += true ?")],
     ),
 ]
 
