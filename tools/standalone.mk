@@ -26,11 +26,18 @@ build/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 $(PLAIN_FLAGS) $(LANE_FLAGS) -c $< -o $@
 
+# The unit tests have their own objects, with the assertions of src/engine/asserts.h.
+checked = $(1:.o=.checked.o)
+build/%.checked.o: %.c
+	@mkdir -p $(@D)
+	$(CC) -std=gnu11 $(PLAIN_FLAGS) $(LANE_FLAGS) -DGG_ASSERTS -c $< -o $@
+
 build/%.o: %.cpp
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 $(PLAIN_FLAGS) -O3 -DNDEBUG -c $< -o $@
 
-build/gpugist-service: $(call plain,src/service/*.c) $(ENGINE)
+# The service traverses nothing on the CPU, so it goes without those loops, which are slow to compile.
+build/gpugist-service: $(call plain,src/service/*.c $(patsubst %,src/engine/%.c,arena edge_index image jobs order))
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -ldl -lm
 
 build/gpu/opencl/backend.o: $(KERNELS)
@@ -44,7 +51,8 @@ build/cuda.so: gpu/cuda/backend.cu gpu/cuda/capability.h $(KERNELS)
 	@mkdir -p $(@D)
 	$(NVCC) $(CUDA_FLAGS) -shared $< -o $@
 
-$(UNIT_TESTS): build/%: build/test/unit/%.o $(call plain,test/support/*.c) $(RUNNER) $(SCHEDULER)
+$(UNIT_TESTS): build/%: build/test/unit/%.checked.o $(call plain,test/support/*.c) \
+		$(call checked,$(RUNNER) $(SCHEDULER))
 	$(CC) $(EXTRA_FLAGS) $^ -o $@ -lcmocka -ldl -lm
 
 ENGINE_BENCH = $(call plain,bench/engine/*.c bench/engine/*.cpp test/support/*.c) $(RUNNER) $(SCHEDULER)

@@ -10,8 +10,8 @@
 
 #include "backend.h"
 #include "cuda/capability.h"
-#include "kernels/exact.h"
 #include "kernels/plane.h"
+#include "kernels/refine.h"
 #include "kernels/traverse.h"
 
 struct Device

@@ -11,26 +11,8 @@
 #define GG_DFS_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/parts.h"
+#include "kernels/mesh_dfs.h"
 #endif
-
-#define GG_FEW 8u /* so many finds are kept in registers */
-#define GG_NO_CANDIDATE 0xfffffffffffffffful
-#define GG_CANDIDATE_NODE_BITS 27u
-#define GG_WHOLE_NODE GG_HIT_ENTRY /* as the entry of a first visit; no page has so many */
-
-/* A rank is the bits of a squared gap, which order as integers, with a lane in the lowest. */
-#define GG_RANK_LANE 31u
-#define GG_NO_RANK 0x7fffffffu
-
-/* Which of these it is, is a constant wherever a dive's functions are inlined. */
-typedef enum GgDfsKind
-{
-	GG_DFS_FEW, /* in the plane, keeping at most GG_FEW */
-	GG_DFS_MANY,
-	GG_DFS_WIDE,
-	GG_DFS_MESH /* wide, with GG_MESH */
-} GgDfsKind;
 
 /* Going through a wide node again is dear, so a visit puts so many of its entries on the stack. */
 #define GG_WIDE_CHOICES 8u
@@ -41,49 +23,6 @@ typedef enum GgDfsStatus
 	GG_DFS_DONE,
 	GG_DFS_TOO_DEEP
 } GgDfsStatus;
-
-typedef struct GgDfs
-{
-	GG_GLOBAL const GgBox *probe;
-	GgBox origin, window; /* in the plane */
-	GG_GLOBAL uint64_t *candidates, *stack;
-	uint32_t depth, stack_room;
-	uint64_t next;        /* the top of the stack, held apart */
-	uint32_t reach;       /* only ranks below this are of use */
-	uint64_t few[GG_FEW]; /* the finds while it runs, if they are few; at the end of the array */
-} GgDfs;
-
-GG_INLINE uint64_t
-candidate_make(uint32_t rank, uint32_t node, uint32_t entry)
-{
-	return (uint64_t) (rank & ~GG_RANK_LANE) << 33 | (uint64_t) node << 11 | entry;
-}
-
-GG_INLINE uint32_t
-candidate_rank(uint64_t candidate)
-{
-	return (uint32_t) (candidate >> 33) & ~GG_RANK_LANE;
-}
-
-GG_INLINE uint32_t
-candidate_node(uint64_t candidate)
-{
-	return (uint32_t) (candidate >> 11) & ((1u << GG_CANDIDATE_NODE_BITS) - 1);
-}
-
-GG_INLINE uint32_t
-candidate_entry(uint64_t candidate)
-{
-	return (uint32_t) candidate & GG_HIT_ENTRY;
-}
-
-/* The first visit of the node that an inner entry leads to. */
-GG_INLINE uint64_t
-candidate_child(uint64_t candidate, GgNode node)
-{
-	return candidate_make(candidate_rank(candidate), node.first_child + candidate_entry(candidate),
-						  GG_WHOLE_NODE);
-}
 
 /* Room for a visit's choices and a right link on each level. */
 GG_INLINE uint32_t
@@ -154,24 +93,6 @@ wide_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *
 }
 
 GG_INLINE void
-mesh_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
-		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
-{
-	uint32_t passed = parts_test(query, block, used, probe, leaf, entries);
-	float gaps[GG_LANES];
-
-	mesh_gaps(query->order, block, probe, leaf && entries, gaps);
-	GG_VECTORIZE
-	for (uint32_t lane = 0; lane < GG_LANES; lane++)
-	{
-		uint32_t kept = (passed >> lane) & (uint32_t) (gaps[lane] < GG_MISSED);
-
-		ranks[lane] =
-			(gg_float_bits(gaps[lane]) & ~GG_RANK_LANE) | lane | ((kept - 1u) & GG_NO_RANK);
-	}
-}
-
-GG_INLINE void
 block_rank(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 		   GG_GLOBAL const GgBlock *block, uint32_t used, bool entries, uint32_t *ranks)
 {
@@ -181,69 +102,6 @@ block_rank(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 		mesh_rank(block, used, dfs->probe, query, (node.flags & GG_NODE_LEAF) != 0, entries, ranks);
 	else
 		plane_rank(block, used, dfs, query, entries && box_nan_passes(query, node.flags), ranks);
-}
-
-/* The select primitive: the least rank from `least` on, or else one beyond any reach. */
-GG_INLINE uint32_t
-ranks_next(const uint32_t *ranks, uint32_t least)
-{
-	uint32_t step = GG_NO_RANK - least;
-
-	GG_VECTORIZE
-	for (uint32_t lane = 0; lane < GG_LANES; lane++)
-		step = ranks[lane] - least < step ? ranks[lane] - least : step;
-	return least + step;
-}
-
-GG_INLINE void
-dfs_keep(GgDfs *dfs, GgDfsKind kind, uint32_t keep, uint64_t candidate)
-{
-	uint32_t place = keep - 1;
-
-	if (kind == GG_DFS_FEW)
-	{
-		GG_UNROLL
-		for (uint32_t i = 0; i < GG_FEW; i++)
-		{
-			uint64_t kept = dfs->few[i];
-
-			dfs->few[i] = kept < candidate ? kept : candidate;
-			candidate = kept < candidate ? candidate : kept;
-		}
-		dfs->reach = candidate_rank(dfs->few[GG_FEW - 1]);
-		return;
-	}
-	for (; place > 0 && dfs->candidates[place - 1] > candidate; place--)
-		dfs->candidates[place] = dfs->candidates[place - 1];
-	dfs->candidates[place] = candidate;
-	dfs->reach = candidate_rank(dfs->candidates[keep - 1]);
-}
-
-/*
- * Distances along a ray are exact, so the last find need not be the next hit, which may lie far
- * behind.  It only has to show a tie.
- */
-GG_INLINE uint32_t
-mesh_reach(const GgQuery *query, GG_GLOBAL const uint64_t *candidates)
-{
-	uint32_t last = candidate_rank(candidates[query->keep - 1]);
-	uint32_t beyond = candidate_rank(candidates[query_hits(query) - 1]) + GG_RANK_LANE + 1;
-
-	return beyond < last ? beyond : last;
-}
-
-/* Keeps a triangle that mesh_rank() let pass, if it is hit within reach. */
-GG_INLINE void
-mesh_keep(GgDfs *dfs, const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t entry)
-{
-	float distance = mesh_distance(query->order, block, entry % GG_LANES, dfs->probe);
-	uint32_t rank = (query->flags & GG_ORDERED) ? gg_float_bits(distance) : 0;
-
-	if (distance == GG_MISSED || rank >= dfs->reach ||
-		parts_judge(query, block, entry % GG_LANES, dfs->probe) == GG_MISS)
-		return;
-	dfs_keep(dfs, GG_DFS_MESH, query->keep, candidate_make(rank, candidate_node(dfs->next), entry));
-	dfs->reach = mesh_reach(query, dfs->candidates);
 }
 
 /* Takes up a dive with `depth` items on its stack; with none, it starts. */

@@ -16,7 +16,7 @@
 	X(gg_level)                                                                                    \
 	X(gg_dfs_few)                                                                                  \
 	X(gg_dfs_many)                                                                                 \
-	X(gg_wide_level) X(gg_wide_dfs) X(gg_region_level) X(gg_pairs) X(gg_page_in)
+	X(gg_wide_level) X(gg_wide_dfs) X(gg_region_level) X(gg_refine) X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
 #define GG_MOST_VISITS 1024u /* of a dive in one launch, so that a long request can be given up */

@@ -1,5 +1,7 @@
 #include "engine/arena.h"
 
+#include "engine/asserts.h"
+
 /* Joining keeps the earlier of two extents, so this one always starts at offset 0. */
 #define FIRST_EXTENT 1
 #define BYTES_PER_EXTENT 1024
@@ -106,6 +108,7 @@ arena_take(Arena *arena, size_t bytes)
 
 	if (id == NO_EXTENT || (extent->length > length && (rest = extent_new(arena)) == NO_EXTENT))
 		return NO_EXTENT;
+	GG_ASSERT(!extent->taken && extent->length >= length);
 	class_remove(arena, id);
 	if (rest != NO_EXTENT)
 	{
@@ -149,6 +152,7 @@ arena_give_back(Arena *arena, uint32_t extent)
 	uint32_t before = arena->extents[extent].before;
 	uint32_t after = arena->extents[extent].after;
 
+	GG_ASSERT(extent != NO_EXTENT && arena->extents[extent].taken);
 	arena->taken_count--;
 	arena->taken_bytes -= (uint64_t) arena->extents[extent].length * ARENA_GRANULE;
 	if (!arena->extents[after].taken)

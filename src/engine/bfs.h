@@ -35,7 +35,7 @@ typedef struct FusedCounters
 typedef struct Bfs
 {
 	StepsTest test;
-	BfsLoop loop;           /* unless it is a plain walk in the plane */
+	BfsLoop *loop;
 	FusedCounters counters; /* the caller may move its masks between calls */
 	bool suspends; /* in the plane the caller may set it, if its hits have room for any leaf's */
 	GgQuery query;
@@ -53,6 +53,7 @@ typedef struct Bfs
 	uint32_t aside_count;
 	uint32_t stack_count;
 	GgPair aside[BFS_CHUNK];
+	GgPair chunk[BFS_CHUNK]; /* the chunk, for visitors that do not keep it as Visits */
 	Visit visits[BFS_CHUNK];
 	uint32_t bound_steps[BFS_CHUNK + BFS_CHUNK_ENTRIES / (GG_LANES * GG_LANES)];
 	uint32_t block_steps[BFS_CHUNK + BFS_CHUNK_ENTRIES / GG_LANES + GG_LANES];
@@ -60,30 +61,6 @@ typedef struct Bfs
 	GgPair stack[BFS_STACK];
 	SignatureFilter filter;
 } Bfs;
-
-/*
- * The most entries that the next chunk's nodes may have.  Half of the free stack leaves room for
- * the levels below it.  A walk that suspends cannot be tried again shorter, so it takes no such
- * risk.
- */
-static inline uint32_t
-bfs_chunk_room(const Bfs *bfs, const HitList *found)
-{
-	uint32_t left = found->room - found->count;
-
-	if (!bfs->suspends)
-		return (BFS_STACK - bfs->stack_count) / 2;
-	return left < GG_MOST_ENTRIES ? left : GG_MOST_ENTRIES;
-}
-
-static inline bool
-bfs_must_suspend(const Bfs *bfs, const GgNode *nodes, const HitList *found)
-{
-	const GgNode *next = &nodes[bfs->stack[bfs->stack_count - 1].node];
-
-	return bfs->suspends && (next->flags & GG_NODE_READY) &&
-		   next->count > found->room - found->count;
-}
 
 static inline const GgRegion *
 bfs_region(const Bfs *bfs, uint32_t id)

@@ -6,9 +6,8 @@
 #include <immintrin.h>
 #endif
 
-#include "engine/cpu_wide.h"
+#include "engine/cpu_loops.h"
 #include "engine/dfs_loop.h"
-#include "engine/fused.h"
 
 #define PREFETCH_STEPS 48
 
@@ -44,16 +43,16 @@ steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const 
 	return total;
 }
 
-/* The compiler vectorizes a dive's loops over lanes for the target that it is given. */
-#define DFS_VARIANT(target, name)                                                                  \
-	target static TraversalStatus name(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget) \
+#define PLANE_DFS(target, unit)                                                                    \
+	target static TraversalStatus unit##_plane_dfs(DfsBatch *dfs_batch, const GgNode *nodes,       \
+												   uint32_t *budget)                               \
 	{                                                                                              \
 		return dfs_batch->query.keep <= GG_FEW                                                     \
 				   ? dfs_advance(GG_DFS_FEW, dfs_batch, nodes, budget)                             \
 				   : dfs_advance(GG_DFS_MANY, dfs_batch, nodes, budget);                           \
 	}
 
-DFS_VARIANT(, portable_dfs)
+VECTOR_UNITS(PLANE_DFS)
 
 static inline uint32_t
 portable_block(const GgBlock *block, const Visit *visit, uint32_t first, uint32_t *passed)
@@ -74,9 +73,6 @@ portable_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *ste
 }
 
 #ifdef __x86_64__
-
-DFS_VARIANT(AVX2, avx2_dfs)
-DFS_VARIANT(AVX512, avx512_dfs)
 
 /* For each mask of eight lanes, the numbers of its lanes, a byte each. */
 static uint64_t mask_lanes[256];
@@ -155,6 +151,19 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 
 #endif
 
+#define VARIANT(unit, wide)                                                                        \
+	((CpuVariant){#unit, unit##_test,                                                              \
+				  .bfs = {[LOOP_PLANE] = plane_bfs,                                                \
+						  [LOOP_FUSED] = unit##_fused_bfs,                                         \
+						  [LOOP_REFINE] = unit##_refine,                                           \
+						  [LOOP_WIDE] = (wide)->bfs,                                               \
+						  [LOOP_SETS] = (wide)->bfs,                                               \
+						  [LOOP_MESH] = (wide)->mesh_bfs},                                         \
+				  .dfs = {[LOOP_PLANE] = unit##_plane_dfs,                                         \
+						  [LOOP_WIDE] = (wide)->dfs,                                               \
+						  [LOOP_SETS] = (wide)->sets_dfs,                                          \
+						  [LOOP_MESH] = unit##_mesh_dfs}})
+
 const CpuVariant *
 cpu_variants(void)
 {
@@ -166,15 +175,16 @@ cpu_variants(void)
 #ifdef __x86_64__
 	mask_lanes_fill();
 	if (__builtin_cpu_supports("avx512f"))
-		*next++ = (CpuVariant){"avx512", avx512_test, avx512_dfs,
-							   __builtin_cpu_supports("avx512vpopcntdq") &&
-									   __builtin_cpu_supports("avx512bw")
-								   ? &avx512_counting_wide
-								   : &avx512_wide,
-							   avx512_fused};
+	{
+		bool counts_bits =
+			__builtin_cpu_supports("avx512vpopcntdq") && __builtin_cpu_supports("avx512bw");
+		const WideLoops *wide = counts_bits ? &avx512_counting_wide : &avx512_wide;
+
+		*next++ = VARIANT(avx512, wide);
+	}
 	if (__builtin_cpu_supports("avx2"))
-		*next++ = (CpuVariant){"avx2", avx2_test, avx2_dfs, &avx2_wide, avx2_fused};
+		*next++ = VARIANT(avx2, &avx2_wide);
 #endif
-	*next = (CpuVariant){"portable", portable_test, portable_dfs, &portable_wide, portable_fused};
+	*next = VARIANT(portable, &portable_wide);
 	return usable;
 }

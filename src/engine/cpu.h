@@ -2,6 +2,8 @@
 #ifndef GG_CPU_H
 #define GG_CPU_H
 
+#include "engine/asserts.h"
+#include "engine/jobs.h"
 #include "kernels/box_tests.h"
 
 typedef enum Tier
@@ -59,28 +61,22 @@ struct DfsBatch;
 struct Bfs;
 struct HitList;
 
-#define AVX2 __attribute__((target("avx2,popcnt")))
-#define AVX512 __attribute__((target("avx512f,popcnt")))
+/*
+ * Goes on with the first probe of a DfsBatch, or with its first group of probes, until that is done
+ * or has made *budget visits to nodes.  It counts *budget down.
+ */
+typedef TraversalStatus DfsLoop(struct DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget);
 
-/* Goes on with the first of the dives, for at most *budget visits, which it counts down. */
-typedef TraversalStatus (*DfsLoop)(struct DfsBatch *dfs_batch, const GgNode *nodes,
-								   uint32_t *budget);
+/* Does the work of bfs_advance(). */
+typedef TraversalStatus BfsLoop(struct Bfs *bfs, const GgNode *nodes, struct HitList *found);
 
-typedef TraversalStatus (*BfsLoop)(struct Bfs *bfs, const GgNode *nodes, struct HitList *found);
-
-typedef struct WideLoops
-{
-	BfsLoop bfs;
-	DfsLoop dfs;
-} WideLoops;
-
+/* All the loops for one vector unit.  A job's kind says which of them runs it. */
 typedef struct CpuVariant
 {
 	const char *name;
 	StepsTest test;
-	DfsLoop dfs;
-	const WideLoops *wide;
-	BfsLoop fused;
+	BfsLoop *bfs[CPU_LOOPS];
+	DfsLoop *dfs[CPU_LOOPS];
 } CpuVariant;
 
 /* The variants that this processor runs, best first.  A NULL name ends the list. */

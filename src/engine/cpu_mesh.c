@@ -1,7 +1,8 @@
-#include "engine/cpu_mesh.h"
-
-#include "engine/ray_packet.h"
+/* Depth-first traversal among triangles on the CPU: in ray packets where that pays, else ray by
+ * ray. */
+#include "engine/cpu_loops.h"
 #include "engine/dfs_loop.h"
+#include "engine/ray_packet.h"
 
 /* Each bundle that fails doubles the rays that go alone before the next is tried, up to this. */
 #define MOST_ALONE 512u
@@ -46,16 +47,13 @@ mesh_advance(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)
 	return status;
 }
 
-_Static_assert(PACKET_RAYS *MOST_KEPT <= DFS_CANDIDATES, "a bundle's finds fit");
+_Static_assert(PACKET_RAYS *MOST_KEPT <= DFS_CANDIDATES, "a packet's candidates fit");
 
-#define MESH_DFS(target, name)                                                                     \
-	target TraversalStatus name(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)        \
+#define MESH_DFS(target, unit)                                                                     \
+	target TraversalStatus unit##_mesh_dfs(DfsBatch *dfs_batch, const GgNode *nodes,               \
+										   uint32_t *budget)                                       \
 	{                                                                                              \
 		return mesh_advance(dfs_batch, nodes, budget);                                             \
 	}
 
-MESH_DFS(, portable_mesh_dfs)
-#ifdef __x86_64__
-MESH_DFS(AVX2, avx2_mesh_dfs)
-MESH_DFS(AVX512, avx512_mesh_dfs)
-#endif
+VECTOR_UNITS(MESH_DFS)

@@ -20,6 +20,7 @@ void
 dfs_batch_start(DfsBatch *dfs_batch, const CpuVariant *variant, GgQuery query, const GgBox *probes,
 				const uint32_t *ids, uint32_t count)
 {
+	GG_ASSERT(job_info(&query)->depth_first && query.keep <= MOST_KEPT);
 	dfs_batch->variant = variant;
 	dfs_batch->query = query;
 	dfs_batch->probes = probes;
@@ -34,13 +35,13 @@ dfs_batch_start(DfsBatch *dfs_batch, const CpuVariant *variant, GgQuery query, c
 }
 
 static inline float
-candidate_distance(const GgQuery *query, uint64_t candidate)
+candidate_distance(const GgQuery *query, bool exact, uint64_t candidate)
 {
 	float gap = gg_bits_float(candidate_rank(candidate));
 	bool squared = query->rows == 0 ||
 				   (query->order.family != GG_INTERVALS && query->order.flags == GG_EUCLID);
 
-	if (query->flags & GG_MESH)
+	if (exact)
 		return gap;
 	gap = gap < FLT_MAX ? gap : FLT_MAX;
 	gap = (squared ? __builtin_sqrtf(gap) : gap) *
@@ -90,22 +91,14 @@ set_bound(const GgQuery *query, const GgBox *probe, float bound)
 	return raised < 1 && denominator * denominator * 3 * WIDE_ERROR < 1 ? raised : bound;
 }
 
-static float
-mesh_bound(const GgQuery *query, const GgBox *probe, const uint64_t *candidates)
-{
-	uint32_t reach = mesh_reach(query, candidates);
-
-	if (reach != candidate_rank(GG_NO_CANDIDATE))
-		return gg_bits_float(reach);
-	return (PROBE_PART(GgProbeHead, probe, 0)->inexact & GG_MESH_MISSES_COUNT) ? FLT_MAX : INFINITY;
-}
-
 void
 candidates_to_hits(const GgQuery *query, const GgBox *probes, uint32_t probe,
 				   const uint64_t *candidates, const GgNode *nodes, DfsResults results)
 {
 	uint32_t count = results.found->count;
 	uint64_t last = candidates[query->keep - 1];
+	JobKind kind = job_kind(query);
+	bool exact = job_kinds[kind].exact_candidates;
 
 	for (uint32_t i = 0; i < query_hits(query) && candidates[i] != GG_NO_CANDIDATE; i++, count++)
 	{
@@ -113,14 +106,20 @@ candidates_to_hits(const GgQuery *query, const GgBox *probes, uint32_t probe,
 		const GgNode *node = &nodes[pair.node];
 		uint32_t entry = candidate_entry(candidates[i]);
 
+		GG_ASSERT(count < results.found->room);
+		GG_ASSERT((node->flags & GG_NODE_READY) && (node->flags & GG_NODE_LEAF) &&
+				  entry < node->count);
+		GG_ASSERT(candidate_rank(candidates[i]) <= candidate_rank(last));
+		GG_ASSERT(i == 0 || candidates[i - 1] < candidates[i]);
 		results.found->hits[count] = hit_make(
 			pair, entry, image_targets(node_image(node), node->count, query_rows(query))[entry],
 			entry_judge(query, &probes[(size_t) probe * query_boxes(query)], node, entry));
-		results.distances[count] = candidate_distance(query, candidates[i]);
+		results.distances[count] = candidate_distance(query, exact, candidates[i]);
 	}
 	results.found->count = count;
-	results.bounds[probe] = last == GG_NO_CANDIDATE ? INFINITY : candidate_distance(query, last);
-	if (query->flags & GG_MESH)
+	results.bounds[probe] =
+		last == GG_NO_CANDIDATE ? INFINITY : candidate_distance(query, exact, last);
+	if (kind == JOB_TRIANGLES_DFS)
 		results.bounds[probe] =
 			mesh_bound(query, &probes[(size_t) probe * query_boxes(query)], candidates);
 	else if ((query->flags & GG_ORDERED) && query->order.family == GG_SETS)
@@ -132,7 +131,7 @@ TraversalStatus
 dfs_batch_advance(DfsBatch *dfs_batch, const GgNode *nodes, DfsResults results)
 {
 	const GgQuery *query = &dfs_batch->query;
-	DfsLoop dfs = query->rows != 0 ? dfs_batch->variant->wide->dfs : dfs_batch->variant->dfs;
+	DfsLoop *dfs = dfs_batch->variant->dfs[job_info(query)->loop];
 	uint32_t budget = VISITS_BETWEEN_PAUSES;
 	TraversalStatus status = TRAVERSAL_DONE;
 

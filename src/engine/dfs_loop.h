@@ -41,6 +41,7 @@ dfs_advance(GgDfsKind kind, DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *
 		status = dfs_visit(&dfs, kind, query, *node, node_image(node));
 	}
 	dfs_batch->depth = dfs_suspend(&dfs, kind, query, status);
+	GG_ASSERT(dfs_batch->depth <= DFS_STACK);
 	dfs_batch->missing = candidate_node(dfs.next);
 	if (status == GG_DFS_GOES_ON)
 		return *budget == 0 ? TRAVERSAL_PAUSED : TRAVERSAL_MISSING;

@@ -5,6 +5,8 @@
 
 #include "engine/image.h"
 
+#include "engine/asserts.h"
+
 #define SMALLEST_LENGTH 1e-15
 
 /* PostGIS 3.3 skips edges under half of this; and a lesser rise could underflow a cross product. */
@@ -221,6 +223,7 @@ edge_index_build(GgEdgeIndex *edges, const Polygon *polygon)
 		.bytes = (uint32_t) bytes,
 	};
 	edges->root = tree_make(&builder, ring_make, 0, polygon->ring_count, GG_RINGS).link;
+	GG_ASSERT((size_t) builder.rows * GG_ROW_BYTES < bytes);
 	return true;
 }
 

@@ -52,4 +52,15 @@ region_edges(const GgRegion *region)
 	return (const GgEdgeIndex *) (uintptr_t) region->edges;
 }
 
+/* A loop on the CPU pauses, to let interrupts in, when its tests have cost this much. */
+#define TEST_COST_BETWEEN_PAUSES (1 << 20)
+#define EDGE_INDEX_BYTES_PER_COST 2048
+
+/* Returns the most that one test against the region can cost, where a circle's costs 1. */
+GG_INLINE uint64_t
+region_test_cost(const GgRegion *region)
+{
+	return 1 + (region->edges != 0 ? region_edges(region)->bytes / EDGE_INDEX_BYTES_PER_COST : 0);
+}
+
 #endif

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/asserts.h"
+
 static const GgBox everywhere = {-INFINITY, -INFINITY, INFINITY, INFINITY};
 static const GgBox all_nan = {NAN, NAN, NAN, NAN};
 
@@ -87,6 +89,7 @@ image_build(GgBlock *image, const ImageEntries *entries)
 	uint32_t ordinary = 0;
 	GgBox bound = UNREACHABLE_BOX;
 
+	GG_ASSERT(count <= GG_MOST_ENTRIES && (uintptr_t) image % IMAGE_ALIGNMENT == 0);
 	/* NaN keys go last, where they spoil the fewest bounds. */
 	for (uint32_t i = 0, back = count; i < count; i++)
 		items[box_has_nan(entries->boxes[i]) ? --back : ordinary++] = i;

@@ -3,7 +3,8 @@
  *
  * A job is a query and a batch of probes.  job_kind() is the one place that works out a query's
  * kind from its flags; everything else looks the kind up in job_kinds[].  The scheduler learns
- * separate prices for each kind.
+ * separate prices for each kind.  A new kind needs a row in that table, and a case in job_kernel()
+ * of src/service/runner.c.
  */
 #ifndef GG_JOBS_H
 #define GG_JOBS_H
@@ -32,8 +33,21 @@ typedef enum JobKind
 	JOB_KINDS
 } JobKind;
 
+/* The loops of a CpuVariant.  With JobKindInfo.depth_first, this picks one function. */
+typedef enum CpuLoop
+{
+	LOOP_PLANE,
+	LOOP_FUSED,
+	LOOP_REFINE,
+	LOOP_WIDE,
+	LOOP_SETS,
+	LOOP_MESH,
+	CPU_LOOPS
+} CpuLoop;
+
 typedef struct JobKindInfo
 {
+	CpuLoop loop;
 	bool uses_tree;
 	bool depth_first;      /* it keeps GgQuery.keep candidates for each probe, and not all hits */
 	bool reads_every_leaf; /* no inner key prunes anything */
@@ -49,7 +63,26 @@ typedef struct JobKindInfo
 
 extern const JobKindInfo job_kinds[JOB_KINDS];
 
-extern JobKind job_kind(const GgQuery *query);
+/* Returns the kind of the jobs that have this query. */
+static inline JobKind
+job_kind(const GgQuery *query)
+{
+	bool depth_first = query->keep > 0;
+
+	if (query->flags & GG_PAIRS)
+		return JOB_REFINE;
+	if (query->flags & GG_REGIONS)
+		return (query->flags & GG_POLYGONS) ? JOB_IN_POLYGONS : JOB_IN_CIRCLES;
+	if (query->flags & GG_MESH)
+		return depth_first ? JOB_TRIANGLES_DFS : JOB_TRIANGLES;
+	if (query->flags & GG_FLAT)
+		return depth_first ? JOB_SETS_DFS : JOB_SETS;
+	if (query->rows != 0)
+		return depth_first ? JOB_WIDE_DFS : JOB_WIDE;
+	if (depth_first)
+		return (query->flags & GG_ORDERED) ? JOB_NEAREST : JOB_FIRST_MATCHES;
+	return (JobKind) query->relation;
+}
 
 static inline const JobKindInfo *
 job_info(const GgQuery *query)

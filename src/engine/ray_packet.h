@@ -289,6 +289,7 @@ packet_run(RayPacket *packet, DfsBatch *dfs_batch, const GgNode *nodes, uint32_t
 			dfs_batch->stack[depth++] =
 				candidate_make(candidate_rank(next), node->right, GG_WHOLE_NODE);
 		depth = packet_visit(packet, dfs_batch, candidate_node(next), node, depth);
+		GG_ASSERT(depth <= DFS_STACK);
 		++*visits;
 		if (packet->work_left <= 0)
 			return TRAVERSAL_FULL;

@@ -11,6 +11,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/asserts.h"
+#include "engine/image.h"
+#include "engine/prefetch.h"
 #include "kernels/parts.h"
 
 #define FILTER_PROBES 512
@@ -20,6 +23,9 @@
 #define FILTER_SIZES 64 /* a larger set needs no less than one of the last size */
 #define FILTER_DIGITS 4
 #define FILTER_MOST_NEED (1 << FILTER_DIGITS)
+
+#define PREFETCH_ROWS 4
+#define PREFETCH_LEAVES 3 /* how far ahead callers use sets_prefetch() */
 
 /* Not a vector type: GCC keeps one that is wider than the CPU's registers on the stack. */
 typedef uint64_t ProbeMask[FILTER_WORDS];
@@ -43,6 +49,7 @@ static inline void
 filter_fill(SignatureFilter *filter, GgPart part, const GgBox *probes, size_t stride,
 			const uint32_t *ids, uint32_t count)
 {
+	GG_ASSERT(count <= FILTER_PROBES && part.width == GG_SHORT_SET);
 	memset(filter->of_bit, 0, sizeof(filter->of_bit));
 	filter->sizes_started = 0;
 	filter->count = count;
@@ -142,6 +149,20 @@ filter_block(SignatureFilter *filter, GgPart part, const GgBlock *block, uint32_
 		}
 	}
 	memcpy(passed, any, sizeof(any));
+}
+
+/* For a few probes, a leaf's time is that of its cache misses, which can start during the leaves
+ * before. */
+static inline void
+sets_prefetch(const GgQuery *query, GgPart part, const GgNode *node)
+{
+	if ((node->flags & (GG_NODE_READY | GG_NODE_LEAF)) != (GG_NODE_READY | GG_NODE_LEAF))
+		return;
+	for (uint32_t block = 0; block < image_entry_blocks(node->count); block++)
+		for (uint32_t row = 0; row <= part.width && row <= PREFETCH_ROWS; row++)
+			PREFETCH(ROW(char, image_entry_block(node_image(node), node->count, query->rows, block),
+						 part.row + row),
+					 0, 2);
 }
 
 #endif

@@ -4,19 +4,14 @@
 
 #include <string.h>
 
+#include "engine/asserts.h"
+#include "engine/mesh_image.h"
+
 typedef struct Packing
 {
 	const WideEntries *entries;
 	double scales[GG_MOST_PARTS]; /* one over the column's widest extent on the page */
 } Packing;
-
-/* The low or the high side of the box around a triangle's words. */
-static float
-triangle_side(const uint32_t *words, uint32_t axis, bool high)
-{
-	return extreme(high, gg_bits_float(words[axis]), gg_bits_float(words[axis + 3]),
-				   gg_bits_float(words[axis + 6]));
-}
 
 static double
 entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t axis)
@@ -33,8 +28,7 @@ entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t
 		return (double) ends[0] + (double) ends[1];
 	}
 	if (column.family == GG_TRIANGLES)
-		return (double) triangle_side(words + column.row, axis, false) +
-			   triangle_side(words + column.row, axis, true);
+		return triangle_middle(words + column.row, axis);
 	memcpy(sides, words + column.row + 2 * (size_t) axis, sizeof(sides));
 	return (double) sides[0] + sides[1];
 }
@@ -146,20 +140,6 @@ block_set(GgBlock *block, const WideEntries *entries, const uint32_t *const *lan
 		spans_set(block, lane, entries, lanes[lane]);
 }
 
-/* Leaves the bound as a box, though it may have been a triangle. */
-static void
-triangle_widen(uint32_t *bound, const uint32_t *words)
-{
-	for (uint32_t axis = 0; axis < 3; axis++)
-	{
-		float low = lesser(triangle_side(bound, axis, false), triangle_side(words, axis, false));
-		float high = gg_max(triangle_side(bound, axis, true), triangle_side(words, axis, true));
-
-		bound[axis] = gg_float_bits(low);
-		bound[axis + 3] = bound[axis + 6] = gg_float_bits(high);
-	}
-}
-
 /* A NaN side passes every test, so its bound must too. */
 static void
 column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
@@ -228,6 +208,7 @@ wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order)
 	uint32_t bounds[GG_LANES][GG_MOST_ROWS];
 	const uint32_t *lanes[GG_LANES], *bound_lanes[GG_LANES];
 
+	GG_ASSERT(count <= GG_MOST_ENTRIES && rows <= GG_MOST_ROWS);
 	memset(image, 0, image_device_bytes(count, rows));
 	for (uint32_t i = 0; i < count; i++)
 		items[i] = i;

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "engine/asserts.h"
+
 #define LEAST_GAIN 0.08
 #define MOST_GAIN 0.9
 #define DRIFT_OF_NOISE 0.15 /* drift within this adds no gain */
@@ -55,6 +57,7 @@ fit_learn(Fit *fit, const Sample *sample)
 	double error = error_of(fit, sample, MOST_ERROR);
 	double trend = error * fit->drift > 0 ? fabs(fit->drift) - DRIFT_OF_NOISE : 0;
 
+	GG_ASSERT(isfinite(error));
 	fit_step(fit, &sample->load, error * clamp(LEAST_GAIN + 1.5 * trend, LEAST_GAIN, MOST_GAIN));
 	fit->drift = (fit->drift + error) / 2;
 }

@@ -1,5 +1,7 @@
 #include "scheduler/schedule.h"
 
+#include "engine/asserts.h"
+
 /* One more route must cut the time to this, as predictions are not that good. */
 #define WORTH_ADDING 0.97
 
@@ -381,6 +383,7 @@ trial_consider(Schedule *schedule, RouteModel *routes)
 			route->trial_credit = 0;
 			route->on_trial = true;
 			leg->trial = (uint32_t) probes;
+			GG_ASSERT(leg->trial <= schedule->left);
 			schedule->left -= leg->trial;
 		}
 	}
@@ -395,6 +398,7 @@ schedule_begin(Schedule *schedule, RouteModel *routes, IndexModel *index, const 
 					 {batch_pages(batch, index, probes), batch_pages(batch, index, probes / 4)},
 					 4 / (3 * probes)};
 
+	GG_ASSERT(batch->probes > 0 && batch->kind < JOB_KINDS);
 	schedule->left = batch->probes;
 	schedule->leg_count = 1;
 	schedule->legs[0] = (Leg){.route = CPU_ROUTE};
@@ -447,6 +451,7 @@ schedule_take(Schedule *schedule, const RouteModel *routes, Leg *leg, double now
 {
 	uint32_t probes = leg->trial;
 
+	GG_ASSERT(leg >= schedule->legs && leg < schedule->legs + schedule->leg_count && !leg->busy);
 	leg->trial = 0;
 	if (probes == 0 && schedule->left > 0)
 	{
@@ -475,6 +480,7 @@ slice_report(RouteModel *model, IndexModel *index, int route, int kind, Work *wo
 	Load *load = &run->load;
 	double met;
 
+	GG_ASSERT(route >= 0 && route <= CPU_ROUTE && kind >= 0 && kind < JOB_KINDS);
 	work_learn(work, load);
 	work_learn(&index->work[kind], load);
 	met = batch_pages(&(Batch){.work = *work}, index, load->of[TERM_PROBES]);

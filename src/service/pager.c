@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/asserts.h"
+
 #define WAVE_BYTES ((size_t) 8 << 20)
 #define PIN_STEP ((size_t) 16 << 20)
 
@@ -185,6 +187,8 @@ wave_fill(Pager *pager, char *bounce)
 		if (total + move.bytes > wave_bytes(pager) ||
 			(move.to = residents_place(&pager->residents, source, &absent)) == NOT_RESIDENT)
 			break;
+		GG_ASSERT(source->flags & GG_NODE_READY);
+		GG_ASSERT(move.to + move.bytes <= pager->residents.capacity);
 		if (!absent)
 			move.bytes = 0;
 		if (bounce != NULL)

@@ -22,6 +22,7 @@
 #define GG_PROTOCOL_H
 
 #include "backend.h"
+#include "engine/jobs.h"
 
 #define SERVICE_PROGRAM "gpugist-service"
 #define SERVICE_CONTROL_FD 3
@@ -102,7 +103,7 @@ typedef struct Request
 static inline size_t
 request_probe_bytes(const Request *request)
 {
-	if (request->query.flags & (GG_REGIONS | GG_PAIRS))
+	if (job_info(&request->query)->has_regions)
 		return regions_bytes(request->probe_count) + request->extra_bytes;
 	return request->probe_count * sizeof(GgBox) * query_boxes(&request->query);
 }
@@ -111,9 +112,10 @@ request_probe_bytes(const Request *request)
 static inline size_t
 request_result_bytes(const Request *request)
 {
-	return request->query.keep > 0 ? request->probe_count * sizeof(uint64_t) * request->query.keep
-								   : pair_counts_bytes(&request->query, request->probe_count) +
-										 request->hit_room * sizeof(GgHit);
+	return job_info(&request->query)->depth_first
+			   ? request->probe_count * sizeof(uint64_t) * request->query.keep
+			   : pair_counts_bytes(&request->query, request->probe_count) +
+					 request->hit_room * sizeof(GgHit);
 }
 
 typedef enum ReplyStatus

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "engine/asserts.h"
+
 #define BYTES_PER_BUCKET 2048
 #define RECENT_JOBS 1024
 
@@ -156,6 +158,8 @@ residents_place(Residents *residents, const NodeSource *source, bool *absent)
 	*absent = extent == NO_EXTENT;
 	if (*absent && (extent = admit(residents, source)) == NO_EXTENT)
 		return NOT_RESIDENT;
+	GG_ASSERT(residents->arena->extents[extent].taken &&
+			  residents->entries[extent].id == source->id);
 	residents->entries[extent].wave = residents->wave;
 	return arena_offset(residents->arena, extent);
 }

@@ -15,6 +15,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/asserts.h"
 #include "engine/clock.h"
 #include "engine/jobs.h"
 #include "engine/order.h"
@@ -74,6 +75,7 @@ struct Runner
 
 	/* the request under way */
 	const Request *request;
+	const JobKindInfo *job;
 	Exchange exchange;
 	GgLaunch launch;
 	uint32_t levels;     /* to launch before looking */
@@ -150,7 +152,7 @@ arrays_reserve(Runner *runner)
 		[WANTED] = node_words,
 		[LIST] = node_words,
 		[HITS] = request_result_bytes(request),
-		[STACKS] = request->query.keep == 0
+		[STACKS] = !runner->job->depth_first
 					   ? 0
 					   : request->probe_count * sizeof(uint64_t) * runner->launch.stack_room,
 		[COUNTERS] = GG_COUNTERS * sizeof(uint32_t),
@@ -205,13 +207,13 @@ probes_seed(Runner *runner)
 	int ids = IDS;
 
 	QUEUE(zero, BUFFER(WANTED), 0, runner->request->node_count * sizeof(uint32_t));
-	if (runner->request->query.flags & GG_REGIONS)
+	if (runner->job->counts_pairs)
 		QUEUE(zero, BUFFER(HITS), 0, pair_counts_bytes(&runner->request->query, count));
 
 	runner->launch.count = count;
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_curve_keys, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(KEYS), BUFFER(IDS), NULL});
-	if (count >= FEWEST_WORTH_ORDERING && !(runner->request->query.flags & GG_FLAT))
+	if (count >= FEWEST_WORTH_ORDERING && !runner->job->reads_every_leaf)
 	{
 		QUEUE(sort, BUFFER(KEYS), BUFFER(IDS), BUFFER(SORTED_IDS), count);
 		ids = SORTED_IDS;
@@ -220,48 +222,71 @@ probes_seed(Runner *runner)
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_seed, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(ids), BUFFER(FRONTIER), BUFFER(COUNTERS), NULL});
 	/* Dives keep their depths where the keys were. */
-	if (runner->request->query.keep > 0)
+	if (runner->job->depth_first)
 		QUEUE(zero, BUFFER(KEYS), 0, count * sizeof(uint32_t));
 }
 
+/* Returns the kernel that does the job's work.  It has no default, so that a new kind is noticed.
+ */
 static KernelId
-level_kernel(const GgQuery *query)
+job_kernel(const GgQuery *query)
 {
-	if (query->flags & GG_MESH)
-		return query->keep == 0 ? KERNEL_gg_mesh_level : KERNEL_gg_mesh_dfs;
-	if (query->flags & GG_REGIONS)
-		return KERNEL_gg_region_level;
-	if (query->rows != 0)
-		return query->keep == 0 ? KERNEL_gg_wide_level : KERNEL_gg_wide_dfs;
-	return query->keep == 0        ? KERNEL_gg_level
-		   : query->keep <= GG_FEW ? KERNEL_gg_dfs_few
-								   : KERNEL_gg_dfs_many;
+	switch (job_kind(query))
+	{
+		case JOB_OVERLAPS:
+		case JOB_CONTAINS:
+		case JOB_WITHIN:
+		case JOB_SAME:
+			return KERNEL_gg_level;
+		case JOB_NEAREST:
+		case JOB_FIRST_MATCHES:
+			return query->keep <= GG_FEW ? KERNEL_gg_dfs_few : KERNEL_gg_dfs_many;
+		case JOB_WIDE:
+		case JOB_SETS:
+			return KERNEL_gg_wide_level;
+		case JOB_WIDE_DFS:
+		case JOB_SETS_DFS:
+			return KERNEL_gg_wide_dfs;
+		case JOB_TRIANGLES:
+			return KERNEL_gg_mesh_level;
+		case JOB_TRIANGLES_DFS:
+			return KERNEL_gg_mesh_dfs;
+		case JOB_IN_CIRCLES:
+		case JOB_IN_POLYGONS:
+			return KERNEL_gg_region_level;
+		case JOB_REFINE:
+			return KERNEL_gg_refine;
+		case JOB_KINDS:
+			break;
+	}
+	return KERNEL_COUNT;
 }
 
 /* Runs the pairs in `in` into NEXT_FRONTIER. */
 static void
 level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 {
-	uint32_t keep = runner->request->query.keep;
-	uint32_t threads =
-		keep > 0 ? runner->request->probe_count : 2 * runner->request->probe_count + FEWEST_THREADS;
+	bool depth_first = runner->job->depth_first;
+	uint32_t threads = depth_first ? runner->request->probe_count
+								   : 2 * runner->request->probe_count + FEWEST_THREADS;
 	/* A wave leaves most of the GPU to the kernel that fetches the next. */
 	uint32_t most = in == ASIDE ? MOST_WAVE_THREADS : MOST_THREADS;
 
+	GG_ASSERT(in_counter < GG_COUNTERS && out_counter < GG_COUNTERS);
 	runner->launch.in_counter = in_counter;
 	runner->launch.out_counter = out_counter;
 	runner->launch.in_wave = in == ASIDE;
 	/* One region can lead to most of the nodes. */
-	if (runner->request->query.flags & GG_REGIONS)
+	if (runner->job->has_regions)
 		threads += runner->request->node_count;
 	if (query_group(&runner->request->query) > 1)
 		threads = (uint32_t) fmin(
 			(double) runner->request->node_count * (runner->request->probe_count + GG_GROUP), most);
-	QUEUE(launch, QUEUE_WORK, level_kernel(&runner->request->query),
-		  threads < most ? threads : most, &runner->launch,
+	QUEUE(launch, QUEUE_WORK, job_kernel(&runner->request->query), threads < most ? threads : most,
+		  &runner->launch,
 		  (GpuBuffer[]){runner->pager.images.buffer, BUFFER(NODES), BUFFER(PROBES), BUFFER(in),
 						BUFFER(NEXT_FRONTIER), BUFFER(ASIDE), BUFFER(WANTED), BUFFER(HITS),
-						BUFFER(COUNTERS), keep > 0 ? BUFFER(STACKS) : NULL, BUFFER(KEYS), NULL});
+						BUFFER(COUNTERS), depth_first ? BUFFER(STACKS) : NULL, BUFFER(KEYS), NULL});
 }
 
 static void
@@ -324,7 +349,7 @@ descend(Runner *runner)
 		for (uint32_t level = 0; level < levels && runner->seed_count > 0; level++)
 			runner->reply.pairs += (uint64_t) counters[GG_COUNT_FRONTIER + level] *
 								   runner->request->probe_count / runner->seed_count;
-		if (runner->request->query.keep > 0)
+		if (runner->job->depth_first)
 			runner->reply.pairs = counters[GG_COUNT_VISITS];
 		outcome = counters_check(runner, counters);
 		if (outcome != OUTCOME_GO_ON)
@@ -364,12 +389,13 @@ pass(Runner *runner)
 	uint32_t count = wanted_read(runner);
 	PagingCounts before = runner->pager.residents.counts;
 	Wanted summary = {wanted, count};
-	bool leads_on = runner->request->query.keep > 0;
+	bool leads_on = runner->job->depth_first;
 
 	for (uint32_t i = 0; i < count; i++)
 	{
 		const NodeSource *source = &sources[wanted[i]];
 
+		GG_ASSERT(wanted[i] < runner->request->node_count && (i == 0 || wanted[i - 1] < wanted[i]));
 		if (!(source->flags & GG_NODE_READY))
 			missing[runner->missing_count++] = wanted[i];
 		wanted_note(&summary, source);
@@ -421,12 +447,12 @@ all_nodes_fetch(Runner *runner)
 }
 
 static Outcome
-pairs_test(Runner *runner)
+refine_pairs(Runner *runner)
 {
 	runner->reply.pairs = runner->request->probe_count;
 	phase_end(runner, PHASE_UPLOAD, request_probe_bytes(runner->request));
-	QUEUE(launch, QUEUE_WORK, KERNEL_gg_pairs, runner->request->probe_count, &runner->launch,
-		  (GpuBuffer[]){BUFFER(PROBES), BUFFER(HITS), BUFFER(COUNTERS), NULL});
+	QUEUE(launch, QUEUE_WORK, job_kernel(&runner->request->query), runner->request->probe_count,
+		  &runner->launch, (GpuBuffer[]){BUFFER(PROBES), BUFFER(HITS), BUFFER(COUNTERS), NULL});
 	phase_end(runner, PHASE_KERNELS, 0);
 	return counters_read(runner)[GG_COUNT_HITS] > runner->launch.hit_room ? OUTCOME_HITS_FULL
 																		  : OUTCOME_DONE;
@@ -437,17 +463,16 @@ traverse(Runner *runner)
 {
 	Outcome outcome = OUTCOME_GO_ON;
 
-	runner->levels = runner->request->levels < 1 || runner->request->query.keep > 0
-						 ? 1
-						 : runner->request->levels;
+	runner->levels =
+		runner->request->levels < 1 || runner->job->depth_first ? 1 : runner->request->levels;
 	runner->levels = runner->levels < MOST_LEVELS ? runner->levels : MOST_LEVELS;
 	runner->reply.pairs = 0;
 	arrays_reserve(runner);
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;
 	probes_send(runner);
-	if (runner->request->query.flags & GG_PAIRS)
-		return pairs_test(runner);
+	if (!runner->job->uses_tree)
+		return refine_pairs(runner);
 	/* The host does its part while the probes cross the link. */
 	runner->launch.frame =
 		probes_frame(request_probes(runner), query_boxes(&runner->request->query), NULL,
@@ -468,12 +493,13 @@ hits_read(Runner *runner)
 	uint32_t count = ((const uint32_t *) runner->pinned[HOST_COUNTERS].host)[GG_COUNT_HITS];
 	size_t bytes =
 		request_result_bytes(runner->request) -
-		(runner->request->query.keep > 0 ? 0 : (runner->launch.hit_room - count) * sizeof(GgHit));
+		(runner->job->depth_first ? 0 : (runner->launch.hit_room - count) * sizeof(GgHit));
 	void *hits = runner->exchange.base + runner->request->hits_at;
 	void *landing = runner->exchange.pinned
 						? hits
 						: pinned_array_reserve(runner->gpu, &runner->pinned[HOST_HITS], bytes);
 
+	GG_ASSERT(count <= runner->launch.hit_room);
 	QUEUE(download, landing, BUFFER(HITS), bytes);
 	QUEUE(finish, QUEUE_WORK);
 	if (landing != hits && !gpu_failed(runner->gpu))
@@ -502,13 +528,17 @@ request_is_valid(const Request *request, Exchange exchange)
 Reply
 runner_run(Runner *runner, const Request *request, Exchange exchange)
 {
-	Reply *reply = &runner->reply;
-	size_t cache_pinned = runner->pager.cache_pinned;
+	Reply *reply;
+	size_t cache_pinned;
 	Outcome outcome;
 
+	GG_ASSERT(request_is_valid(request, exchange));
+	reply = &runner->reply;
+	cache_pinned = runner->pager.cache_pinned;
 	*reply = (Reply){.status = REPLY_FULL, .before = runner->pager.residents.counts};
 	runner->began = runner->phase_began = clock_seconds();
 	runner->request = request;
+	runner->job = job_info(&request->query);
 	runner->exchange = exchange;
 	runner->missing_count = 0;
 	runner->launch.query = request->query;

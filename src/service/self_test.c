@@ -49,6 +49,7 @@ exact_tests_work(Runner *runner, Trial *trial, Request request)
 	pair_region(&regions[1], trial->edges, 5, 5, 2);
 	regions[0].edges = regions[1].edges = edge_index_at;
 	request.query.flags = GG_PAIRS;
+	request.node_count = 0;
 	return runner_run(runner, &request, exchange).count == 1 && trial->hits[0].probe == 1 &&
 		   trial->hits[0].entry == GG_HIT_DECIDED;
 }

@@ -22,7 +22,7 @@ def lane_loops(header):
 @pytest.mark.parametrize(
     ("source", "header", "widths"),
     [
-        ("fused", "gpu/kernels/region.h", [64]),
+        ("bfs_fused", "gpu/kernels/region.h", [64]),
         ("cpu_mesh", "src/engine/ray_packet.h", [64]),
         ("cpu_wide", "src/engine/signature_filter.h", [16, 32, 64]),
     ],

@@ -405,7 +405,7 @@ circles_check(Trial *trial, const CpuVariant *variant)
 		found[fuses] = (HitList){must_alloc(room, sizeof(GgHit)), 0, room};
 		bfs_start(&bfs, variant, regions_query, (const GgBox *) trial->regions, ids, SHAPES,
 				  (FusedCounters){pair_counts, NULL, fuses});
-		assert_int_equal(bfs.loop != NULL, fuses);
+		assert_int_equal(bfs.loop == variant->bfs[LOOP_FUSED], fuses);
 		for (TraversalStatus status = TRAVERSAL_PAUSED; status != TRAVERSAL_DONE;)
 			assert_int_not_equal(status = bfs_advance(&bfs, trial->tree.nodes, &found[fuses]),
 								 TRAVERSAL_FULL);

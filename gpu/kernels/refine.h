@@ -1,6 +1,6 @@
 /* The kernels of region.h.  They take the buffers of gg_level, and run as it does. */
-#ifndef GG_EXACT_KERNELS_H
-#define GG_EXACT_KERNELS_H
+#ifndef GG_REFINE_KERNELS_H
+#define GG_REFINE_KERNELS_H
 
 #ifndef __OPENCL_VERSION__
 #include "kernels/level.h"
@@ -57,8 +57,8 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 }
 
 GG_KERNEL void
-gg_pairs(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
-		 GG_GLOBAL uint32_t *counters)
+gg_refine(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
+		  GG_GLOBAL uint32_t *counters)
 {
 	uint32_t i = gg_thread();
 

@@ -1,0 +1,194 @@
+/*
+ * The visitor of frontier.h for wide queries.
+ *
+ * It first lists the blocks of entries that the chunk must test, and prefetches them, and then
+ * tests them; so their cache misses overlap.  In a flat query no inner key prunes anything, so one
+ * pair stands for all the probes under way, and they test each leaf together while it is in cache.
+ */
+#ifndef GG_WIDE_BFS_H
+#define GG_WIDE_BFS_H
+
+#include "engine/frontier.h"
+#include "engine/image.h"
+#include "engine/prefetch.h"
+
+#define PAIRS_BETWEEN_PAUSES 65536
+
+struct Visitor
+{
+	bool mesh; /* a constant, for wide_test() */
+	bool flat;
+	uint64_t pause_at; /* a value of bfs->pair_count */
+	uint32_t count;    /* of pairs in bfs->chunk */
+};
+
+/* Adds the hits among some lanes of a leaf's block.  False if they do not fit. */
+GG_INLINE bool
+lanes_emit(Bfs *bfs, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t lanes,
+		   HitList *found)
+{
+	const GgQuery *query = &bfs->query;
+	const GgBlock *block = image_entry_block(node_image(leaf), leaf->count, query->rows, place);
+
+	for (; lanes != 0; lanes &= lanes - 1)
+	{
+		uint32_t entry = place * GG_LANES + gg_lowest_bit(lanes);
+		GgVerdict verdict = wide_judge(query, mesh, block, entry % GG_LANES,
+									   &bfs->probes[(size_t) pair.probe * query->probe_boxes]);
+
+		if (verdict == GG_MISS)
+			continue;
+		if (found->count == found->room)
+			return false;
+		found->hits[found->count++] = hit_make(
+			pair, entry, image_targets(node_image(leaf), leaf->count, query->rows)[entry], verdict);
+		bfs->hit_count++;
+	}
+	return true;
+}
+
+GG_INLINE bool
+block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t place, HitList *found)
+{
+	const GgQuery *query = &bfs->query;
+	uint32_t lanes = wide_test(
+		query, mesh, image_entry_block(node_image(node), node->count, query->rows, place),
+		node->count - place * GG_LANES, &bfs->probes[(size_t) pair.probe * query->probe_boxes],
+		node->flags & GG_NODE_LEAF, true);
+
+	GG_ASSERT((node->flags & GG_NODE_READY) && place < image_entry_blocks(node->count));
+	if (node->flags & GG_NODE_LEAF)
+		return lanes_emit(bfs, mesh, pair, node, place, lanes, found);
+	for (; lanes != 0; lanes &= lanes - 1)
+		bfs->stack[bfs->stack_count++] =
+			(GgPair){pair.probe, node->first_child + place * GG_LANES + gg_lowest_bit(lanes)};
+	return true;
+}
+
+/* Lists a step for each block of the pair's node that may hold a match. */
+GG_INLINE uint32_t *
+blocks_list(const Bfs *bfs, bool mesh, uint32_t number, GgPair pair, const GgNode *node,
+			uint32_t *steps)
+{
+	const GgQuery *query = &bfs->query;
+
+	for (uint32_t group = 0; group < image_bound_blocks(node->count); group++)
+		for (uint32_t blocks = blocks_test(query, mesh, *node, node_image(node), group,
+										   &bfs->probes[(size_t) pair.probe * query->probe_boxes]);
+			 blocks != 0; blocks &= blocks - 1)
+		{
+			uint32_t place = group * GG_LANES + gg_lowest_bit(blocks);
+
+			PREFETCH(image_entry_block(node_image(node), node->count, query->rows, place));
+			*steps++ = step_make(number, place);
+		}
+	return steps;
+}
+
+GG_INLINE bool
+flat_leaf_search(Bfs *bfs, uint32_t number, const GgNode *leaf, HitList *found)
+{
+	const GgQuery *query = &bfs->query;
+	bool filtered = filter_suits(query->parts[0], bfs->fed_count);
+	bool fit = true;
+
+	for (uint32_t i = 0; !filtered && i < bfs->fed_count; i++)
+	{
+		GgPair pair = {bfs->fed_ids[i], number};
+
+		for (const uint32_t *step = bfs->block_steps,
+							*end = blocks_list(bfs, false, 0, pair, leaf, bfs->block_steps);
+			 step < end; step++)
+			fit &= block_search(bfs, false, pair, leaf, *step, found);
+	}
+	for (uint32_t place = 0; filtered && place < image_entry_blocks(leaf->count); place++)
+	{
+		ProbeMask passed;
+
+		filter_block(&bfs->filter, query->parts[0],
+					 image_entry_block(node_image(leaf), leaf->count, query->rows, place),
+					 leaf->count - place * GG_LANES, passed);
+		for (uint32_t word = 0; word < FILTER_WORDS; word++)
+			for (uint64_t bits = passed[word]; bits != 0; bits &= bits - 1)
+				fit &= block_search(
+					bfs, false, (GgPair){bfs->fed_ids[64 * word + __builtin_ctzll(bits)], number},
+					leaf, place, found);
+	}
+	return fit;
+}
+
+GG_INLINE void
+visitor_feed(Visitor *visitor, Bfs *bfs, uint32_t count)
+{
+	for (uint32_t i = visitor->flat ? 1 : count; i-- > 0;)
+	{
+		const GgBox *probe = &bfs->probes[(size_t) bfs->fed_ids[i] * bfs->query.probe_boxes];
+
+		PREFETCH(probe);
+		PREFETCH(probe + bfs->query.probe_boxes - 1);
+		bfs->stack[bfs->stack_count++] = (GgPair){bfs->fed_ids[i], 0};
+	}
+	if (visitor->flat && filter_suits(bfs->query.parts[0], count))
+		filter_fill(&bfs->filter, bfs->query.parts[0], bfs->probes, bfs->query.probe_boxes,
+					bfs->fed_ids, count);
+}
+
+GG_INLINE void
+visitor_begin_chunk(Visitor *visitor, Bfs *bfs)
+{
+	visitor->count = 0;
+}
+
+GG_INLINE bool
+visitor_add(Visitor *visitor, Bfs *bfs, uint32_t place, GgPair pair, const GgNode *node)
+{
+	bfs->chunk[visitor->count++] = pair;
+	return true;
+}
+
+GG_INLINE bool
+visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *found)
+{
+	const bool mesh = visitor->mesh, flat = visitor->flat;
+	const GgPair *chunk = bfs->chunk;
+	const uint32_t count = visitor->count;
+	uint32_t *end = bfs->entry_steps;
+
+	for (uint32_t i = 0; i < count; i++)
+	{
+		const GgNode *node = &nodes[chunk[i].node];
+		bool together = flat && (node->flags & GG_NODE_LEAF);
+
+		bfs->pair_count += together ? bfs->fed_count : 1;
+		if (together && i + PREFETCH_LEAVES < count)
+			sets_prefetch(&bfs->query, bfs->query.parts[0],
+						  &nodes[chunk[i + PREFETCH_LEAVES].node]);
+		if (!together)
+			end = blocks_list(bfs, mesh, i, chunk[i], node, end);
+		else if (!flat_leaf_search(bfs, chunk[i].node, node, found))
+			return false;
+	}
+	for (const uint32_t *step = bfs->entry_steps; step < end; step++)
+		if (!block_search(bfs, mesh, chunk[step_visit(*step)],
+						  &nodes[chunk[step_visit(*step)].node], step_place(*step), found))
+			return false;
+	return true;
+}
+
+GG_INLINE bool
+visitor_wants_pause(const Visitor *visitor, const Bfs *bfs)
+{
+	return bfs->pair_count >= visitor->pause_at;
+}
+
+/* Does the work of bfs_advance() for a wide query.  `mesh` must be a constant. */
+GG_INLINE TraversalStatus
+wide_bfs_advance(Bfs *bfs, bool mesh, const GgNode *nodes, HitList *found)
+{
+	const bool flat = !mesh && job_info(&bfs->query)->reads_every_leaf;
+	Visitor visitor = {mesh, flat, bfs->pair_count + PAIRS_BETWEEN_PAUSES};
+
+	return frontier_advance(&visitor, bfs, flat ? FILTER_PROBES : BFS_CHUNK, nodes, found);
+}
+
+#endif
