@@ -1,8 +1,10 @@
 /*
- * A back end is a shared library that exports one Backend as `gpugist_backend`.
+ * The interface between a device service and a GPU API.  A back end is a shared library that
+ * exports one Backend as `gpugist_backend`.
  *
- * Work on a queue runs in order and behind the caller's back, until finish().  Errors stick: after
- * the first one every call does nothing, and error() names it.
+ * Calls that take a queue are asynchronous, and run in order; finish() waits for them.  Those that
+ * take none use QUEUE_WORK.  Errors are sticky: after the first one every call does nothing, and
+ * error() returns its message.
  */
 #ifndef GG_BACKEND_H
 #define GG_BACKEND_H
@@ -30,7 +32,10 @@ typedef struct DeviceInfo
 	char refusal[BACKEND_MESSAGE]; /* why it cannot be used; empty if it can */
 } DeviceInfo;
 
-/* Never 0.  It leaves out the PCI function, which CUDA does not give. */
+/*
+ * Packs a PCI address into a number that is never 0.  It leaves out the PCI function, which CUDA
+ * does not give.
+ */
 static inline uint64_t
 pci_address(uint32_t domain, uint8_t bus, uint8_t device)
 {
@@ -70,14 +75,14 @@ typedef struct Backend
 	GpuBuffer (*alloc)(Device *device, size_t bytes);
 	void (*release)(Device *device, GpuBuffer buffer);
 
-	/* Pinned host memory, and the handle that host_release() wants with it. */
+	/* Allocates pinned host memory, and sets the handle that host_release() needs with it. */
 	void *(*host_alloc)(Device *device, size_t bytes, GpuBuffer *handle);
 	void (*host_release)(Device *device, void *host, GpuBuffer handle);
 
 	/*
-	 * Pins the caller's memory, so that it serves transfers; or `for_kernels`, so that they can
-	 * read it as a GpuBuffer at the same address, and host_alloc()'s memory too.  False is no
-	 * error.
+	 * Pins the caller's memory, so that transfers need no staging copy.  With `for_kernels`,
+	 * kernels can also read it, and host_alloc()'s memory, as a GpuBuffer at the same address.
+	 * Returns false if the driver cannot do that, which is no error.
 	 */
 	bool (*pin)(Device *device, const void *host, size_t bytes, bool for_kernels);
 	void (*unpin)(Device *device, const void *host);
@@ -91,16 +96,22 @@ typedef struct Backend
 	/* Runs at least `threads` threads, in groups of GG_GROUP.  A NULL ends `buffers`. */
 	void (*launch)(Device *device, Queue queue, KernelId kernel, uint32_t threads,
 				   const GgLaunch *launch, const GpuBuffer *buffers);
-	/* Orders values by keys below 2^GG_CURVE_BITS, equal keys in any order.  May spoil the keys. */
+	/*
+	 * Sorts values by their keys, which are below 2^GG_CURVE_BITS.  The sort is not stable, and may
+	 * overwrite the keys.
+	 */
 	void (*sort)(Device *device, GpuBuffer keys, GpuBuffer values, GpuBuffer sorted_values,
 				 uint32_t count);
-	/* The exclusive sum. */
+	/* Writes the exclusive prefix sum of `count` 32-bit words. */
 	void (*scan)(Device *device, GpuBuffer in, GpuBuffer out, uint32_t count);
-	/* Lists the places of the set flags, in order, and counts them at GG_COUNT_WANTED. */
+	/*
+	 * Lists the indexes of the nonzero flags, in order, and writes their number to
+	 * counters[GG_COUNT_WANTED].
+	 */
 	void (*compact)(Device *device, GpuBuffer flags, GpuBuffer list, GpuBuffer counters,
 					uint32_t count);
 
-	/* What `queue` is given from now on waits for all that the other queue was given so far. */
+	/* Makes later work on `queue` wait for all that is now on the other queue. */
 	void (*fence)(Device *device, Queue queue);
 	void (*finish)(Device *device, Queue queue);
 } Backend;

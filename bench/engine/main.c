@@ -58,7 +58,9 @@ typedef struct Contestant
 
 static const GgQuery overlap = {GG_OVERLAPS, GG_EXACT, 0};
 
-/* The sixth is only the horizon, without which five could not be put in their exact order. */
+/*
+ * The sixth is only the distance bound, without which five could not be put in their exact order.
+ */
 static const GgQuery five_nearest = {.flags = GG_ORDERED, .keep = 6};
 
 static void

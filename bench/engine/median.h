@@ -10,7 +10,7 @@ seconds_compare(const void *a, const void *b)
 		   (*(const double *) a < *(const double *) b);
 }
 
-/* Leaves them sorted. */
+/* Returns the median, and leaves the times sorted. */
 static inline double
 median(double *seconds, int count)
 {

@@ -1,4 +1,4 @@
-/* A client takes the steps of src/search/offload.c, on a clock of its own. */
+/* A client takes the steps of src/dispatch/dispatcher.c, on a clock of its own. */
 #include "simulation.h"
 
 #include <math.h>
@@ -9,12 +9,12 @@
 #define THRESHOLD 32768
 #define SECONDS_TO_SEE_A_DEATH 0.002
 
-typedef struct ProbeMask
+typedef struct Slice
 {
 	double probes; /* 0 if there is none */
 	double ends_at, seconds, paged_bytes, predicted;
 	bool lost;
-} ProbeMask;
+} Slice;
 
 typedef struct Client
 {
@@ -26,7 +26,7 @@ typedef struct Client
 	Batch batch;
 	Schedule schedule;
 	double shares[1 + MOST_GPUS]; /* where the policy fixes them */
-	ProbeMask slices[MOST_GPUS];
+	Slice slices[MOST_GPUS];
 } Client;
 
 typedef struct Simulation
@@ -65,7 +65,7 @@ routes_calibrate(const Scenario *scenario, RouteModel *routes)
 	{
 		int route = place == 0 ? CPU_ROUTE : place - 1;
 		Prices *prices = routes[route].prices;
-		Sample runs[60], hosts[60];
+		Sample searches[60], hosts[60];
 
 		for (int i = 0; i < 60; i++)
 		{
@@ -78,12 +78,13 @@ routes_calibrate(const Scenario *scenario, RouteModel *routes)
 			Load load = slice_load(&own, route, probes,
 								   place == 0 ? 0 : true_paged_bytes(&own, &state, probes));
 
-			runs[i] = (Sample){load, noise_draw(scenario) *
-										 (place == 0 ? true_cpu_seconds(&own, probes)
-													 : true_gpu_seconds(&own, 0, &state, probes))};
+			searches[i] =
+				(Sample){load, noise_draw(scenario) *
+								   (place == 0 ? true_cpu_seconds(&own, probes)
+											   : true_gpu_seconds(&own, 0, &state, probes))};
 			hosts[i] = (Sample){load, noise_draw(scenario) * true_host_seconds(probes)};
 		}
-		fit_calibrate(&prices->search, runs, 60);
+		fit_calibrate(&prices->search, searches, 60);
 		if (place > 0)
 			fit_calibrate(&prices->host, hosts, 60);
 	}
@@ -158,15 +159,15 @@ slice_take(const Simulation *simulation, Client *client, int place, double now)
 }
 
 static void
-slice_learn(Simulation *simulation, int route, const ProbeMask *slice, double host_seconds)
+slice_learn(Simulation *simulation, int route, const Slice *slice, double host_seconds)
 {
-	Sample run = {slice_load(simulation->scenario, route, slice->probes, slice->paged_bytes),
-				  slice->seconds};
+	Sample search = {slice_load(simulation->scenario, route, slice->probes, slice->paged_bytes),
+					 slice->seconds};
 	RouteModel frozen = simulation->routes[route];
 	Work work = simulation->index.work[0];
 
 	slice_report(simulation->policy == POLICY_CALIBRATED ? &frozen : &simulation->routes[route],
-				 &simulation->index, route, 0, &work, &run, host_seconds);
+				 &simulation->index, route, 0, &work, &search, host_seconds);
 }
 
 static void
@@ -174,7 +175,7 @@ gpu_ask(Simulation *simulation, Client *client, int gpu, double probes)
 {
 	const Scenario *scenario = simulation->scenario;
 	GpuState *state = &simulation->gpus[gpu];
-	ProbeMask *slice = &client->slices[gpu];
+	Slice *slice = &client->slices[gpu];
 	Load load = batch_load(&client->batch, &simulation->index, gpu, probes,
 						   simulation->index.resident[gpu]);
 
@@ -182,8 +183,8 @@ gpu_ask(Simulation *simulation, Client *client, int gpu, double probes)
 
 	client->now += true_host_seconds(probes) / 2;
 	route_enqueue(&simulation->routes[gpu], predicted, client->now);
-	*slice = (ProbeMask){probes, client->now + SECONDS_TO_SEE_A_DEATH, .predicted = predicted,
-						 .lost = state->factor == 0};
+	*slice = (Slice){probes, client->now + SECONDS_TO_SEE_A_DEATH, .predicted = predicted,
+					 .lost = state->factor == 0};
 	if (slice->lost)
 		return;
 	slice->paged_bytes = true_paged_bytes(scenario, state, probes);
@@ -195,7 +196,7 @@ gpu_ask(Simulation *simulation, Client *client, int gpu, double probes)
 static void
 gpu_hear(Simulation *simulation, Client *client, int gpu)
 {
-	ProbeMask *slice = &client->slices[gpu];
+	Slice *slice = &client->slices[gpu];
 	Leg *leg = lane_of(simulation, client, gpu);
 	double host = true_host_seconds(slice->probes);
 
@@ -223,7 +224,7 @@ client_step(Simulation *simulation, Client *client)
 {
 	const Scenario *scenario = simulation->scenario;
 	double next = INFINITY, now;
-	ProbeMask own = {0};
+	Slice own = {0};
 
 	for (int gpu = 0; gpu < scenario->gpu_count; gpu++)
 		if (client->slices[gpu].probes > 0 && client->slices[gpu].ends_at <= client->now)

@@ -52,19 +52,19 @@ world_load(const char *path)
 {
 	FILE *file = fopen(path, "r");
 	char line[256], route[32];
-	double probes, run, host;
+	double probes, search, host;
 
 	if (file == NULL)
 		err(EXIT_FAILURE, "%s", path);
 	while (fgets(line, sizeof(line), file) != NULL)
 	{
-		if (sscanf(line, "%31[^,],%lf,%lf,%lf", route, &probes, &run, &host) != 4)
+		if (sscanf(line, "%31[^,],%lf,%lf,%lf", route, &probes, &search, &host) != 4)
 			continue;
 		if (strcmp(route, "cpu") == 0)
-			curve_add(&cpu_curve, probes, run);
+			curve_add(&cpu_curve, probes, search);
 		if (strcmp(route, "cuda:0") == 0)
 		{
-			curve_add(&gpu_curve, probes, run);
+			curve_add(&gpu_curve, probes, search);
 			curve_add(&host_curve, probes, host);
 		}
 	}
@@ -137,7 +137,7 @@ batch_size_draw(const Scenario *scenario, unsigned short dice[3], int number)
 	return (uint32_t) rint(scenario->smallest * pow(scenario->largest / scenario->smallest, place));
 }
 
-/* Of the pages that probes fall in. */
+/* Returns the share that these probes meet of the pages that probes fall in. */
 static double
 met_share(const Scenario *scenario, double probes)
 {

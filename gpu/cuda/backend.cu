@@ -37,7 +37,10 @@ check(Device *device, const char *what, cudaError_t code)
 
 #define CALL(what, call) (device->error[0] != '\0' ? (void) 0 : check(device, what, call))
 
-/* What this cannot foresee shows when the service starts. */
+/*
+ * Says why the device cannot run this build, if it cannot.  Any other problem shows when the
+ * service starts.
+ */
 static void
 device_judge(int ordinal, const cudaDeviceProp &properties, int driver, char *refusal)
 {
@@ -159,7 +162,7 @@ cuda_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
 		return false;
 	if (cudaHostRegister(const_cast<void *>(host), bytes, flags) == cudaSuccess)
 		return true;
-	cudaGetLastError(); /* or CUB would find it */
+	cudaGetLastError(); /* clears the error, which CUB would take for its own */
 	return false;
 }
 

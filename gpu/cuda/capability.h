@@ -1,4 +1,4 @@
-/* Whether a build has code for a GPU, which can be told without making a context on it. */
+/* Tells whether a build has code for a GPU, without making a context on it. */
 #ifndef GG_CUDA_CAPABILITY_H
 #define GG_CUDA_CAPABILITY_H
 

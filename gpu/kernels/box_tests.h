@@ -1,5 +1,5 @@
 /*
- * The tests of the box family.
+ * The tests of boxes in the plane.
  *
  * Traversal needs one test only: does a key *reach* four limits, lying at or below the two upper
  * ones with its low corner and at or above the two lower ones with its high corner?  Overlap and
@@ -12,6 +12,7 @@
 #include "kernels/query.h"
 #endif
 
+/* What an approximate test says of an entry.  A doubtful one needs a recheck. */
 typedef enum GgVerdict
 {
 	GG_MISS,
@@ -28,9 +29,9 @@ typedef struct GgFrame
 #define GG_CURVE_BITS 18u
 
 /*
- * How far in from a probe's edge at `at` the true edge surely lies, with the tolerance to spare.
- * 2^-21 is four float steps: one for the probe's rounding, the rest for this sum's.  The last term
- * stands in for them near zero.
+ * Returns how far in from a probe's edge at `at` the true edge surely lies, with the tolerance to
+ * spare.  2^-21 is four float steps: one for the probe's rounding, and the rest for that of this
+ * sum.  The last term stands in for them near zero.
  */
 GG_INLINE float
 box_margin(const GgQuery *query, float at)
@@ -38,7 +39,10 @@ box_margin(const GgQuery *query, float at)
 	return 2.0f * query->widening + gg_abs(at) * 0x1p-21f + 0x1p-126f;
 }
 
-/* The probe's core: inside the true probe by more than the tolerance.  May be inside out. */
+/*
+ * Returns the probe's *core*: a box that lies inside the true probe by more than the tolerance.  It
+ * may be inside out.
+ */
 GG_INLINE GgBox
 box_core(const GgQuery *query, GgBox probe)
 {
@@ -60,7 +64,9 @@ box_flip(GgBox box)
 	return flipped;
 }
 
-/* The limits that every matching key, and every key above it in the tree, encloses. */
+/*
+ * Returns the limits: a box that every matching key, and every key above one in the tree, encloses.
+ */
 GG_INLINE GgBox
 box_limits(const GgQuery *query, GgBox probe)
 {
@@ -90,6 +96,9 @@ block_lane(GG_GLOBAL const GgBlock *block, uint32_t lane)
 	return key;
 }
 
+/*
+ * Returns whether a NaN key, which is the plane's special key, passes in a node with these flags.
+ */
 GG_INLINE bool
 box_nan_passes(const GgQuery *query, uint32_t node_flags)
 {
@@ -97,7 +106,7 @@ box_nan_passes(const GgQuery *query, uint32_t node_flags)
 			((node_flags & GG_NODE_LEAF) ? GG_SPECIALS_PASS_LEAF : GG_SPECIALS_PASS_INNER)) != 0;
 }
 
-/* The test primitive: one bit for each lane that reaches the limits. */
+/* Returns one bit for each lane of the block that reaches the limits. */
 GG_INLINE uint32_t
 block_test(GG_GLOBAL const GgBlock *block, GgBox limits, bool nan_passes)
 {
@@ -152,7 +161,10 @@ curve_cell(float at)
 	return (uint32_t) (int) (at < last ? at : last);
 }
 
-/* The probe's place along the Z curve.  Both coordinates' bits are spread out at once. */
+/*
+ * Returns the probe's place along the Z curve.  The bits of both coordinates are spread out at
+ * once.
+ */
 GG_INLINE uint32_t
 box_curve_key(GgFrame frame, GgBox probe)
 {

@@ -14,16 +14,22 @@
 #include "kernels/parts.h"
 #endif
 
-#define GG_FEW 8u /* so many finds are kept in registers */
+#define GG_FEW 8u /* up to this many candidates are kept in registers */
 #define GG_NO_CANDIDATE 0xfffffffffffffffful
 #define GG_CANDIDATE_NODE_BITS 27u
 #define GG_WHOLE_NODE GG_HIT_ENTRY /* as the entry of a first visit; no page has so many */
 
-/* A rank is the bits of a squared gap, which order as integers, with a lane in the lowest. */
+/*
+ * A rank's lowest bits are given over to the lane's number, so that the ranks of a block all
+ * differ.
+ */
 #define GG_RANK_LANE 31u
 #define GG_NO_RANK 0x7fffffffu
 
-/* Which of these it is, is a constant wherever a dive's functions are inlined. */
+/*
+ * The variants of the traversal.  The kind is a constant wherever a function that takes one is
+ * inlined.
+ */
 typedef enum GgDfsKind
 {
 	GG_DFS_FEW, /* in the plane, keeping at most GG_FEW */
@@ -40,7 +46,7 @@ typedef struct GgDfs
 	uint32_t depth, stack_room;
 	uint64_t next;        /* the top of the stack, held apart */
 	uint32_t reach;       /* only ranks below this are of use */
-	uint64_t few[GG_FEW]; /* the finds while it runs, if they are few; at the end of the array */
+	uint64_t few[GG_FEW]; /* holds the candidates under GG_DFS_FEW, at the end of the array */
 } GgDfs;
 
 GG_INLINE uint64_t
@@ -67,7 +73,7 @@ candidate_entry(uint64_t candidate)
 	return (uint32_t) candidate & GG_HIT_ENTRY;
 }
 
-/* The first visit of the node that an inner entry leads to. */
+/* Returns the stack item for the first visit of the node that an inner entry leads to. */
 GG_INLINE uint64_t
 candidate_child(uint64_t candidate, GgNode node)
 {
@@ -75,7 +81,10 @@ candidate_child(uint64_t candidate, GgNode node)
 						  GG_WHOLE_NODE);
 }
 
-/* The select primitive: the least rank from `least` on, or else one beyond any reach. */
+/*
+ * Returns the least of a block's ranks that is at least `least`, or else one that is beyond any
+ * reach.
+ */
 GG_INLINE uint32_t
 ranks_next(const uint32_t *ranks, uint32_t least)
 {
@@ -87,6 +96,7 @@ ranks_next(const uint32_t *ranks, uint32_t least)
 	return least + step;
 }
 
+/* Inserts a candidate into the sorted list of `keep`, drops the last, and updates the reach. */
 GG_INLINE void
 dfs_keep(GgDfs *dfs, GgDfsKind kind, uint32_t keep, uint64_t candidate)
 {

@@ -1,11 +1,12 @@
 /*
- * A dive finds the `keep` entries that are nearest to a probe's origin, among those that match its
- * window.  It goes depth first, nearest first, and skips what lies no nearer than the worst entry
- * kept.  An unordered dive has its window as its origin, so it ends with its first `keep` matches.
+ * Depth-first traversal (DFS), which finds the `keep` entries that are nearest to a probe's origin,
+ * among those that match its window.  It visits the nearest child first, and skips what lies no
+ * nearer than the worst entry kept.  An unordered query has its window as its origin, so it ends
+ * with its first `keep` matches.
  *
- * All of its state is a stack and a sorted list of *finds*, so it can wait at any node.  A find is
- * one number: the top bits of a squared gap, a node, and an entry.  On the stack it says "visit
- * this node, from this find on".
+ * All of its state is a stack and a sorted list of candidates (see candidates.h), so it can wait at
+ * any node.  Stack items have the form of candidates too.  One says "visit this node, from this
+ * rank and entry on".
  */
 #ifndef GG_DFS_H
 #define GG_DFS_H
@@ -14,7 +15,7 @@
 #include "kernels/mesh_dfs.h"
 #endif
 
-/* Going through a wide node again is dear, so a visit puts so many of its entries on the stack. */
+/* Scanning a wide node again is costly, so one visit puts this many of its entries on the stack. */
 #define GG_WIDE_CHOICES 8u
 
 typedef enum GgDfsStatus
@@ -24,14 +25,20 @@ typedef enum GgDfsStatus
 	GG_DFS_TOO_DEEP
 } GgDfsStatus;
 
-/* Room for a visit's choices and a right link on each level. */
+/*
+ * Returns the stack size that a probe needs: on each level, room for a visit's choices and a right
+ * link.
+ */
 GG_INLINE uint32_t
 dfs_stack_room(const GgQuery *query, uint32_t levels)
 {
 	return ((query->rows != 0 ? GG_WIDE_CHOICES : 2) + 1) * (levels + 1);
 }
 
-/* Ranks the first `used` lanes, but for those outside the window.  A NaN key has no gap. */
+/*
+ * Ranks a block's first `used` lanes.  The other lanes, and those outside the window, get
+ * GG_NO_RANK.  A NaN key counts as having a gap of zero.
+ */
 GG_INLINE void
 plane_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDfs *dfs, const GgQuery *query,
 		   bool nan_passes, uint32_t *ranks)
@@ -68,7 +75,10 @@ plane_rank(GG_GLOBAL const GgBlock *block, uint32_t used, const GgDfs *dfs, cons
 	}
 }
 
-/* An entry with no extent has no distance that could be ordered by. */
+/*
+ * As plane_rank(), for a wide query.  An ordered one leaves out entries with no extent, which have
+ * no distance.
+ */
 GG_INLINE void
 wide_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *probe,
 		  const GgQuery *query, bool leaf, bool entries, uint32_t *ranks)
@@ -104,7 +114,10 @@ block_rank(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 		plane_rank(block, used, dfs, query, entries && box_nan_passes(query, node.flags), ranks);
 }
 
-/* Takes up a dive with `depth` items on its stack; with none, it starts. */
+/*
+ * Resumes a traversal that has `depth` items on its stack, or starts one if `depth` is 0.  The
+ * caller has set the pointers to the candidates and the stack.
+ */
 GG_INLINE void
 dfs_resume(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL const GgBox *probe,
 		   uint32_t depth)
@@ -130,7 +143,10 @@ dfs_resume(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL const GgB
 		dfs->reach = mesh_reach(query, dfs->candidates);
 }
 
-/* Writes the finds, and returns the depth to resume with. */
+/*
+ * Writes the candidates and the stack back to memory.  Returns the depth to resume with, or 0 if
+ * the traversal is over.
+ */
 GG_INLINE uint32_t
 dfs_suspend(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgDfsStatus status)
 {
@@ -147,7 +163,7 @@ dfs_suspend(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgDfsStatus status
 	return dfs->depth + 1;
 }
 
-/* Moves on to the next item that is still within reach. */
+/* Pops the next stack item that is still within reach into dfs->next. */
 GG_INLINE GgDfsStatus
 dfs_pop(GgDfs *dfs)
 {
@@ -160,7 +176,10 @@ dfs_pop(GgDfs *dfs)
 	return GG_DFS_DONE;
 }
 
-/* Nor has a NaN key in the plane. */
+/*
+ * Returns whether a leaf entry that is within reach may be kept: it must not be a certain miss.  An
+ * ordered query in the plane also leaves out NaN keys, which have no distance.
+ */
 GG_INLINE bool
 dfs_takes(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL const GgBlock *block,
 		  uint32_t lane)
@@ -173,8 +192,10 @@ dfs_takes(const GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GG_GLOBAL cons
 		   box_judge(query, dfs->window, block_lane(block, lane)) != GG_MISS;
 }
 
-/* An inner node's nearest entries from `least` on, in order.  The last says where to visit it from
- * again. */
+/*
+ * The nearest entries of an inner node from `least` on, in order.  All but the last are descended
+ * into; the last marks where the next visit of this node starts.
+ */
 typedef struct GgChoice
 {
 	uint64_t least;
@@ -187,7 +208,10 @@ dfs_choices(GgDfsKind kind)
 	return kind >= GG_DFS_WIDE ? GG_WIDE_CHOICES : 2;
 }
 
-/* Returns the new reach.  Ties with the last are within it, or the next visit could miss them. */
+/*
+ * Offers an entry to the choice, and returns the reach for further offers.  Ties with the last
+ * choice stay within that reach, or the next visit could miss them.
+ */
 GG_INLINE uint32_t
 choice_offer(GgChoice *choice, GgDfsKind kind, uint64_t candidate, uint32_t reach)
 {
@@ -206,7 +230,7 @@ choice_offer(GgChoice *choice, GgDfsKind kind, uint64_t candidate, uint32_t reac
 	return last < reach ? last + GG_RANK_LANE + 1 : reach;
 }
 
-/* Keeps a flat query's entries from one block. */
+/* Keeps the entries of one leaf block that are within reach, for a query that has only sets. */
 GG_INLINE void
 sets_keep(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image,
 		  uint32_t place)
@@ -222,8 +246,7 @@ sets_keep(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock
 								place * GG_LANES + (rank & GG_RANK_LANE)));
 }
 
-/* The same from the blocks that a look at their signatures leaves within
- * reach. */
+/* Calls sets_keep() for each block of a leaf that its signatures do not rule out. */
 GG_INLINE void
 sets_scan(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock *image)
 {
@@ -245,7 +268,10 @@ sets_scan(GgDfs *dfs, const GgQuery *query, GgNode leaf, GG_GLOBAL const GgBlock
 	}
 }
 
-/* Keeps a leaf's entries, or offers an inner node's, nearest block first. */
+/*
+ * Scans a node, nearest block first.  It keeps the entries of a leaf, and offers those of an inner
+ * node to `choice`.
+ */
 GG_INLINE void
 dfs_scan(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 		 GG_GLOBAL const GgBlock *image, GgChoice *choice)
@@ -288,7 +314,7 @@ dfs_scan(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 	}
 }
 
-/* Takes an inner node's entries in their order, as all equally near. */
+/* Chooses an inner node's next entries in their stored order, as if all were equally near. */
 GG_INLINE void
 choice_take_next(GgChoice *choice, GgNode node, uint32_t place)
 {
@@ -298,7 +324,10 @@ choice_take_next(GgChoice *choice, GgNode node, uint32_t place)
 			choice->nearest[i] = candidate_make(0, place, candidate_entry(choice->least) + i);
 }
 
-/* Visits find_node(dive->next), which is ready and has this image. */
+/*
+ * Visits the node of dfs->next, which must be ready and have this image, and sets dfs->next to the
+ * visit after it.
+ */
 GG_INLINE GgDfsStatus
 dfs_visit(GgDfs *dfs, GgDfsKind kind, const GgQuery *query, GgNode node,
 		  GG_GLOBAL const GgBlock *image)

@@ -1,17 +1,18 @@
 /*
- * A *figure* is the edge index of one polygon, and says whether a box lies wholly in or out of it.
+ * The *edge index* of a prepared polygon tells whether a box lies wholly inside or outside it.
  *
- * A ring is cut into runs of 15 edges, and 16 runs in a row make a chain, and so on up; rings are
- * grouped in the same way.  What a chain adds to the winding number of a point outside its box
- * depends only on its two ends, so a test descends only where the box is near.
+ * A ring is cut into *edge blocks* of 15 edges, and 16 blocks in a row make a *chain*, and so on
+ * up; rings are grouped in the same way.  What a chain adds to the winding number of a point
+ * outside its box depends only on its two ends, so a test descends only where the box is near.
  *
  * Coordinates are *local*: moved to the polygon's middle and scaled by a power of two into [-1, 1].
  * Each is a multiple of 2^-23 and a remainder.  Devices get only the first part, and use no
- * float64. Compiled with GG_FINE, on the host, the same test adds the remainders and runs in
+ * float64.  Compiled with GG_FLOAT64, on the host, the same test adds the remainders and runs in
  * float64.
  *
- * The bound.  Let u be 2^-24, or 2^-48 with GG_FINE; let the box have middle c and half sides h;
- * and let L = 1 + |cx| + |cy| + hx + hy.  These are the errors, as distances along an axis:
+ * The rounding bound is as follows.  Let u be 2^-24, or 2^-48 with GG_FLOAT64; let the box have
+ * middle c and half sides h; and let L = 1 + |cx| + |cy| + hx + hy.  These are the errors, as
+ * distances along an axis:
  *
  *     3uL   making the box local, and finding c and h
  *      uL   storing a vertex
@@ -23,9 +24,9 @@
  * edge across c, so c's winding number in each ring is that point's.  An edge that is level with c
  * has |ay| <= |dy|, so its cross product is at least 16uL |dy| and off by at most 6uL |dy|: its
  * sign is right.  By the same reckoning, in float64, so are PostGIS's and PostgreSQL's, fused or
- * not. Their tolerances, and the rounding of a distance in the polygon's own coordinates, are the
- * figure's `slack` and `area_slack`.  A distance from c is off by at most 15uL and 4u of itself; it
- * is given 32uL and 16u.  figure_build() refuses the polygons for which any of this could
+ * not.  Their tolerances, and the rounding of a distance in the polygon's own coordinates, are the
+ * index's `slack` and `area_slack`.  A distance from c is off by at most 15uL and 4u of itself; it
+ * is given 32uL and 16u.  edge_index_build() refuses the polygons for which any of this could
  * underflow.
  */
 #ifndef GG_EDGE_INDEX_H
@@ -35,40 +36,51 @@
 #include "kernels/box_tests.h"
 #endif
 
-#ifdef GG_FINE
+#ifdef GG_FLOAT64
 typedef double GgReal;
 #define GG_ROUNDING 0x1p-44
 #define real_abs(x) __builtin_fabs(x)
-#define edge_index_value(edges, array, lane)                                                       \
-	((double) (array)[lane] + ((array) + (edges)->bytes / sizeof(float))[lane])
+#define edge_index_value(index, array, lane)                                                       \
+	((double) (array)[lane] + ((array) + (index)->bytes / sizeof(float))[lane])
 #else
 typedef float GgReal;
 #define GG_ROUNDING 0x1p-20f
 #define real_abs(x) gg_abs(x)
-#define edge_index_value(edges, array, lane) ((array)[lane])
+#define edge_index_value(index, array, lane) ((array)[lane])
 #endif
 
 #define GG_BLOCK_EDGES (GG_LANES - 1u)
 #define GG_EDGE_INDEX_DEPTH 12u /* of rings and of chains, together */
-#define GG_FARTHEST 0x1p20f     /* L; nothing overflows below it */
+#define GG_FARTHEST 0x1p20f     /* the limit on L, below which nothing overflows */
 
-/* GgLink.ring is one of these, or for a whole ring twice its part's number, from 1, and GG_HOLE. */
+/*
+ * GgLink.ring is GG_IN_RING for a piece of one ring, and GG_RINGS for a group of rings.  For one
+ * whole ring it is twice the number of its part of the polygon, counted from 1, plus GG_HOLE if it
+ * is a hole.
+ */
 #define GG_IN_RING 0u
 #define GG_RINGS 1u
 #define GG_HOLE 1u
 
 typedef struct GgLink
 {
-	uint32_t child; /* twice its row in the figure, plus one if it is a run */
+	uint32_t child; /* twice its row in the index, plus one if it is an edge block */
 	uint32_t ring;
 } GgLink;
 
-/* The x of 16 vertices, then their y.  A short run repeats its last; a row follows every run. */
+/*
+ * An edge block: the x of 16 vertices, and then their y.  A short block repeats its last vertex.
+ * Another row always follows a block, so reading one float past it is safe.
+ */
 typedef struct __attribute__((aligned(64))) GgEdgeBlock
 {
 	float at[2 * GG_LANES];
 } GgEdgeBlock;
 
+/*
+ * An inner node of the index: the bounds of up to 16 children, and the y at which each starts and
+ * ends.
+ */
 typedef struct __attribute__((aligned(64))) GgChains
 {
 	GgBlock bounds;
@@ -76,6 +88,7 @@ typedef struct __attribute__((aligned(64))) GgChains
 	GgLink links[GG_LANES];
 } GgChains;
 
+/* The header of an edge index.  Its nodes follow it, in rows of 64 bytes. */
 typedef struct __attribute__((aligned(64))) GgEdgeIndex
 {
 	float x, y, scale; /* local = (true - this) * scale */
@@ -89,11 +102,18 @@ typedef struct __attribute__((aligned(64))) GgEdgeIndex
 typedef struct GgLocalBox
 {
 	GgReal x, y, half_x, half_y;
-	GgReal inner, outer; /* an edge this near to x, y is near all of the box; or may be near some */
-	bool measures;       /* whether a point outside the polygon can be near enough */
+
+	/*
+	 * Squared distances from x, y: an edge within `inner` is near all of the box, and one within
+	 * `outer` may be near some of it.
+	 */
+	GgReal inner, outer;
+	bool measures; /* whether a point outside the polygon can be near enough */
 } GgLocalBox;
 
-/* What is known so far of the ring under way, and of its part. */
+/*
+ * What a test knows so far of the current ring, and of the part of the polygon that it belongs to.
+ */
 typedef struct GgRingState
 {
 	uint32_t ring, part;
@@ -102,55 +122,62 @@ typedef struct GgRingState
 	bool undecided, may_pass, may_fail; /* for some point of the box */
 } GgRingState;
 
-/* `distance` is local, or negative for none.  False if the box is too far out to judge. */
+/*
+ * Prepares a box, given in local coordinates, for edge_index_locate().  `distance` is local too, or
+ * negative for none.  Returns false if the box is too far out to judge.
+ */
 GG_INLINE bool
-local_box_make(GgLocalBox *query_box, GG_GLOBAL const GgEdgeIndex *edges, GgReal xlo, GgReal ylo,
+local_box_make(GgLocalBox *local_box, GG_GLOBAL const GgEdgeIndex *index, GgReal xlo, GgReal ylo,
 			   GgReal xhi, GgReal yhi, GgReal distance)
 {
 	GgReal x = (xlo + xhi) * 0.5f, half_x = (xhi - xlo) * 0.5f;
 	GgReal y = (ylo + yhi) * 0.5f, half_y = (yhi - ylo) * 0.5f;
 	GgReal size = 1.0f + real_abs(x) + real_abs(y) + half_x + half_y;
-	GgReal margin = size * GG_ROUNDING + edges->slack;
+	GgReal margin = size * GG_ROUNDING + index->slack;
 	GgReal radius = half_x + half_y + 2.0f * margin;
 	GgReal inner = distance * (1.0f - GG_ROUNDING) - radius;
 	GgReal outer = distance * (1.0f + GG_ROUNDING) + radius;
 
-	query_box->x = x;
-	query_box->y = y;
-	query_box->half_x = half_x + margin;
-	query_box->half_y = half_y + margin;
-	query_box->measures = distance >= 0.0f;
-	query_box->inner = inner > 0.0f ? inner * inner : -1.0f;
-	query_box->outer = outer * outer;
+	local_box->x = x;
+	local_box->y = y;
+	local_box->half_x = half_x + margin;
+	local_box->half_y = half_y + margin;
+	local_box->measures = distance >= 0.0f;
+	local_box->inner = inner > 0.0f ? inner * inner : -1.0f;
+	local_box->outer = outer * outer;
 	return size < GG_FARTHEST;
 }
 
-/* Lanes add up one word: each count has a byte, and each lane adds one more than its winding. */
+/*
+ * Tests the box against one edge block, and updates the ring's state.  So that the loop vectorizes,
+ * all lanes add into one word, in which each count has a byte.  Each lane adds its winding plus
+ * one, which is never negative.
+ */
 GG_INLINE void
-edges_test(GG_GLOBAL const GgEdgeIndex *edges, GG_GLOBAL const GgEdgeBlock *run,
-		   const GgLocalBox *query_box, bool measures, GgRingState *state)
+edges_test(GG_GLOBAL const GgEdgeIndex *index, GG_GLOBAL const GgEdgeBlock *block,
+		   const GgLocalBox *local_box, bool measures, GgRingState *state)
 {
-	GG_GLOBAL const float *at = run->at;
+	GG_GLOBAL const float *at = block->at;
 	uint32_t sum = 0;
 
 	GG_VECTORIZE_LONG
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		GgReal from_x = edge_index_value(edges, at, lane),
-			   to_x = edge_index_value(edges, at + 1, lane);
-		GgReal from_y = edge_index_value(edges, at + GG_LANES, lane);
-		GgReal to_y = edge_index_value(edges, at + GG_LANES + 1, lane);
-		GgReal ax = from_x - query_box->x, ay = from_y - query_box->y, dx = to_x - from_x;
-		GgReal bx = to_x - query_box->x, by = to_y - query_box->y, dy = to_y - from_y;
+		GgReal from_x = edge_index_value(index, at, lane),
+			   to_x = edge_index_value(index, at + 1, lane);
+		GgReal from_y = edge_index_value(index, at + GG_LANES, lane);
+		GgReal to_y = edge_index_value(index, at + GG_LANES + 1, lane);
+		GgReal ax = from_x - local_box->x, ay = from_y - local_box->y, dx = to_x - from_x;
+		GgReal bx = to_x - local_box->x, by = to_y - local_box->y, dy = to_y - from_y;
 		GgReal cross = ax * dy - ay * dx;
 		int rise = (by > 0.0f) - (ay > 0.0f);
 		uint32_t word = (uint32_t) (1 + ((cross > 0.0f) == (rise > 0) ? rise : 0));
-		bool apart = ((ax > query_box->half_x) & (bx > query_box->half_x)) |
-					 ((ax < -query_box->half_x) & (bx < -query_box->half_x)) |
-					 ((ay > query_box->half_y) & (by > query_box->half_y)) |
-					 ((ay < -query_box->half_y) & (by < -query_box->half_y)) |
-					 (real_abs(cross) > query_box->half_x * real_abs(dy) +
-											query_box->half_y * real_abs(dx) + edges->area_slack);
+		bool apart = ((ax > local_box->half_x) & (bx > local_box->half_x)) |
+					 ((ax < -local_box->half_x) & (bx < -local_box->half_x)) |
+					 ((ay > local_box->half_y) & (by > local_box->half_y)) |
+					 ((ay < -local_box->half_y) & (by < -local_box->half_y)) |
+					 (real_abs(cross) > local_box->half_x * real_abs(dy) +
+											local_box->half_y * real_abs(dx) + index->area_slack);
 
 		word += apart ? 0u : 1u << 8;
 		if (measures)
@@ -161,11 +188,11 @@ edges_test(GG_GLOBAL const GgEdgeIndex *edges, GG_GLOBAL const GgEdgeBlock *run,
 
 			to_a = to_a < to_b ? to_a : to_b;
 			word +=
-				(to_a <= query_box->inner) | (beside & (cross * cross <= query_box->inner * length))
+				(to_a <= local_box->inner) | (beside & (cross * cross <= local_box->inner * length))
 					? 1u << 16
 					: 0u;
 			word +=
-				(to_a <= query_box->outer) | (beside & (cross * cross <= query_box->outer * length))
+				(to_a <= local_box->outer) | (beside & (cross * cross <= local_box->outer * length))
 					? 1u << 24
 					: 0u;
 		}
@@ -177,31 +204,34 @@ edges_test(GG_GLOBAL const GgEdgeIndex *edges, GG_GLOBAL const GgEdgeBlock *run,
 	state->maybe_near |= (sum & 0xff00ff00u) != 0;
 }
 
-/* Returns the chains that must be looked into, and adds the others' winding. */
+/*
+ * Returns a bit for each child that is near enough to be descended into, and adds the others'
+ * winding to the state.
+ */
 GG_INLINE uint32_t
-chains_test(GG_GLOBAL const GgEdgeIndex *edges, GG_GLOBAL const GgChains *chains,
-			const GgLocalBox *query_box, bool measures, GgRingState *state)
+chains_test(GG_GLOBAL const GgEdgeIndex *index, GG_GLOBAL const GgChains *chains,
+			const GgLocalBox *local_box, bool measures, GgRingState *state)
 {
 	uint32_t sum = 0;
 
 	GG_VECTORIZE_LONG
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		GgReal right = chains->bounds.xlo[lane] - query_box->x,
-			   left = query_box->x - chains->bounds.xhi[lane];
-		GgReal above = chains->bounds.ylo[lane] - query_box->y,
-			   below = query_box->y - chains->bounds.yhi[lane];
+		GgReal right = chains->bounds.xlo[lane] - local_box->x,
+			   left = local_box->x - chains->bounds.xhi[lane];
+		GgReal above = chains->bounds.ylo[lane] - local_box->y,
+			   below = local_box->y - chains->bounds.yhi[lane];
 		GgReal gap_x = right > left ? right : left, gap_y = above > below ? above : below;
-		int rise = (edge_index_value(edges, chains->to_y, lane) > query_box->y) -
-				   (edge_index_value(edges, chains->from_y, lane) > query_box->y);
-		bool near = (gap_x <= query_box->half_x) & (gap_y <= query_box->half_y);
+		int rise = (edge_index_value(index, chains->to_y, lane) > local_box->y) -
+				   (edge_index_value(index, chains->from_y, lane) > local_box->y);
+		bool near = (gap_x <= local_box->half_x) & (gap_y <= local_box->half_y);
 
 		if (measures)
 		{
 			gap_x = gap_x > 0.0f ? gap_x : 0.0f;
 			gap_y = gap_y > 0.0f ? gap_y : 0.0f;
 			near |=
-				(gap_x * gap_x + gap_y * gap_y <= query_box->outer) & (gap_x < 2.0f * GG_FARTHEST);
+				(gap_x * gap_x + gap_y * gap_y <= local_box->outer) & (gap_x < 2.0f * GG_FARTHEST);
 		}
 		sum += near ? (1u << GG_LANES) + (1u << lane)
 					: (uint32_t) (1 + (right > 0.0f ? rise : 0)) << GG_LANES;
@@ -211,9 +241,10 @@ chains_test(GG_GLOBAL const GgEdgeIndex *edges, GG_GLOBAL const GgChains *chains
 }
 
 /*
- * Ends a ring, and its part unless `next` belongs to that.  As in PostGIS, valid or not, the first
- * ring of a part that shuts a point out decides: the point passes only if it is near that ring.
- * A ring that was never entered has no point of the box in or near it.
+ * Ends the current ring, and its part too unless the ring `next` belongs to that.  Returns the
+ * verdict of a part that has ended, and else GG_MISS.  The first ring of a part that shuts a point
+ * out decides: the point passes only if it is near that ring.  That is PostGIS's rule, whether or
+ * not the polygon is valid.  A ring that was never entered has no point of the box in or near it.
  */
 GG_INLINE GgVerdict
 ring_end(GgRingState *state, uint32_t next)
@@ -242,19 +273,22 @@ ring_end(GgRingState *state, uint32_t next)
 	return verdict;
 }
 
-/* GG_CERTAIN if every point of the spot passes, and GG_MISS if none does. */
+/*
+ * Returns GG_CERTAIN if every point of the box is in the polygon or within the distance of it,
+ * GG_MISS if none is, and GG_DOUBTFUL if it cannot tell.
+ */
 GG_INLINE GgVerdict
-edge_index_locate(GG_GLOBAL const GgEdgeIndex *edges, const GgLocalBox *query_box)
+edge_index_locate(GG_GLOBAL const GgEdgeIndex *index, const GgLocalBox *local_box)
 {
 	uint32_t rows[GG_EDGE_INDEX_DEPTH], lanes[GG_EDGE_INDEX_DEPTH], depth = 0;
 	GgRingState state = {0, 0, 0, false, false, false, false, false, false};
-	GgLink link = edges->root;
+	GgLink link = index->root;
 
 	for (;;)
 	{
-		GG_GLOBAL const GgEdgeIndex *child = edges + link.child / 2;
+		GG_GLOBAL const GgEdgeIndex *child = index + link.child / 2;
 		GgVerdict verdict = link.ring != GG_IN_RING ? ring_end(&state, link.ring) : GG_MISS;
-		bool measures = query_box->measures & !state.near;
+		bool measures = local_box->measures & !state.near;
 
 		if (verdict != GG_MISS)
 			return verdict;
@@ -263,21 +297,21 @@ edge_index_locate(GG_GLOBAL const GgEdgeIndex *edges, const GgLocalBox *query_bo
 			GG_GLOBAL const GgChains *chains = (GG_GLOBAL const GgChains *) child;
 
 			rows[depth] = link.child / 2;
-			lanes[depth++] = measures ? chains_test(edges, chains, query_box, true, &state)
-									  : chains_test(edges, chains, query_box, false, &state);
+			lanes[depth++] = measures ? chains_test(index, chains, local_box, true, &state)
+									  : chains_test(index, chains, local_box, false, &state);
 		}
 		else if (measures)
-			edges_test(edges, (GG_GLOBAL const GgEdgeBlock *) child, query_box, true, &state);
+			edges_test(index, (GG_GLOBAL const GgEdgeBlock *) child, local_box, true, &state);
 		else
-			edges_test(edges, (GG_GLOBAL const GgEdgeBlock *) child, query_box, false, &state);
-		if (state.touches & (query_box->inner < 0.0f))
+			edges_test(index, (GG_GLOBAL const GgEdgeBlock *) child, local_box, false, &state);
+		if (state.touches & (local_box->inner < 0.0f))
 			return GG_DOUBTFUL;
 
 		while (depth > 0 && lanes[depth - 1] == 0)
 			depth--;
 		if (depth == 0)
 			return ring_end(&state, ~0u);
-		link = ((GG_GLOBAL const GgChains *) (edges + rows[depth - 1]))
+		link = ((GG_GLOBAL const GgChains *) (index + rows[depth - 1]))
 				   ->links[gg_lowest_bit(lanes[depth - 1])];
 		lanes[depth - 1] &= lanes[depth - 1] - 1;
 	}

@@ -1,4 +1,4 @@
-/* What the host and the kernels agree on. */
+/* The arguments and counters that the host and the kernels share. */
 #ifndef GG_LAUNCH_H
 #define GG_LAUNCH_H
 
@@ -19,14 +19,16 @@
 	X(gg_wide_level) X(gg_wide_dfs) X(gg_region_level) X(gg_refine) X(gg_page_in)
 
 #define GG_MOST_BUFFERS 11
-#define GG_MOST_VISITS 1024u /* of a dive in one launch, so that a long request can be given up */
-#define GG_GROUP 128u        /* threads in a work group */
+
+/* A DFS pauses after this many visits in one launch, so that a long request can be given up. */
+#define GG_MOST_VISITS 1024u
+#define GG_GROUP 128u /* threads in a work group */
 
 /* Places in the buffer of counters.  A counter above its buffer's room means overflow. */
 #define GG_COUNT_HITS 0u
 #define GG_COUNT_ASIDE 1u
 #define GG_COUNT_WANTED 2u
-#define GG_COUNT_VISITS 3u   /* of dives, roughly */
+#define GG_COUNT_VISITS 3u   /* nodes visited depth first, roughly */
 #define GG_COUNT_FRONTIER 4u /* and one more for each level launched */
 #define GG_COUNTERS 16u
 
@@ -38,11 +40,13 @@ typedef struct GgLaunch
 	uint32_t probe_count;
 	uint32_t in_counter, out_counter;
 	uint32_t pair_room, hit_room;
-	uint32_t stack_room; /* of each dive */
-	uint32_t in_wave;    /* only the nodes that pairs wait at are sure to be there */
+	uint32_t stack_room; /* of each probe's DFS */
+
+	/* The pager is at work, so only the nodes that pairs wait at are sure to be resident. */
+	uint32_t in_wave;
 } GgLaunch;
 
-/* The probes that one pair stands for. */
+/* Returns how many probes one pair of the frontier stands for. */
 GG_INLINE uint32_t
 query_group(const GgQuery *query)
 {

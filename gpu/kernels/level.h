@@ -1,4 +1,7 @@
-/* How the kernels that take the frontier a level down read pairs, and add pairs and hits. */
+/*
+ * What the breadth-first kernels share.  One launch takes the frontier one level down: it reads
+ * (probe, node) pairs, and appends pairs for the next level, and hits.
+ */
 #ifndef GG_LEVEL_H
 #define GG_LEVEL_H
 
@@ -13,6 +16,10 @@ image_at(GG_GLOBAL const char *images, GgNode node)
 	return (GG_GLOBAL const GgBlock *) gg_aligned(images + node.image);
 }
 
+/*
+ * Appends a pair, unless the buffer is full; it then returns false.  The counter rises either way,
+ * which tells the host of the overflow.
+ */
 GG_INLINE bool
 pair_push(GG_GLOBAL GgPair *pairs, GG_GLOBAL uint32_t *counter, uint32_t room, uint32_t probe,
 		  uint32_t node)
@@ -47,7 +54,7 @@ typedef struct GgLevel
 	bool fits; /* a thread adds nothing after its first overflow, so no counter can wrap */
 } GgLevel;
 
-/* The pairs to run: none if the level above overflowed. */
+/* Returns the number of pairs to run, which is 0 if the level above overflowed. */
 GG_INLINE uint32_t
 level_pairs(const GgLevel *level)
 {
@@ -71,9 +78,10 @@ level_hit(GgLevel *level, GgHit hit)
 }
 
 /*
- * Reads a pair's node; false if it is not to be run.  Pairs at nodes outside the launch's range are
- * left alone.  The thread that `leads` a pair sends it on to the node's right link; or sets it
- * aside if the node is absent, and marks that as wanted.
+ * Reads a pair's node, and returns whether the pair is to be run.  Pairs at nodes outside the
+ * launch's range are left alone.  Of the threads that share a pair, one `leads`.  It pushes a pair
+ * for the node's right link; or, if the node is not resident, it sets the pair aside and marks the
+ * node as wanted.
  */
 GG_INLINE bool
 pair_arrives(GgLevel *level, GgPair pair, bool leads, GgNode *node)

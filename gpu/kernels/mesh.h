@@ -15,9 +15,11 @@
 
 #define GG_TRIANGLE_ROWS 9u
 
-/* Bits of a probe's `inexact`, above those of its parts. */
+/* These are bits of GgProbeHead.inexact, above those of the parts. */
 #define GG_MESH_INEXACT (1u << GG_MOST_PARTS)
-#define GG_MESH_MISSES_COUNT (2u << GG_MOST_PARTS) /* they are wanted too, after all the hits */
+
+/* Missed triangles are wanted too, after all the hits. */
+#define GG_MESH_MISSES_COUNT (2u << GG_MOST_PARTS)
 
 /* A probe's part is a GgRay, the planes of a frustum, or a GgAxisLimits for each axis. */
 GG_INLINE uint32_t
@@ -57,7 +59,10 @@ half_space_cull(GgHalfSpace side, GG_GLOBAL const float *rows, bool triangles, f
 		gaps[lane] = half_space_meets_box(side, rows + lane, GG_LANES) ? gaps[lane] : GG_MISSED;
 }
 
-/* A box's third corner lies within it, so this serves both. */
+/*
+ * Sets the gap of each lane that lies outside the limits on one axis to GG_MISSED.  A box's third
+ * corner lies within it, so this serves boxes and triangles alike.
+ */
 GG_INLINE void
 axis_cull(GgAxisLimits limits, GG_GLOBAL const float *row, float *gaps)
 {
@@ -72,7 +77,10 @@ axis_cull(GgAxisLimits limits, GG_GLOBAL const float *row, float *gaps)
 	}
 }
 
-/* At most the distance of each lane along a ray, and 0 with other probes; or else GG_MISSED. */
+/*
+ * Writes GG_MISSED for each lane that fails.  For the others it writes a lower bound of the
+ * distance along a ray, or 0 if the probe is no ray.
+ */
 GG_INLINE void
 mesh_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, bool triangles,
 		  float *gaps)
@@ -111,7 +119,10 @@ mesh_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 	return mask;
 }
 
-/* The last word on a triangle that mesh_gaps() let pass. */
+/*
+ * Makes the exact test of a triangle that mesh_gaps() let pass.  Returns its distance, or
+ * GG_MISSED.
+ */
 GG_INLINE float
 mesh_distance(GgPart part, GG_GLOBAL const GgBlock *block, uint32_t lane,
 			  GG_GLOBAL const GgBox *probe)
@@ -121,7 +132,7 @@ mesh_distance(GgPart part, GG_GLOBAL const GgBlock *block, uint32_t lane,
 								   : 0.0f;
 }
 
-/* The verdict on a hit, given that of the other parts. */
+/* Returns the verdict on a hit, given that of the query's other parts. */
 GG_INLINE GgVerdict
 mesh_verdict(GG_GLOBAL const GgBox *probe, GgVerdict verdict)
 {
@@ -132,7 +143,10 @@ mesh_verdict(GG_GLOBAL const GgBox *probe, GgVerdict verdict)
 
 #if !defined(__OPENCL_VERSION__) && !defined(__CUDACC__)
 
-/* The point one step along, seen askew: rays that share an origin or a direction then fan out. */
+/*
+ * Returns the point by which a ray is sorted: that one step along it, projected askew.  Rays that
+ * share an origin or a direction then still spread out.
+ */
 static inline GgBox
 ray_locator(const float origin[3], const float direction[3], const GgRay *ray)
 {

@@ -26,8 +26,8 @@ mesh_rank(GG_GLOBAL const GgBlock *block, uint32_t used, GG_GLOBAL const GgBox *
 }
 
 /*
- * Distances along a ray are exact, so the last find need not be the next hit, which may lie far
- * behind.  It only has to show a tie.
+ * Returns the reach of a ray.  Distances along a ray are exact, so the last candidate need not be
+ * the next hit, which may lie far behind.  It only has to show whether there is a tie.
  */
 GG_INLINE uint32_t
 mesh_reach(const GgQuery *query, GG_GLOBAL const uint64_t *candidates)

@@ -8,7 +8,10 @@
 
 #define GG_SHORT_SET 4u /* words of a signature that has quicker tests */
 
-/* More than float arithmetic can be off by, for counts below a million. */
+/*
+ * Multiplying by this takes off more than float arithmetic can be off by, for counts below a
+ * million.
+ */
 #define GG_SET_MARGIN (1.0f - 0x1p-18f)
 
 GG_INLINE uint32_t
@@ -32,7 +35,10 @@ fields_add(uint32_t fields, uint32_t width, uint32_t mask)
 	return (fields & mask) + (fields >> width & mask);
 }
 
-/* The fourth word's bits go into the spare room of the others' counts. */
+/*
+ * Counts the bits of four words without a bit-count instruction.  The fourth word's bits go into
+ * the spare room of the others' counts.
+ */
 GG_INLINE uint32_t
 four_words_count(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 {
@@ -57,7 +63,7 @@ four_words_count(uint32_t a, uint32_t b, uint32_t c, uint32_t d)
 
 #endif
 
-/* Of a signature of GG_SHORT_SET words. */
+/* Counts the bits that one lane's signature, of GG_SHORT_SET words, shares with `words`. */
 GG_INLINE uint32_t
 short_set_count(GG_GLOBAL const uint32_t *bits, size_t lane, GgWord words)
 {
@@ -65,7 +71,9 @@ short_set_count(GG_GLOBAL const uint32_t *bits, size_t lane, GgWord words)
 							bits[lane + 32] & words.c, bits[lane + 48] & words.d);
 }
 
-/* The bits that each lane's signature shares with the probe's.  Most words of a long one are empty.
+/*
+ * Counts the bits that each lane's signature shares with the probe's.  Most words of a long
+ * signature are empty, and are skipped.
  */
 GG_INLINE void
 set_count(GgPart part, uint32_t hash, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe,
@@ -100,8 +108,10 @@ set_count(GgPart part, uint32_t hash, GG_GLOBAL const GgBlock *block, GG_GLOBAL 
 	}
 }
 
-/* A bit for each of up to 16 blocks in which an entry may have enough bits of the first signature.
- * Nearly all time goes here. */
+/*
+ * Returns a bit for each of up to 16 blocks in which some entry may share enough bits of the first
+ * signature with the probe.  A search among sets spends nearly all its time here.
+ */
 GG_INLINE uint32_t
 sets_screen(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_t block_count,
 			GG_GLOBAL const GgBox *probe, GgSetNeed need)
@@ -135,6 +145,10 @@ sets_screen(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_
 	return mask;
 }
 
+/*
+ * This and the next two functions make fails[lane] nonzero for each lane that cannot match the
+ * probe's part.
+ */
 GG_INLINE void
 set_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, uint32_t *fails)
 {
@@ -181,6 +195,10 @@ axes_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 	}
 }
 
+/*
+ * Returns a bit for each lane that passes one part.  A special key passes if the part's flags say
+ * so.
+ */
 GG_INLINE uint32_t
 part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, bool leaf)
 {
@@ -207,7 +225,10 @@ part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 	return mask;
 }
 
-/* The test primitive, for the first `used` lanes.  Only the entries of a leaf have sets. */
+/*
+ * Returns a bit for each of the first `used` lanes that passes all parts.  `entries` is false for a
+ * block of bounds.  Sets are tested only among the entries of a leaf.
+ */
 GG_INLINE uint32_t
 parts_test(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t used,
 		   GG_GLOBAL const GgBox *probe, bool leaf, bool entries)
@@ -220,7 +241,10 @@ parts_test(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t used,
 	return mask;
 }
 
-/* The same, and of the triangles if `mesh`, which is GG_MESH as a constant. */
+/*
+ * As parts_test(), with the test of mesh.h too if `mesh` is set.  That must be a constant, and
+ * equal to the query's GG_MESH.
+ */
 GG_INLINE uint32_t
 wide_test(const GgQuery *query, bool mesh, GG_GLOBAL const GgBlock *block, uint32_t used,
 		  GG_GLOBAL const GgBox *probe, bool leaf, bool entries)
@@ -230,14 +254,16 @@ wide_test(const GgQuery *query, bool mesh, GG_GLOBAL const GgBlock *block, uint3
 	return mesh && mask != 0 ? mask & mesh_test(query->order, block, probe, leaf && entries) : mask;
 }
 
-/* Goes through the entries of a node that pass.  It starts as zeroes. */
+/* A position among the entries of a node that pass.  It starts as all zeroes. */
 typedef struct GgCursor
 {
 	uint32_t group, blocks; /* the next bound block, and what is left of the last */
 	uint32_t lanes, entry;
 } GgCursor;
 
-/* The blocks under one bound block that may hold a match. */
+/*
+ * Returns a bit for each block of entries, under bound block number `group`, that may hold a match.
+ */
 GG_INLINE uint32_t
 blocks_test(const GgQuery *query, bool mesh, GgNode node, GG_GLOBAL const GgBlock *image,
 			uint32_t group, GG_GLOBAL const GgBox *probe)
@@ -254,6 +280,7 @@ blocks_test(const GgQuery *query, bool mesh, GgNode node, GG_GLOBAL const GgBloc
 											  used, probe, leaf, false);
 }
 
+/* Moves cursor->entry to the node's next entry that passes.  Returns false if there is none. */
 GG_INLINE bool
 cursor_next(GgCursor *cursor, const GgQuery *query, bool mesh, GgNode node,
 			GG_GLOBAL const GgBlock *image, GG_GLOBAL const GgBox *probe)
@@ -328,7 +355,7 @@ parts_judge(const GgQuery *query, GG_GLOBAL const GgBlock *block, uint32_t lane,
 	return verdict;
 }
 
-/* The same for one that passed wide_test(). */
+/* As parts_judge(), for an entry that passed wide_test(). */
 GG_INLINE GgVerdict
 wide_judge(const GgQuery *query, bool mesh, GG_GLOBAL const GgBlock *block, uint32_t lane,
 		   GG_GLOBAL const GgBox *probe)
@@ -365,6 +392,7 @@ axes_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 	}
 }
 
+/* Writes a lower bound of each lane's distance from the probe's set. */
 GG_INLINE void
 set_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, float *gaps)
 {
@@ -395,7 +423,7 @@ set_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pro
 			0.0f);
 }
 
-/* What a set must share with the probe for a gap below `gap`. */
+/* Returns what a set must share with the probe to have a gap below `gap`. */
 GG_INLINE GgSetNeed
 set_need_within(GgPart part, GG_GLOBAL const GgBox *probe, float gap)
 {
@@ -408,7 +436,10 @@ set_need_within(GgPart part, GG_GLOBAL const GgBox *probe, float gap)
 	return need;
 }
 
-/* Each lane's gap from the probe; squared, between boxes by Euclid. */
+/*
+ * Writes each lane's gap from the probe.  A Euclidean gap between boxes is left squared.  `gaps`
+ * must start as zeroes.
+ */
 GG_INLINE void
 part_gaps(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, float *gaps)
 {

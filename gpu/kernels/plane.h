@@ -1,8 +1,8 @@
 /*
- * The kernel that takes the frontier one level down in the plane: test and compact, fused.
+ * The breadth-first kernel in the plane.  It tests entries and compacts the results in one pass.
  *
- * Additions to one counter go one after another, and would take longer than the tests.  So each
- * thread holds the entries that it finds, and its work group makes one addition for them all.
+ * Atomic additions to one counter are serialized, and would take longer than the tests.  So each
+ * thread holds the entries that pass in a register, and its work group makes one addition for all.
  */
 #ifndef GG_PLANE_H
 #define GG_PLANE_H
@@ -22,7 +22,10 @@ typedef struct GgHeld
 	uint32_t count;
 } GgHeld;
 
-/* Of a work group.  The first of each two is for pairs, and the second for hits. */
+/*
+ * A work group's claim on the output buffers.  In each array, element 0 is for pairs, and element 1
+ * for hits.
+ */
 typedef struct GgClaim
 {
 	uint32_t counts[2], places[2];
@@ -46,7 +49,10 @@ bounds_test(GG_GLOBAL const GgBlock *block, uint32_t used, GgBox limits)
 	return mask;
 }
 
-/* The next entries that pass.  The cursor's entry is the first of its block. */
+/*
+ * Returns the node's next entries that pass, up to GG_MOST_HELD.  Here the cursor's entry is the
+ * first of its block.
+ */
 GG_INLINE GgHeld
 entries_hold(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL const GgBlock *image,
 			 GgBox probe)
@@ -89,8 +95,9 @@ entries_hold(GgCursor *cursor, const GgQuery *query, GgNode node, GG_GLOBAL cons
 }
 
 /*
- * All of a group's threads call this together.  It returns the thread's first place, or GG_NO_PLACE
- * to all of them if a buffer overflows; and says whether any thread may have more entries.
+ * Claims room for `count` hits, if `leaf`, or else pairs.  All of a work group's threads call this
+ * together.  It returns the thread's first place, or GG_NO_PLACE to all of them if a buffer
+ * overflows.  It sets *more if any thread may have more entries.
  */
 GG_INLINE uint32_t
 places_claim(const GgLevel *level, GG_LOCAL GgClaim *claim, bool leaf, uint32_t count, bool *more)
@@ -120,7 +127,7 @@ places_claim(const GgLevel *level, GG_LOCAL GgClaim *claim, bool leaf, uint32_t 
 			   : claim->places[leaf] + offset;
 }
 
-/* Makes hits of a leaf's entries, and pairs of another node's. */
+/* Writes the held entries from `place` on: as hits for a leaf, and as pairs for an inner node. */
 GG_INLINE void
 held_write(const GgLevel *level, GgHeld held, uint32_t place, GgPair pair, GgNode node,
 		   GG_GLOBAL const GgBlock *image)

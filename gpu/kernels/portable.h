@@ -73,8 +73,12 @@ typedef long int64_t;
 #define GG_INLINE static inline __attribute__((always_inline))
 #define GG_UNROLL _Pragma("GCC unroll 16")
 #define GG_OVERLAP_LOADS
-#define GG_VECTORIZE _Pragma("GCC ivdep") /* a loop over lanes that is left whole is vectorized */
-#define GG_VECTORIZE_LONG GG_VECTORIZE    /* the same, with too long a body for devices to unroll */
+
+/* Asks GCC to vectorize the next loop over lanes, which it must not unroll first. */
+#define GG_VECTORIZE _Pragma("GCC ivdep")
+
+/* The same, for a body that is too long for devices to unroll. */
+#define GG_VECTORIZE_LONG GG_VECTORIZE
 #define gg_bit_count(mask) ((uint32_t) __builtin_popcount(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __builtin_ctz(mask))
 #define gg_abs(x) __builtin_fabsf(x)

@@ -1,7 +1,10 @@
 /*
- * What is searched for.  An index on one column in the plane has a traversal of its own.  Any other
- * is *wide*: its blocks are rows of 16 words, the first of flags and then some for each column, and
- * its query has a *part* for each column that it tests.
+ * A GgQuery says what all the probes of a job search for.
+ *
+ * An index on one column of two-dimensional boxes is *in the plane*, and has a traversal of its
+ * own.  Any other index is *wide*: its blocks are rows of 16 words, one word for each entry.  The
+ * first row has the entries' flags, and then each column has some rows.  A wide query has a *part*
+ * for each column that it tests.
  */
 #ifndef GG_QUERY_H
 #define GG_QUERY_H
@@ -12,15 +15,20 @@
 
 #define GG_MOST_PARTS 4u /* and vectorized columns */
 
-/* Flags of a query, beside the public ones.  One that keeps few goes by distance, or tests, or
- * both. */
+/*
+ * Flags of a query, beside the public ones of gpugist/box.h.  A query with a `keep` orders its
+ * entries by distance (GG_ORDERED), or tests them against conditions (GG_WINDOWED), or does both.
+ */
 #define GG_ORDERED 16u
 #define GG_MESH 0x10000u /* it tests triangles; see mesh.h */
 #define GG_WINDOWED 32u
-#define GG_IN_STEP 128u /* its dives skip no node, so that the threads of a GPU stay together */
+#define GG_IN_STEP 128u /* its DFS prunes no node, so that a GPU's threads stay together */
 #define GG_FLAT 64u     /* it has only sets, which no inner key prunes */
 
-/* In the plane, its probes are those of region.h: to search with, or with no search, to test. */
+/*
+ * These are for queries in the plane whose probes are the GgRegions of region.h.  GG_REGIONS asks
+ * for a traversal with fused refinement, and GG_PAIRS for refinement alone.
+ */
 #define GG_REGIONS 256u
 #define GG_PAIRS 512u
 #define GG_POLYGONS 1024u /* some of the regions are polygons; it affects only speed */
@@ -33,7 +41,8 @@
 #define GG_ENTRY_SOME_NONE(n) (0x10000u << (n)) /* of a bound: one of its entries is */
 
 /*
- * Rows of a column, and boxes of a probe's part:
+ * A GgPart says where one column lies in a block, and where its condition lies in a probe.  For
+ * each family, these are the rows of the column, and the boxes (units of 16 bytes) of the probe:
  *
  *     intervals   16 lows, then 16 highs, of 64 bits   GgSpanLimits; to order by, its a and d
  *     boxes       a low and a high for each dimension  GgAxisLimits for each; likewise
@@ -50,7 +59,7 @@ typedef struct GgPart
 
 typedef struct GgQuery
 {
-	/* In the plane, as in a GgOperator. */
+	/* For a query in the plane, these are as in its GgOperator. */
 	uint32_t relation, flags;
 	float widening;
 
@@ -70,12 +79,15 @@ typedef struct GgQuery
 /* A wide probe starts with this. */
 typedef struct GgProbeHead
 {
-	GgBox locator;      /* stands for it wherever probes are put in order */
-	uint32_t inexact;   /* a bit for each part */
+	GgBox locator;      /* stands for the probe when probes are sorted along the curve */
+	uint32_t inexact;   /* a bit for each part that is only approximate */
 	float direction[3]; /* of a ray, as it was given; only the host reads it */
 } GgProbeHead;
 
-/* A key passes if a <= low <= b and c <= high <= d.  All that holds it passes b and c. */
+/*
+ * A key matches if a <= low <= b and c <= high <= d.  Every key above a match in the tree passes
+ * the tests against b and c.
+ */
 typedef struct GgSpanLimits
 {
 	int64_t a, b, c, d;
@@ -86,7 +98,11 @@ typedef struct GgAxisLimits
 	float a, b, c, d;
 } GgAxisLimits;
 
-/* `slack` is the probe's elements that have no bit of their own.  `least` counts bits. */
+/*
+ * What a key's signature must share with the probe's: at least `least` bits, and `least_per_size`
+ * more for each element of the key.  `size` is the number of the probe's elements, and `slack` the
+ * number of those that have no bit of their own.
+ */
 typedef struct GgSetNeed
 {
 	float least, least_per_size, size, slack;
@@ -98,7 +114,10 @@ query_rows(const GgQuery *query)
 	return query->rows != 0 ? query->rows : GG_PLANE_ROWS;
 }
 
-/* In the plane, a probe is one box; an ordered one with a window is its origin and then that. */
+/*
+ * Returns the size of a probe, in boxes.  In the plane a probe is one box, but that of an ordered
+ * query with a condition is two: its origin, and then its window.
+ */
 GG_INLINE uint32_t
 query_boxes(const GgQuery *query)
 {
@@ -109,7 +128,10 @@ query_boxes(const GgQuery *query)
 	return (query->flags & GG_ORDERED) && (query->flags & GG_WINDOWED) ? 2 : 1;
 }
 
-/* The most hits that a probe of a query which keeps few can have. */
+/*
+ * Returns the most hits that a probe of a depth-first query can have.  An ordered query keeps one
+ * more candidate, which only gives the distance bound.
+ */
 GG_INLINE uint32_t
 query_hits(const GgQuery *query)
 {

@@ -1,4 +1,4 @@
-/* The kernels of region.h.  They take the buffers of gg_level, and run as it does. */
+/* The kernels that make the exact tests of region.h. */
 #ifndef GG_REFINE_KERNELS_H
 #define GG_REFINE_KERNELS_H
 
@@ -29,14 +29,14 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 
 		GgPair own = {pair.probe & GG_PAIR_PROBE, pair.node};
 		GgRegion region = ((GG_GLOBAL const GgRegion *) probes)[own.probe];
-		GgFusedVisit fused = fused_begin(&launch.query, &region,
+		GgFusedVisit visit = fused_begin(&launch.query, &region,
 										 (GG_GLOBAL const GgEdgeIndex *) (probes + region.edges),
 										 node, image_at(images, node), pair.probe);
 		GG_GLOBAL GgPairCounts *total = (GG_GLOBAL GgPairCounts *) results + own.probe;
-		GgPairCounts counted = {0, 0};
+		GgPairCounts counts = {0, 0};
 		GgLanes entries;
 
-		while (fused_next(&fused, &region, node, masks, &entries, &counted))
+		while (fused_next(&visit, &region, node, masks, &entries, &counts))
 			for (uint32_t left = lanes_all(entries); left != 0; left &= left - 1)
 			{
 				uint32_t lane = gg_lowest_bit(left);
@@ -45,14 +45,14 @@ gg_region_level(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const G
 
 				if (!(node.flags & GG_NODE_LEAF))
 					level_push(&level, child_probe(own.probe, entries, lane),
-							   node.first_child + fused.place * GG_LANES + lane);
-				else if (fused_hit(&fused, &launch.query, &region, node, own, lane, inside, &hit))
+							   node.first_child + visit.place * GG_LANES + lane);
+				else if (fused_hit(&visit, &launch.query, &region, node, own, lane, inside, &hit))
 					level_hit(&level, hit);
 			}
-		if (counted.matches != 0)
-			gg_atomic_add(&total->matches, counted.matches);
-		if (counted.misses != 0)
-			gg_atomic_add(&total->misses, counted.misses);
+		if (counts.matches != 0)
+			gg_atomic_add(&total->matches, counts.matches);
+		if (counts.misses != 0)
+			gg_atomic_add(&total->misses, counts.misses);
 	}
 }
 

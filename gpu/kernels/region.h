@@ -1,14 +1,16 @@
 /*
- * Searches in the plane that make the exact test as they go, where every key stands for a point.
+ * Traversal with fused refinement: a search in the plane, among keys that each stand for a point,
+ * that makes the exact test as it goes.
  *
- * The probe is a *region*: a window, and within it a circle or a figure.  A subtree that is wholly
- * out is left, and one that is wholly in is not tested again.  An entry that is in, and whose row
- * is known to be visible, is only counted; any other that may be in becomes a hit.
+ * The probe is a *region*: a window, and within it a circle or a prepared polygon (see
+ * edge_index.h).  A subtree that is wholly outside the shape is skipped, and one that is wholly
+ * inside is not tested again.  An entry that is inside, and whose row is known to be visible, is
+ * only counted.  Any other entry that may be inside becomes a hit.
  *
- * A PostGIS key is the box stored with a geometry, and that can be stale: it need not enclose the
- * point.  Under GG_KEYS_MAY_BE_STALE the shape therefore decides nothing on a leaf whose keys have
- * not been compared with their rows, and a subtree that is wholly out is still followed to its
- * leaves, though without any more tests of the shape.
+ * Some types store a box with each value, and index that box.  It can be stale, and so need not
+ * enclose the point.  Under GG_KEYS_MAY_BE_STALE the shape therefore decides nothing on a leaf
+ * whose keys have not been compared with their rows.  A subtree that is wholly outside is then
+ * still followed to its leaves, though without any more tests of the shape.
  */
 #ifndef GG_REGION_H
 #define GG_REGION_H
@@ -19,93 +21,109 @@
 
 typedef enum GgRegionKind
 {
-	GG_ANY_SHAPE, /* nothing is decided */
+	GG_ANY_SHAPE, /* the shape is unknown, so it decides nothing */
 	GG_CIRCLE,
 	GG_POLYGON,
-	GG_POLYGON_NOT_AT_ZERO /* nor is a box that meets x = 0, where PostgreSQL's test can underflow
-							*/
+
+	/* A polygon that decides no box that meets x = 0, where PostgreSQL's own test can underflow. */
+	GG_POLYGON_NOT_AT_ZERO
 } GgRegionKind;
 
-/* With GG_PAIRS there is no search: the window is the one box to test, and is already local. */
+/*
+ * A probe of a query with GG_REGIONS or GG_PAIRS.  With GG_PAIRS there is no traversal: the window
+ * is the one box to test, and is already in the polygon's local coordinates.
+ */
 typedef struct GgRegion
 {
 	GgBox window;
 	float x, y, inner, outer; /* a circle's middle, and squares of radii; see circle_region() */
-	uint64_t edges;           /* an address on the host, an offset from the probes on a device */
-	float distance;           /* from the figure, as for spot_make() */
+
+	/*
+	 * The polygon's edge index: an address on the host, and an offset from the probes on a device.
+	 */
+	uint64_t edges;
+	float distance; /* from the polygon, as for local_box_make() */
 	uint32_t kind;
 } GgRegion;
 
-/* Entries that the kernels decided for one probe, and that are not among its hits. */
+/* Counts the entries that were decided for one probe, and that are not among its hits. */
 typedef struct GgPairCounts
 {
 	uint32_t matches, misses;
 } GgPairCounts;
 
-/* In a pair's probe: its node is wholly in, or wholly out of, the shape. */
+/*
+ * These flags in GgPair.probe say that the node lies wholly inside, or wholly outside, the shape.
+ */
 #define GG_PAIR_INSIDE 0x80000000u
 #define GG_PAIR_OUTSIDE 0x40000000u
 #define GG_PAIR_PROBE 0x3fffffffu
 
-/* In a hit's entry: it passes the exact test. */
+/* This flag in GgHit.entry says that the entry passes the exact test. */
 #define GG_HIT_DECIDED 0x0800u
 
 /*
- * Flags of a leaf whose rows are to be counted: all of them are visible; or those are that have a
- * bit in the masks, of which it has one for each block from number `first_child` on.
+ * These flags mark a leaf whose matches are to be counted.  With the first, all of its rows are
+ * visible.  With the second, a row is visible if its bit is set in the job's masks, where the leaf
+ * has one mask for each block of entries, from number `first_child` on.
  */
 #define GG_NODE_ALL_VISIBLE 8u
 #define GG_NODE_PARTLY_VISIBLE 16u
 
-/* Of a leaf: each key is known to enclose its row's point. */
+/* This flag of a leaf says that each key is known to enclose its row's point. */
 #define GG_NODE_KEYS_CHECKED 64u
 
-/* The lanes of one block.  Those that met the window and are in neither set are `misses`. */
+/* The lanes of one block that met the window, by where they lie to the shape. */
 typedef struct GgLanes
 {
 	uint32_t inside, doubtful, misses;
 } GgLanes;
 
-/* A region at a node, and how far it has got. */
+/* One region's visit to one node, and how far it has got. */
 typedef struct GgFusedVisit
 {
 	GG_GLOBAL const GgBlock *image;
-	GG_GLOBAL const GgEdgeIndex *edges;
+	GG_GLOBAL const GgEdgeIndex *index;
 	GgBox limits;
 	GgBox core;     /* see window_core() */
 	uint32_t group; /* the next block of bounds */
-	GgLanes blocks; /* still to do, of the last one */
+	GgLanes blocks; /* the lanes of the last block of bounds that are still to do */
 	uint32_t place; /* of the entry block that was returned last */
 	bool inside, outside, nan_passes;
 	bool tests_shape, follows_misses;
 } GgFusedVisit;
 
-/* A device's probes are followed by the masks, and then by the figures. */
+/*
+ * Returns the bytes that `count` regions take in a request.  The masks follow them, and then the
+ * edge indexes.
+ */
 GG_INLINE size_t
 regions_bytes(uint32_t count)
 {
 	return (count * sizeof(GgRegion) + GG_ROW_BYTES - 1) / GG_ROW_BYTES * GG_ROW_BYTES;
 }
 
-/* Its hits come after the tallies. */
+/* Returns the bytes of pair counts that come before the hits in a device's results. */
 GG_INLINE size_t
 pair_counts_bytes(const GgQuery *query, uint32_t count)
 {
 	return (query->flags & GG_REGIONS) ? (count + count % 2) * sizeof(GgPairCounts) : 0;
 }
 
-/* The box is in the figure's own coordinates. */
+/* Judges a box, given in the polygon's local coordinates, as edge_index_locate() does. */
 GG_INLINE GgVerdict
-edge_index_judge(GG_GLOBAL const GgEdgeIndex *edges, GgBox box, float distance)
+edge_index_judge(GG_GLOBAL const GgEdgeIndex *index, GgBox box, float distance)
 {
-	GgLocalBox query_box;
+	GgLocalBox local_box;
 
-	return local_box_make(&query_box, edges, box.xlo, box.ylo, box.xhi, box.yhi, distance)
-			   ? edge_index_locate(edges, &query_box)
+	return local_box_make(&local_box, index, box.xlo, box.ylo, box.xhi, box.yhi, distance)
+			   ? edge_index_locate(index, &local_box)
 			   : GG_DOUBTFUL;
 }
 
-/* Returns `bit` if the box is wholly in the circle, or that many lanes higher if it is wholly out.
+/*
+ * Returns `bit` if the box is wholly inside the circle, `bit` << GG_LANES if it is wholly outside,
+ * and else 0.
  */
 GG_INLINE uint32_t
 circle_bits(const GgRegion *region, GgBox box, uint32_t bit)
@@ -119,7 +137,10 @@ circle_bits(const GgRegion *region, GgBox box, uint32_t bit)
 		   (near_x * near_x + near_y * near_y > region->outer ? bit << GG_LANES : 0u);
 }
 
-/* One bit for each lane that is wholly in the circle, and above those one for each wholly out. */
+/*
+ * Returns a bit for each lane that is wholly inside the circle, and in the upper 16 bits one for
+ * each that is wholly outside.
+ */
 GG_INLINE uint32_t
 circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
 {
@@ -135,9 +156,9 @@ circle_lanes(const GgRegion *region, GG_GLOBAL const GgBlock *block)
 	return sum;
 }
 
-/* Likewise, for some of the lanes. */
+/* As circle_lanes(), for a polygon.  It tests only the given lanes. */
 GG_INLINE uint32_t
-polygon_lanes(const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
+polygon_lanes(const GgRegion *region, GG_GLOBAL const GgEdgeIndex *index,
 			  GG_GLOBAL const GgBlock *block, uint32_t lanes)
 {
 	uint32_t sum = 0;
@@ -146,12 +167,12 @@ polygon_lanes(const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
 	{
 		uint32_t lane = gg_lowest_bit(lanes);
 		GgBox box = block_lane(block, lane);
-		GgBox moved = {(box.xlo - edges->x) * edges->scale, (box.ylo - edges->y) * edges->scale,
-					   (box.xhi - edges->x) * edges->scale, (box.yhi - edges->y) * edges->scale};
+		GgBox moved = {(box.xlo - index->x) * index->scale, (box.ylo - index->y) * index->scale,
+					   (box.xhi - index->x) * index->scale, (box.yhi - index->y) * index->scale};
 		GgVerdict verdict =
 			region->kind == GG_POLYGON_NOT_AT_ZERO && box.xlo <= 0.0f && box.xhi >= 0.0f
 				? GG_DOUBTFUL
-				: edge_index_judge(edges, moved, region->distance);
+				: edge_index_judge(index, moved, region->distance);
 
 		sum |= (verdict == GG_CERTAIN ? 1u : verdict == GG_MISS ? 1u << GG_LANES : 0u) << lane;
 	}
@@ -159,9 +180,10 @@ polygon_lanes(const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
 }
 
 /*
- * A box within which every key certainly passes the index condition.  The window itself will not
- * do: it was rounded outward, and under `~` or `~=` lying within it says nothing.  Where no hit is
- * certain by its box, the condition is the shape's own test, and the window is that shape's box.
+ * Returns a box within which every key certainly passes the index condition.  The window itself
+ * will not do: it was rounded outward, and under `~` or `~=` lying within it says nothing.  Where
+ * no hit is certain by its box, the condition is the shape's own test, and the window is that
+ * shape's box.
  */
 GG_INLINE GgBox
 window_core(const GgQuery *query, GgBox window)
@@ -173,7 +195,7 @@ window_core(const GgQuery *query, GgBox window)
 	return (query->flags & GG_NEVER_CERTAIN) ? window : box_core(query, window);
 }
 
-/* May the keys of a node stand in for their rows' points? */
+/* Returns whether the keys of a node may stand in for their rows' points. */
 GG_INLINE bool
 node_keys_stand_in(const GgQuery *query, uint32_t node_flags)
 {
@@ -181,7 +203,10 @@ node_keys_stand_in(const GgQuery *query, uint32_t node_flags)
 		   (node_flags & (GG_NODE_LEAF | GG_NODE_KEYS_CHECKED)) != GG_NODE_LEAF;
 }
 
-/* One bit for each lane that reaches the limits, and above those one for each within the core. */
+/*
+ * Returns a bit for each lane that reaches the limits, and in the upper 16 bits one for each that
+ * lies within the core.
+ */
 GG_INLINE uint32_t
 window_lanes(GgBox core, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_passes)
 {
@@ -198,33 +223,38 @@ window_lanes(GgBox core, GgBox limits, GG_GLOBAL const GgBlock *block, bool nan_
 	return sum;
 }
 
-/* The window has the last word on what is in, as it has in PostgreSQL's own scan. */
+/*
+ * Sorts the lanes of one block.  `inside` or `outside` says that the whole block is known to be so.
+ * A lane counts as inside only if it certainly passes the window too, as PostgreSQL's own scan
+ * would test that.
+ */
 GG_INLINE GgLanes
-region_test(const GgRegion *region, const GgFusedVisit *fused, GG_GLOBAL const GgBlock *block,
+region_test(const GgRegion *region, const GgFusedVisit *visit, GG_GLOBAL const GgBlock *block,
 			bool inside, bool outside, bool nan_passes)
 {
-	uint32_t window = window_lanes(fused->core, fused->limits, block, nan_passes);
+	uint32_t window = window_lanes(visit->core, visit->limits, block, nan_passes);
 	uint32_t met = window & 0xffffu, shape = 0;
 	GgLanes lanes;
 
 	if (inside | outside)
 		shape = inside ? 0xffffu : 0xffffu << GG_LANES;
-	else if (fused->tests_shape)
+	else if (visit->tests_shape)
 		shape = region->kind == GG_CIRCLE ? circle_lanes(region, block)
-										  : polygon_lanes(region, fused->edges, block, met);
+										  : polygon_lanes(region, visit->index, block, met);
 	lanes.inside = met & shape & window >> GG_LANES;
 	lanes.misses = met & shape >> GG_LANES;
 	lanes.doubtful = met & ~lanes.inside & ~lanes.misses;
 	return lanes;
 }
 
+/* Starts a visit to a ready node.  `probe` is the pair's, with its flags. */
 GG_INLINE GgFusedVisit
-fused_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgEdgeIndex *edges,
+fused_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgEdgeIndex *index,
 			GgNode node, GG_GLOBAL const GgBlock *image, uint32_t probe)
 {
 	bool decides = region->kind != GG_ANY_SHAPE && node_keys_stand_in(query, node.flags);
-	GgFusedVisit fused = {image,
-						  edges,
+	GgFusedVisit visit = {image,
+						  index,
 						  box_limits(query, region->window),
 						  window_core(query, region->window),
 						  0,
@@ -236,10 +266,10 @@ fused_begin(const GgQuery *query, const GgRegion *region, GG_GLOBAL const GgEdge
 						  decides,
 						  (query->flags & GG_KEYS_MAY_BE_STALE) && !(node.flags & GG_NODE_LEAF)};
 
-	return fused;
+	return visit;
 }
 
-/* The probe of the pair for an inner entry that sweep_next() returned. */
+/* Returns the GgPair.probe, with its flags, for an inner entry that fused_next() returned. */
 GG_INLINE uint32_t
 child_probe(uint32_t probe, GgLanes entries, uint32_t lane)
 {
@@ -253,69 +283,75 @@ lanes_all(GgLanes lanes)
 	return lanes.inside | lanes.doubtful | lanes.misses;
 }
 
-/* Adds what can be counted of an entry block's lanes to the tally, and returns the rest. */
+/*
+ * Counts those of the matching `lanes` whose rows are known to be visible, and returns the others.
+ */
 GG_INLINE uint32_t
 lanes_count(GgNode node, GG_GLOBAL const uint16_t *masks, uint32_t place, uint32_t lanes,
-			GgPairCounts *counted)
+			GgPairCounts *counts)
 {
 	uint32_t visible = (node.flags & GG_NODE_ALL_VISIBLE)      ? lanes
 					   : (node.flags & GG_NODE_PARTLY_VISIBLE) ? masks[node.first_child + place]
 															   : 0u;
 
-	counted->matches += gg_bit_count(lanes & visible);
+	counts->matches += gg_bit_count(lanes & visible);
 	return lanes & ~visible;
 }
 
-/* Finds the next entry block with entries that must be followed or become hits. */
+/*
+ * Moves to the next block that has entries to be followed or to become hits, and sets *entries to
+ * them.  Returns false at the end of the node.  Entries that are decided on the way are added to
+ * *counts.
+ */
 GG_INLINE bool
-fused_next(GgFusedVisit *fused, const GgRegion *region, GgNode node,
-		   GG_GLOBAL const uint16_t *masks, GgLanes *entries, GgPairCounts *counted)
+fused_next(GgFusedVisit *visit, const GgRegion *region, GgNode node,
+		   GG_GLOBAL const uint16_t *masks, GgLanes *entries, GgPairCounts *counts)
 {
 	uint32_t bound_blocks = image_bound_blocks(node.count);
 
-	if (fused->inside && (node.flags & GG_NODE_ALL_VISIBLE))
+	if (visit->inside && (node.flags & GG_NODE_ALL_VISIBLE))
 	{
-		counted->matches += node.count;
+		counts->matches += node.count;
 		return false;
 	}
-	if (fused->outside && !fused->follows_misses)
+	if (visit->outside && !visit->follows_misses)
 		return false;
 	for (;;)
 	{
-		uint32_t left = lanes_all(fused->blocks);
+		uint32_t left = lanes_all(visit->blocks);
 		uint32_t bit = left & (0u - left);
-		bool inside = fused->inside | ((fused->blocks.inside & bit) != 0);
-		bool outside = fused->outside | ((fused->blocks.misses & bit) != 0);
+		bool inside = visit->inside | ((visit->blocks.inside & bit) != 0);
+		bool outside = visit->outside | ((visit->blocks.misses & bit) != 0);
 		GgLanes lanes;
 
-		if (left == 0 && fused->group == bound_blocks)
+		if (left == 0 && visit->group == bound_blocks)
 			return false;
-		fused->blocks.inside &= ~bit;
-		fused->blocks.doubtful &= ~bit;
-		fused->blocks.misses &= ~bit;
+		visit->blocks.inside &= ~bit;
+		visit->blocks.doubtful &= ~bit;
+		visit->blocks.misses &= ~bit;
 		if (left != 0)
-			fused->place = (fused->group - 1) * GG_LANES + gg_lowest_bit(bit);
+			visit->place = (visit->group - 1) * GG_LANES + gg_lowest_bit(bit);
 		if (inside && left != 0 && (node.flags & GG_NODE_ALL_VISIBLE))
 		{
-			uint32_t rest = node.count - fused->place * GG_LANES;
+			uint32_t rest = node.count - visit->place * GG_LANES;
 
-			counted->matches += rest < GG_LANES ? rest : GG_LANES;
+			counts->matches += rest < GG_LANES ? rest : GG_LANES;
 			continue;
 		}
-		/* One call for both tiers, as it is inlined and large. */
-		lanes = region_test(region, fused,
-							&fused->image[left == 0 ? fused->group : bound_blocks + fused->place],
-							inside, outside, left != 0 && fused->nan_passes);
+		/* One call serves both bounds and entries, as it is inlined and large. */
+		lanes = region_test(region, visit,
+							&visit->image[left == 0 ? visit->group : bound_blocks + visit->place],
+							inside, outside, left != 0 && visit->nan_passes);
 		if (left != 0 && (node.flags & GG_NODE_LEAF))
 		{
-			counted->misses += gg_bit_count(lanes.misses);
-			lanes.inside = lanes_count(node, masks, fused->place, lanes.inside, counted);
+			counts->misses += gg_bit_count(lanes.misses);
+			lanes.inside = lanes_count(node, masks, visit->place, lanes.inside, counts);
 		}
-		lanes.misses = fused->follows_misses ? lanes.misses : 0u;
+		lanes.misses = visit->follows_misses ? lanes.misses : 0u;
 		if (left == 0)
 		{
-			fused->blocks = lanes;
-			fused->group++;
+			visit->blocks = lanes;
+			visit->group++;
 			continue;
 		}
 		*entries = lanes;
@@ -324,27 +360,27 @@ fused_next(GgFusedVisit *fused, const GgRegion *region, GgNode node,
 	}
 }
 
-/* Makes the hit of a lane that sweep_next() returned.  False if the window rules it out. */
+/* Makes the hit of a lane that fused_next() returned.  Returns false if the window rules it out. */
 GG_INLINE bool
-fused_hit(const GgFusedVisit *fused, const GgQuery *query, const GgRegion *region, GgNode node,
+fused_hit(const GgFusedVisit *visit, const GgQuery *query, const GgRegion *region, GgNode node,
 		  GgPair pair, uint32_t lane, bool inside, GgHit *hit)
 {
-	uint32_t entry = fused->place * GG_LANES + lane;
+	uint32_t entry = visit->place * GG_LANES + lane;
 	GG_GLOBAL const GgBlock *block =
-		image_entry_block(fused->image, node.count, GG_PLANE_ROWS, fused->place);
+		image_entry_block(visit->image, node.count, GG_PLANE_ROWS, visit->place);
 	GgVerdict verdict =
 		inside ? GG_CERTAIN : box_judge(query, region->window, block_lane(block, lane));
 
 	*hit = hit_make(pair, inside ? entry | GG_HIT_DECIDED : entry,
-					image_targets(fused->image, node.count, GG_PLANE_ROWS)[entry], verdict);
+					image_targets(visit->image, node.count, GG_PLANE_ROWS)[entry], verdict);
 	return verdict != GG_MISS;
 }
 
-/* The hit of a lone pair, unless it is a miss. */
+/* Tests one pair of a JOB_REFINE, and writes its hit.  Returns false if it is a certain miss. */
 GG_INLINE bool
-pair_hit(GG_GLOBAL const GgEdgeIndex *edges, const GgRegion *region, uint32_t probe, GgHit *hit)
+pair_hit(GG_GLOBAL const GgEdgeIndex *index, const GgRegion *region, uint32_t probe, GgHit *hit)
 {
-	GgVerdict verdict = edge_index_judge(edges, region->window, region->distance);
+	GgVerdict verdict = edge_index_judge(index, region->window, region->distance);
 	GgHit made = {probe, 0, 0, 0, (uint16_t) (verdict == GG_CERTAIN ? GG_HIT_DECIDED : 0u)};
 
 	*hit = made;

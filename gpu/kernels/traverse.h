@@ -1,4 +1,4 @@
-/* The kernels of a traversal, for CUDA and OpenCL alike.  src/service/runner.c strings them up. */
+/* The kernels of a traversal, for CUDA and OpenCL alike.  src/service/runner.c launches them. */
 #ifndef GG_TRAVERSE_H
 #define GG_TRAVERSE_H
 
@@ -6,7 +6,7 @@
 #include "kernels/level.h"
 #endif
 
-/* The first half of order: a key and a number for each probe. */
+/* Writes each probe's key along the Z curve, and its number, for the back end to sort. */
 GG_KERNEL void
 gg_curve_keys(GgLaunch launch, GG_GLOBAL const GgBox *probes, GG_GLOBAL uint32_t *keys,
 			  GG_GLOBAL uint32_t *ids)
@@ -38,9 +38,9 @@ gg_seed(GgLaunch launch, GG_GLOBAL const uint32_t *ids, GG_GLOBAL GgPair *fronti
 }
 
 /*
- * Takes the frontier of a wide query one level down.  In a flat one, a pair's probe is a work
- * group's worth of them, so that all of a group's threads read one leaf.  The first of them does
- * the rest for all.
+ * Takes the frontier of a wide query one level down.  In a flat query one pair stands for a work
+ * group's worth of probes, so that all threads of the group read the same leaf.  The group's first
+ * thread alone handles inner nodes, right links and missing nodes.
  */
 GG_INLINE void
 wide_level(bool mesh, GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *nodes,
@@ -102,9 +102,9 @@ WIDE_KERNEL(gg_wide_level, false)
 WIDE_KERNEL(gg_mesh_level, true)
 
 /*
- * Runs a dive until it is done, must wait or has had its turn; returns the node that it waits for,
- * plus one.  One that meets a node which the host lacks will be asked for again, so it goes on to
- * name all that it can.
+ * Runs one probe's DFS until it is done, must wait for a node, or has had its turn.  Returns the
+ * node that it waits for plus one, or 0.  If the host lacks that node too, the request will be
+ * repeated anyway; so the traversal goes on, to mark all the wanted nodes that it can.
  */
 GG_INLINE uint32_t
 dfs_descend(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *images,
@@ -136,8 +136,9 @@ dfs_descend(GgDfs *dfs, GgDfsKind kind, GgLaunch launch, GG_GLOBAL const char *i
 }
 
 /*
- * The counterpart of a level, with one pair for each dive that is not done.  In a wave a dive
- * makes one visit.  A stack that overflows counts as too many hits.
+ * Defines a depth-first kernel.  Its frontier has one pair for each probe that is not done.  While
+ * the pager is at work, a probe makes only one visit.  A stack that overflows is reported as too
+ * many hits.
  */
 #define DFS_KERNEL(name, kind, limits)                                                             \
 	GG_KERNEL void limits name(                                                                    \
@@ -193,7 +194,7 @@ DFS_KERNEL(gg_dfs_many, GG_DFS_MANY, )
 DFS_KERNEL(gg_wide_dfs, GG_DFS_WIDE, )
 DFS_KERNEL(gg_mesh_dfs, GG_DFS_MESH, GG_FEW_REGISTERS)
 
-/* One work group for each move: copies the image, and marks its node as ready. */
+/* Runs one work group for each move, which copies the image and marks its node as ready. */
 GG_KERNEL void
 gg_page_in(GgLaunch launch, GG_GLOBAL const GgMove *moves, GG_GLOBAL const char *source,
 		   GG_GLOBAL char *images, GG_GLOBAL GgNode *nodes)

@@ -1,5 +1,5 @@
 /*
- * What a traversal reads and writes, the same on every processor.
+ * The data that a traversal reads and writes.  Its layout is the same on every processor.
  *
  * A node image holds the entries of one GiST page, and never changes:
  *
@@ -9,8 +9,8 @@
  *     keys      the exact key of each entry, where the class has one; never sent to a device
  *
  * Every offset follows from the entry count, which the node table holds, so there is no header.
- * Unused lanes hold an inside-out infinite box, which no probe reaches.
- * That is the layout in the plane; a wide index has blocks of other rows, as query.h says.
+ * Unused lanes hold an inside-out infinite box, which no probe reaches.  That is the layout in the
+ * plane; a wide index has blocks of other rows, as query.h says.
  */
 #ifndef GG_TREE_H
 #define GG_TREE_H
@@ -53,11 +53,12 @@ typedef struct GgNode
 {
 	uint64_t image;       /* an address on the host, an offset into the image buffer on a device */
 	uint32_t first_child; /* inner entry i leads to node first_child + i */
-	uint32_t right;       /* a node split off this one, which every visitor visits too; or 0 */
+	uint32_t right;       /* the node split off this one, which must be visited too; or 0 */
 	uint32_t count;
 	uint32_t flags;
 } GgNode;
 
+/* One item of a traversal's frontier: this probe has yet to visit this node. */
 typedef struct __attribute__((aligned(8))) GgPair
 {
 	uint32_t probe, node;
@@ -66,6 +67,7 @@ typedef struct __attribute__((aligned(8))) GgPair
 #define GG_HIT_DOUBTFUL 0x8000u
 #define GG_HIT_ENTRY (GG_MOST_ENTRIES - 1u)
 
+/* A leaf entry that a probe matches, or may match if GG_HIT_DOUBTFUL is set. */
 typedef struct __attribute__((aligned(16))) GgHit
 {
 	uint32_t probe, node;
@@ -106,7 +108,7 @@ image_targets(GG_GLOBAL const GgBlock *image, uint32_t count, uint32_t rows)
 														  image_entry_blocks(count));
 }
 
-/* The part of an image that devices hold: a multiple of 16 bytes. */
+/* Returns the size of the part of an image that devices hold, which is a multiple of 16 bytes. */
 GG_INLINE uint32_t
 image_device_bytes(uint32_t count, uint32_t rows)
 {

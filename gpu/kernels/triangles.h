@@ -32,7 +32,7 @@ typedef struct GgPoint
 	float x, y, z;
 } GgPoint;
 
-/* A ray in axes of its own: z is that along which it runs fastest. */
+/* A ray in axes of its own: z is the axis along which it moves fastest. */
 typedef struct __attribute__((aligned(16))) GgRay
 {
 	GgPoint origin;
@@ -48,7 +48,7 @@ typedef struct __attribute__((aligned(16))) GgHalfSpace
 	float a, b, c, d;
 } GgHalfSpace;
 
-/* As gg_max(), gives `b` if `a` is NaN. */
+/* Returns the lesser value.  Like gg_max(), it gives `b` if `a` is NaN. */
 GG_INLINE float
 lesser(float a, float b)
 {
@@ -77,7 +77,7 @@ half_space_meets_box(GgHalfSpace side, GG_GLOBAL const float *at, size_t stride)
 							 at[(side.c > 0.0f ? 5 : 2) * stride]) >= 0.0f;
 }
 
-/* A corner, as seen from the ray's origin. */
+/* Returns a corner in the ray's axes, relative to its origin. */
 GG_INLINE GgPoint
 ray_corner(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 {
@@ -88,7 +88,9 @@ ray_corner(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 	return corner;
 }
 
-/* More than ray_shear() can move a corner by, in a box that spans these distances along z. */
+/*
+ * Returns more than ray_shear() can move a corner by, in a box that spans these distances along z.
+ */
 GG_INLINE float
 ray_margin(float from, float to)
 {
@@ -96,8 +98,8 @@ ray_margin(float from, float to)
 }
 
 /*
- * Where the ray enters a box, given the corners that it comes to first and last; or GG_MISSED.  A
- * ray in the plane of a side gives NaN for it, which is passed over.
+ * Returns the distance at which the ray enters a box, given the corners that it comes to first and
+ * last; or GG_MISSED.  A ray in the plane of a side gives NaN for it, which is passed over.
  */
 GG_INLINE float
 ray_enters(GgRay ray, GgPoint first, GgPoint last)
@@ -111,7 +113,7 @@ ray_enters(GgRay ray, GgPoint first, GgPoint last)
 	return from <= lesser(to + margin, ray.length) ? from : GG_MISSED;
 }
 
-/* No triangle in the box is nearer than this. */
+/* Returns a lower bound of the distance of any triangle in the box, or GG_MISSED. */
 GG_INLINE float
 ray_box_distance(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 {
@@ -139,7 +141,9 @@ ray_shear(GgRay ray, GgPoint corner)
 	return corner;
 }
 
-/* Twice the area between an edge and the ray.  Its sign is right unless it is below GG_LEAST_EDGE.
+/*
+ * Returns twice the signed area between an edge and the ray.  Its sign is right unless its size is
+ * below GG_LEAST_EDGE.
  */
 GG_INLINE float
 edge_value(GgPoint from, GgPoint to)
@@ -147,7 +151,10 @@ edge_value(GgPoint from, GgPoint to)
 	return from.x * to.y - from.y * to.x;
 }
 
-/* A quick look that has no branch, for many triangles at once. */
+/*
+ * Returns false only if the ray misses the triangle.  It has no branch, so that it can test many
+ * triangles at once.
+ */
 GG_INLINE bool
 ray_may_hit(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 {
@@ -171,7 +178,7 @@ float_exponent(float value)
 	return (int32_t) (gg_float_bits(value) >> 23 & 0xffu);
 }
 
-/* An integer that orders as the product does before it is rounded. */
+/* Returns an integer that orders as the exact product a * b does. */
 GG_INLINE int64_t
 product_rank(float a, float b)
 {
@@ -197,7 +204,10 @@ edge_weight(GgPoint from, GgPoint to)
 	return left == right ? 0.0f : left > right ? GG_LEAST_EDGE : -GG_LEAST_EDGE;
 }
 
-/* OpenCL lets a float division be off by some steps.  A quotient of next to nothing is zero. */
+/*
+ * Divides with the same result on every processor, as OpenCL lets a float division be off by some
+ * steps.  A vanishingly small quotient becomes zero.
+ */
 GG_INLINE float
 portable_quotient(float over, float under)
 {
@@ -211,14 +221,14 @@ portable_quotient(float over, float under)
 	return (over < 0.0f) != (under < 0.0f) ? -size : size;
 }
 
-/* The greatest of three if `greatest`, or else the least. */
+/* Returns the greatest of three if `greatest`, or else the least. */
 GG_INLINE float
 extreme(bool greatest, float a, float b, float c)
 {
 	return greatest ? gg_max(a, gg_max(b, c)) : lesser(a, lesser(b, c));
 }
 
-/* The corner of the box around three points that the ray comes to last, or else first. */
+/* Returns the corner of the box around three points that the ray comes to last, or else first. */
 GG_INLINE GgPoint
 ray_extreme(GgRay ray, bool last, GgPoint a, GgPoint b, GgPoint c)
 {
@@ -230,8 +240,9 @@ ray_extreme(GgRay ray, bool last, GgPoint a, GgPoint b, GgPoint c)
 }
 
 /*
- * How far along the ray it meets the triangle, from either side; or GG_MISSED.  Edges and corners
- * count.  A triangle that is seen edge on is missed, and so leaves the hit to its neighbours.
+ * Returns how far along the ray it meets the triangle, from either side; or GG_MISSED.  Edges and
+ * corners count.  A triangle that is seen edge on is missed, and so leaves the hit to its
+ * neighbours.
  */
 GG_INLINE float
 ray_distance(GgRay ray, GG_GLOBAL const float *at, size_t stride)
@@ -255,7 +266,7 @@ ray_distance(GgRay ray, GG_GLOBAL const float *at, size_t stride)
 
 #if !defined(__OPENCL_VERSION__) && !defined(__CUDACC__)
 
-/* The direction may have any length but zero. */
+/* Makes a GgRay.  The direction may have any length but zero. */
 GG_INLINE GgRay
 ray_prepare(const float origin[3], const float direction[3], float length)
 {

@@ -91,7 +91,7 @@ check(Device *device, const char *what, cl_int code)
 
 #define CALL(what, call) (sound(device) ? check(device, what, call) : (void) 0)
 
-/* For the calls that return an object, and their status through `code`. */
+/* Checks a call that returns an object, and gives its status through `code`. */
 #define CREATE(what, object, call)                                                                 \
 	do                                                                                             \
 	{                                                                                              \
@@ -215,8 +215,8 @@ opencl_host_release(Device *device, void *host, GpuBuffer handle)
 }
 
 /*
- * OpenCL has no call for this, but NVIDIA's driver pins the memory that a buffer is made over.  The
- * buffer is never used, so that no driver has a copy of it to write back.
+ * OpenCL has no call to pin memory, but NVIDIA's driver pins the memory that a buffer is made over.
+ * The buffer is never used, so that no driver has a copy of it to write back.
  */
 static bool
 opencl_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
@@ -243,7 +243,10 @@ pin_gone(cl_mem memory, void *gone)
 	sem_post(gone);
 }
 
-/* A driver may free a buffer later, when the caller has put other memory at its address. */
+/*
+ * Waits for the buffer to go.  A driver may otherwise free it later, when the caller has put other
+ * memory at its address.
+ */
 static void
 opencl_unpin(Device *device, const void *host)
 {

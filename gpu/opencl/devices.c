@@ -80,7 +80,10 @@ opencl_refusal(cl_device_id id)
 	return NULL;
 }
 
-/* Two drivers need not agree on a GPU's UUID, or have one, but they agree on this. */
+/*
+ * Returns the device's PCI address, or 0.  Two drivers need not agree on a GPU's UUID, or have one,
+ * but they agree on its address.
+ */
 static uint64_t
 device_pci_address(cl_device_id id)
 {

@@ -1,4 +1,7 @@
-/* The kernels that stand in for CUB, and their tile size, which the host needs too. */
+/*
+ * Prefix sum, compaction and sort for OpenCL, where CUDA has CUB.  The host includes this for the
+ * tile size.
+ */
 #ifndef GG_OPENCL_PRIMITIVES_H
 #define GG_OPENCL_PRIMITIVES_H
 
@@ -17,7 +20,7 @@
 
 #ifdef __OPENCL_VERSION__
 
-/* `launch.first` is the items of a span. */
+/* Loops over the tiles of a span.  `launch.first` is the number of items in a span. */
 #define EACH_TILE(at, span)                                                                        \
 	for (uint at = (span) *launch.first; at < min(launch.count, ((span) + 1) * launch.first);      \
 		 at += TILE_ITEMS)
@@ -81,7 +84,10 @@ quad_before(uint4 quad)
 	return (uint4) (0, quad.x, quad.x + quad.y, quad.x + quad.y + quad.z);
 }
 
-/* From a thread's sum in each stripe, what the tile has before it there; and all that it has. */
+/*
+ * Takes a thread's sum in each stripe, and returns the sum of what comes before it in the tile, for
+ * each stripe.  Sets *total to the sum of the whole tile.
+ */
 static uint4
 tile_before(__local uint4 *sums, uint4 own, uint *total)
 {
@@ -142,7 +148,10 @@ cl_span_sums(GgLaunch launch, __global const uint *in, __global uint *spans)
 		spans[span] = total;
 }
 
-/* `in` may be `out`.  The last spans go first, as they are still in the cache. */
+/*
+ * Writes the prefix sums; `in` may be `out`.  The last spans go first, as they are still in the
+ * cache.
+ */
 __kernel void
 cl_span_scan(GgLaunch launch, __global const uint *in, __global const uint *spans,
 			 __global uint *out)
@@ -224,7 +233,7 @@ cl_span_list(GgLaunch launch, __global const ushort *marks, __global const uint 
 		counters[GG_COUNT_WANTED] = sum;
 }
 
-/* A counting sort: each item draws its rank among those with its key... */
+/* The first step of a counting sort: each item draws its rank among those with its key. */
 __kernel void
 cl_key_ranks(GgLaunch launch, __global const uint *keys, __global uint *counts,
 			 __global uint *ranks)
@@ -235,7 +244,7 @@ cl_key_ranks(GgLaunch launch, __global const uint *keys, __global uint *counts,
 		ranks[i] = atomic_inc(&counts[keys[i]]);
 }
 
-/* ...and, once the counts are summed, goes to its place. */
+/* The last step: once the counts are summed, each item goes to its place. */
 __kernel void
 cl_key_scatter(GgLaunch launch, __global const uint *keys, __global const uint *starts,
 			   __global const uint *ranks, __global const uint *values,

@@ -36,14 +36,17 @@ typedef enum GgRelation
 	GG_IN_VIEW /* no plane of a frustum has all three corners outside */
 } GgRelation;
 
-/* The plane has only the first; between intervals the first three are all the plain difference. */
+/*
+ * How distance is measured.  The plane has only GG_EUCLID.  Between intervals, the first three are
+ * all the plain difference.
+ */
 typedef enum GgMetric
 {
 	GG_EUCLID,
 	GG_TAXICAB,
 	GG_CHEBYSHEV,
-	GG_JACCARD,  /* one less the shared elements' part of the union */
-	GG_LACKING,  /* one less their part of the probe */
+	GG_JACCARD,  /* 1 - shared elements / elements of the union */
+	GG_LACKING,  /* 1 - shared elements / elements of the probe */
 	GG_ALONG_RAY /* to where it hits a triangle; infinite if it misses */
 } GgMetric;
 
@@ -51,10 +54,12 @@ typedef enum GgMetric
  * tolerance. */
 #define GG_EXACT 1u
 
-/* It is only a first step, so every hit is doubtful. */
+/* The relation between the shapes is only a filter for the operator, so every hit is doubtful. */
 #define GG_NEVER_CERTAIN 2u
 
-/* A stray key, which in the plane is a NaN one, passes on inner pages; or on leaves, as doubtful.
+/*
+ * A special key, which in the plane is one with a NaN, passes on inner pages; or passes on leaves,
+ * as a doubtful hit.
  */
 #define GG_SPECIALS_PASS_INNER 4u
 #define GG_SPECIALS_PASS_LEAF 8u

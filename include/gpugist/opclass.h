@@ -3,8 +3,8 @@
  * needs linking to gpugist, or gpugist to be loaded.  docs/opclasses.md walks through an example.
  *
  * An adapter turns keys and operands into *shapes*.  Shapes may approximate, but only outward:
- * every key that the class's consistent function accepts, on any page, must pass.  gpugist puts the
- * hits that it cannot be certain of to that function.
+ * every key that the class's consistent function accepts, on any page, must pass.  gpugist rechecks
+ * with that function the hits that it cannot be certain of.
  */
 #ifndef GPUGIST_OPCLASS_H
 #define GPUGIST_OPCLASS_H
@@ -40,19 +40,26 @@ typedef struct GgColumn
 	Oid input_type; /* that the class is declared for */
 	Oid collation;
 	const void
-		*options; /* the class's parsed options.  These two are NULL unless it is to be searched */
+
+		/*
+		 * The class's parsed options.  This and `compress` are NULL unless the column is to be
+		 * searched.
+		 */
+		*options;
 	FmgrInfo *compress;
 
 	/* For GgOpclass.setup to set. */
 	int width;  /* dimensions of a box, or 0 for those of the root's keys; words of a signature */
 	int hashes; /* signatures of a set, if more than one; each must pass, and the first does most */
-	int own;    /* the adapter's; a change of it is taken as a change of every key's shape */
+
+	/* For the adapter's own use; a change of it counts as a change of every key's shape. */
+	int own;
 } GgColumn;
 
 /* Flags of a shape. */
-#define GG_SHAPE_NONE 1u /* a key with no extent: only as a stray can it pass */
+#define GG_SHAPE_NONE 1u /* a key with no extent: it can pass only as a special key */
 #define GG_SHAPE_SPECIAL                                                                           \
-	2u /* a key that is, or has beneath it, a special case; see GG_STRAYS_PASS_LEAF */
+	2u /* a key that is, or has beneath it, a special case; see GG_SPECIALS_PASS_LEAF */
 #define GG_SHAPE_INEXACT 4u     /* a probe, for which GG_EXACT does not hold */
 #define GG_SHAPE_NON_FINITE 8u  /* a key whose distance is not finite, or may raise an error */
 #define GG_SHAPE_NEEDS_MEMO 16u /* a probe that is right only if `declines` gets its memo */
@@ -66,7 +73,7 @@ typedef struct GgShape
 {
 	unsigned int flags;
 
-	/* GG_PLANE.  A key with any NaN is a stray with no extent. */
+	/* GG_PLANE.  A key with any NaN is a special key with no extent. */
 	GgBox box;
 
 	/*
@@ -121,8 +128,10 @@ typedef struct GgOperator
 	 */
 	bool (*probe)(const GgColumn *column, Datum operand, GgShape *probe);
 
-	/* The rest are optional.  A probe that meets a leaf key for which this is true is left to that
-	 * scan too.  Only a scan's first condition gets its memo, if it has a `test`; others get NULL.
+	/*
+	 * The rest are optional.  If `declines` is true for a leaf key that a probe meets, that probe
+	 * is left to PostgreSQL's own scan too.  Only a scan's first condition gets its memo, and only
+	 * if it has a `test`; the others get NULL.
 	 */
 	bool (*declines)(const GgColumn *column, GgKey key, const void *memo);
 
@@ -132,9 +141,9 @@ typedef struct GgOperator
 	double (*measure)(const void *memo, GgKey key);
 
 	/*
-	 * For a rechecked distance that is symmetric: the operator's own float8, for the easy pairs of
-	 * values, which may be toasted.  Returns false for others.  If its first results differ, it is
-	 * not used.
+	 * For a symmetric distance that needs a recheck, this computes the operator's own float8 for
+	 * the easy pairs of values, which may be toasted.  It returns false for the others.  If its
+	 * first results differ from the operator's, it is not used.
 	 */
 	bool (*shortcut)(Datum a, Datum b, double *distance);
 } GgOperator;
@@ -162,10 +171,13 @@ typedef struct GgOpclass
 	 */
 	bool (*decode)(const GgColumn *column, GgKey key, GgShape *shape);
 
-	/* Both end with strategy 0. */
+	/* Each of these arrays ends with an entry whose strategy is 0. */
 	const GgOperator *operators, *distances;
 
-	/* Optional, in the plane, where the box is all of the key; images then keep no exact keys. */
+	/*
+	 * This is optional, for a class in the plane whose box is all of its key.  It rebuilds the key,
+	 * and images then keep no exact keys.
+	 */
 	void (*key_restore)(GgBox box, void *key);
 } GgOpclass;
 
@@ -182,7 +194,7 @@ gpugist_registrations(void)
 	return (GgRegistration **) find_rendezvous_variable("gpugist_opclasses");
 }
 
-/* Call it from _PG_init().  The struct must last. */
+/* Registers an adapter.  Call it from _PG_init().  The struct must last as long as the process. */
 static inline void
 gpugist_register_opclass(const GgOpclass *opclass)
 {
@@ -208,7 +220,9 @@ gpugist_set_add(const GgColumn *column, GgShape *set, uint32 element)
 	set->size++;
 }
 
-/* The greatest float at or below `value`.  It has no branch, as that would be a coin toss. */
+/*
+ * Returns the greatest float at or below `value`.  It has no branch, as one could not be predicted.
+ */
 static inline float
 gpugist_round_down(double value)
 {

@@ -1,4 +1,4 @@
-/* Has gpugist batch the class, if it is there. */
+/* The adapter that lets gpugist batch this operator class, if gpugist is loaded. */
 #include "postgres.h"
 
 #include "gpugist/opclass.h"
@@ -23,7 +23,7 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 	return sound;
 }
 
-/* NULL for one that the support functions would refuse. */
+/* Returns the operand's value, or NULL for one that the support functions would refuse. */
 static const void *
 operand_of(Datum operand)
 {

@@ -7,7 +7,10 @@
 #include "operators.h"
 #include "vector.h"
 
-/* Of the triangle's largest coordinate: well above the rounding of a point on it. */
+/*
+ * A bounced ray starts this far off its triangle, as a share of the largest coordinate.  That is
+ * well above the rounding of a point on it.
+ */
 #define BOUNCE_LIFT 0x1p-18
 
 static void
@@ -97,7 +100,10 @@ SQL_FUNCTION(scene_camera)
 		value_make(&camera_type, (double[]){XYZ(eye), XYZ(forward), XYZ(right), XYZ(up)}, NULL));
 }
 
-/* The picture runs from -1 to 1, rightward and upward. */
+/*
+ * Returns the direction through a point of the picture.  x and y go from -1 to 1, rightward and
+ * upward.
+ */
 static Vector
 camera_direction(const Camera *camera, double x, double y)
 {
@@ -118,7 +124,7 @@ SQL_FUNCTION(scene_pixel_ray)
 		&ray_type, (double[]){XYZ(vector_of(camera->eye)), XYZ(direction), INFINITY}, NULL));
 }
 
-/* The plane through `point` whose normal is turned to the side of `inward`. */
+/* Writes the plane through `point`, with its normal turned to the side of `inward`. */
 static void
 plane_write(double *numbers, Vector normal, Vector inward, Vector point)
 {
@@ -147,7 +153,7 @@ SQL_FUNCTION(scene_camera_frustum)
 	PG_RETURN_POINTER(value_make(&frustum_type, (double *) planes, NULL));
 }
 
-/* Zero if the triangle has no area. */
+/* Returns the triangle's normal, which is zero if it has no area. */
 static inline Vector
 triangle_normal(const Triangle *triangle)
 {

@@ -64,7 +64,10 @@ box_key(Box3 box)
 	return PointerGetDatum(key);
 }
 
-/* Rays meet a box as often as its surface says.  The second term gives a size to one with none. */
+/*
+ * Returns the cost of a box.  Rays hit a box in proportion to its surface; the second term gives a
+ * cost to one that has none.
+ */
 static double
 box_cost(Box3 box)
 {
@@ -108,7 +111,7 @@ typedef struct Piece
 	OffsetNumber offset;
 } Piece;
 
-/* Twice over. */
+/* Returns twice the middle of the box along an axis. */
 static float
 box_middle(const Box3 *box, int axis)
 {
@@ -190,8 +193,8 @@ curve_coordinate(const Box3 *box, int axis)
 }
 
 /*
- * Along the Z curve through cubic cells, whatever the scene's place and size: the axis that differs
- * in the highest bit decides.
+ * Compares along the Z curve through cubic cells, whatever the scene's place and size.  The axis
+ * that differs in the highest bit decides.
  */
 static int
 curve_compare(Datum a, Datum b, SortSupport support)

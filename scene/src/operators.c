@@ -8,7 +8,7 @@
 /* A value has no NaN, and only one zero. */
 #define VALUES_EQUAL(a, b) (memcmp((const char *) (a), (const char *) (b), sizeof(*(a))) == 0)
 
-/* A scan asks about one ray for key after key. */
+/* The last ray is cached, as a scan asks about one ray for key after key. */
 const GgRay *
 ray_prepared(const Ray *ray)
 {
@@ -151,7 +151,10 @@ TEST_FUNCTION(scene_box3_overlaps_triangle, STRATEGY_BOX, 1);
 TEST_FUNCTION(scene_triangle_overlaps_frustum, STRATEGY_FRUSTUM, 0);
 TEST_FUNCTION(scene_frustum_overlaps_triangle, STRATEGY_FRUSTUM, 1);
 
-/* The row of a hit has its distance worked out, and is then likely to be bounced off. */
+/*
+ * The last result is cached, as a query that gets a hit's distance is likely to bounce the ray off
+ * it next.
+ */
 float
 triangle_distance(const Triangle *triangle, const Ray *ray)
 {

@@ -15,7 +15,7 @@
 #define STORED_VERSION 1
 #define MOST_NUMBERS (4 * GG_FRUSTUM_PLANES)
 
-/* What they all have in common. */
+/* The layout that all the types share. */
 typedef struct Stored
 {
 	uint32 version;

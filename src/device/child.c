@@ -30,11 +30,17 @@ service_folder(void)
 	return folder;
 }
 
-/* With clean signals, and its three descriptors in their places.  Returns an errno. */
+/*
+ * Starts the program with default signal handling, and with its three descriptors at the numbers of
+ * protocol.h.  Returns 0 or an errno.
+ */
 static int
 spawn(pid_t *pid, char *const *argv, int control, int status_file)
 {
-	/* Above all places, so that filling one cannot overwrite another's source. */
+	/*
+	 * These copies lie above all the target numbers, so that filling one cannot overwrite another's
+	 * source.
+	 */
 	int high_control = fcntl(control, F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
 	int high_images = fcntl(cache_images_fd(), F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
 	int high_status_file = fcntl(status_file, F_DUPFD_CLOEXEC, SERVICE_STATUS_FD + 1);
@@ -78,7 +84,7 @@ child_start(Child *child, const char *const *arguments)
 	for (int i = 0; arguments[i] != NULL; i++)
 		argv[2 + i] = arguments[i];
 
-	*child = (Child){.control = -1, .status_file = memfd_create("gpugist slate", MFD_CLOEXEC)};
+	*child = (Child){.control = -1, .status_file = memfd_create("gpugist status", MFD_CLOEXEC)};
 	if (child->status_file >= 0 &&
 		socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0)
 	{
@@ -110,7 +116,10 @@ child_read(Child *child, Report *report)
 		return true;
 	if (got == sizeof(*report))
 		child_stop(child, report->message);
-	/* A child that dies with a ping unread causes a reset, behind which its last words may wait. */
+	/*
+	 * A child that dies with a ping unread causes ECONNRESET, behind which its last report may
+	 * still wait.
+	 */
 	else if (got >= 0 || (errno != EAGAIN && errno != EINTR && errno != ECONNRESET))
 		child_stop(child, "");
 	return false;

@@ -9,19 +9,32 @@ typedef struct Child
 	pid_t pid;                   /* 0 once it is reaped */
 	int control;                 /* -1 once it is stopped */
 	int status_file;             /* see protocol.h; open until it is reaped */
-	Oid suspect;                 /* what was on the slate then */
+	Oid suspect;                 /* the role that the status file named then */
 	char cause[BACKEND_MESSAGE]; /* the first reason known for its end */
 } Child;
 
-/* A NULL ends `arguments`, which follow the folder.  On failure `pid` is 0 and `cause` is set. */
+/*
+ * Starts the service program, with the back ends' folder and then `arguments`, which a NULL ends.
+ * On failure `pid` is 0 and `cause` is set.
+ */
 extern void child_start(Child *child, const char *const *arguments);
 
-/* Does not wait.  Stops the child if it failed or went away. */
+/*
+ * Reads a report without waiting, and returns whether there was one.  Stops the child if it has
+ * failed or gone away.
+ */
 extern bool child_read(Child *child, Report *report);
 
+/*
+ * Kills the child without waiting for it, and records `cause`.  Does nothing if it is stopped
+ * already.
+ */
 extern void child_stop(Child *child, const char *cause);
 
-/* Returns whether a stopped child is gone, and then `cause` and `suspect` are set. */
+/*
+ * Collects a stopped child, and waits for that if `wait`.  Returns whether it is gone, and then
+ * `cause` and `suspect` are set.
+ */
 extern bool child_reap(Child *child, bool wait);
 
 #endif

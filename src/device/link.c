@@ -93,7 +93,7 @@ link_prepare(int device, Size bytes)
 	Link *link = &links[device];
 	DeviceStatus status = device_status(device);
 
-	/* A search can run a query, and that another search. */
+	/* The link may be in use already, as a search can run a query that starts another search. */
 	if (link->asking || device_bars_role(&status, GetSessionUserId()))
 		return NULL;
 	if (link->start != status.starts)

@@ -12,24 +12,33 @@ typedef enum LinkNews
 } LinkNews;
 
 /*
- * Returns an exchange of at least `bytes`; or NULL if the service is out of reach or bars this
- * session's role, or the link is busy.
+ * Connects to the device's service if need be, and returns an exchange of at least `bytes`.
+ * Returns NULL if the service is out of reach or bars this session's role, or if a request is still
+ * open on the link.
  */
 extern char *link_prepare(int device, Size bytes);
 
-/* Closes the link, and returns false, if the service is gone. */
+/*
+ * Sends a request whose data is in the exchange.  If the service is gone, it closes the link and
+ * returns false.
+ */
 extern bool link_send(int device, const Request *request);
 
-/* Does not wait.  The link is lost when the service is dead, or silent for too long. */
+/*
+ * Looks for the reply without waiting, and fills in *reply with LINK_REPLY.  The link is lost when
+ * the service is dead, or has been silent for too long.
+ */
 extern LinkNews link_poll(int device, Reply *reply);
 
-/* Waits until one of these has news, but not for long. */
+/* Waits until link_poll() has news for one of these devices, or a short time has passed. */
 extern void links_await(DeviceSet devices);
 
-/* Those whose service has not yet been given so large an exchange to pin. */
+/*
+ * Returns those of `devices` whose service has not yet been given an exchange of this size to pin.
+ */
 extern DeviceSet links_unpinned(DeviceSet devices, Size bytes);
 
-/* Gives up on every request that is still open.  For error paths. */
+/* Gives up on every request that is still open.  Error paths call this. */
 extern void links_abandon(void);
 
 #endif

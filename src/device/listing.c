@@ -70,7 +70,10 @@ devices_list(void)
 		backend_list(backend);
 }
 
-/* One driver's devices always differ, though the parts of a divided GPU share its address. */
+/*
+ * Returns the other names of the same GPU.  Two devices of one driver are never the same, though
+ * the parts of a divided GPU share its address.
+ */
 static DeviceSet
 twins_find(int device, const DeviceInfo *info)
 {

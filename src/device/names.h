@@ -28,12 +28,16 @@ typedef struct DeviceList
 
 extern const char *const backend_names[BACKENDS];
 
+/* Returns the name of a device by its number. */
 extern const char *device_name(int device);
 
-/* -1 if it is no device's name. */
+/* Returns the number of the device with this name, or -1 if it is no device's name. */
 extern int device_number(const char *name);
 
-/* Reads words, names and -names, parted by commas.  Returns the item that is none, or NULL. */
+/*
+ * Parses a comma-separated list of words, names and -names.  Returns the first item that is none of
+ * these, or NULL on success.
+ */
 extern const char *device_list_parse(const char *text, DeviceList *list);
 
 #endif

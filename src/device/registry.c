@@ -85,7 +85,7 @@ device_bars_role(const DeviceStatus *status, Oid role)
 	return OidIsValid(role) && count >= FAILURES_TO_BAR_A_ROLE;
 }
 
-/* The rest of a small card is left to work buffers, and to others. */
+/* Part of a small card is left free, for work buffers and for other programs. */
 uint64
 device_capacity(int device)
 {

@@ -48,33 +48,42 @@ extern DeviceList allowed_devices;
 extern int device_memory_kb;
 extern int device_timeout_ms;
 
+/* These size and set up the registry in shared memory, at server start. */
 extern Size registry_shmem_size(void);
 extern void registry_shmem_init(void);
 
-/* There is none unless the library is preloaded. */
+/* Returns whether there is a registry, which needs the library to be preloaded. */
 extern bool registry_exists(void);
 
-/* A spinlock: only read and write in between. */
+/* These take and release the registry's spinlock.  In between, only read and write its fields. */
 extern Registry *registry_lock(void);
 extern void registry_unlock(void);
 
+/* Returns a copy of the device's status, taken under the lock. */
 extern DeviceStatus device_status(int device);
 
-/* Has it failed on so many of this role's requests that it takes no more of them? */
+/*
+ * Returns whether the device has failed on so many of this role's requests that it takes no more of
+ * them.
+ */
 extern bool device_bars_role(const DeviceStatus *status, Oid role);
 
-/* The most bytes of images that it holds. */
+/* Returns the most bytes of images that the device may hold. */
 extern uint64 device_capacity(int device);
 
+/* Returns the name under which a state is shown to users. */
 extern const char *device_state_name(DeviceState state);
 
-/* Relative to the data directory, whose permissions keep other users out. */
+/*
+ * Returns the path of the service's socket.  It is relative to the data directory, whose
+ * permissions keep other users out.
+ */
 extern const char *device_socket_path(int device);
 
-/* The devices in any of the states from `first` to `last`. */
+/* Returns the devices that are in any of the states from `first` to `last`. */
 extern DeviceSet devices_in_states(DeviceState first, DeviceState last);
 
-/* Waits until a socket can be read or the latch is set, and resets that. */
+/* Waits until a socket can be read, the latch is set or the time is up, and resets the latch. */
 extern void sockets_await(const int *sockets, int count, long timeout_ms);
 
 /* Waits, for a limited time, until the devices are listed and none of `devices` is starting. */

@@ -101,7 +101,7 @@ service_hear(int device, double now)
 	registry_unlock();
 }
 
-/* Returns when it next needs a look. */
+/* Watches a running service for signs of life.  Returns the time at which to look again. */
 static double
 service_watch(int device, double now)
 {
@@ -140,7 +140,7 @@ service_forget(int device)
 
 /* Logs a failure, and decides what comes next. */
 static void
-service_bury(int device, double now)
+service_record_failure(int device, double now)
 {
 	Service *service = &services[device];
 	DeviceStatus *status;
@@ -179,7 +179,10 @@ service_bury(int device, double now)
 			errhint("Let the role back with gpugist.enable_device('%s').", device_name(device)));
 }
 
-/* Moves one device along, and returns when it next needs a look. */
+/*
+ * Starts, watches or stops one device's service, as its state calls for.  Returns the time at which
+ * to look again.
+ */
 static double
 service_tend(int device, double now, double latest)
 {
@@ -198,7 +201,7 @@ service_tend(int device, double now, double latest)
 	if (!(served & DEVICE_BIT(device)))
 		return latest;
 	if (service->failing)
-		service_bury(device, now);
+		service_record_failure(device, now);
 
 	state = device_status(device).state;
 	if (state == DEVICE_BARRED)
@@ -312,6 +315,6 @@ gpugist_worker_main(Datum unused)
 			settings_apply();
 		}
 	}
-	/* With 0 it would not come back after a stray SIGTERM. */
+	/* With status 0 the postmaster would not restart the worker after an accidental SIGTERM. */
 	proc_exit(1);
 }

@@ -38,7 +38,10 @@ class_add(Arena *arena, uint32_t id)
 	arena->filled_classes[class / 64] |= UINT64_C(1) << class % 64;
 }
 
-/* Extent 0 soaks up the writes to a neighbour that is not there. */
+/*
+ * Takes an extent out of the list of its size class.  Extent 0 absorbs the writes to a neighbour
+ * that is not there.
+ */
 static void
 class_remove(Arena *arena, uint32_t id)
 {
@@ -64,7 +67,9 @@ arena_init(Arena *arena, uint64_t bytes)
 	class_add(arena, FIRST_EXTENT);
 }
 
-/* The smallest free extent of at least `length`; the untouched end of the space comes last. */
+/*
+ * Returns the smallest free extent of at least `length`; the untouched end of the space comes last.
+ */
 static uint32_t
 best_fit(const Arena *arena, uint32_t length)
 {
@@ -130,7 +135,7 @@ arena_take(Arena *arena, size_t bytes)
 	return id;
 }
 
-/* Neither the extent nor the one after it is in a class. */
+/* Joins an extent with the one after it.  Neither may be in the list of a size class. */
 static void
 extent_join_next(Arena *arena, uint32_t id)
 {

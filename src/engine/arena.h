@@ -1,7 +1,7 @@
 /*
  * Hands out space for images of any size, in host or in device memory.
  *
- * The arena never touches the space itself.  Its books are a table of extents, whose numbers its
+ * The arena never touches the space itself.  Its metadata is a table of extents, whose numbers its
  * users take as keys to tables of their own.  Freed space is reused before fresh space, and the
  * table is filled from its start, so memory is touched only as it is needed.  It holds no pointers
  * and no lock.
@@ -38,15 +38,20 @@ typedef struct Arena
 	Extent extents[];
 } Arena;
 
-/* One more than the highest extent number in an arena over `bytes`, and the size of its books. */
+/*
+ * For an arena over `bytes`, these return one more than the highest extent number, and the size of
+ * the Arena with its table.
+ */
 extern uint32_t arena_extent_limit(uint64_t bytes);
 extern size_t arena_size(uint64_t bytes);
 
-/* `arena` points to arena_size() bytes of zeroes. */
+/* Makes an arena with all of `bytes` free.  `arena` points to arena_size() bytes of zeroes. */
 extern void arena_init(Arena *arena, uint64_t bytes);
 
-/* Returns NO_EXTENT when no free piece is large enough. */
+/* Allocates `bytes`, and returns their extent; or NO_EXTENT when no free piece is large enough. */
 extern uint32_t arena_take(Arena *arena, size_t bytes);
+
+/* Frees a taken extent.  Its number may then be reused. */
 extern void arena_give_back(Arena *arena, uint32_t extent);
 
 /*

@@ -1,9 +1,10 @@
 /*
- * Level-by-level traversal on the CPU.
+ * Breadth-first traversal (BFS) on the CPU, which finds all matches of a sub-batch of probes.
  *
- * The frontier is a stack of (probe, node) pairs, taken a chunk at a time.  A chunk is wide enough
- * for prefetching to hide memory latency, and goes down the tree before the next one starts, so the
- * frontier stays in cache.  A walk allocates nothing, and may be abandoned between any two calls.
+ * The frontier is a stack of (probe, node) pairs, taken a chunk at a time; frontier.h has the loop.
+ * A chunk is wide enough for prefetching to hide memory latency, and goes down the tree before the
+ * next one starts, so the frontier stays in cache.  A traversal allocates nothing, and may be
+ * abandoned between any two calls.
  */
 #ifndef GG_BFS_H
 #define GG_BFS_H
@@ -24,12 +25,15 @@ typedef struct HitList
 	uint32_t room;
 } HitList;
 
-/* For a query with GG_REGIONS: the tallies to add to, by probe, and the masks of its leaves. */
+/*
+ * What a traversal with fused refinement needs for counting: the pair counts to add to, by probe,
+ * and the visibility masks of its leaves (see GG_NODE_PARTLY_VISIBLE).
+ */
 typedef struct FusedCounters
 {
 	GgPairCounts *pair_counts;
 	const uint16_t *masks;
-	bool counts_visible; /* else no leaf is vouched for, and every match is a hit */
+	bool counts_visible; /* if false, no leaf counts as all-visible, and every match is a hit */
 } FusedCounters;
 
 typedef struct Bfs
@@ -37,13 +41,21 @@ typedef struct Bfs
 	StepsTest test;
 	BfsLoop *loop;
 	FusedCounters counters; /* the caller may move its masks between calls */
-	bool suspends; /* in the plane the caller may set it, if its hits have room for any leaf's */
+
+	/*
+	 * The caller may set this after bfs_start(), to get TRAVERSAL_SUSPENDED in place of
+	 * TRAVERSAL_FULL for want of room for hits.  The query must be in the plane, and the hit list
+	 * must have room for any one leaf.
+	 */
+	bool suspends;
 	GgQuery query;
 	const GgBox *probes;
 	const uint32_t *ids; /* the probes still to start */
 	uint32_t id_count;
 
-	/* The probes under way.  In the plane, pairs number them by their place here. */
+	/*
+	 * The probes under way.  The pairs of bfs_plane.c number them by their place in these arrays.
+	 */
 	const uint32_t *fed_ids;
 	uint32_t fed_count;
 	GgBox fed[BFS_CHUNK];
@@ -62,17 +74,26 @@ typedef struct Bfs
 	SignatureFilter filter;
 } Bfs;
 
+/* Returns a probe of a job whose probes are regions. */
 static inline const GgRegion *
 bfs_region(const Bfs *bfs, uint32_t id)
 {
 	return (const GgRegion *) bfs->probes + id;
 }
 
-/* Sets out to search for probes[ids[...]], which are best ordered first.  Keeps both pointers. */
+/*
+ * Prepares to search for the `count` probes whose numbers are in `ids`, which are best sorted by
+ * probes_order() first.  It keeps both pointers.  The job must not be a depth-first one, and
+ * `counters` is read only if its kind counts pairs.
+ */
 extern void bfs_start(Bfs *bfs, const CpuVariant *variant, GgQuery query, const GgBox *probes,
 					  const uint32_t *ids, uint32_t count, FusedCounters counters);
 
-/* Between calls the table may move and grow, and its nodes may become ready or cease to be. */
+/*
+ * Goes on with the job, and appends its hits to `found`, in no order.  Call it until it returns
+ * TRAVERSAL_DONE or TRAVERSAL_FULL.  Between calls the node table may move and grow, and its nodes
+ * may become ready or cease to be.  `nodes` may be NULL for a job that uses no tree.
+ */
 extern TraversalStatus bfs_advance(Bfs *bfs, const GgNode *nodes, HitList *found);
 
 #endif

@@ -55,7 +55,10 @@ visitor_add(Visitor *visitor, Bfs *bfs, uint32_t place, GgPair pair, const GgNod
 	return !visitor_wants_pause(visitor, bfs);
 }
 
-/* Asks for a leaf's first bounds; or, once they are there, for the blocks that the window meets. */
+/*
+ * Prefetches a leaf's bounds; or, once those have arrived, the first blocks of entries that the
+ * window meets.
+ */
 GG_INLINE void
 leaf_prefetch(const Bfs *bfs, const GgNode *nodes, GgPair pair, Tier tier)
 {
@@ -79,20 +82,20 @@ leaf_prefetch(const Bfs *bfs, const GgNode *nodes, GgPair pair, Tier tier)
 		block_prefetch(image_entry_block(image, node->count, GG_PLANE_ROWS, gg_lowest_bit(blocks)));
 }
 
-/* False if its hits do not fit. */
+/* Tests one region against one node.  Returns false if the hits do not fit. */
 GG_INLINE bool
 node_search(Bfs *bfs, GgPair pair, GgNode node, HitList *found)
 {
 	const GgQuery *query = &bfs->query;
 	GgPair own = {pair.probe & GG_PAIR_PROBE, pair.node};
 	const GgRegion region = *bfs_region(bfs, own.probe);
-	GgFusedVisit fused =
+	GgFusedVisit visit =
 		fused_begin(query, &region, region_edges(&region), node, node_image(&node), pair.probe);
-	GgPairCounts counted = bfs->counters.pair_counts[own.probe];
+	GgPairCounts counts = bfs->counters.pair_counts[own.probe];
 	GgLanes entries;
 
 	GG_ASSERT(node.flags & GG_NODE_READY);
-	while (fused_next(&fused, &region, node, bfs->counters.masks, &entries, &counted))
+	while (fused_next(&visit, &region, node, bfs->counters.masks, &entries, &counts))
 		for (uint32_t left = lanes_all(entries); left != 0; left &= left - 1)
 		{
 			uint32_t lane = gg_lowest_bit(left);
@@ -101,14 +104,14 @@ node_search(Bfs *bfs, GgPair pair, GgNode node, HitList *found)
 			if (!(node.flags & GG_NODE_LEAF))
 				bfs->stack[bfs->stack_count++] =
 					(GgPair){child_probe(own.probe, entries, lane),
-							 node.first_child + fused.place * GG_LANES + lane};
+							 node.first_child + visit.place * GG_LANES + lane};
 			else if (found->count == found->room)
 				return false;
 			else
-				found->count += fused_hit(&fused, query, &region, node, own, lane, inside,
+				found->count += fused_hit(&visit, query, &region, node, own, lane, inside,
 										  &found->hits[found->count]);
 		}
-	bfs->counters.pair_counts[own.probe] = counted;
+	bfs->counters.pair_counts[own.probe] = counts;
 	return true;
 }
 

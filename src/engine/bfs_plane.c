@@ -77,7 +77,10 @@ visit_targets(const Visit *visit)
 	return (const GgTarget *) (visit->tiers[TIER_ENTRIES] + image_entry_blocks(visit->node->count));
 }
 
-/* Pushes the inner entries that passed, and returns how many steps, all at leaves, are left. */
+/*
+ * Pushes a pair for each of the `count` entry steps that is at an inner node.  Returns how many
+ * steps are left in the list, all of them at leaves.
+ */
 static uint32_t
 children_push(Bfs *bfs, uint32_t count)
 {
@@ -103,7 +106,9 @@ children_push(Bfs *bfs, uint32_t count)
 	return left;
 }
 
-/* Judges the leaf entries that passed, as region_test() would too.  False if their hits do not fit.
+/*
+ * Judges the leaf entries that passed, and appends their hits.  If `regions`, it also tests
+ * circles, just as region_test() would.  Returns false if the hits do not fit.
  */
 GG_INLINE bool
 hits_emit(Bfs *bfs, bool regions, uint32_t count, HitList *found)

@@ -21,7 +21,7 @@ step_block(const Visit *visits, Tier tier, uint32_t step)
 	return visits[step_visit(step)].tiers[tier] + step_place(step);
 }
 
-/* The loop that every variant shares; it is inlined so that `test` is too. */
+/* The StepsTest that every variant shares.  It is inlined so that `test` is too. */
 static inline __attribute__((always_inline)) uint32_t
 steps_test(BlockTest test, const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps,
 		   uint32_t count, uint32_t *passed)

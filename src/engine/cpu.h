@@ -1,4 +1,4 @@
-/* The inner loops of traversal, once for each kind of vector unit. */
+/* The variants of the CPU's traversal loops, one for each kind of vector unit. */
 #ifndef GG_CPU_H
 #define GG_CPU_H
 
@@ -6,13 +6,14 @@
 #include "engine/jobs.h"
 #include "kernels/box_tests.h"
 
+/* The two arrays of blocks in a node image. */
 typedef enum Tier
 {
 	TIER_BOUNDS,
 	TIER_ENTRIES
 } Tier;
 
-/* A probe at a node. */
+/* One probe's visit to one node, in the plane. */
 typedef struct __attribute__((aligned(64))) Visit
 {
 	GgBox limits;
@@ -22,7 +23,7 @@ typedef struct __attribute__((aligned(64))) Visit
 	uint32_t nan_lanes; /* every lane if NaN keys pass, else none */
 } Visit;
 
-/* A step names a visit, and a block or a lane within one of its tiers. */
+/* A *step* packs the number of a visit, and that of a block or a lane within one of its tiers. */
 static inline uint32_t
 step_make(uint32_t visit, uint32_t place)
 {
@@ -51,10 +52,10 @@ typedef uint32_t (*StepsTest)(const Visit *visits, Tier tier, bool prefetch, con
 typedef enum TraversalStatus
 {
 	TRAVERSAL_DONE,
-	TRAVERSAL_PAUSED,  /* a chance to look at interrupts */
-	TRAVERSAL_MISSING, /* make the first node in `aside` ready, and as many of the others as fit */
+	TRAVERSAL_PAUSED,  /* check for interrupts, and go on */
+	TRAVERSAL_MISSING, /* make the first missing node ready, and any others that fit; then go on */
 	TRAVERSAL_SUSPENDED, /* take the hits away, and go on */
-	TRAVERSAL_FULL       /* the hits, or the frontier, do not fit; the walk is over */
+	TRAVERSAL_FULL       /* the hits or the frontier do not fit, and the traversal is over */
 } TraversalStatus;
 
 struct DfsBatch;
@@ -79,7 +80,7 @@ typedef struct CpuVariant
 	DfsLoop *dfs[CPU_LOOPS];
 } CpuVariant;
 
-/* The variants that this processor runs, best first.  A NULL name ends the list. */
+/* Returns the variants that this processor can run, best first.  A NULL name ends the list. */
 extern const CpuVariant *cpu_variants(void);
 
 #endif

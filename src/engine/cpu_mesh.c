@@ -4,7 +4,10 @@
 #include "engine/dfs_loop.h"
 #include "engine/ray_packet.h"
 
-/* Each bundle that fails doubles the rays that go alone before the next is tried, up to this. */
+/*
+ * Each packet that fails doubles the number of rays that go alone before the next is tried, up to
+ * this.
+ */
 #define MOST_ALONE 512u
 
 GG_INLINE uint32_t
@@ -27,8 +30,9 @@ mesh_advance(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)
 		if (*budget == 0)
 			return TRAVERSAL_PAUSED;
 		packet_fill(&packet, dfs_batch, at_most(dfs_batch->id_count, PACKET_RAYS));
-		status = packet.count < FEWEST_IN_PACKET ? TRAVERSAL_FULL
-												 : packet_run(&packet, dfs_batch, nodes, &visits);
+		status = packet.count < FEWEST_IN_PACKET
+					 ? TRAVERSAL_FULL
+					 : packet_traverse(&packet, dfs_batch, nodes, &visits);
 		if (status == TRAVERSAL_MISSING)
 			return status;
 		if (status == TRAVERSAL_DONE)

@@ -1,4 +1,7 @@
-/* The wide loops for each vector unit; on x86, for those that have no bit count. */
+/*
+ * The loops of wide queries for each vector unit.  On x86 these count bits by sums, as the units
+ * have no instruction for it.
+ */
 #ifdef __x86_64__
 #define GG_COUNT_BY_SUMS
 #endif

@@ -10,7 +10,9 @@
 #define VISITS_BETWEEN_PAUSES 8192
 #define PREFETCH_PROBES 8
 
-/* A float gap is off by a few steps, or one for each dimension; or its square by less than FLT_MIN.
+/*
+ * A float gap is off by a few rounding steps, or by one for each dimension.  Where its square
+ * underflows, that is off by less than FLT_MIN.
  */
 #define PLANE_ERROR 0x1p-20f
 #define WIDE_ERROR 0x1p-16f
@@ -34,6 +36,9 @@ dfs_batch_start(DfsBatch *dfs_batch, const CpuVariant *variant, GgQuery query, c
 	memset(dfs_batch->recent, 0, sizeof(dfs_batch->recent));
 }
 
+/*
+ * Returns a lower bound of a candidate's true distance.  `exact` is JobKindInfo.exact_candidates.
+ */
 static inline float
 candidate_distance(const GgQuery *query, bool exact, uint64_t candidate)
 {
@@ -77,9 +82,9 @@ entry_judge(const GgQuery *query, const GgBox *probe, const GgNode *node, uint32
 
 /*
  * Between sets, distances are fractions, and ties are many.  Two that differ do so by at least one
- * over the product of their denominators, and those near the horizon have small ones.  Where that
- * is more than the gap's error, the horizon may rise by that error, to take in the distance that it
- * stands for.
+ * over the product of their denominators, and those near the distance bound have small ones.  Where
+ * that is more than the gap's error, the bound may rise by that error, to take in the distance that
+ * it stands for.
  */
 static float
 set_bound(const GgQuery *query, const GgBox *probe, float bound)

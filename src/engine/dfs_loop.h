@@ -1,4 +1,4 @@
-/* The loop of a dive on the CPU, for each vector unit to inline. */
+/* The loop of one probe's depth-first traversal on the CPU, for each vector unit to inline. */
 #ifndef GG_DFS_LOOP_H
 #define GG_DFS_LOOP_H
 
@@ -6,7 +6,10 @@
 #include "engine/image.h"
 #include "engine/prefetch.h"
 
-/* A dive's cache misses come one after another.  Those that follow it will want the rest. */
+/*
+ * Prefetches a whole image, unless that was done lately.  One traversal's cache misses come one
+ * after another, and the probes that follow it will want the rest of the image.
+ */
 static inline void
 image_prefetch(DfsBatch *dfs_batch, uint32_t place, const GgNode *node)
 {
@@ -20,6 +23,7 @@ image_prefetch(DfsBatch *dfs_batch, uint32_t place, const GgNode *node)
 		PREFETCH((const char *) node_image(node) + at, 0, 2);
 }
 
+/* The DfsLoop for a constant `kind`. */
 GG_INLINE TraversalStatus
 dfs_advance(GgDfsKind kind, DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)
 {

@@ -31,7 +31,7 @@ typedef struct Piece
 
 typedef struct Builder
 {
-	GgEdgeIndex *edges;
+	GgEdgeIndex *index;
 	const Polygon *polygon;
 	uint32_t rows; /* taken */
 	uint32_t ring, part;
@@ -47,12 +47,12 @@ vertex_read(const Polygon *polygon, const Ring *ring, uint32_t number, double *x
 }
 
 static uint32_t
-ring_runs(const Ring *ring)
+ring_edge_blocks(const Ring *ring)
 {
 	return (ring->count + GG_BLOCK_EDGES - 1) / GG_BLOCK_EDGES;
 }
 
-/* How many leaves each child of a tree over `count` has, but the last. */
+/* Returns how many leaves lie under each child but the last, in a tree over `count` leaves. */
 static uint32_t
 tree_span(uint32_t count)
 {
@@ -78,25 +78,26 @@ edge_index_bytes(const Polygon *polygon)
 	size_t rows = ROWS(GgEdgeIndex) + tree_rows(polygon->ring_count) + 1;
 
 	for (uint32_t i = 0; i < polygon->ring_count; i++)
-		rows += ring_runs(&polygon->rings[i]) * ROWS(GgEdgeBlock) +
-				tree_rows(ring_runs(&polygon->rings[i]));
+		rows += ring_edge_blocks(&polygon->rings[i]) * ROWS(GgEdgeBlock) +
+				tree_rows(ring_edge_blocks(&polygon->rings[i]));
 	return rows * GG_ROW_BYTES < MOST_EDGE_INDEX_BYTES ? 2 * rows * GG_ROW_BYTES : 0;
 }
 
+/* Stores a local coordinate as a multiple of GRID, which it returns, and a remainder. */
 static inline float
-value_store(const GgEdgeIndex *edges, float *to, double local)
+value_store(const GgEdgeIndex *index, float *to, double local)
 {
 	double coarse = local + GRID_ROUNDER - GRID_ROUNDER;
 
-	to[edges->bytes / sizeof(float)] = (float) (local - coarse);
+	to[index->bytes / sizeof(float)] = (float) (local - coarse);
 	return *to = (float) coarse;
 }
 
 static Piece
-run_make(Builder *builder, uint32_t number)
+edge_block_make(Builder *builder, uint32_t number)
 {
-	GgEdgeIndex *edges = builder->edges;
-	float *at = ((GgEdgeBlock *) (edges + builder->rows))->at;
+	GgEdgeIndex *index = builder->index;
+	float *at = ((GgEdgeBlock *) (index + builder->rows))->at;
 	Piece piece = {UNREACHABLE_BOX, .link = {2 * builder->rows + 1, GG_IN_RING}};
 
 	builder->rows += ROWS(GgEdgeBlock);
@@ -107,20 +108,23 @@ run_make(Builder *builder, uint32_t number)
 
 		vertex_read(builder->polygon, &builder->polygon->rings[builder->ring],
 					number * GG_BLOCK_EDGES + lane, xy);
-		piece.to_y = (xy[1] - edges->y) * edges->scale;
+		piece.to_y = (xy[1] - index->y) * index->scale;
 		piece.from_y = lane == 0 ? piece.to_y : piece.from_y;
-		x = value_store(edges, &at[lane], (xy[0] - edges->x) * edges->scale);
-		y = value_store(edges, &at[GG_LANES + lane], piece.to_y);
+		x = value_store(index, &at[lane], (xy[0] - index->x) * index->scale);
+		y = value_store(index, &at[GG_LANES + lane], piece.to_y);
 		piece.box = box_union(piece.box, (GgBox){x - GRID, y - GRID, x + GRID, y + GRID});
 	}
 	return piece;
 }
 
-/* The tree over `count` pieces from `first` on.  Each of its chains is given `ring`. */
+/*
+ * Builds the tree over `count` pieces from `first` on.  The links to its inner nodes are given
+ * `ring`.
+ */
 static Piece
 tree_make(Builder *builder, PieceMake make, uint32_t first, uint32_t count, uint32_t ring)
 {
-	GgChains *chains = (GgChains *) (builder->edges + builder->rows);
+	GgChains *chains = (GgChains *) (builder->index + builder->rows);
 	Piece whole = {UNREACHABLE_BOX, .link = {2 * builder->rows, ring}};
 	uint32_t span = tree_span(count);
 
@@ -140,14 +144,17 @@ tree_make(Builder *builder, PieceMake make, uint32_t first, uint32_t count, uint
 			whole.to_y = piece.to_y;
 		}
 		blocks_set(&chains->bounds, lane, piece.box);
-		value_store(builder->edges, &chains->from_y[lane], piece.from_y);
-		value_store(builder->edges, &chains->to_y[lane], piece.to_y);
+		value_store(builder->index, &chains->from_y[lane], piece.from_y);
+		value_store(builder->index, &chains->to_y[lane], piece.to_y);
 		chains->links[lane] = piece.link;
 	}
 	return whole;
 }
 
-/* A closed ring winds round no point outside its box. */
+/*
+ * Builds the tree of one ring.  A closed ring winds round no point outside its box, so it is given
+ * equal ends.
+ */
 static Piece
 ring_make(Builder *builder, uint32_t number)
 {
@@ -156,13 +163,16 @@ ring_make(Builder *builder, uint32_t number)
 
 	builder->ring = number;
 	builder->part += !ring->hole;
-	piece = tree_make(builder, run_make, 0, ring_runs(ring), GG_IN_RING);
+	piece = tree_make(builder, edge_block_make, 0, ring_edge_blocks(ring), GG_IN_RING);
 	piece.from_y = piece.to_y = 0;
 	piece.link.ring = 2 * builder->part + (ring->hole ? GG_HOLE : 0);
 	return piece;
 }
 
-/* Widens the extent, which is x and y, and then both negated.  False if the ring is refused. */
+/*
+ * Widens `extent` to take in the ring; it holds the greatest x, y, -x and -y.  Returns false if the
+ * ring is refused.
+ */
 static bool
 ring_survey(const Polygon *polygon, const Ring *ring, double *extent)
 {
@@ -173,13 +183,13 @@ ring_survey(const Polygon *polygon, const Ring *ring, double *extent)
 		vertex_read(polygon, ring, ring->count - 1, before);
 	for (uint32_t i = 0; i < ring->count; i++)
 	{
-		double run, rise;
+		double width, rise;
 
 		vertex_read(polygon, ring, i, xy);
-		run = fabs(xy[0] - before[0]);
+		width = fabs(xy[0] - before[0]);
 		rise = fabs(xy[1] - before[1]);
 		sound &= (fabs(xy[0]) < LARGEST_LENGTH) & (fabs(xy[1]) < LARGEST_LENGTH) &
-				 ((rise == 0) | ((rise > LEAST_RISE) & (run + rise > SHORTEST_EDGE)));
+				 ((rise == 0) | ((rise > LEAST_RISE) & (width + rise > SHORTEST_EDGE)));
 		for (int axis = 0; axis < 2; axis++)
 		{
 			extent[axis] = xy[axis] > extent[axis] ? xy[axis] : extent[axis];
@@ -191,10 +201,10 @@ ring_survey(const Polygon *polygon, const Ring *ring, double *extent)
 }
 
 bool
-edge_index_build(GgEdgeIndex *edges, const Polygon *polygon)
+edge_index_build(GgEdgeIndex *index, const Polygon *polygon)
 {
 	double extent[4] = {-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-	Builder builder = {edges, polygon, ROWS(GgEdgeIndex)};
+	Builder builder = {index, polygon, ROWS(GgEdgeIndex)};
 	size_t bytes = edge_index_bytes(polygon) / 2;
 	double reach, scale;
 	float x, y;
@@ -211,9 +221,9 @@ edge_index_build(GgEdgeIndex *edges, const Polygon *polygon)
 	frexp(reach, &exponent);
 	scale = ldexp(1, -exponent);
 
-	memset(edges, 0, 2 * bytes);
+	memset(index, 0, 2 * bytes);
 	/* Twice what is needed, so that their own rounding does not matter. */
-	*edges = (GgEdgeIndex){
+	*index = (GgEdgeIndex){
 		x,
 		y,
 		(float) scale,
@@ -222,7 +232,7 @@ edge_index_build(GgEdgeIndex *edges, const Polygon *polygon)
 		.area_slack = (float) (2 * polygon->tolerance * scale * scale),
 		.bytes = (uint32_t) bytes,
 	};
-	edges->root = tree_make(&builder, ring_make, 0, polygon->ring_count, GG_RINGS).link;
+	index->root = tree_make(&builder, ring_make, 0, polygon->ring_count, GG_RINGS).link;
 	GG_ASSERT((size_t) builder.rows * GG_ROW_BYTES < bytes);
 	return true;
 }
@@ -246,21 +256,21 @@ circle_region(GgRegion *region, double x, double y, double radius)
 }
 
 void
-polygon_region(GgRegion *region, const GgEdgeIndex *edges, double distance)
+polygon_region(GgRegion *region, const GgEdgeIndex *index, double distance)
 {
-	region->edges = (uintptr_t) edges;
-	region->distance = distance < 0 ? -1 : (float) (distance * edges->scale);
+	region->edges = (uintptr_t) index;
+	region->distance = distance < 0 ? -1 : (float) (distance * index->scale);
 	region->kind = GG_POLYGON;
 }
 
 void
-pair_region(GgRegion *region, const GgEdgeIndex *edges, double x, double y, double distance)
+pair_region(GgRegion *region, const GgEdgeIndex *index, double x, double y, double distance)
 {
-	float local_x = (float) ((x - edges->x) * edges->scale);
-	float local_y = (float) ((y - edges->y) * edges->scale);
+	float local_x = (float) ((x - index->x) * index->scale);
+	float local_y = (float) ((y - index->y) * index->scale);
 
 	*region = (GgRegion){{local_x, local_y, local_x, local_y}};
-	polygon_region(region, edges, distance);
+	polygon_region(region, index, distance);
 }
 
 /* Both squares are right to a few float64 steps, as is any way to work out the distance. */

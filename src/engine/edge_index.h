@@ -1,48 +1,64 @@
-/* Making figures and regions, and the finer tests that only the host makes. */
-#ifndef GG_EDGE_INDEX_BUILD_H
-#define GG_EDGE_INDEX_BUILD_H
+/*
+ * Building edge indexes and regions, and the float64 tests that only the host makes.  The layout
+ * and the rounding bound are in kernels/edge_index.h.
+ */
+#ifndef GG_ENGINE_EDGE_INDEX_H
+#define GG_ENGINE_EDGE_INDEX_H
 
 #include "kernels/region.h"
 
-#define MOST_EDGE_INDEX_BYTES (1u << 26) /* without remainders; also of all those in a request */
+/* Limits one edge index, and all those of a request together, without their remainders. */
+#define MOST_EDGE_INDEX_BYTES (1u << 26)
 #define NO_DISTANCE (-1.0)
 #define LARGEST_LENGTH 1e15 /* of a coordinate or a distance */
 
-/* Its last vertex is joined to its first. */
+/* A ring of a polygon.  Its last vertex is joined to its first. */
 typedef struct Ring
 {
 	const char *vertices; /* float64 x and y, at any address */
 	uint32_t count;
-	bool hole; /* of the last ring before it that is none */
+	bool hole; /* it is a hole in the last ring before it that is no hole */
 } Ring;
 
 typedef struct Polygon
 {
 	const Ring *rings;
 	uint32_t ring_count;
-	uint32_t stride;  /* bytes from one vertex to the next */
-	double tolerance; /* of the test that is stood in for, on lengths and on cross products */
+	uint32_t stride; /* bytes from one vertex to the next */
+
+	/* That of the function which ours stands in for, on lengths and on cross products. */
+	double tolerance;
 } Polygon;
 
-/* On the host, remainders included.  0 if it is too large. */
+/*
+ * Returns the size of the polygon's edge index on the host, remainders included; or 0 if it would
+ * be too large.
+ */
 extern size_t edge_index_bytes(const Polygon *polygon);
 
 /*
- * Fills that many bytes, aligned to 64.  False for a polygon that the bound does not hold for: one
- * that is huge, tiny or not finite, or has a sloping edge that some versions of PostGIS skip.
+ * Builds the edge index in edge_index_bytes() bytes, which are aligned to 64.  Returns false for a
+ * polygon that the rounding bound does not hold for: one that is huge, tiny or not finite, or has a
+ * sloping edge shorter than SHORTEST_EDGE.
  */
-extern bool edge_index_build(GgEdgeIndex *edges, const Polygon *polygon);
+extern bool edge_index_build(GgEdgeIndex *index, const Polygon *polygon);
 
-/* These give a region all but its window.  A distance is not negative, or is NO_DISTANCE. */
+/*
+ * These set all of a region but its window.  A distance is not negative, or is NO_DISTANCE.  The
+ * region keeps the pointer to the edge index.
+ */
 extern void circle_region(GgRegion *region, double x, double y, double radius);
-extern void polygon_region(GgRegion *region, const GgEdgeIndex *edges, double distance);
+extern void polygon_region(GgRegion *region, const GgEdgeIndex *index, double distance);
 
-/* All of a region for GG_PAIRS. */
-extern void pair_region(GgRegion *region, const GgEdgeIndex *edges, double x, double y,
+/* Makes a probe for JOB_REFINE, which tests the point x, y against the polygon. */
+extern void pair_region(GgRegion *region, const GgEdgeIndex *index, double x, double y,
 						double distance);
 
-/* The float64 tests of one point. */
-extern GgVerdict edge_index_judge_float64(const GgEdgeIndex *edges, double x, double y,
+/*
+ * These judge one point in float64: against a polygon, or at dx, dy from a circle's middle.  They
+ * are doubtful far less often than the float32 tests.
+ */
+extern GgVerdict edge_index_judge_float64(const GgEdgeIndex *index, double x, double y,
 										  double distance);
 extern GgVerdict circle_judge_float64(double dx, double dy, double radius);
 

@@ -1,16 +1,16 @@
-/* The test of kernels/figure.h, compiled for float64. */
-#define GG_FINE
+/* The test of kernels/edge_index.h, compiled for float64. */
+#define GG_FLOAT64
 #include "engine/edge_index.h"
 
 GgVerdict
-edge_index_judge_float64(const GgEdgeIndex *edges, double x, double y, double distance)
+edge_index_judge_float64(const GgEdgeIndex *index, double x, double y, double distance)
 {
-	GgLocalBox query_box;
+	GgLocalBox local_box;
 
-	x = (x - edges->x) * edges->scale;
-	y = (y - edges->y) * edges->scale;
-	return local_box_make(&query_box, edges, x, y, x, y,
-						  distance < 0 ? -1 : distance * edges->scale)
-			   ? edge_index_locate(edges, &query_box)
+	x = (x - index->x) * index->scale;
+	y = (y - index->y) * index->scale;
+	return local_box_make(&local_box, index, x, y, x, y,
+						  distance < 0 ? -1 : distance * index->scale)
+			   ? edge_index_locate(index, &local_box)
 			   : GG_DOUBTFUL;
 }

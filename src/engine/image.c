@@ -15,7 +15,7 @@ box_has_nan(GgBox box)
 	return isunordered(box.xlo, box.ylo) || isunordered(box.xhi, box.yhi);
 }
 
-/* The partition has no branch. */
+/* This is quickselect, with a partition that has no branch. */
 void
 items_select(uint64_t *items, uint32_t count, uint32_t k)
 {

@@ -26,6 +26,7 @@ image_bytes(uint32_t count, uint32_t key_size)
 	return image_device_bytes(count, GG_PLANE_ROWS) + (size_t) count * key_size;
 }
 
+/* Returns the image of a ready node, on the host. */
 static inline const GgBlock *
 node_image(const GgNode *node)
 {
@@ -39,6 +40,7 @@ node_entry_box(const GgNode *node, uint32_t entry)
 					  entry % GG_LANES);
 }
 
+/* Returns the exact key that an image in the plane keeps for an entry. */
 static inline const char *
 node_entry_key(const GgNode *node, uint32_t entry, uint32_t key_size)
 {
@@ -76,7 +78,7 @@ block_prefetch(const GgBlock *block)
 	PREFETCH(block->yhi);
 }
 
-/* NaN keys go last. */
+/* Returns whether an image, which must not be empty, has a NaN key.  Such keys are stored last. */
 static inline bool
 image_has_nan(const GgBlock *image, uint32_t count)
 {
@@ -84,10 +86,13 @@ image_has_nan(const GgBlock *image, uint32_t count)
 		image[image_bound_blocks(count) + (count - 1) / GG_LANES].xlo[(count - 1) % GG_LANES]);
 }
 
-/* Fills image_bytes() bytes at `image`, which is aligned to IMAGE_ALIGNMENT. */
+/*
+ * Builds an image in the image_bytes() bytes at `image`, which is aligned to IMAGE_ALIGNMENT.  It
+ * reorders the entries, so that near ones share a block.
+ */
 extern void image_build(GgBlock *image, const ImageEntries *entries);
 
-/* Unsigned order of the result is the order of the floats. */
+/* Returns an unsigned integer that orders as the float does. */
 static inline uint64_t
 float_rank(float value)
 {
@@ -96,7 +101,7 @@ float_rank(float value)
 	return bits ^ ((bits >> 31) ? UINT32_MAX : 0x80000000u);
 }
 
-/* Moves the `k` smallest of distinct items to the front. */
+/* Moves the `k` smallest items to the front, in no order.  The items must all differ. */
 extern void items_select(uint64_t *items, uint32_t count, uint32_t k);
 
 #endif

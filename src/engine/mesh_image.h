@@ -5,7 +5,7 @@
 
 #include "kernels/mesh.h"
 
-/* The low or the high side of the box around a triangle's words. */
+/* Returns the low or the high side of a triangle's bounding box along an axis. */
 static inline float
 triangle_side(const uint32_t *words, uint32_t axis, bool high)
 {
@@ -20,7 +20,10 @@ triangle_middle(const uint32_t *words, uint32_t axis)
 	return (double) triangle_side(words, axis, false) + triangle_side(words, axis, true);
 }
 
-/* Leaves the bound as a box, though it may have been a triangle. */
+/*
+ * Widens a bound to take in a triangle.  The bound is left as a box, though it may have started as
+ * a triangle.
+ */
 static inline void
 triangle_widen(uint32_t *bound, const uint32_t *words)
 {

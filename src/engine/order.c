@@ -51,7 +51,7 @@ frame_scale(float low, float high)
 	return isfinite(scale) ? scale : 0.0f;
 }
 
-/* Sampling keeps a stray far probe from squeezing the others into one cell, most of the time. */
+/* Sampling keeps a lone distant probe from squeezing the others into one cell, most of the time. */
 GgFrame
 probes_frame(const GgBox *probes, size_t stride, const uint32_t *ids, uint32_t count)
 {

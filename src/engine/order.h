@@ -1,4 +1,7 @@
-/* The order and group primitives on the CPU. */
+/*
+ * Sorting on the CPU: of items by a key, and of probes along the Z curve, so that near ones search
+ * together.
+ */
 #ifndef GG_ORDER_H
 #define GG_ORDER_H
 
@@ -6,7 +9,7 @@
 
 #include "kernels/box_tests.h"
 
-/* The bits needed for keys below `limit`. */
+/* Returns the number of bits needed for keys below `limit`. */
 static inline unsigned
 key_bits(uint32_t limit)
 {
@@ -37,8 +40,10 @@ item_value(uint64_t item)
  */
 extern uint64_t *items_group(uint64_t *items, uint32_t count, unsigned bits);
 
-/* A grid over a sample of probes that are `stride` boxes apart.  `ids` picks among them, unless it
- * is NULL. */
+/*
+ * Returns a grid over a sample of the probes, which are `stride` boxes apart.  `ids` picks among
+ * them, unless it is NULL.
+ */
 extern GgFrame probes_frame(const GgBox *probes, size_t stride, const uint32_t *ids,
 							uint32_t count);
 

@@ -1,5 +1,5 @@
 /*
- * Neighbouring rays go down the tree together on the CPU, as a *bundle*.
+ * Neighbouring rays go down the tree together on the CPU, as a *ray packet*.
  *
  * Boxes are tested once for all of them, against the ranges that their numbers lie in.  Those tests
  * are ray_shear() and ray_enters() worked out at the ends of the ranges, and rounding keeps order,
@@ -15,7 +15,10 @@
 #define PACKET_RAYS 32u
 #define FEWEST_IN_PACKET 3u
 
-/* In tests of a block or a triangle: beyond this, the rays would be quicker on their own. */
+/*
+ * A packet's budget for each ray, in tests of a block or a triangle.  Beyond it, the rays would be
+ * quicker on their own.
+ */
 #define PACKET_WORK_A_RAY 14
 
 typedef enum RayNumber
@@ -37,7 +40,7 @@ typedef struct Range
 typedef struct RayPacket
 {
 	float numbers[RAY_NUMBERS][PACKET_RAYS]; /* spare lanes repeat the first ray */
-	uint32_t reaches[PACKET_RAYS];           /* and have no reach */
+	uint32_t reaches[PACKET_RAYS];           /* spare lanes have a reach of 0 */
 	Range ranges[RAY_NUMBERS];
 	GgRay first;
 	uint32_t count, reach;
@@ -135,7 +138,10 @@ range_times(Range a, Range b)
 				   gg_max(gg_max(ends[0], ends[1]), gg_max(ends[2], ends[3]))};
 }
 
-/* A box's third corner lies within it, so this serves it as well as a triangle. */
+/*
+ * Returns one lane's extent along an axis.  A box's third corner lies within it, so this serves
+ * boxes and triangles alike.
+ */
 GG_INLINE Range
 lane_range(const float *rows, size_t axis, size_t lane)
 {
@@ -145,7 +151,7 @@ lane_range(const float *rows, size_t axis, size_t lane)
 				   extreme(true, at[0], at[3 * GG_LANES], at[6 * GG_LANES])};
 }
 
-/* As mesh_rank(), for whichever ray comes nearest. */
+/* As mesh_rank(), with each lane ranked for whichever ray could come nearest. */
 GG_INLINE void
 packet_rank(RayPacket *packet, GgPart part, const GgBlock *block, uint32_t used, uint32_t *ranks)
 {
@@ -176,9 +182,13 @@ packet_rank(RayPacket *packet, GgPart part, const GgBlock *block, uint32_t used,
 	packet->work_left--;
 }
 
-/* The find is that of the triangle, with the rank that bundle_rank() gave it. */
+/*
+ * Tests one triangle against all rays, and keeps it for those that hit it.  `candidate` is the
+ * triangle's, with the rank that packet_rank() gave it.
+ */
 GG_INLINE void
-packet_meet(RayPacket *packet, DfsBatch *dfs_batch, const GgBlock *block, uint64_t candidate)
+packet_test_triangle(RayPacket *packet, DfsBatch *dfs_batch, const GgBlock *block,
+					 uint64_t candidate)
 {
 	const GgQuery *query = &dfs_batch->query;
 	const float *corners =
@@ -216,7 +226,10 @@ packet_meet(RayPacket *packet, DfsBatch *dfs_batch, const GgBlock *block, uint64
 	packet->work_left--;
 }
 
-/* Keeps the stack from `base` on in order, with the nearest on top.  Returns its new depth. */
+/*
+ * Pushes an item, and keeps the stack sorted from `base` on, with the nearest on top.  Returns its
+ * new depth.
+ */
 static inline uint32_t
 stack_insert(uint64_t *stack, uint32_t base, uint32_t depth, uint64_t candidate)
 {
@@ -228,7 +241,7 @@ stack_insert(uint64_t *stack, uint32_t base, uint32_t depth, uint64_t candidate)
 	return depth + 1;
 }
 
-/* Meets a leaf's triangles, or stacks an inner node's children.  Returns the new depth. */
+/* Tests a leaf's triangles, or pushes an inner node's children.  Returns the new depth. */
 GG_INLINE uint32_t
 packet_visit(RayPacket *packet, DfsBatch *dfs_batch, uint32_t number, const GgNode *node,
 			 uint32_t depth)
@@ -256,7 +269,7 @@ packet_visit(RayPacket *packet, DfsBatch *dfs_batch, uint32_t number, const GgNo
 					candidate_make(rank, number, place * GG_LANES + (rank & GG_RANK_LANE));
 
 				if (node->flags & GG_NODE_LEAF)
-					packet_meet(packet, dfs_batch, block, candidate);
+					packet_test_triangle(packet, dfs_batch, block, candidate);
 				else
 					depth = stack_insert(dfs_batch->stack, base, depth,
 										 candidate_child(candidate, *node));
@@ -267,9 +280,12 @@ packet_visit(RayPacket *packet, DfsBatch *dfs_batch, uint32_t number, const GgNo
 	return depth;
 }
 
-/* WALK_FULL means that it is not worth going on.  After WALK_MISSING it must start again. */
+/*
+ * Takes the packet down the tree.  TRAVERSAL_FULL means that it is not worth going on with.  After
+ * TRAVERSAL_MISSING it must be filled and started again.
+ */
 GG_INLINE TraversalStatus
-packet_run(RayPacket *packet, DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *visits)
+packet_traverse(RayPacket *packet, DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *visits)
 {
 	uint32_t depth = 1;
 

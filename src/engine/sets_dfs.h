@@ -21,6 +21,10 @@ filtered_part(const GgQuery *query)
 	return (query->flags & GG_ORDERED) ? query->order : query->parts[0];
 }
 
+/*
+ * Makes a group of the next probes, as many as there is room for the candidates of, and puts it at
+ * the root.
+ */
 static void
 group_start(DfsBatch *dfs_batch)
 {
@@ -42,8 +46,10 @@ group_start(DfsBatch *dfs_batch)
 					dfs_batch->query.probe_boxes, dfs_batch->ids, dfs_batch->group);
 }
 
-/* Has one dive of the group keep from a block of a leaf, or with ALL_BLOCKS from those that it
- * finds worth it. */
+/*
+ * member_scan() keeps one member's candidates from block `place` of a leaf.  With ALL_BLOCKS, it
+ * scans each block that the signatures do not rule out.
+ */
 #define ALL_BLOCKS UINT32_MAX
 
 GG_INLINE void
@@ -67,8 +73,10 @@ member_scan(DfsBatch *dfs_batch, uint32_t member, uint32_t number, const GgNode 
 	dfs_batch->unfinished -= dfs.reach == 0;
 }
 
-/* Reaches only shrink, and ever more slowly, so the sieve hears of them when the leaves met have
- * doubled. */
+/*
+ * Tells the signature filter of the members' reaches.  These only shrink, and ever more slowly, so
+ * it is done only when the number of leaves scanned has doubled.
+ */
 static void
 filter_tighten(DfsBatch *dfs_batch)
 {
@@ -82,6 +90,7 @@ filter_tighten(DfsBatch *dfs_batch)
 	dfs_batch->filter.sizes_started = 0;
 }
 
+/* Scans a leaf for all members, through the signature filter where that pays. */
 GG_INLINE void
 group_scan_leaf(DfsBatch *dfs_batch, uint32_t number, const GgNode *leaf)
 {
@@ -108,8 +117,7 @@ group_scan_leaf(DfsBatch *dfs_batch, uint32_t number, const GgNode *leaf)
 	}
 }
 
-/* Flat dives may meet the leaves in any order, so a group of them goes together, on a stack of
- * nodes. */
+/* The DfsLoop for sets. */
 GG_INLINE TraversalStatus
 sets_dfs_advance(DfsBatch *dfs_batch, const GgNode *nodes, uint32_t *budget)
 {

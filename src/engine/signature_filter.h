@@ -1,9 +1,12 @@
 /*
- * Screens the short signatures of a leaf for hundreds of probes at once, with no bit count.
+ * The signature filter tests the short signatures of a leaf against hundreds of probes at once,
+ * with no bit count.
  *
- * A slice has one bit for each probe.  For each bit of a signature there is a slice of the probes
- * that have it.  An entry adds up the slices of its own bits in a counter of four slices, which
- * starts so far below overflow as each probe needs from an entry of that size.
+ * A *probe mask* has one bit for each probe.  For each bit of a signature there is a mask of the
+ * probes that have it.  An entry adds up the masks of its own bits in a bit-sliced counter of four
+ * masks, one for each binary digit.  Each probe's counter starts as far below overflow as the
+ * number of bits that it needs from an entry of that size, so the probes whose counters overflow
+ * pass.
  */
 #ifndef GG_SIGNATURE_FILTER_H
 #define GG_SIGNATURE_FILTER_H
@@ -39,12 +42,14 @@ typedef struct SignatureFilter
 	GgSetNeed needs[FILTER_PROBES];
 } SignatureFilter;
 
+/* Returns whether the filter can serve this part, and pays for this many probes. */
 static inline bool
 filter_suits(GgPart part, uint32_t probes)
 {
 	return part.width == GG_SHORT_SET && probes >= FILTER_FEWEST_PROBES;
 }
 
+/* Loads the filter with the `count` probes numbered in `ids`.  Probes lie `stride` boxes apart. */
 static inline void
 filter_fill(SignatureFilter *filter, GgPart part, const GgBox *probes, size_t stride,
 			const uint32_t *ids, uint32_t count)
@@ -65,6 +70,7 @@ filter_fill(SignatureFilter *filter, GgPart part, const GgBox *probes, size_t st
 	}
 }
 
+/* Works out where the counters start for entries with `size` elements. */
 static inline void
 filter_size_start(SignatureFilter *filter, uint32_t size)
 {
@@ -85,7 +91,10 @@ filter_size_start(SignatureFilter *filter, uint32_t size)
 	filter->sizes_started |= UINT64_C(1) << size;
 }
 
-/* Takes the lowest bit, or else the empty one. */
+/*
+ * Clears the signature's lowest set bit and returns its number; or returns FILTER_BITS, whose mask
+ * is empty, if there is none.
+ */
 GG_INLINE uint32_t
 signature_take(uint64_t *low, uint64_t *high)
 {
@@ -151,8 +160,10 @@ filter_block(SignatureFilter *filter, GgPart part, const GgBlock *block, uint32_
 	memcpy(passed, any, sizeof(any));
 }
 
-/* For a few probes, a leaf's time is that of its cache misses, which can start during the leaves
- * before. */
+/*
+ * Prefetches the signatures of a node, if it is a ready leaf.  With few probes a leaf's time is
+ * that of its cache misses, which can start during the leaves before it.
+ */
 static inline void
 sets_prefetch(const GgQuery *query, GgPart part, const GgNode *node)
 {

@@ -22,7 +22,7 @@ struct Visitor
 	uint32_t count;    /* of pairs in bfs->chunk */
 };
 
-/* Adds the hits among some lanes of a leaf's block.  False if they do not fit. */
+/* Appends the hits among some lanes of a leaf's block.  Returns false if they do not fit. */
 GG_INLINE bool
 lanes_emit(Bfs *bfs, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t lanes,
 		   HitList *found)
@@ -47,6 +47,10 @@ lanes_emit(Bfs *bfs, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place,
 	return true;
 }
 
+/*
+ * Tests one probe against one block of entries, and pushes pairs or appends hits.  Returns false if
+ * the hits do not fit.
+ */
 GG_INLINE bool
 block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t place, HitList *found)
 {
@@ -65,7 +69,10 @@ block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t plac
 	return true;
 }
 
-/* Lists a step for each block of the pair's node that may hold a match. */
+/*
+ * Appends a step for each block of the pair's node that may hold a match, and returns the end of
+ * the list.  `number` is the pair's place in the chunk.
+ */
 GG_INLINE uint32_t *
 blocks_list(const Bfs *bfs, bool mesh, uint32_t number, GgPair pair, const GgNode *node,
 			uint32_t *steps)
@@ -85,6 +92,7 @@ blocks_list(const Bfs *bfs, bool mesh, uint32_t number, GgPair pair, const GgNod
 	return steps;
 }
 
+/* Tests all probes under way against one leaf.  Returns false if the hits do not fit. */
 GG_INLINE bool
 flat_leaf_search(Bfs *bfs, uint32_t number, const GgNode *leaf, HitList *found)
 {

@@ -4,8 +4,10 @@
 
 #include "engine/image.h"
 
-/* A page's entries in page order, each `rows` words: its lane of every row, with 64-bit values
- * whole. */
+/*
+ * A page's entries in page order.  Each is `rows` words: its lane of every row, but with the halves
+ * of a 64-bit value side by side.
+ */
 typedef struct WideEntries
 {
 	uint32_t count, rows;
@@ -15,10 +17,13 @@ typedef struct WideEntries
 	const GgTarget *targets;
 } WideEntries;
 
-/* Fills image_device_bytes() at `image`, and writes which entry went to each place. */
+/*
+ * Builds an image in the image_device_bytes() at `image`.  It reorders the entries, and sets
+ * order[i] to the entry that went to place i.
+ */
 extern void wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order);
 
-/* The rows that a column takes. */
+/* Returns the number of rows that a column takes in a block. */
 static inline uint32_t
 part_rows(GgPart part)
 {

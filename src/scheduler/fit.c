@@ -11,7 +11,7 @@
 #define MOST_CALIBRATION_ERROR 0.2
 #define CALIBRATION_PASSES 400
 
-/* No price goes to where it could not come back from, or overflows. */
+/* Prices stay within these, so that none overflows or becomes too small to recover. */
 #define LEAST_PRICE 1e-15
 #define MOST_PRICE 10.0
 

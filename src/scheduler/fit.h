@@ -1,4 +1,4 @@
-/* A time as a sum of terms, each a count times a price that is learned. */
+/* A linear model of a time: a sum of terms, each a count times a price that is learned. */
 #ifndef GG_FIT_H
 #define GG_FIT_H
 
@@ -17,12 +17,13 @@ typedef enum Term
 	TERMS
 } Term;
 
+/* The count of each term in some piece of work. */
 typedef struct Load
 {
 	double of[TERMS];
 } Load;
 
-/* A price of zero stays zero: that term is no part of this time. */
+/* The price of each term.  A price of zero stays zero, as that term is no part of this time. */
 typedef struct Fit
 {
 	double seconds_per[TERMS];
@@ -35,6 +36,7 @@ typedef struct Sample
 	double seconds;
 } Sample;
 
+/* Returns the seconds that the load is expected to take. */
 static inline double
 fit_predict(const Fit *fit, const Load *load)
 {
@@ -45,14 +47,19 @@ fit_predict(const Fit *fit, const Load *load)
 	return seconds;
 }
 
-/* Moves a little for one surprise, and most of the way for several in a row. */
+/*
+ * Moves the prices toward a sample: a little for one surprise, and most of the way for several in a
+ * row.
+ */
 extern void fit_learn(Fit *fit, const Sample *sample);
 
-/* Moves halfway, for prices that have gone stale. */
+/* Moves the prices halfway toward a sample.  It is for prices that have gone stale. */
 extern void fit_relearn(Fit *fit, const Sample *sample);
 
-/* Makes the relative errors over all samples small.  Prices that they cannot tell apart keep their
- * ratio. */
+/*
+ * Sets the prices so as to make the relative errors over all samples small.  Prices that they
+ * cannot tell apart keep their ratio.
+ */
 extern void fit_calibrate(Fit *fit, const Sample *samples, size_t count);
 
 #endif

@@ -6,7 +6,7 @@
 #define PAIRS_A_LEVEL 1.4
 #define PROBES_TO_TRUST 32
 
-/* Rounded from calibrations; in the order of Term. */
+/* These are rounded from calibrations.  Prices are in the order of Term. */
 static const Prices defaults[] = {
 	[HARDWARE_STOCK] = {.search = {{0, 1e-6, 3e-6, 1e-7}}},
 	[HARDWARE_CPU] = {.search = {{1e-6, 2e-8, 1.2e-8, 1.5e-8, 3e-7}},

@@ -1,4 +1,8 @@
-/* What is known of routes and of indexes.  It holds no pointers and no lock. */
+/*
+ * The cost model: what has been learned of routes and of indexes.  A *route* is a way to run
+ * probes: a device, the engine on the CPU, or PostgreSQL's own (stock) index scan.  The structs
+ * hold no pointers and no lock, so they can lie in shared memory.
+ */
 #ifndef GG_MODEL_H
 #define GG_MODEL_H
 
@@ -15,10 +19,10 @@
 #define ROUTES (DEVICE_ROUTES + 2)
 
 /*
- * `run` is the search itself.  `host` is the backend's own time around it: for a device, writing
- * the request and reading the reply; for the CPU, checking pages and imaging them, which every
- * route but the stock scan needs.  TERM_PAGES counts the pages met, but for a device the table's
- * rows.
+ * A route's prices for one kind of job.  `search` is the search itself.  `host` is the backend's
+ * own time around it.  For a device, that is writing the request and reading the reply.  For the
+ * CPU, it is checking pages and making their images, which every route but the stock scan needs.
+ * TERM_PAGES counts the pages visited, but for a device the rows of the node table.
  */
 typedef struct Prices
 {
@@ -28,18 +32,25 @@ typedef struct Prices
 typedef struct RouteModel
 {
 	Prices prices[JOB_KINDS];
-	double capacity;     /* for images, in bytes */
-	double busy_until;   /* with the slices of all sessions; so an abandoned one needs no undoing */
-	double usual_slice;  /* in seconds */
-	double answer_due;   /* or 0 if nobody has asked since the last */
+	double capacity; /* for images, in bytes */
+
+	/*
+	 * When the slices of all sessions should end; being a time, it needs no undoing when one is
+	 * abandoned.
+	 */
+	double busy_until;
+	double usual_slice; /* in seconds */
+
+	/* When the next reply should come, or 0 if nobody has asked since the last one. */
+	double answer_due;
 	double trial_credit; /* seconds that may be wasted on trying it */
 	bool on_trial;
-	bool uses_cores; /* the backend's own, as OpenCL on a CPU does */
+	bool uses_cores; /* it runs on the backend's cores, as OpenCL on a CPU does */
 } RouteModel;
 
 typedef struct Work
 {
-	double pairs, hits; /* for each probe; no pairs if it is unknown */
+	double pairs, hits; /* for each probe; `pairs` is 0 if they are unknown */
 } Work;
 
 /* A batch that went badly because the index's images did not fit, and for how long that counts. */
@@ -52,8 +63,10 @@ typedef struct Setback
 
 typedef struct IndexModel
 {
-	double pages, page_bytes; /* the latter as an image */
-	double crowded_pages; /* the few that the last scan's probes kept to, or 0 if they spread out */
+	double pages, page_bytes; /* the latter is the size of a page's image */
+
+	/* How many pages the last scan's probes kept to, if few; 0 if they spread out. */
+	double crowded_pages;
 	Work work[JOB_KINDS];
 	float resident[DEVICE_ROUTES + 1]; /* the share of the pages met that a route has at hand */
 	/* Seconds lost lately for want of images on the CPU's side, and on devices. */
@@ -77,9 +90,10 @@ typedef enum Hardware
 	HARDWARE_OTHER
 } Hardware;
 
-/* Prices for before any calibration. */
+/* Returns the prices to use before any calibration. */
 extern Prices prices_default(Hardware hardware);
 
+/* Returns how many of the index's pages probes are expected to fall in. */
 static inline double
 pages_in_use(const IndexModel *index)
 {
@@ -87,10 +101,13 @@ pages_in_use(const IndexModel *index)
 																		   : index->pages;
 }
 
-/* What was learned, or else a guess from the index's size. */
+/*
+ * Returns the work of one probe of this JobKind: what was learned, or else a guess from the index's
+ * size.
+ */
 extern Work index_work(const IndexModel *index, int kind);
 
-/* How many different pages so many random visits meet. */
+/* Returns roughly how many different pages are met by this many random visits. */
 static inline double
 pages_met(double pages, double visits)
 {
@@ -99,7 +116,10 @@ pages_met(double pages, double visits)
 	return pages - pages / (1 + x + x * x / 2);
 }
 
-/* Each slice tells of its probes' work, and of how much of what they met had to be fetched. */
+/*
+ * These learn from one slice: the work of a probe, and the share of the pages met that the route
+ * had at hand.
+ */
 extern void work_learn(Work *work, const Load *load);
 extern void residency_learn(IndexModel *index, int route, double capacity, double met_bytes,
 							double paged_bytes);

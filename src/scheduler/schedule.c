@@ -2,10 +2,14 @@
 
 #include "engine/asserts.h"
 
-/* One more route must cut the time to this, as predictions are not that good. */
+/*
+ * Another route is added only if it cuts the time to this fraction, as predictions are not exact.
+ */
 #define WORTH_ADDING 0.97
 
-/* A device keeps back part of a share that is this many times its latency, for others to take over.
+/*
+ * If a device's share takes this many times its latency, its first slice is only part of it, so
+ * that other routes can take over the rest.
  */
 #define LONG_SHARE 64
 #define FIRST_SLICE 0.75
@@ -16,7 +20,7 @@
 /* An answer that is later than this was to a session that has gone. */
 #define LONGEST_OVERDUE 2.0
 
-/* One price for the CPU serves all sets, though their signatures differ in length. */
+/* Among sets the CPU must win by this factor, as one price serves signatures of all lengths. */
 #define SETS_MARGIN 2
 
 #define CROWDED 0.5
@@ -58,7 +62,10 @@ load_of(const Batch *batch, const IndexModel *index, int route, double probes, d
 	return load;
 }
 
-/* The root and the level below it are met by all; it is the lowest level that takes many pages. */
+/*
+ * Returns how many pages this many probes meet.  All meet the root and the level below it, so only
+ * their other visits count.
+ */
 static double
 batch_pages(const Batch *batch, const IndexModel *index, double probes)
 {
@@ -82,8 +89,9 @@ regret_fade(IndexModel *index, double now)
 }
 
 /*
- * As in renting skis: buy once the rent still to pay, and that already paid, reach the price.
- * `gain` is what this batch would save if the price were paid.
+ * Decides whether to pay a one-time price, by the ski-rental rule: buy once the rent still to pay,
+ * and that already paid (*regret), reach the price.  `gain` is what this batch would save if the
+ * price were paid.
  */
 static bool
 worth_buying(const Batch *batch, double gain, double price, double *regret)
@@ -111,25 +119,28 @@ stock_predict(const RouteModel *routes, IndexModel *index, const Batch *batch, d
 	return fit_predict(&routes[STOCK_ROUTE].prices[batch->kind].search, &load);
 }
 
-/* A geometric mean, so that one probe on cold buffers does not outweigh many quick ones. */
+/*
+ * The measured time is a geometric mean, so that one probe on cold buffers does not outweigh many
+ * quick ones.
+ */
 void
-stock_report(RouteModel *stock, IndexModel *index, const Batch *batch, Sample *run)
+stock_report(RouteModel *stock, IndexModel *index, const Batch *batch, Sample *sample)
 {
-	double probes = run->load.of[TERM_PROBES], before, weight;
+	double probes = sample->load.of[TERM_PROBES], before, weight;
 
-	run->load = batch_load(batch, index, STOCK_ROUTE, probes, 1);
+	sample->load = batch_load(batch, index, STOCK_ROUTE, probes, 1);
 	if (!job_kinds[batch->kind].reads_every_leaf)
 	{
-		fit_learn(&stock->prices[batch->kind].search, run);
+		fit_learn(&stock->prices[batch->kind].search, sample);
 		return;
 	}
 	before = *stock_seconds(index, batch);
 	weight = before > 0 ? probes / (probes + 1) : 1;
 	*stock_seconds(index, batch) =
-		(float) (pow(most(run->seconds, 1e-9) / probes, weight) * pow(before, 1 - weight));
+		(float) (pow(most(sample->seconds, 1e-9) / probes, weight) * pow(before, 1 - weight));
 }
 
-/* What the CPU would take for the batch, with the checks of its pages. */
+/* Returns the seconds that the CPU would take for the batch, with the checks of its pages. */
 static double
 cpu_predict(const RouteModel *routes, const IndexModel *index, const Batch *batch)
 {
@@ -177,7 +188,10 @@ batching_pays(const RouteModel *routes, IndexModel *index, const Batch *batch, d
 
 	if (now < index->cpu_setback.until && stock < index->cpu_setback.seconds)
 		return false;
-	/* Checks serve this scan alone, and images everyone. */
+	/*
+	 * Checking pages serves only this scan, but making images serves every session, so each has its
+	 * own regret.
+	 */
 	regret_fade(index, now);
 	if (!worth_buying(batch, gain, checking, scan_regret) ||
 		!worth_buying(batch, most(gain - checking, gain / 4), fit_predict(&cpu->host, &images),
@@ -225,7 +239,10 @@ leg_price(Leg *leg, const RouteModel *routes, const IndexModel *index, const Bat
 	}
 }
 
-/* When the lanes in `set` would end the probes left; infinity if one of them would be no use. */
+/*
+ * Returns the seconds in which the legs in `set` would finish the probes left, or infinity if one
+ * of them would be of no use.
+ */
 static double
 set_seconds(const Schedule *schedule, uint64_t set)
 {
@@ -255,8 +272,9 @@ set_seconds(const Schedule *schedule, uint64_t set)
 }
 
 /*
- * What is overdue may well take as long again.  On top comes a toll: a slice's latency holds up all
- * who queue behind it, so a crowded device is kept for slices that use it well.
+ * Returns the expected wait for a route.  A slice that is overdue may well take as long again.  On
+ * top comes a toll: a slice's latency holds up all who queue behind it, so a crowded device is kept
+ * for slices that use it well.
  */
 static double
 queue_seconds(const RouteModel *route, double latency, double now)
@@ -272,7 +290,10 @@ queue_seconds(const RouteModel *route, double latency, double now)
 			   : queue;
 }
 
-/* Starts from the best lane, and adds the others, best first, where each helps. */
+/*
+ * Shares the probes left among the legs.  It starts from the best leg, and adds the others, best
+ * first, where each helps.
+ */
 static void
 plan(Schedule *schedule, const RouteModel *routes, double now)
 {
@@ -305,7 +326,7 @@ plan(Schedule *schedule, const RouteModel *routes, double now)
 		double seconds =
 			legs[order[i]].start < schedule->seconds ? set_seconds(schedule, larger) : INFINITY;
 
-		/* Time in a queue is no reason to lengthen it with work that another lane could do. */
+		/* Time in a queue is no reason to lengthen it with work that another leg could do. */
 		if (seconds - queued < WORTH_ADDING * (schedule->seconds - queued))
 		{
 			set = larger;
@@ -323,7 +344,10 @@ plan(Schedule *schedule, const RouteModel *routes, double now)
 		legs[i].share *= schedule->left / total;
 }
 
-/* Plans as if devices held all of the index that they can, where getting there pays. */
+/*
+ * Plans again as if each device held as much of the index as it can, and takes that plan if paging
+ * the index in pays.
+ */
 static void
 warmth_consider(Schedule *schedule, const RouteModel *routes, IndexModel *index, const Batch *batch,
 				const Secant *secant, double now)
@@ -364,7 +388,10 @@ warmth_consider(Schedule *schedule, const RouteModel *routes, IndexModel *index,
 	}
 }
 
-/* An unused route earns credit, and spends it on a slice whose probes outweigh its latency. */
+/*
+ * Gives trials to unused routes, so that their prices stay current.  Such a route earns credit, and
+ * spends it on a slice whose probes outweigh its latency.
+ */
 static void
 trial_consider(Schedule *schedule, RouteModel *routes)
 {
@@ -415,8 +442,10 @@ schedule_begin(Schedule *schedule, RouteModel *routes, IndexModel *index, const 
 	trial_consider(schedule, routes);
 }
 
-/* The CPU stops when a device comes free, to give it more; unless that would cost more than it
- * saves. */
+/*
+ * Returns the size of the CPU's next slice.  It ends when a device comes free, so that the device
+ * can be given more, unless so short a slice would cost more than it saves.
+ */
 static double
 cpu_slice(const Schedule *schedule, double now)
 {
@@ -455,7 +484,7 @@ schedule_take(Schedule *schedule, const RouteModel *routes, Leg *leg, double now
 	leg->trial = 0;
 	if (probes == 0 && schedule->left > 0)
 	{
-		/* Lanes that ask at one instant go by one plan. */
+		/* Legs that ask at the same instant go by one plan. */
 		if (now != schedule->planned_at)
 			plan(schedule, routes, now);
 		schedule->planned_at = now;
@@ -474,10 +503,10 @@ schedule_take(Schedule *schedule, const RouteModel *routes, Leg *leg, double now
 }
 
 void
-slice_report(RouteModel *model, IndexModel *index, int route, int kind, Work *work, Sample *run,
+slice_report(RouteModel *model, IndexModel *index, int route, int kind, Work *work, Sample *sample,
 			 double host_seconds)
 {
-	Load *load = &run->load;
+	Load *load = &sample->load;
 	double met;
 
 	GG_ASSERT(route >= 0 && route <= CPU_ROUTE && kind >= 0 && kind < JOB_KINDS);
@@ -492,11 +521,14 @@ slice_report(RouteModel *model, IndexModel *index, int route, int kind, Work *wo
 						load->of[TERM_PAGED_BYTES]);
 		fit_learn(&model->prices[kind].host, &(Sample){*load, host_seconds});
 	}
-	/* A trial is the only news in a long while.  If it went well, it leaves credit for another. */
+	/*
+	 * A trial is the route's only sample in a long while, so it weighs more.  If it went well, it
+	 * leaves credit for another.
+	 */
 	if (model->on_trial)
 		model->trial_credit +=
-			most(fit_predict(&model->prices[kind].search, load) - run->seconds, 0);
-	(model->on_trial ? fit_relearn : fit_learn)(&model->prices[kind].search, run);
+			most(fit_predict(&model->prices[kind].search, load) - sample->seconds, 0);
+	(model->on_trial ? fit_relearn : fit_learn)(&model->prices[kind].search, sample);
 	model->on_trial = false;
 }
 

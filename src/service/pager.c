@@ -57,7 +57,10 @@ pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *n
 	}
 }
 
-/* The gaps between images are copied too, and checkers mind if they were never written. */
+/*
+ * Allocates a zeroed buffer for images.  The gaps between images are copied too, and memory
+ * checkers object if those were never written.
+ */
 static void
 images_allocate(Gpu gpu, DeviceArray *images, uint64_t bytes)
 {
@@ -121,7 +124,10 @@ images_make_room(Pager *pager, uint64_t more)
 		images_grow_through_host(pager, used, capacity);
 }
 
-/* Pinning commits memory, so it follows the part of the cache that is in use. */
+/*
+ * Pins the image cache up to `end`.  Pinning commits memory, so only the part of the cache that is
+ * in use is pinned.
+ */
 static bool
 cache_pin(Pager *pager, uint64_t end)
 {

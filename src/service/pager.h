@@ -1,4 +1,8 @@
-/* Brings images into a device's memory, a wave at a time, on the paging queue. */
+/*
+ * The pager copies node images into a device's memory, on the paging queue.  A *pass* brings in all
+ * the nodes that a traversal waits for.  It goes in *waves*, each as many images as fit at once, so
+ * that kernels can work on one wave while the next arrives.
+ */
 #ifndef GG_PAGER_H
 #define GG_PAGER_H
 
@@ -52,14 +56,23 @@ typedef struct Pager
 	DeviceArray device_moves, device_bounce;
 } Pager;
 
-/* False for want of host memory. */
+/*
+ * Makes a pager that holds at most `capacity` bytes of images.  Returns false if host memory runs
+ * out; pager_free() must be called either way.
+ */
 extern bool pager_init(Pager *pager, Gpu gpu, uint64_t capacity, ImageSpace cache);
 extern void pager_free(Pager *pager);
 
-/* Turns a request's table into one for kernels. */
+/*
+ * Turns a request's node table into one for the kernels, in which only the resident nodes are
+ * ready.
+ */
 extern void pager_resolve(Pager *pager, const NodeSource *sources, uint32_t count, GgNode *nodes);
 
-/* Starts a pass.  Both queues must be idle. */
+/*
+ * Starts a pass over the wanted nodes, which must all be ready in `sources`.  Both queues must be
+ * idle.
+ */
 extern void pager_begin(Pager *pager, const NodeSource *sources, const char *exchange,
 						const Wanted *wanted);
 

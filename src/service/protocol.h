@@ -13,10 +13,11 @@
  * A Request stands alone.  Its table names each image by an id that is never reused, and says where
  * the service can copy it from; the backend pins those images until the Reply.  If it gives up
  * sooner, the service may copy an image that is being evicted and overwritten.  No backend can pin
- * that id again, so no later table names the spoilt copy.
+ * that id again, so no later table names the damaged copy.
  *
- * While it runs a Request, the service keeps the sender's role written on its *slate*, a memfd that
- * the worker reads if the service fails.  It is 0 between Requests, and for a superuser's.
+ * While it runs a Request, the service keeps the sender's role written in its *status file*, a
+ * memfd that the worker reads if the service fails.  The role is 0 between Requests, and for a
+ * superuser's.
  */
 #ifndef GG_PROTOCOL_H
 #define GG_PROTOCOL_H
@@ -31,7 +32,9 @@
 
 #define REQUEST_MOST_PROBES (1u << 20)
 #define REQUEST_MOST_PROBE_BYTES (64u << 20)
-#define FEWEST_PROBES_WORTH_PINNING 16384 /* the exchange, which lasts */
+
+/* A request with this many has its exchange pinned, and it stays so. */
+#define FEWEST_PROBES_WORTH_PINNING 16384
 #define REPLY_MOST_SPANS 16
 
 typedef enum ReportKind
@@ -39,7 +42,7 @@ typedef enum ReportKind
 	REPORT_DEVICE, /* `list` sends one for each device */
 	REPORT_READY,
 	REPORT_ALIVE,
-	REPORT_FAILED /* the last words of a service */
+	REPORT_FAILED /* a service sends this just before it exits */
 } ReportKind;
 
 /* Running totals of one service. */
@@ -58,7 +61,9 @@ typedef struct Report
 	char message[BACKEND_MESSAGE];
 } Report;
 
-/* With GG_NODE_READY, the backend has the image: in the exchange with this flag, else in the cache.
+/*
+ * In a NodeSource, GG_NODE_READY says that the backend has the image.  It lies in the exchange if
+ * this flag is set too, and else in the image cache.
  */
 #define SOURCE_PRIVATE 0x100u
 
@@ -70,7 +75,7 @@ typedef struct NodeSource
 	uint64_t offset;
 	uint32_t first_child, right;
 	uint16_t count, flags;
-	uint32_t bytes; /* that a device holds of it */
+	uint32_t bytes; /* how much of the image a device holds */
 } NodeSource;
 
 /* Points at which tests make a service fail. */
@@ -84,22 +89,24 @@ typedef enum Fault
 	FAULT_KERNEL      /* launches a kernel that does not exist */
 } Fault;
 
+/* One job for a device.  One whose kind uses no tree needs no nodes and no levels. */
 typedef struct Request
 {
 	GgQuery query;
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels;      /* of the table's tree */
 	uint32_t role;        /* the session's user */
-	uint64_t extra_bytes; /* of masks and figures, after regions */
+	uint64_t extra_bytes; /* of visibility masks and edge indexes, which follow regions */
 	Fault fault;
 	bool of_superuser;
 	bool traced;    /* wait after each phase, and time it */
-	bool meets_all; /* its dives will, between them, meet most nodes */
+	bool meets_all; /* its depth-first traversals will, between them, visit most nodes */
 	double sent_at;
-	double most_seconds; /* so as not to outlast the wait for a silent service; 0 for any */
+	double most_seconds; /* a time limit, so that the service does not seem hung; or 0 for none */
 	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
+/* Returns the bytes at `probes_at`: the probes, and all that they refer to. */
 static inline size_t
 request_probe_bytes(const Request *request)
 {
@@ -108,7 +115,10 @@ request_probe_bytes(const Request *request)
 	return request->probe_count * sizeof(GgBox) * query_boxes(&request->query);
 }
 
-/* Where the query keeps few, the results are that many finds for each probe, and not hits. */
+/*
+ * Returns the bytes at `hits_at`.  A depth-first job has query.keep candidates there for each
+ * probe.  Any other has its pair counts, if its kind counts pairs, and then its hits.
+ */
 static inline size_t
 request_result_bytes(const Request *request)
 {
@@ -120,7 +130,7 @@ request_result_bytes(const Request *request)
 
 typedef enum ReplyStatus
 {
-	REPLY_DONE,    /* `count` hits, whose probes are places in the request; or the finds */
+	REPLY_DONE,    /* `count` hits, whose probes are places in the request; or the candidates */
 	REPLY_MISSING, /* no hits: ask again with the `count` listed nodes ready */
 	REPLY_FULL,    /* no hits: ask for fewer probes */
 	REPLY_LATE     /* no hits: the time ran out */

@@ -10,7 +10,7 @@
 struct Resident
 {
 	uint64_t id;
-	uint32_t job, wave; /* the last that used it, and the last that placed it */
+	uint32_t job, wave; /* the last job that used it, and the last wave that placed it */
 	uint32_t next;
 	uint32_t start;
 	uint16_t inner_bytes; /* 0 for a leaf */
@@ -45,7 +45,9 @@ residents_free(Residents *residents)
 	free(residents->buckets);
 }
 
-/* The link that holds the image's extent, or that ends its chain.  Ids count up, so need no hash.
+/*
+ * Returns the link that holds the image's extent, or that ends its chain.  Ids are consecutive, so
+ * they need no hash function.
  */
 static uint32_t *
 link_to(Residents *residents, uint64_t id)
@@ -75,7 +77,7 @@ in_flight(const Residents *residents, uint32_t extent)
 	return residents->wave - residents->entries[extent].wave <= 1;
 }
 
-/* Leaves the extent taken. */
+/* Removes an image from the lookup table.  Its extent stays taken. */
 static void
 forget(Residents *residents, uint32_t extent)
 {
@@ -86,7 +88,10 @@ forget(Residents *residents, uint32_t extent)
 	residents->counts.evictions++;
 }
 
-/* Evicts an image, and tries for `bytes`.  An extent of that size is taken over as it is. */
+/*
+ * Evicts an image, and then tries to allocate `bytes`.  If its extent has just that size, it is
+ * reused as it is.
+ */
 static uint32_t
 take_from(Residents *residents, uint32_t extent, size_t bytes)
 {
@@ -97,7 +102,10 @@ take_from(Residents *residents, uint32_t extent, size_t bytes)
 	return arena_take(residents->arena, bytes);
 }
 
-/* Two turns of the clock at most: the first may only clear marks. */
+/*
+ * Evicts images until `bytes` can be allocated.  It makes at most two turns of the clock, as the
+ * first may only clear marks.
+ */
 static uint32_t
 take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
 {

@@ -1,5 +1,5 @@
 /*
- * The books of a device's page cache: which images are where, and which go next.
+ * The metadata of a device's image cache: which images are where, and which are evicted next.
  *
  * Images are placed in numbered waves.  Those of the current wave and the one before stay put, as
  * one may be arriving while a kernel reads the other.  Inner nodes in recent use stay too, while
@@ -23,20 +23,20 @@ typedef struct Residents
 	uint32_t *buckets;
 	uint32_t bucket_mask;
 	uint64_t inner_bytes;
-	uint32_t job, wave; /* the user counts these up; they may wrap */
+	uint32_t job, wave; /* the caller counts these up; they may wrap */
 	PagingCounts counts;
 } Residents;
 
-/* False for want of host memory. */
+/* Makes an empty cache of `capacity` bytes.  Returns false if host memory runs out. */
 extern bool residents_init(Residents *residents, uint64_t capacity);
 extern void residents_free(Residents *residents);
 
-/* The image's offset in device memory, or NOT_RESIDENT.  Counts as a use. */
+/* Returns the image's offset in device memory, or NOT_RESIDENT.  This counts as a use of it. */
 extern uint64_t residents_find(Residents *residents, uint64_t id);
 
 /*
- * Finds the image a place in the current wave, and sets *absent if it must be copied there.
- * Returns NOT_RESIDENT when the last two waves leave no room.
+ * Gives the image a place in the current wave and returns its offset.  Sets *absent if it must be
+ * copied there.  Returns NOT_RESIDENT when the last two waves leave no room.
  */
 extern uint64_t residents_place(Residents *residents, const NodeSource *source, bool *absent);
 

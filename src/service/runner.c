@@ -3,11 +3,11 @@
  * sets aside the pairs that meet an absent node.  A *pass* then pages the wanted nodes in, a wave
  * at a time, and runs their pairs as each wave arrives.  The two alternate until no pair is left.
  *
- * All pairs for a node come out of the one launch that ran its parent, so they meet it together:
- * an image crosses the link at most once a request, however little room there is.
+ * All pairs for a node come out of the one launch that ran its parent, so they meet it together: an
+ * image crosses the link at most once a request, however little room there is.
  *
- * Dives are run in the same way, with one pair each.  They meet their nodes one after another, so
- * an image may cross more than once.
+ * Depth-first traversals run in the same way, with one pair for each probe.  They visit their nodes
+ * one after another, so an image may cross more than once.
  */
 #include "service/runner.h"
 
@@ -78,7 +78,7 @@ struct Runner
 	const JobKindInfo *job;
 	Exchange exchange;
 	GgLaunch launch;
-	uint32_t levels;     /* to launch before looking */
+	uint32_t levels;     /* how many to launch before the counters are read */
 	uint32_t seed_count; /* the pairs that it started with */
 	uint32_t missing_count;
 	Reply reply;
@@ -120,6 +120,7 @@ request_sources(const Runner *runner)
 	return (const NodeSource *) (runner->exchange.base + runner->request->nodes_at);
 }
 
+/* If the request is traced, waits for the device and records the phase that has just ended. */
 static void
 phase_end(Runner *runner, Phase phase, uint64_t bytes)
 {
@@ -198,7 +199,7 @@ nodes_send(Runner *runner)
 		  count * sizeof(GgNode));
 }
 
-/* Orders the probes, and puts them at the root. */
+/* Sorts the probes along the curve, if that pays, and makes a frontier of them at the root. */
 static void
 probes_seed(Runner *runner)
 {
@@ -221,7 +222,7 @@ probes_seed(Runner *runner)
 	runner->launch.count = runner->seed_count = (count + group - 1) / group;
 	QUEUE(launch, QUEUE_WORK, KERNEL_gg_seed, count, &runner->launch,
 		  (GpuBuffer[]){BUFFER(ids), BUFFER(FRONTIER), BUFFER(COUNTERS), NULL});
-	/* Dives keep their depths where the keys were. */
+	/* Depth-first traversals reuse the buffer of keys for the depths of their stacks. */
 	if (runner->job->depth_first)
 		QUEUE(zero, BUFFER(KEYS), 0, count * sizeof(uint32_t));
 }
@@ -262,7 +263,10 @@ job_kernel(const GgQuery *query)
 	return KERNEL_COUNT;
 }
 
-/* Runs the pairs in `in` into NEXT_FRONTIER. */
+/*
+ * Launches the job's kernel on the pairs in buffer `in`.  The pairs that they lead to go to
+ * NEXT_FRONTIER.
+ */
 static void
 level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 {
@@ -298,7 +302,9 @@ frontiers_swap(Runner *runner)
 	runner->arrays[NEXT_FRONTIER] = spent;
 }
 
-/* Waits for the queue, and reads the counters.  A failed device looks like one with nothing left.
+/*
+ * Waits for the queue, and reads the counters.  If the device has failed they are all zero, which
+ * ends the traversal.
  */
 static uint32_t *
 counters_read(Runner *runner)
@@ -326,7 +332,10 @@ counters_check(const Runner *runner, const uint32_t *counters)
 			   : OUTCOME_GO_ON;
 }
 
-/* Empties the frontier, whose size is in its first counter, through the resident nodes. */
+/*
+ * Takes the frontier, whose size is in counter GG_COUNT_FRONTIER, down through the resident nodes
+ * until it is empty.  Returns OUTCOME_GO_ON if pairs were set aside.
+ */
 static Outcome
 descend(Runner *runner)
 {
@@ -363,7 +372,7 @@ descend(Runner *runner)
 	}
 }
 
-/* Lists the nodes that pairs were set aside at, in HOST_LIST. */
+/* Lists in HOST_LIST the nodes at which pairs were set aside, and returns their number. */
 static uint32_t
 wanted_read(Runner *runner)
 {
@@ -379,7 +388,10 @@ wanted_read(Runner *runner)
 	return gpu_failed(runner->gpu) ? 0 : count;
 }
 
-/* Runs the pairs that were set aside, and leaves what they lead to in the frontier. */
+/*
+ * Pages in the wanted nodes, runs the pairs that were set aside at them, and leaves what those lead
+ * to in the frontier.
+ */
 static Outcome
 pass(Runner *runner)
 {
@@ -417,8 +429,10 @@ pass(Runner *runner)
 	return OUTCOME_GO_ON;
 }
 
-/* Dives meet their nodes one after another.  Where they will meet most, fetching all at once saves
- * a pass for each. */
+/*
+ * Pages in every node.  Depth-first traversals ask for their nodes one after another; where they
+ * will visit most, this saves a pass for each.
+ */
 static Outcome
 all_nodes_fetch(Runner *runner)
 {
@@ -446,6 +460,7 @@ all_nodes_fetch(Runner *runner)
 	return OUTCOME_GO_ON;
 }
 
+/* Runs a job that uses no tree, in one launch. */
 static Outcome
 refine_pairs(Runner *runner)
 {
@@ -458,6 +473,7 @@ refine_pairs(Runner *runner)
 																		  : OUTCOME_DONE;
 }
 
+/* Makes one attempt at the request, with the present room for pairs. */
 static Outcome
 traverse(Runner *runner)
 {
@@ -487,6 +503,7 @@ traverse(Runner *runner)
 	return outcome;
 }
 
+/* Copies the results into the exchange, and returns the number of hits. */
 static uint32_t
 hits_read(Runner *runner)
 {

@@ -14,8 +14,13 @@ typedef struct Exchange
 	bool pinned;
 } Exchange;
 
-/* Images take at most `capacity` bytes on the device.  NULL for want of host memory. */
+/*
+ * Makes a runner whose images take at most `capacity` bytes on the device, and come from `cache`.
+ * Returns NULL if host memory runs out.
+ */
 extern Runner *runner_create(Gpu gpu, uint64_t capacity, ImageSpace cache);
+
+/* Frees the runner and its device memory.  The device stays open. */
 extern void runner_free(Runner *runner);
 
 /*
@@ -24,11 +29,16 @@ extern void runner_free(Runner *runner);
  */
 extern bool request_is_valid(const Request *request, Exchange exchange);
 
-/* The reply is worthless if gpu_failed() afterwards, and so is the runner. */
+/*
+ * Runs a valid request, and writes its results into the exchange.  If gpu_failed() is true
+ * afterwards, the reply means nothing, and the runner can only be freed.
+ */
 extern Reply runner_run(Runner *runner, const Request *request, Exchange exchange);
 
-/* Runs the kernels of the plane once, as drivers compile on first use.  False if the answer was
- * wrong. */
+/*
+ * Runs the kernels of the plane once, which also makes drivers compile them before the first
+ * request.  Returns false if an answer was wrong.
+ */
 extern bool runner_self_test(Gpu gpu);
 
 #endif

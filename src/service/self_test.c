@@ -18,8 +18,10 @@ typedef struct Trial
 	uint32_t missing;
 } Trial;
 
-/* The entry lies in a triangle and outside a circle; a point lies outside the triangle, and near
- * it. */
+/*
+ * Checks fused refinement with an entry that lies inside a triangle and outside a circle.  Then
+ * checks refinement alone with a point that lies outside the triangle, but near it.
+ */
 static bool
 exact_tests_work(Runner *runner, Trial *trial, Request request)
 {

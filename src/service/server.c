@@ -21,7 +21,9 @@
 /* A role's exchanges beyond this are not pinned, and cost one more copy. */
 #define MOST_PINNED_A_ROLE ((size_t) 512 << 20)
 
-/* For drivers, and for the exchanges that come with requests. */
+/*
+ * This many descriptors are kept free for drivers, and for the exchanges that come with requests.
+ */
 #define SPARE_DESCRIPTORS 16
 
 enum
@@ -31,7 +33,7 @@ enum
 	POLL_CLIENTS
 };
 
-/* A role's part in the service.  Times are seconds on a fair queue's clock. */
+/* What one role has used of the service.  Times are seconds on a fair queue's virtual clock. */
 typedef struct Account
 {
 	double served;
@@ -54,9 +56,9 @@ typedef struct Server
 	Gpu gpu;
 	Runner *runner;
 	struct pollfd *polls;
-	Client *clients; /* beside polls, from POLL_CLIENTS on */
+	Client *clients; /* parallel to `polls`, from POLL_CLIENTS on */
 	size_t count;
-	double clock; /* where the request served last began */
+	double clock; /* the virtual time at which the last request began */
 	double free_at;
 	Account accounts[ROLE_ACCOUNTS];
 } Server;
@@ -135,7 +137,10 @@ exchange_map(Exchange *exchange, int fd)
 	close(fd);
 }
 
-/* False if the client is gone, or its exchange could not be mapped. */
+/*
+ * Reads a client's request, and maps its exchange if one comes with it.  Returns false if the
+ * client is gone, or the request is not valid.
+ */
 static bool
 request_read(Server *server, size_t place)
 {
@@ -182,7 +187,10 @@ fault_inject(Gpu gpu, Fault fault)
 							(GpuBuffer[]){NULL});
 }
 
-/* Returns the bytes that it has offered to the driver. */
+/*
+ * Pins the client's exchange, if that pays and its role is within its limit.  Returns the bytes
+ * that were offered to the driver.
+ */
 static size_t
 exchange_pin(Gpu gpu, Client *client)
 {
@@ -281,7 +289,10 @@ client_accept(Server *server)
 		close(socket);
 }
 
-/* Returns whether a new client came, whose request has yet to be read. */
+/*
+ * Waits up to `timeout` for pings, requests and connections, and takes them in.  Returns whether a
+ * new client came, whose request has yet to be read.
+ */
 static bool
 server_listen(Server *server, int timeout)
 {

@@ -108,9 +108,9 @@ pages_split(Piece *pieces, uint32_t count, uint32_t fanout)
 	pages_split(pieces + front, count - front, fanout);
 }
 
-/* Of a run of at most `most` that starts at `first`. */
+/* Returns the length of a span of at most `most` items that starts at `first`. */
 static uint32_t
-run_length(uint32_t count, uint32_t first, uint32_t most)
+span_length(uint32_t count, uint32_t first, uint32_t most)
 {
 	return count - first < most ? count - first : most;
 }
@@ -122,11 +122,11 @@ level_add(Tiers *tiers, uint32_t below)
 	Piece *pieces = tiers->pieces[below];
 
 	for (uint32_t at = 0; at < count; at += PAGES_SPLIT_TOGETHER * fanout)
-		pages_split(pieces + at, run_length(count, at, PAGES_SPLIT_TOGETHER * fanout), fanout);
+		pages_split(pieces + at, span_length(count, at, PAGES_SPLIT_TOGETHER * fanout), fanout);
 	tiers->pieces[below + 1] = must_alloc(count / fanout + 1, sizeof(Piece));
 	for (uint32_t at = 0; at < count; at += fanout)
 		tiers->pieces[below + 1][tiers->counts[below + 1]++] =
-			(Piece){pieces_box(pieces + at, run_length(count, at, fanout)), at};
+			(Piece){pieces_box(pieces + at, span_length(count, at, fanout)), at};
 }
 
 static void
@@ -135,7 +135,7 @@ page_fill(Tree *tree, const Tiers *tiers, uint32_t node, uint32_t level, uint32_
 	static uint32_t words[GG_MOST_ENTRIES][ROWS];
 	static GgTarget targets[GG_MOST_ENTRIES];
 	static uint16_t order[GG_MOST_ENTRIES];
-	uint32_t count = run_length(tiers->counts[level], first, tiers->fanout);
+	uint32_t count = span_length(tiers->counts[level], first, tiers->fanout);
 	uint32_t flags = GG_NODE_READY | (level == 0 ? GG_NODE_LEAF : 0);
 	uint32_t children = tree->node_count, bytes = image_device_bytes(count, ROWS);
 	GgBlock *image = (GgBlock *) (tree->images + tree->bytes);

@@ -17,10 +17,10 @@ typedef struct RayProbe
 
 #define RAY_PROBE_BOXES (sizeof(RayProbe) / sizeof(GgBox))
 
-/* A hit's block is its triangle's number. */
+/* Builds a tree with pages of `fanout`.  A hit's block is its triangle's number. */
 extern Tree mesh_tree_build(const Triangle *triangles, uint32_t count, uint32_t fanout);
 
-/* For so many nearest hits of RayProbes, or with 0 for all. */
+/* Returns a query for this many nearest hits of RayProbes, or for all hits if it is 0. */
 extern GgQuery ray_query(uint32_t nearest);
 
 extern RayProbe ray_probe(const float origin[3], const float direction[3], float length);

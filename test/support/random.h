@@ -5,15 +5,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* GPUGIST_SEED, or 1.  Prints it. */
+/* Seeds the generator with GPUGIST_SEED, or else 1, and prints the seed. */
 extern void random_seed(void);
 
 extern uint32_t random_below(uint32_t limit);
 
-/* From 0 up to 1. */
+/* Returns a number from 0 up to 1. */
 extern double random_unit(void);
 
-/* Zeroes, aligned to a page.  Aborts if there is no memory. */
+/* Returns zeroed memory, aligned to a page.  Aborts if there is none. */
 extern void *must_alloc(size_t count, size_t size);
 
 #endif

@@ -23,6 +23,10 @@ extern Gpu gpu_open(const char *name);
 /* Exits, saying why, if the device has failed. */
 extern void gpu_check(Gpu gpu);
 
+/*
+ * Makes a runner with `capacity` bytes for the tree's images, and an exchange for `probe_room`
+ * boxes and `hit_room` hits.
+ */
 extern Rig rig_create(Gpu gpu, const Tree *tree, uint64_t capacity, uint32_t probe_room,
 					  uint32_t hit_room);
 extern void rig_free(Rig *rig);

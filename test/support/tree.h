@@ -21,12 +21,15 @@ typedef struct Tree
 extern Tree tree_build(const GgBox *boxes, uint32_t count, uint32_t fanout, bool splits);
 extern void tree_free(Tree *tree);
 
-/* Orders the probes and walks the whole tree.  `scratch` holds three items for each probe. */
+/*
+ * Orders the probes and finds all their matches, breadth first on the CPU.  `scratch` holds three
+ * items for each probe.
+ */
 extern TraversalStatus tree_search(const Tree *tree, const CpuVariant *variant, GgQuery query,
 								   const GgBox *probes, uint32_t count, uint64_t *scratch,
 								   HitList *found);
 
-/* The same by dives, on the CPU, for a query that keeps few. */
+/* As tree_search(), for a depth-first query. */
 extern TraversalStatus tree_dfs(const Tree *tree, const CpuVariant *variant, GgQuery query,
 								const GgBox *probes, uint32_t count, uint64_t *scratch,
 								DfsResults results);

@@ -1,6 +1,6 @@
 /*
- * Dives against brute force in float8, on each CPU variant and on a device.  No distance may be
- * overstated, and no match nearer than a probe's horizon may be missing.
+ * Depth-first traversals against brute force in float8, on each CPU variant and on a device.  No
+ * distance may be overstated, and no match nearer than a probe's distance bound may be missing.
  */
 #include <math.h>
 
@@ -64,7 +64,7 @@ trial_free(Trial *trial)
 	tree_free(&trial->tree);
 }
 
-/* Negative if the key is no match. */
+/* Returns the key's true distance, or a negative number if it is no match. */
 static double
 true_distance(const Trial *trial, uint32_t probe, GgBox key)
 {
@@ -217,7 +217,7 @@ static const GgQuery nearest = {.flags = GG_ORDERED, .keep = 6};
 
 /* Enough probes to be sorted. */
 static void
-dfs_wait_for_pages_on_a_small_device(void **state)
+a_dfs_waits_for_pages_on_a_small_device(void **state)
 {
 	Trial trial;
 
@@ -262,7 +262,7 @@ first_matches_end_the_search(void **state)
 }
 
 static void
-dfs_that_meet_all_nodes_ask_for_all_at_once(void **state)
+a_dfs_that_meets_all_nodes_asks_for_all_at_once(void **state)
 {
 	Trial trial;
 	Reply reply;
@@ -300,8 +300,8 @@ a_stack_too_small_is_refused(void **state)
 
 RUN_TESTS(cmocka_unit_test(cpu_agrees_with_brute_force),
 		  cmocka_unit_test(device_agrees_with_brute_force),
-		  cmocka_unit_test(dfs_wait_for_pages_on_a_small_device),
+		  cmocka_unit_test(a_dfs_waits_for_pages_on_a_small_device),
 		  cmocka_unit_test(a_device_lists_the_nodes_that_the_host_lacks),
-		  cmocka_unit_test(dfs_that_meet_all_nodes_ask_for_all_at_once),
+		  cmocka_unit_test(a_dfs_that_meets_all_nodes_asks_for_all_at_once),
 		  cmocka_unit_test(first_matches_end_the_search),
 		  cmocka_unit_test(a_stack_too_small_is_refused))

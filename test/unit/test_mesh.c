@@ -159,7 +159,7 @@ trial_create(uint32_t triangle_count, uint32_t ray_count, uint32_t fanout)
 		float direction[] = {grid_draw(2) + rough, grid_draw(2), grid_draw(2)};
 		float origin[] = {grid_draw(reach), grid_draw(reach) + rough, grid_draw(reach)};
 
-		/* Half of them fan out from a point, or run side by side, and so go in bundles. */
+		/* Half of them fan out from a point, or are parallel, and so go in ray packets. */
 		if (i % 4 < 2)
 		{
 			float x = grid_draw(4) / 8, y = grid_draw(4) / 8, fan = (float) (i % 4) / 4;
@@ -175,7 +175,10 @@ trial_create(uint32_t triangle_count, uint32_t ray_count, uint32_t fanout)
 	return trial;
 }
 
-/* A walk has every hit.  A dive has all that lie before its horizon, and that is not too near. */
+/*
+ * A BFS must have every hit.  A DFS must have all that lie before its distance bound, and that
+ * bound must not be too near.
+ */
 static void
 answer_check(const Trial *trial, GgQuery query, DfsResults results)
 {

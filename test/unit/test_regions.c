@@ -1,6 +1,6 @@
 /*
- * Figures against a plain test in long double, at every distance from their edges; and searches for
- * regions against that test, on each CPU variant and on a device.
+ * Edge indexes against a plain test in long double, at every distance from their edges; and
+ * searches for regions against that test, on each CPU variant and on a device.
  */
 #include <math.h>
 
@@ -149,7 +149,10 @@ pair_verdict(const GgRegion *pair)
 	return edge_index_judge(region_edges(pair), pair->window, pair->distance);
 }
 
-/* It is right, with room for the function's own rounding; and doubtful only within `bound`. */
+/*
+ * The verdict must be right, with `room` for the rounding of the function that it stands in for.
+ * It may be doubtful only within `bound`.
+ */
 static void
 assert_verdict(GgVerdict verdict, Truth truth, double room, double bound)
 {
@@ -319,7 +322,10 @@ trial_free(Trial *trial)
 	free(trial->masks);
 }
 
-/* Every match is a hit, once, or is vouched for and in the tally; and few hits are left open. */
+/*
+ * Every match must be a hit, once, or else be visible and in the pair counts.  Few hits may be left
+ * undecided.
+ */
 static void
 assert_outcome(const Trial *trial, const GgPairCounts *pair_counts, const GgHit *hits,
 			   uint32_t count)
@@ -355,7 +361,7 @@ assert_outcome(const Trial *trial, const GgPairCounts *pair_counts, const GgHit 
 
 static const GgQuery regions_query = {GG_OVERLAPS, GG_EXACT | GG_REGIONS};
 
-/* With `step`, the walk suspends whenever it has found about so many hits. */
+/* With `step`, the traversal suspends whenever it has found about so many hits. */
 static void
 cpu_check(const Trial *trial, const CpuVariant *variant, uint32_t step)
 {
@@ -387,7 +393,10 @@ hit_compare(const void *a, const void *b)
 	return memcmp(a, b, sizeof(GgHit));
 }
 
-/* Circles that are not counted go by the plain walk, which must decide just what a sweep does. */
+/*
+ * Circles whose matches are not counted take the plain loop, which must decide just what the fused
+ * one does.
+ */
 static void
 circles_check(Trial *trial, const CpuVariant *variant)
 {

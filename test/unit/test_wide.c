@@ -1,4 +1,7 @@
-/* Wide walks and dives against brute force, on each CPU variant and on a device. */
+/*
+ * Breadth-first and depth-first traversals of wide indexes against brute force, on each CPU variant
+ * and on a device.
+ */
 #include <math.h>
 
 #include "check.h"
@@ -169,7 +172,7 @@ column_matches(int column, const Key *key, const Probe *probe)
 	return matches && !(key->flags & GG_ENTRY_NONE(column));
 }
 
-/* Negative if the key is no match. */
+/* Returns the key's true distance, or a negative number if it is no match. */
 static double
 true_distance(const GgQuery *query, const Key *key, const Probe *probe)
 {
@@ -195,8 +198,10 @@ true_distance(const GgQuery *query, const Key *key, const Probe *probe)
 	return sqrt(sum);
 }
 
-/* Every hit is a match, once; and every match is a hit, unless it lies at or beyond a dive's
- * horizon. */
+/*
+ * Every hit is a match, once; and every match is a hit, unless it lies at or beyond the distance
+ * bound of a DFS.
+ */
 static void
 assert_results(const Trial *trial, const GgQuery *query, DfsResults results)
 {
