@@ -20,6 +20,11 @@
 #include "compat.h"
 #include "opclass/function.h"
 
+static const KnownLibrary *const known_libraries[] = {&postgis_library};
+
+static const char *const harmless_built_ins[] = {
+	"construct_point", "points_box", "point_box", "cr_circle", "satisfies_hash_partition", NULL};
+
 /* Finding an owner scans two catalogs, which is too slow for every plan. */
 #define REMEMBERED 61
 static FunctionOrigin remembered[REMEMBERED];
@@ -114,9 +119,18 @@ function_origin(Oid function)
 	return *slot;
 }
 
+static const KnownLibrary *
+known_library(const FunctionOrigin *origin)
+{
+	for (size_t i = 0; i < lengthof(known_libraries); i++)
+		if (strcmp(NameStr(origin->extension), known_libraries[i]->extension) == 0)
+			return known_libraries[i];
+	return NULL;
+}
+
 /* Loads the function's library if need be, as calling the function would. */
 static NameData
-postgis_version_read(Oid function)
+library_version_read(Oid function, const char *version_symbol)
 {
 	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
 	NameData version = {"unknown"};
@@ -129,7 +143,7 @@ postgis_version_read(Oid function)
 		return version;
 	library = TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_probin, &null));
 	ReleaseSysCache(row);
-	ask = (PGFunction) load_external_function(library, "postgis_lib_version", false, NULL);
+	ask = (PGFunction) load_external_function(library, version_symbol, false, NULL);
 	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, NULL);
 	if (ask != NULL)
 		namestrcpy(&version, TextDatumGetCString(ask(call)));
@@ -140,13 +154,14 @@ NameData
 function_version(const FunctionOrigin *origin)
 {
 	FunctionOrigin *slot = &remembered[origin->function % REMEMBERED];
+	const KnownLibrary *library = known_library(origin);
 	NameData version;
 
-	if (strcmp(NameStr(origin->extension), "postgis") != 0)
+	if (library == NULL)
 		return origin->catalog_version;
 	if (NameStr(origin->library_version)[0] != '\0')
 		return origin->library_version;
-	version = postgis_version_read(origin->function);
+	version = library_version_read(origin->function, library->version_symbol);
 	if (slot->function == origin->function)
 		slot->library_version = version;
 	return version;
@@ -158,6 +173,24 @@ function_is(const FunctionOrigin *origin, const char *extension, const char *sym
 	return strcmp(NameStr(origin->symbol), symbol) == 0 &&
 		   (extension == NULL ? origin->built_in
 							  : strcmp(NameStr(origin->extension), extension) == 0);
+}
+
+static bool
+function_is_any(const FunctionOrigin *origin, const char *extension, const char *const *symbols)
+{
+	for (; *symbols != NULL; symbols++)
+		if (function_is(origin, extension, *symbols))
+			return true;
+	return false;
+}
+
+bool
+function_is_harmless(const FunctionOrigin *origin)
+{
+	const KnownLibrary *library = known_library(origin);
+
+	return library != NULL ? function_is_any(origin, library->extension, library->harmless_symbols)
+						   : function_is_any(origin, NULL, harmless_built_ins);
 }
 
 static bool

@@ -13,6 +13,16 @@ typedef struct FunctionOrigin
 	bool built_in;
 } FunctionOrigin;
 
+/* An extension whose shared library can report its own version. */
+typedef struct KnownLibrary
+{
+	const char *extension;
+	const char *version_symbol;          /* a function with no arguments that returns text */
+	const char *const *harmless_symbols; /* for function_is_harmless(); ends with NULL */
+} KnownLibrary;
+
+extern const KnownLibrary postgis_library;
+
 /* May the role, or ACL_ID_PUBLIC, execute every function that the expression calls? */
 extern bool role_may_evaluate(Oid role, Node *expression);
 
@@ -22,13 +32,16 @@ extern bool gpugist_is_installed(void);
 extern FunctionOrigin function_origin(Oid function);
 
 /*
- * The version of the function's extension.  PostGIS's is that of the loaded library: a package
- * upgrade replaces the code, and leaves the catalog as it was until ALTER EXTENSION is run.  Other
- * libraries do not give theirs, so it is the catalog's.
+ * Returns the version of the function's extension.  For a KnownLibrary this is the version of the
+ * code, and the call may load the library.  For any other extension it is the version in
+ * pg_extension.
  */
 extern NameData function_version(const FunctionOrigin *origin);
 
 /* A NULL extension asks for a built-in function. */
 extern bool function_is(const FunctionOrigin *origin, const char *extension, const char *symbol);
+
+/* Is the function known to raise no error for any argument, though it is not marked LEAKPROOF? */
+extern bool function_is_harmless(const FunctionOrigin *origin);
 
 #endif

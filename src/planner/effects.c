@@ -16,22 +16,6 @@ typedef struct Inspection
 	bool evaluated; /* the node at hand is, for the current row; so its InitPlans have run */
 } Inspection;
 
-/* Functions that raise no error for any argument, though they are not marked as leakproof. */
-static const struct
-{
-	const char *extension, *symbol;
-} harmless[] = {
-	{NULL, "construct_point"},
-	{NULL, "points_box"},
-	{NULL, "point_box"},
-	{NULL, "cr_circle"},
-	{NULL, "satisfies_hash_partition"},
-	{"postgis", "ST_Point"},
-	{"postgis", "LWGEOM_makepoint"},
-	{"postgis", "LWGEOM_expand"},
-	{"postgis", "geography_expand"},
-};
-
 static bool
 function_inspect(Oid function, void *inspection)
 {
@@ -43,10 +27,8 @@ function_inspect(Oid function, void *inspection)
 	if (*effects != EFFECTS_NONE || get_func_leakproof(function))
 		return false;
 	origin = function_origin(function);
-	for (size_t i = 0; i < lengthof(harmless); i++)
-		if (function_is(&origin, harmless[i].extension, harmless[i].symbol))
-			return false;
-	*effects = EFFECTS_ERRORS;
+	if (!function_is_harmless(&origin))
+		*effects = EFFECTS_ERRORS;
 	return false;
 }
 
