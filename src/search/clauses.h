@@ -4,10 +4,8 @@
 
 #include "access/skey.h"
 
+#include "opclass/families.h"
 #include "opclass/opclass.h"
-
-#define NO_PART (-1)
-#define MESH_PART ((int) GG_MOST_PARTS)
 
 /* A condition, or the distance. */
 typedef struct Clause

@@ -6,6 +6,7 @@
 #include "compat.h"
 #include "engine/arena.h"
 #include "engine/dfs.h"
+#include "opclass/families.h"
 #include "tree/page.h"
 
 #define MOST_ENTRIES MaxIndexTuplesPerPage
@@ -127,37 +128,12 @@ plane_image(const Layout *layout, Page page, uint32 lines, PageImage *image)
 static uint32
 shape_write(const GgShape *shape, GgPart part, uint32 *words)
 {
-	uint32 flags = ((shape->flags & GG_SHAPE_NONE) ? GG_ENTRY_NONE(part.column) : 0) |
-				   ((shape->flags & GG_SHAPE_SPECIAL) ? GG_ENTRY_SPECIAL(part.column) : 0);
-	const GgBox *box = &shape->box;
+	uint32 flags = (shape->flags & GG_SHAPE_NONE)
+					   ? shape->flags
+					   : family_methods[part.family]->key_write(shape, part, words);
 
-	if (shape->flags & GG_SHAPE_NONE)
-		return flags;
-	switch (part.family)
-	{
-		case GG_PLANE:
-			memcpy(words, (float[]){box->xlo, box->xhi, box->ylo, box->yhi}, sizeof(GgBox));
-			return isunordered(box->xlo, box->ylo) || isunordered(box->xhi, box->yhi)
-					   ? GG_ENTRY_NONE(part.column) | GG_ENTRY_SPECIAL(part.column)
-					   : 0;
-		case GG_INTERVALS:
-			memcpy(words, (int64[]){shape->low, shape->high}, sizeof(int64[2]));
-			return flags;
-		case GG_TRIANGLES:
-			memcpy(words, shape->corners, sizeof(shape->corners));
-			return flags;
-		case GG_BOXES:
-			for (Size axis = 0; axis < (Size) Min(shape->dimensions, part.width); axis++)
-				memcpy(&words[2 * axis], (float[]){shape->lows[axis], shape->highs[axis]},
-					   sizeof(float[2]));
-			return flags | (shape->dimensions != part.width ? GG_ENTRY_SPECIAL(part.column) : 0);
-		default:
-			words[0] = gg_float_bits((float) shape->size);
-			for (Size hash = 0; hash < part.hashes; hash++)
-				memcpy(&words[1 + hash * part.width], shape->bits[hash],
-					   part.width * sizeof(uint32));
-			return flags;
-	}
+	return ((flags & GG_SHAPE_NONE) ? GG_ENTRY_NONE(part.column) : 0) |
+		   ((flags & GG_SHAPE_SPECIAL) ? GG_ENTRY_SPECIAL(part.column) : 0);
 }
 
 static bool

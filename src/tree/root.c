@@ -5,6 +5,7 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "opclass/families.h"
 #include "tree/page.h"
 #include "tree/root.h"
 
@@ -90,6 +91,7 @@ column_open(Layout *layout, Relation index, int place)
 	Column *column = &layout->columns[place];
 	GgColumn *info = &column->info;
 	GgFamily family = column->opclass->family;
+	int most_width = family_methods[family]->most_width;
 
 	info->options = RelationGetIndexAttOptions(index, true)[place];
 	if (OidIsValid(index_getprocid(index, (AttrNumber) (place + 1), GIST_COMPRESS_PROC)))
@@ -109,10 +111,8 @@ column_open(Layout *layout, Relation index, int place)
 
 		info->width = Max(dimensions, 1);
 	}
-	return family == GG_INTERVALS || family == GG_TRIANGLES ||
-		   (info->width > 0 &&
-			info->width <= (family == GG_SETS ? GG_MOST_SET_WORDS : GG_MOST_DIMENSIONS) &&
-			info->hashes > 0 && info->hashes <= GG_MOST_HASHES);
+	return most_width == 0 || (info->width > 0 && info->width <= most_width && info->hashes > 0 &&
+							   info->hashes <= GG_MOST_HASHES);
 }
 
 bool
