@@ -1,6 +1,6 @@
 /*
- * gpugist.calibrate() runs real joins on each route, over tables of its own, and fits prices to the
- * slices in their trace.
+ * gpugist.calibrate() runs real joins on each route, over tables that it creates, and fits the cost
+ * model's prices to the timings in their trace.
  */
 #include "postgres.h"
 
@@ -18,11 +18,11 @@
 
 #include "admin/result.h"
 #include "device/registry.h"
+#include "dispatch/cost_model.h"
+#include "dispatch/trace.h"
 #include "engine/clock.h"
 #include "executor/nodes.h"
 #include "scheduler/schedule.h"
-#include "dispatch/cost_model.h"
-#include "dispatch/trace.h"
 
 PG_FUNCTION_INFO_V1(gpugist_calibrate);
 
@@ -32,7 +32,10 @@ PG_FUNCTION_INFO_V1(gpugist_calibrate);
 #define STOCK_PROBES 2000
 #define REPEATS 3
 
-/* Two sizes tell the price of a page from that of a probe, and two radii that of a hit. */
+/*
+ * Two table sizes separate the price of a page from that of a probe, and two window sizes separate
+ * the price of a hit.
+ */
 typedef struct Workload
 {
 	const char *table;
@@ -88,7 +91,10 @@ tables_create(void)
 					 workloads[i].table, workloads[i].rows));
 }
 
-/* Probes are spread by two irrational steps, since random() would stop the batching. */
+/*
+ * Runs one join, and returns its seconds.  The probes come from a low-discrepancy sequence, because
+ * random() is volatile and would prevent batching.
+ */
 static double
 join_run(const Workload *workload, int batch, int probes)
 {
@@ -104,7 +110,10 @@ join_run(const Workload *workload, int batch, int probes)
 	return clock_seconds() - began;
 }
 
-/* Small batches run twice, to be seen with their images at hand.  A slow route gets fewer sizes. */
+/*
+ * Runs joins of growing batch size on one route, for about `seconds` at most.  Small batches run
+ * twice, so that they are also timed with their images resident.
+ */
 static void
 route_exercise(int route, double seconds)
 {
@@ -124,7 +133,10 @@ route_exercise(int route, double seconds)
 	}
 }
 
-/* Returns false if the trace has no such event, as when a device failed. */
+/*
+ * Fits prices to the traced events of one kind and route: to their host time if `host`, and else to
+ * their duration.  Returns false if there are none, as when a device failed.
+ */
 static bool
 fit_to_trace(Fit *fit, EventKind kind, int route, bool host)
 {
@@ -144,7 +156,10 @@ fit_to_trace(Fit *fit, EventKind kind, int route, bool host)
 	return count > 0;
 }
 
-/* What the table is about: probes with one hit each, on a warm index of a million entries. */
+/*
+ * The result's figures are for this workload: probes with one hit each, on a warm index of a
+ * million entries.
+ */
 typedef struct Reference
 {
 	IndexModel index;
@@ -186,7 +201,10 @@ stock_measure(const Reference *reference, Fit *fit)
 	fit_calibrate(fit, samples, REPEATS);
 }
 
-/* Without the checks of pages, which are the same on the CPU and on a device. */
+/*
+ * Predicts a batch's seconds on a route.  Page checks are left out, because they cost the same for
+ * the CPU and for a device.
+ */
 static double
 reference_seconds(const Reference *reference, const Calibration *routes, int route, double probes)
 {
@@ -196,7 +214,10 @@ reference_seconds(const Reference *reference, const Calibration *routes, int rou
 		   (route < DEVICE_ROUTES ? fit_predict(&routes[route].prices.host, &load) : 0);
 }
 
-/* The smallest batch at which the CPU beats the stock scan, or a device the CPU; else 0. */
+/*
+ * Returns the smallest batch at which the CPU beats the stock scan, or a device beats the CPU; or 0
+ * if there is none.
+ */
 static int
 break_even(const Reference *reference, const Calibration *routes, int route)
 {
@@ -249,7 +270,10 @@ calibration_start(int route)
 	return calibration;
 }
 
-/* Returns the routes that were measured, a bit for each.  The others keep what the file had. */
+/*
+ * Measures every ready route, and returns a bit mask of those that succeeded.  The other entries of
+ * `routes` are left as they were.
+ */
 static uint64
 routes_measure(Calibration *routes, Reference *reference)
 {

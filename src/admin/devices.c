@@ -2,12 +2,12 @@
 #include "postgres.h"
 
 #include "admin/result.h"
+#include "common/counters.h"
 #include "device/registry.h"
 #include "device/worker.h"
+#include "dispatch/route.h"
 #include "engine/cpu.h"
 #include "tree/cache.h"
-#include "common/counters.h"
-#include "dispatch/route.h"
 
 PG_FUNCTION_INFO_V1(gpugist_devices);
 PG_FUNCTION_INFO_V1(gpugist_stats);

@@ -8,12 +8,12 @@
 #include "utils/guc_tables.h"
 
 #include "admin/settings.h"
+#include "common/pause.h"
 #include "compat.h"
 #include "device/registry.h"
-#include "common/pause.h"
-#include "planner/planner.h"
 #include "dispatch/request.h"
 #include "dispatch/route.h"
+#include "planner/planner.h"
 
 #define MEGABYTE_KB 1024
 #define GIGABYTE_KB (1024 * MEGABYTE_KB)
@@ -34,7 +34,10 @@ static const struct config_generic *mode_record;
 static char *device_text;
 static char *allowed_text;
 
-/* A function's SET clause leaves plans alone: its own are made under it, and others' outside it. */
+/*
+ * Invalidates the plans of other modes, unless the change comes from a function's SET clause.  That
+ * function's plans are always made under the clause, and its callers' plans outside it.
+ */
 static void
 mode_assign(int mode, void *unused)
 {
@@ -44,6 +47,7 @@ mode_assign(int mode, void *unused)
 		plans_follow_mode(mode);
 }
 
+/* Passes a parsed device list from a check hook to its assign hook. */
 static bool
 list_keep(DeviceList list, void **extra)
 {
@@ -54,7 +58,10 @@ list_keep(DeviceList list, void **extra)
 static bool
 device_check(char **text, void **extra, GucSource source)
 {
-	/* A value from elsewhere may be meant for another time, and is checked by the query. */
+	/*
+	 * Only SET checks that the devices exist.  A value from a file or from ALTER ROLE may be meant
+	 * for later, so it is checked when a query uses it.
+	 */
 	bool for_now = source == PGC_S_SESSION && !InitializingParallelWorker;
 	DeviceList list;
 	const char *complaint;
@@ -112,7 +119,7 @@ allowed_assign(const char *text, void *list)
 void
 settings_define(void)
 {
-	/* Defining a setting of the postmaster's any later is fatal. */
+	/* Defining a PGC_POSTMASTER setting is fatal unless the library is being preloaded. */
 	GucContext at_start =
 		process_shared_preload_libraries_in_progress ? PGC_POSTMASTER : PGC_SIGHUP;
 

@@ -16,7 +16,7 @@
 
 PG_FUNCTION_INFO_V1(gpugist_trace);
 
-/* Each process has a track for each route, and these two. */
+/* In the trace viewer, each process has a track for each route, and these two besides. */
 #define BATCH_TRACK ROUTES
 #define LOADING_TRACK (ROUTES + 1)
 
@@ -45,7 +45,6 @@ number_write(StringInfo json, const char *name, double value, int decimals)
 static void
 event_write(StringInfo json, const Event *event, double origin)
 {
-
 	appendStringInfo(json, "{\"name\":\"%s\",\"pid\":%d,\"tid\":%d,\"ts\":%.3f,",
 					 event_names[event->kind], event->pid, event_track(event),
 					 (event->began - origin) * 1e6);
@@ -92,7 +91,7 @@ gpugist_trace(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("this session has traced no batched query"),
 				errhint("Set gpugist.trace to on, and run the query."));
-	/* As pg_stat_activity guards other roles' queries. */
+	/* The trace is guarded as pg_stat_activity guards other roles' queries. */
 	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_STATS) &&
 		!(OidIsValid(trace->user) && has_privs_of_role(GetUserId(), trace->user)))
 		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),

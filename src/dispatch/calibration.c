@@ -1,4 +1,4 @@
-/* The format is in docs/scheduler.md. */
+/* The file's format is described in docs/scheduler.md. */
 #include "postgres.h"
 
 #include <unistd.h>
@@ -43,6 +43,7 @@ checksum_of(const Contents *contents)
 	return checksum;
 }
 
+/* Returns NULL, or why the file cannot be used. */
 static const char *
 contents_read(FILE *file, Contents *contents)
 {

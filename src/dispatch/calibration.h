@@ -1,4 +1,4 @@
-/* The file in the data directory that keeps calibrated prices. */
+/* Reads and writes the file in the data directory that keeps each route's calibrated prices. */
 #ifndef GG_CALIBRATION_H
 #define GG_CALIBRATION_H
 
@@ -10,14 +10,17 @@
 typedef struct Calibration
 {
 	bool known;
-	char hardware[HARDWARE_TEXT]; /* what it was measured on, driver included */
+	char hardware[HARDWARE_TEXT]; /* the hardware and driver that it was measured on */
 	Prices prices;
 } Calibration;
 
-/* Leaves every route unknown if there is no file, and logs why if the file cannot be used. */
+/*
+ * Fills `routes` from the file.  If the file is missing or unusable, no route is `known`; the
+ * reason for an unusable one is logged.
+ */
 extern void calibration_read(Calibration routes[ROUTES]);
 
-/* Replaces the file, wholly or not at all. */
+/* Replaces the file atomically and durably, or raises an error. */
 extern void calibration_write(const Calibration routes[ROUTES]);
 
 #endif

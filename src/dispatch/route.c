@@ -13,6 +13,7 @@ devices_allowed(void)
 	return devices_in_states(DEVICE_STARTING, DEVICE_BARRED);
 }
 
+/* Keeps one name for each GPU that is visible through several back ends. */
 static DeviceSet
 without_twins(DeviceSet devices)
 {

@@ -1,4 +1,6 @@
-/* What the session's last traced query did, event by event. */
+/*
+ * Records the events of the session's last traced statement, for gpugist.trace() and calibration.
+ */
 #ifndef GG_TRACE_H
 #define GG_TRACE_H
 
@@ -6,14 +8,14 @@
 
 #define TRACE_MOST_EVENTS 20000
 
-/* The last four are in the order of a service's Phase. */
+/* The last four kinds must stay in the order of a service's Phase. */
 typedef enum EventKind
 {
 	EVENT_BATCH,
 	EVENT_DECISION, /* one for each route considered */
 	EVENT_SLICE,
-	EVENT_LOADING,    /* a batch's page checks and imaging, all together */
-	EVENT_UNFINISHED, /* a request that came back for pages, or with too many hits */
+	EVENT_LOADING,    /* all the page checks and image building of one batch */
+	EVENT_UNFINISHED, /* a request that lacked pages, or had too many hits */
 	EVENT_FETCH,
 	EVENT_UPLOAD,
 	EVENT_KERNELS,
@@ -26,10 +28,10 @@ typedef struct Event
 	EventKind kind;
 	int route;
 	int pid;
-	NameData index; /* which may be dropped before the trace is read */
+	NameData index; /* a name, as the index may be dropped before the trace is read */
 	double began, seconds;
-	double host_seconds;
-	double predicted;
+	double host_seconds; /* the backend's own time; see Prices.host */
+	double predicted;    /* in seconds, by the cost model */
 	double bytes;
 	Load load;
 } Event;
@@ -39,17 +41,25 @@ typedef struct Trace
 	Event *events;
 	int count;
 	int64 dropped;
-	Oid user; /* whose rights its queries ran with; InvalidOid if those of several */
+	Oid user; /* the role that its queries ran as; InvalidOid if there were several */
 } Trace;
 
 /* gpugist.trace */
 extern bool tracing;
 
-/* Does nothing unless tracing.  A statement's first event starts a new trace. */
+/*
+ * Records an event, if gpugist.trace is on.  A statement's first event starts a new trace, and
+ * events beyond TRACE_MOST_EVENTS are only counted.  A `pid` of 0 means this process.
+ */
 extern void trace_add(Event event);
+
+/* Empties the trace.  The first call allocates its events in TopMemoryContext. */
 extern void trace_restart(void);
+
+/* Counts events that parallel workers had no room to pass on. */
 extern void trace_count_dropped(int64 events);
 
+/* Returns the session's trace, which later events change in place. */
 extern const Trace *trace_last(void);
 
 #endif

@@ -1,3 +1,4 @@
+/* The adapter for the built-in box_ops. */
 #include "postgres.h"
 
 #include "opclass/geometric.h"
@@ -23,7 +24,7 @@ static const GgOperator operators[] = {
 	{0},
 };
 
-/* Widened, for a key that is inside out. */
+/* The point is widened, because a key's low corner may slightly exceed its high one; see FUZZ. */
 static bool
 point_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {

@@ -1,6 +1,7 @@
 /*
- * btree_gist's scalars.  A key is its lowest value and its highest, which on a leaf are the same.
- * UUIDs, and text in the C collation, are ranked by their first eight bytes.
+ * The adapters for btree_gist's scalar types.  A key is a lowest and a highest value, which are
+ * equal on a leaf.  Each value is mapped to its rank, an int64 in the same order.  UUIDs, and text
+ * in the C collation, are ranked by their first eight bytes.
  */
 #include "postgres.h"
 
@@ -15,7 +16,7 @@
 
 #define DISTANCE_STRATEGY 15
 
-/* Beyond these, the class's distances round, overflow or are infinite. */
+/* Beyond these values, btree_gist's distances round, overflow or are infinite. */
 #define MOST_NUMBER (INT64CONST(1) << 53)
 #define MOST_TIMESTAMP (INT64CONST(1) << 61)
 
@@ -34,7 +35,7 @@ bytes_rank(const char *bytes, Size size)
 	return (int64) (pg_ntoh64(first) ^ (uint64) PG_INT64_MIN);
 }
 
-/* False for NaN, whose place differs between releases of PostgreSQL. */
+/* Sets *rank.  Returns false for NaN, whose sort order here differs between PostgreSQL releases. */
 static bool
 value_rank(Oid type, Datum value, int64 *rank, unsigned *flags)
 {
@@ -100,7 +101,10 @@ uuid_decode(const GgColumn *column, GgKey key, GgShape *shape)
 	return true;
 }
 
-/* Each value has a long varlena header, and the second is aligned. */
+/*
+ * Reads one of a text key's values.  Each has a 4-byte varlena header, and the second is
+ * int-aligned.
+ */
 static bool
 text_take(GgKey *key, int64 *rank)
 {

@@ -1,3 +1,4 @@
+/* The adapter for the built-in circle_ops. */
 #include "postgres.h"
 
 #include "opclass/geometric.h"

@@ -1,5 +1,7 @@
-/* gist_cube_ops.  A key is a header, one corner, and unless it is a point the other; they are
- * unordered. */
+/*
+ * The adapter for gist_cube_ops.  A key is a header, one corner and, unless it is a point, the
+ * opposite corner.  On each axis, either corner may be the lower.
+ */
 #include "postgres.h"
 
 #include "opclass/opclass.h"
@@ -10,7 +12,10 @@
 #define EUCLID_STRATEGY 17
 #define CHEBYSHEV_STRATEGY 18
 
-/* NaN is refused: what it passes depends on the order of a union's parts. */
+/*
+ * A key with NaN is refused, because the tests that it passes depend on the order in which keys
+ * were merged into their parent.
+ */
 static bool
 decode(const GgColumn *column, GgKey key, GgShape *shape)
 {
@@ -39,15 +44,17 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 	return true;
 }
 
-/* Missing dimensions count as 0. */
+/* Dimensions that the operand lacks count as 0. */
 static bool
 cube_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
 	return decode(column, varlena_key(operand), probe) && !(probe->flags & GG_SHAPE_NON_FINITE);
 }
 
-/* Containment ignores the container's extra dimensions, though an inner page's overlap test does
- * not. */
+/*
+ * Containment is batched only among cubes of the column's own dimensions.  On a leaf it ignores the
+ * container's extra dimensions, but the overlap test on an inner page does not.
+ */
 static bool
 regular_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {

@@ -25,7 +25,7 @@ static const KnownLibrary *const known_libraries[] = {&postgis_library};
 static const char *const harmless_built_ins[] = {
 	"construct_point", "points_box", "point_box", "cr_circle", "satisfies_hash_partition", NULL};
 
-/* Finding an owner scans two catalogs, which is too slow for every plan. */
+/* Origins are cached, because finding a function's extension scans two catalogs. */
 #define REMEMBERED 61
 static FunctionOrigin remembered[REMEMBERED];
 
@@ -36,7 +36,7 @@ static enum
 	NOT_INSTALLED
 } gpugist_state;
 
-/* Creating or dropping an extension changes functions too. */
+/* This is the callback for pg_proc, which CREATE and DROP EXTENSION change too. */
 static void
 forget(Datum unused, int cache, uint32 hash)
 {
@@ -128,7 +128,7 @@ known_library(const FunctionOrigin *origin)
 	return NULL;
 }
 
-/* Loads the function's library if need be, as calling the function would. */
+/* Asks the function's library for its version.  This loads the library, as a call would. */
 static NameData
 library_version_read(Oid function, const char *version_symbol)
 {

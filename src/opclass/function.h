@@ -1,4 +1,7 @@
-/* Telling what a function is from its C symbol and its owner; anyone can choose a name. */
+/*
+ * Identifies a function by its C symbol and the extension that owns it.  Its SQL name proves
+ * nothing, because any user can create a function of that name.
+ */
 #ifndef GG_FUNCTION_H
 #define GG_FUNCTION_H
 
@@ -26,9 +29,13 @@ extern const KnownLibrary postgis_library;
 /* May the role, or ACL_ID_PUBLIC, execute every function that the expression calls? */
 extern bool role_may_evaluate(Oid role, Node *expression);
 
-/* In this database. */
+/* Has CREATE EXTENSION gpugist been run in this database? */
 extern bool gpugist_is_installed(void);
 
+/*
+ * Looks a function up in the catalogs, and caches the result until pg_proc changes.  For an unknown
+ * OID, only `function` is set.
+ */
 extern FunctionOrigin function_origin(Oid function);
 
 /*
@@ -38,7 +45,7 @@ extern FunctionOrigin function_origin(Oid function);
  */
 extern NameData function_version(const FunctionOrigin *origin);
 
-/* A NULL extension asks for a built-in function. */
+/* Is it this C symbol of this extension?  A NULL `extension` means a built-in function. */
 extern bool function_is(const FunctionOrigin *origin, const char *extension, const char *symbol);
 
 /* Is the function known to raise no error for any argument, though it is not marked LEAKPROOF? */

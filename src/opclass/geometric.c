@@ -3,7 +3,10 @@
 #include "opclass/geometric.h"
 #include "opclass/shapes.h"
 
-/* One key that is not finite can upset the order of others, or raise an error. */
+/*
+ * A non-finite key is flagged, because its distance can disturb the order of other keys or raise an
+ * error.
+ */
 bool
 geometric_decode(const GgColumn *column, GgKey key, GgShape *shape)
 {
@@ -31,8 +34,8 @@ near_zero(double value)
 }
 
 /*
- * Leaves test sameness by a difference, and inner pages by a sum.  Near zero these round apart, and
- * the stock answer depends on which keys share a page.
+ * PostgreSQL tests ~= by a subtraction on leaves, and by an addition on inner pages.  Near zero the
+ * two round differently, so the stock scan's answer depends on which keys share a page.
  */
 bool
 geometric_same_probe(const BOX *box, GgShape *probe)

@@ -1,6 +1,6 @@
 /*
- * The built-in inet_ops.  A network is the interval of its addresses: IPv4's exactly, and above
- * them IPv6's by their first 62 bits.
+ * The adapter for the built-in inet_ops.  A network is the interval of its addresses.  IPv4
+ * addresses are mapped exactly.  IPv6 addresses rank above them, by their first 62 bits.
  */
 #include "postgres.h"
 
@@ -17,7 +17,7 @@
 
 typedef struct KeyHead
 {
-	uint8 family; /* 0 where both lie beneath */
+	uint8 family; /* 0 in an inner key that covers both IPv4 and IPv6 */
 	uint8 shortest_mask, common_bits;
 } KeyHead;
 

@@ -1,5 +1,7 @@
-/* intarray's two classes.  A leaf key is the sorted array in gist__int_ops, and a signature in
- * gist__intbig_ops. */
+/*
+ * The adapters for intarray.  A leaf key is the sorted array in gist__int_ops, and a signature in
+ * gist__intbig_ops.
+ */
 #include "postgres.h"
 
 #include "utils/array.h"
@@ -12,12 +14,14 @@
 #define DEFAULT_SIGNATURE_BYTES 252
 #define FLAG_ALL_ONES 4
 
-/* A query_int is a count and then these, operands first.  An operator's right operand is just
- * before it. */
+/*
+ * A query_int is a count followed by these items, in postfix order.  An operator's right operand is
+ * the item just before it.
+ */
 typedef struct QueryItem
 {
 	int16 type;
-	int16 left; /* how far away its left operand is */
+	int16 left; /* the offset, in items, of its left operand */
 	int32 value;
 } QueryItem;
 
@@ -67,7 +71,7 @@ big_decode(const GgColumn *column, GgKey key, GgShape *set)
 		   signature_decode(column, (flags & FLAG_ALL_ONES) ? NULL : &key, set);
 }
 
-/* The class raises an error for an array that has a bitmap of NULLs. */
+/* An array with a NULL bitmap is refused, because intarray raises an error for it. */
 static bool
 contained_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {
@@ -92,6 +96,7 @@ overlap_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return known;
 }
 
+/* Returns the fewest of the query's elements that an array must hold to satisfy this item. */
 static int
 item_least(const QueryItem *item, bool all_differ)
 {

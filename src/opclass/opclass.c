@@ -33,7 +33,10 @@ support_origin(const Column *column, int16 number)
 											 column->info.input_type, number));
 }
 
-/* The latest that fits.  Of one from a later version of the API, nothing can be read. */
+/*
+ * Returns the most recently registered adapter that fits the column, or NULL.  An adapter for a
+ * later version of the API cannot be read, so it is skipped and sets *any_later.
+ */
 static const GgOpclass *
 registered_find(const Column *column, const FunctionOrigin *consistent, bool *any_later)
 {
@@ -51,7 +54,10 @@ registered_find(const Column *column, const FunctionOrigin *consistent, bool *an
 	return NULL;
 }
 
-/* These decide what a stored key means. */
+/*
+ * Do the support functions that define a stored key all come from the same extension as the
+ * consistent function?
+ */
 static bool
 has_one_owner(const Column *column, const FunctionOrigin *consistent)
 {
@@ -70,7 +76,7 @@ has_one_owner(const Column *column, const FunctionOrigin *consistent)
 	return true;
 }
 
-/* Sets the column's class, or returns why it has none. */
+/* Sets the column's adapter and returns NULL, or returns why it has none. */
 static const char *
 column_recognise(Column *column, Oid key_type)
 {
@@ -81,7 +87,7 @@ column_recognise(Column *column, Oid key_type)
 	FmgrInfo loaded;
 	NameData version;
 
-	/* The class's own library may register it. */
+	/* Loading the operator class's library may register an adapter for it. */
 	if (opclass == NULL && NameStr(consistent.extension)[0] != '\0')
 	{
 		fmgr_info(consistent.function, &loaded);
@@ -131,7 +137,7 @@ indexed_type(HeapTuple row, int place)
 										 expression)));
 }
 
-/* Returns why it has no class, if so. */
+/* Fills in a column from the catalogs.  Returns NULL, or why the column has no adapter. */
 static const char *
 column_read(Column *column, HeapTuple index, int place)
 {
@@ -179,12 +185,15 @@ layout_read(Oid index, const char **why_not)
 	return known > 0 ? layout : NULL;
 }
 
-/* Reading a layout takes a dozen catalog lookups, which a plan would repeat for each partition. */
+/*
+ * Layouts are cached, because reading one takes a dozen catalog lookups, which planning would
+ * repeat for each partition.
+ */
 #define LAYOUTS_KEPT 509
 static struct
 {
 	Oid index;
-	const GgRegistration *newest; /* of the adapters that were known */
+	const GgRegistration *newest; /* the newest adapter when the layout was read */
 	Layout *layout;
 } kept[LAYOUTS_KEPT];
 

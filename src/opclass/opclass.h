@@ -1,11 +1,11 @@
-/* Finding the adapters for an index's columns, and for their operators. */
+/* Finds the adapters (see gpugist/opclass.h) for an index's columns and for their operators. */
 #ifndef GG_OPCLASS_H
 #define GG_OPCLASS_H
 
 #include "engine/wide_image.h"
 #include "gpugist/opclass.h"
 
-/* Each file has an array of its classes, which ends with one that has no name. */
+/* Each of these files defines an array of adapters, which ends with one whose name is NULL. */
 /* clang-format off */
 #define OPCLASS_FILES(X) \
 	X(box_ops) X(point_ops) X(poly_ops) X(circle_ops) X(postgis_2d) \
@@ -19,20 +19,23 @@ OPCLASS_FILES(OPCLASS_DECLARE)
 
 typedef struct Column
 {
-	const GgOpclass *opclass; /* NULL if only its consistent function can test it */
-	Oid family;
+	const GgOpclass *opclass; /* the adapter; NULL if the column has none */
+	Oid family;               /* in pg_opfamily */
 	GgColumn info;
-	GgPart *part; /* in a wide layout, once it is open */
+	GgPart *part; /* its rows in a wide image; set by layout_open() */
 } Column;
 
-/* How an index's keys become images. */
+/*
+ * A layout says how an index's keys become images.  An index on one GG_PLANE column is "in the
+ * plane", and has images and kernels of its own.  Any other index is "wide".
+ */
 typedef struct Layout
 {
-	const GgOpclass *plane; /* of the only column, unless the layout is wide */
+	const GgOpclass *plane; /* the only column's adapter, or NULL if the index is wide */
 
 	/* These are set by layout_open(). */
-	uint32 id; /* differs wherever images would */
-	uint32 rows;
+	uint32 id;   /* a hash of everything here that affects an image */
+	uint32 rows; /* in each block of a wide image; 0 in the plane */
 	uint32 part_count;
 	GgPart parts[GG_MOST_PARTS];
 
@@ -40,15 +43,24 @@ typedef struct Layout
 	Column columns[FLEXIBLE_ARRAY_MEMBER];
 } Layout;
 
+/* Registers the built-in adapters.  Call it once, when the library is loaded. */
 extern void opclasses_register(void);
 
-/* By the catalogs alone.  Where it returns NULL, *why_not says why, if that is given. */
+/*
+ * Returns the layout of an index, palloc'd in the current memory context.  It reads only the
+ * catalogs; layout_open() completes the result.  If no column has an adapter it returns NULL, and
+ * sets *why_not to the reason unless `why_not` is NULL.
+ */
 extern Layout *layout_of_index(Oid index, const char **why_not);
 
-/* NULL if the operator is not one that is batched. */
+/*
+ * These return the adapter's entry for a search or an ordering operator of the column's operator
+ * family, or NULL if it has none.
+ */
 extern const GgOperator *column_operator(const Column *column, Oid op);
 extern const GgOperator *column_distance(const Column *column, Oid op);
 
+/* Resets the fields that an adapter expects to be zero. */
 static inline void
 shape_clear(GgShape *shape, GgFamily family)
 {
@@ -58,7 +70,7 @@ shape_clear(GgShape *shape, GgFamily family)
 		memset(&shape->size, 0, offsetof(GgShape, dimensions) - offsetof(GgShape, size));
 }
 
-/* The bytes of exact key that an image in the plane keeps for each entry. */
+/* Returns the bytes of exact key that a leaf's image in the plane keeps for each entry. */
 static inline uint32
 opclass_kept_key_size(const GgOpclass *opclass)
 {

@@ -1,3 +1,4 @@
+/* The adapter for the built-in poly_ops. */
 #include "postgres.h"
 
 #include "opclass/geometric.h"

@@ -1,5 +1,7 @@
-/* The start of a serialized geometry or geography: three bytes of SRID, a byte of flags, and
- * perhaps a box. */
+/*
+ * Reads PostGIS's serialized geometry and geography.  A value starts with three bytes of SRID and a
+ * byte of flags, which a bounding box may follow.
+ */
 #ifndef GG_POSTGIS_H
 #define GG_POSTGIS_H
 
@@ -16,13 +18,15 @@
 #define HEAD_BYTES 4
 #define EXTENSION_BYTES 8
 
-/* Enough for any box, and for a shape that is too small to have one. */
+/* This many bytes cover any bounding box, or a whole geometry that is too small to store one. */
 #define MOST_BYTES_READ 96
 
 #define DISTANCE_STRATEGY 13
 
-/* After any box there follows the shape, and then its vertices, the sizes of its rings or its
- * parts. */
+/*
+ * This header follows any bounding box.  After it come the vertices, the sizes of the rings, or the
+ * parts.
+ */
 typedef struct Shape
 {
 	uint32 type, count;
@@ -47,7 +51,11 @@ head_srid(const char *head)
 	return ((uint8) head[0] << 16 | (uint8) head[1] << 8 | (uint8) head[2]) & SRID_MASK;
 }
 
-/* Sets the flags, and gives the first bytes after the head.  False if the value is too short. */
+/*
+ * Sets *flags, and points *rest at the bytes after the value's header.  Of a toasted value it
+ * fetches only MOST_BYTES_READ, into the current memory context.  Returns false if the value is too
+ * short.
+ */
 static inline bool
 serialized_open(Datum operand, uint8 *flags, GgKey *rest)
 {

@@ -1,12 +1,13 @@
 /*
- * PostGIS's gist_geometry_ops_2d.  Its operators are defined on float4 boxes, so images are exact.
- * An empty geometry's key is NaN: it overlaps nothing, but passes the tests for containment.
+ * The adapter for PostGIS's gist_geometry_ops_2d.  Its operators are defined on float4 boxes, so
+ * images are exact.  An empty geometry's key is NaN: it overlaps nothing, but passes the tests for
+ * containment.
  */
 #include "postgres.h"
 
-#include "opclass/postgis_values.h"
 #include "opclass/opclass.h"
 #include "opclass/postgis.h"
+#include "opclass/postgis_values.h"
 
 #define BOX_DISTANCE_STRATEGY 14
 
@@ -32,7 +33,10 @@ key_restore(GgBox box, void *key)
 	*(Key *) key = (Key){box.xlo, box.xhi, box.ylo, box.yhi};
 }
 
-/* PostGIS stores no box for a point or a single segment, alone or as the one part of a multi. */
+/*
+ * Computes the box of a geometry that has none stored.  PostGIS omits it for a point or a single
+ * segment, whether alone or as the only part of a multi-geometry.
+ */
 static bool
 small_shape_box(const char *at, const char *end, uint8 flags, GgBox *box)
 {
@@ -72,7 +76,10 @@ geometry_probe(const GgColumn *column, Datum operand, GgShape *probe)
 		   box_in_range(probe->box);
 }
 
-/* Unpacking two points takes PostGIS far longer than measuring them. */
+/*
+ * Computes <-> for two points directly, because PostGIS takes far longer to deserialize them than
+ * to measure them.
+ */
 static bool
 points_distance(Datum a, Datum b, double *distance)
 {

@@ -1,7 +1,7 @@
 /*
- * PostGIS's gist_geometry_ops_nd and gist_geography_ops.  A key is a float4 low and high for each
- * of up to four axes, and its operators are defined on those.  Only the axes that both sides have
- * count.
+ * The adapters for PostGIS's gist_geometry_ops_nd and gist_geography_ops.  A key is a float4 low
+ * and high for each of up to four axes, and the operators are defined on those.  They compare only
+ * the axes that both sides have.
  */
 #include "postgres.h"
 
@@ -16,9 +16,10 @@
 #define M_AXIS 3
 
 /*
- * Geography's keys are of the unit sphere, and its distances are on the sphere of the SRID's mean
- * radius.  This is below that radius for every ellipsoid of the Earth.  SRIDs up to the second
- * number are EPSG's, which are all of the Earth; others may be of the Moon.
+ * Geography keys are boxes around points of the unit sphere, but distances are measured on a sphere
+ * of the SRID's mean radius.  LEAST_EARTH_RADIUS is below that radius for every ellipsoid of the
+ * Earth.  SRIDs up to LAST_EPSG_SRID are EPSG's, and so describe the Earth; a higher one might
+ * describe the Moon.
  */
 #define LEAST_EARTH_RADIUS 6369000.0
 #define LAST_EPSG_SRID 32767
@@ -37,7 +38,10 @@ geography_setup(GgColumn *column)
 	return NULL;
 }
 
-/* An empty or infinite value has no axes, and one with M alone has Z up to FLT_MAX. */
+/*
+ * Missing axes become NaN, which the engine ignores.  The key of an empty or infinite value has no
+ * axes.  That of a value with M but no Z has a dummy Z axis that ends at FLT_MAX.
+ */
 static bool
 decode(const GgColumn *column, GgKey key, GgShape *shape)
 {
@@ -57,7 +61,9 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 	return key.size == 0;
 }
 
-/* A value's own box is read as it is, since making a key of it would turn one that is inside out.
+/*
+ * A stored box is read directly, because the compress function would swap a low end that exceeds
+ * its high end.
  */
 static bool
 value_probe(const GgColumn *column, Datum operand, GgShape *probe)

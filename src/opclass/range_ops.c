@@ -1,6 +1,6 @@
 /*
- * range_ops and multirange_ops.  A key is a range: its type's OID, the bounds that it has, and a
- * byte of flags.  An empty one is a stray, since every range contains it.
+ * The adapters for range_ops and multirange_ops.  A key is a range: its type's OID, its finite
+ * bounds, and a byte of flags.  An empty range is a special key, because every range contains it.
  */
 #include "postgres.h"
 
@@ -13,7 +13,10 @@
 #include "opclass/opclass.h"
 #include "opclass/shapes.h"
 
-/* How bounds are ranked.  In the doubled kinds, the odd ranks are for bounds that are left out. */
+/*
+ * Says how bounds are mapped to int64 ranks.  The DOUBLED kinds give an inclusive bound twice its
+ * value, and an exclusive bound the odd number next to that.
+ */
 typedef enum Subtype
 {
 	DOUBLED_32,
@@ -69,7 +72,10 @@ bound_rank(Subtype subtype, const RangeBound *bound, GgShape *shape)
 	return value * (subtype == WHOLE_64 ? 1 : 2) + inward;
 }
 
-/* They follow a word of flags, and in the long form, whose top bit is clear, a weight. */
+/*
+ * Checks a numeric's digits.  They follow a word of flags and, in the long format (top bit clear),
+ * a word of weight.
+ */
 static bool
 digits_are_sound(const uint16 *words, Size count)
 {
@@ -81,7 +87,10 @@ digits_are_sound(const uint16 *words, Size count)
 	return count >= first;
 }
 
-/* It has a short header, or else is aligned and has a long one. */
+/*
+ * Copies a numeric out of a key.  It has a 1-byte varlena header, or is aligned and has a 4-byte
+ * one.
+ */
 static bool
 numeric_take(GgKey *key, Size offset, Datum *value)
 {
@@ -163,7 +172,7 @@ element_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return true;
 }
 
-/* Its hull. */
+/* The probe is the smallest range that covers the multirange. */
 static bool
 multirange_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {

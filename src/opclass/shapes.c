@@ -39,7 +39,7 @@ set_add_all(const GgColumn *column, GgShape *set, uint32 *elements, int count)
 	return distinct;
 }
 
-/* The options of such a class are a varlena header and the signature's length. */
+/* The options of such an operator class are a varlena header, followed by siglen. */
 void
 signature_setup(GgColumn *column, int default_bytes)
 {

@@ -1,4 +1,4 @@
-/* What several adapters need to make their shapes. */
+/* Helpers that several adapters use to make their shapes. */
 #ifndef GG_SHAPES_H
 #define GG_SHAPES_H
 
@@ -12,7 +12,7 @@ round_outward(double xlo, double ylo, double xhi, double yhi)
 				   gpugist_round_up(yhi)};
 }
 
-/* False for NaN too. */
+/* Is every coordinate within GG_PROBE_LIMIT?  NaN is not. */
 static inline bool
 box_in_range(GgBox box)
 {
@@ -22,7 +22,7 @@ box_in_range(GgBox box)
 		   fabsf(box.yhi) < limit;
 }
 
-/* A varlena's bytes, as a decoder takes them. */
+/* Returns a varlena's bytes as a leaf key.  It detoasts into the current memory context. */
 static inline GgKey
 varlena_key(Datum value)
 {
@@ -31,7 +31,7 @@ varlena_key(Datum value)
 	return (GgKey){VARDATA_ANY(flat), VARSIZE_ANY_EXHDR(flat), true};
 }
 
-/* Copies the key's next bytes, and steps over them.  False if it has too few. */
+/* Copies the key's next `size` bytes, and advances past them.  Returns false if it has too few. */
 static inline bool
 key_take(GgKey *key, void *to, Size size)
 {
@@ -43,7 +43,7 @@ key_take(GgKey *key, void *to, Size size)
 	return true;
 }
 
-/* Keeps the order of doubles, with NaN last, and one value for zero. */
+/* Maps doubles to integers in the same order.  NaN comes last, and both zeroes map to 0. */
 static inline int64
 double_rank(double value)
 {
@@ -53,30 +53,47 @@ double_rank(double value)
 	return isnan(value) ? INT64CONST(0x7ff0000000000001) : bits < 0 ? -(bits & PG_INT64_MAX) : bits;
 }
 
-/* The leaf key that the class makes of a value, which must be a varlena. */
+/*
+ * Returns the leaf key that the column's compress function makes of a value.  The key must be a
+ * varlena, and is allocated in the current memory context.
+ */
 extern GgKey key_of_value(const GgColumn *column, Datum value);
 
-/* Sorts the elements, and adds each once.  Returns how many differ; they are left at the front. */
+/*
+ * Adds each distinct element to the set, and returns their number.  They are left sorted at the
+ * front of `elements`.
+ */
 extern int set_add_all(const GgColumn *column, GgShape *set, uint32 *elements, int count);
 
 /*
- * For classes whose own keys may be signatures, of column->own bytes: an element stands for its bit
- * there.  The second adds those of a stored signature; a NULL one has them all.
+ * Sets up a column whose stored keys may themselves be signatures, and records their length (the
+ * siglen option, or `default_bytes`) in column->own.  The elements of such a column's sets are bit
+ * numbers in the stored signature.
  */
 extern void signature_setup(GgColumn *column, int default_bytes);
+
+/*
+ * Adds each bit of a stored signature to the set.  A NULL `signature` stands for all ones.  Returns
+ * false if its length is wrong.
+ */
 extern bool signature_decode(const GgColumn *column, const GgKey *signature, GgShape *set);
 
+/* Returns the element's bit in a stored signature, or the element itself if the column has none. */
 static inline uint32
 signature_bit(const GgColumn *column, uint32 element)
 {
 	return column->own == 0 ? element : element % (BITS_PER_BYTE * (uint32) column->own);
 }
 
-/* A Boolean query with more items than this is left to the stock scan, as a stack might not hold
- * it. */
+/*
+ * A longer Boolean query is left to the stock scan, because evaluating it might overflow the stack.
+ */
 #define MOST_QUERY_ITEMS 1000
 
-/* The fewest of a query's elements that a match holds, given that for two operands. */
+/*
+ * Returns the fewest query elements that a match of "left AND right" must hold, given that number
+ * for each operand.  `all_differ` says that no element occurs twice in the query.
+ */
 static inline int
 least_of_both(int left, int right, bool all_differ)
 {

@@ -1,5 +1,7 @@
-/* pg_trgm's gist_trgm_ops.  A leaf key is a byte of flags and the text's distinct trigrams, of
- * three bytes each. */
+/*
+ * The adapter for pg_trgm's gist_trgm_ops.  A leaf key is a byte of flags, followed by the text's
+ * distinct trigrams, of three bytes each.
+ */
 #include "postgres.h"
 
 #include "utils/guc.h"
@@ -11,8 +13,7 @@
 #define TRIGRAM_BYTES 3
 #define FLAG_ARRAY 1
 
-/* Short signatures, of which all but the first are seldom reached, are quicker than one long one.
- */
+/* Several short signatures are faster than one long one, because the first rejects most keys. */
 #define SIGNATURE_WORDS 4
 
 enum
@@ -31,10 +32,10 @@ enum
 typedef struct Memo
 {
 	double threshold;
-	bool of_union; /* similarity is the shared trigrams' part of that; else of the probe's */
+	bool of_union; /* similarity divides by the size of the union, not of the probe */
 	int count;
-	int unsure; /* a count of shared trigrams that a leaf may pass and an inner page fail, or 0 */
-	uint32 trigrams[FLEXIBLE_ARRAY_MEMBER]; /* rising */
+	int unsure; /* a shared count that passes on a leaf but not on an inner page, or 0 */
+	uint32 trigrams[FLEXIBLE_ARRAY_MEMBER]; /* in ascending order */
 } Memo;
 
 static const char *
@@ -64,20 +65,24 @@ decode(const GgColumn *column, GgKey key, GgShape *set)
 	return true;
 }
 
-/* A character as it stands in trigrams: a blank between words, and 0 where that is not sure or it
- * may be a pattern's. */
+/*
+ * Returns a character as it appears in trigrams, with a blank for any separator.  Returns 0 if that
+ * depends on the locale, or the character is special in a LIKE pattern.
+ */
 static inline uint8
 plain_character(uint8 c)
 {
-	/* A locale may lower I to another letter than i. */
+	/* Some locales do not lower I to i. */
 	if (IS_HIGHBIT_SET(c) || c == '%' || c == '_' || c == '\\' || c == 'I')
 		return 0;
 	c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
 	return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') ? c : ' ';
 }
 
-/* Writes the trigrams that are sure, at most one more than the text has bytes, and says if those
- * are all. */
+/*
+ * Extracts the trigrams that plain_character() can determine, and returns their number, which is at
+ * most plain.size + 1.  Sets *whole if the text has no others.
+ */
 static int
 plain_trigrams(GgKey plain, uint32 *trigrams, bool *whole)
 {
@@ -99,7 +104,10 @@ plain_trigrams(GgKey plain, uint32 *trigrams, bool *whole)
 	return count;
 }
 
-/* A text with no trigrams is refused: what it finds depends on which inner keys are full. */
+/*
+ * Adds a text's trigrams to the probe, and returns its memo.  Returns NULL for a text with no
+ * trigrams, whose matches in the stock scan depend on which inner keys are all ones.
+ */
 static Memo *
 text_add(const GgColumn *column, Datum operand, GgShape *probe)
 {
@@ -140,7 +148,7 @@ trigrams_shared(const Memo *memo, GgKey key)
 	return shared;
 }
 
-/* As the class works it out: in float4. */
+/* This computes in float4, as pg_trgm does. */
 static float
 similarity(const Memo *memo, GgKey key)
 {
@@ -155,7 +163,9 @@ is_similar(const void *memo, GgKey key)
 	return similarity(memo, key) >= ((const Memo *) memo)->threshold;
 }
 
-/* Whether the stock scan finds such a key depends on the pages above it. */
+/*
+ * Is the key so near the threshold that the pages above it decide whether the stock scan finds it?
+ */
 static bool
 key_is_unsure(const GgColumn *column, GgKey key, const void *memo)
 {
@@ -171,7 +181,7 @@ distance(const void *memo, GgKey key)
 	return 1.0 - similarity(memo, key);
 }
 
-/* Only the setting's own record has all of its digits. */
+/* Returns the setting's own variable, because its text form is rounded. */
 static const double *
 threshold_find(const char *name)
 {
@@ -182,8 +192,11 @@ threshold_find(const char *name)
 			   : NULL;
 }
 
-/* Inner pages divide in float8 and leaves in float4.  From PostgreSQL 16 on, the default thresholds
- * are float4 values, at which the two disagree for common lengths. */
+/*
+ * pg_trgm divides in float8 on inner pages, and in float4 on leaves.  From PostgreSQL 16 on, the
+ * default thresholds are float4 values, at which the two disagree for common lengths.  Memo.unsure
+ * records the count at which they do.
+ */
 static bool
 threshold_probe(const GgColumn *column, Datum operand, GgShape *probe, const double **threshold,
 				const char *setting, bool of_union)
@@ -229,8 +242,9 @@ whole_probe(const GgColumn *column, Datum operand, GgShape *probe)
 	return any;
 }
 
-/* Takes those of the pattern's trigrams that lie in plain ASCII, and leaves the rest to the
- * consistent function. */
+/*
+ * The probe has only the pattern's plain ASCII trigrams.  The consistent function tests the rest.
+ */
 static bool
 pattern_probe(const GgColumn *column, Datum operand, GgShape *probe)
 {

@@ -1,5 +1,7 @@
-/* The built-in tsvector_ops.  A leaf key is a word of flags, and the lexemes' checksums or their
- * signature. */
+/*
+ * The adapter for the built-in tsvector_ops.  A leaf key is a word of flags, followed by the
+ * lexemes' checksums or by their signature.
+ */
 #include "postgres.h"
 
 #include "tsearch/ts_type.h"
@@ -34,7 +36,10 @@ decode(const GgColumn *column, GgKey key, GgShape *set)
 	return flags == FLAG_ARRAY && key.size == 0;
 }
 
-/* The index can tell nothing of a prefix or a negation. */
+/*
+ * Returns the fewest of the query's lexemes that a document must hold to satisfy this item.  A
+ * prefix or a negation requires none, because the index cannot test it.
+ */
 static int
 item_least(const QueryItem *item, bool all_differ)
 {

@@ -1,4 +1,4 @@
-/* The shape of a finished plan: a node's children, and how many of their rows it wants. */
+/* Describes a node of a finished plan: its children, and how many of their rows it will read. */
 #include "postgres.h"
 
 #include <math.h>
@@ -6,7 +6,7 @@
 #include "compat.h"
 #include "planner/planner.h"
 
-/* Where a node stops early, and nothing tells when. */
+/* This is the expected limit below a node that may stop early, when the plan does not say where. */
 #define UNKNOWN_LIMIT 4
 
 static List *
@@ -88,7 +88,10 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 		case T_Limit:
 			return ((const Limit *) plan)->limitCount == NULL ? demand : DEMAND_SOME;
 		case T_CustomScan:
-			/* Where a look-ahead node wants only some rows, it is quiet or takes one at a time. */
+			/*
+			 * A look-ahead node passes its demand on.  If only some rows are wanted, it reads ahead
+			 * only when that can raise no error.
+			 */
 			return ((const CustomScan *) plan)->methods == &lookahead_methods ? demand
 																			  : DEMAND_SOME;
 		case T_Agg:
@@ -111,7 +114,10 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 	}
 }
 
-/* Returns `unknown` if it is no constant, and 0 if it is left out or NULL. */
+/*
+ * Returns the value of a LIMIT or OFFSET, capped at PG_INT16_MAX.  That is `unknown` if it is not a
+ * constant, and 0 if it is absent or NULL.
+ */
 static int64
 limit_value(const Node *value, int64 unknown)
 {
@@ -162,7 +168,7 @@ child_is_certain(const Plan *plan, const Plan *child, int expected_limit)
 		case T_IncrementalSort:
 		case T_LockRows:
 		case T_Material:
-		case T_Memoize: /* or has already run with the same parameters */
+		case T_Memoize: /* or the child has already run with the same parameters */
 		case T_MergeAppend:
 		case T_ProjectSet:
 		case T_Sort:

@@ -1,5 +1,7 @@
-/* Which columns and parameters a plan's expressions read.  Scans often offer every column, and few
- * are wanted. */
+/*
+ * Finds the columns and parameters that a plan's expressions read.  A scan's target list often has
+ * every column, when its parent needs only a few.
+ */
 #include "postgres.h"
 
 #include "access/sysattr.h"

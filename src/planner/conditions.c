@@ -1,4 +1,7 @@
-/* Which of an index's conditions gives the probes' windows. */
+/*
+ * Classifies a scan's index conditions, and chooses the one whose operand becomes each probe's
+ * search window.
+ */
 #include "postgres.h"
 
 #include "utils/array.h"
@@ -63,7 +66,11 @@ conditions_sort(const Layout *layout, List *clauses, List *columns, const Bitmap
 		conditions->flat &= known == NULL || column->opclass->family == GG_SETS;
 		conditions->loose |= known == NULL || column->opclass->family == GG_SETS ||
 							 (layout->plane != NULL && list_length(conditions->tests) > 1);
-		/* Whether the stock scan reaches a NaN key depends on every condition's inner test. */
+		/*
+		 * A condition that NaN keys pass cannot be the window if there are other conditions,
+		 * because the tests of all of them on inner pages decide whether the stock scan reaches
+		 * such a key.
+		 */
 		if (known == NULL || window <= conditions->window ||
 			(layout->plane != NULL && list_length(clauses) > 1 &&
 			 (known->flags & GG_SPECIALS_PASS_LEAF)))

@@ -1,9 +1,11 @@
 /*
- * What a probe costs in a batch.  Probes, images, heap pages and hits are priced apart: pages are
- * paid for once and shared by all the probes, which is what decides the direction of a join.
+ * Lowers the costs of GiST paths that can be batched.  Probes, images, heap pages and hits are
+ * priced separately.  A page is paid for once and shared by all probes, and that is what decides
+ * the direction of a join.
  *
  * The selectivity of a spatial condition is often a guess.  So a path that could displace a hash
- * join, a merge join or a B-tree lookup gets a discount only if it wins with far more hits.
+ * join, a merge join or a B-tree lookup gets a discount only if it would still win with far more
+ * hits than are estimated.
  */
 #include "postgres.h"
 
@@ -22,28 +24,30 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "dispatch/cost_model.h"
 #include "opclass/function.h"
 #include "planner/planner.h"
-#include "dispatch/cost_model.h"
 
-/* In units of cpu_operator_cost.  The search of a stock probe tests four pages of keys. */
+/* These are in units of cpu_operator_cost.  A stock probe is taken to test four pages of keys. */
 #define OPERATORS_A_STOCK_PROBE 520
 #define OPERATORS_A_ROW 20
 #define OPERATORS_A_HIT 2
 #define OPERATORS_A_PAGE 40
-#define OPERATORS_A_SIGNATURE 0.01 /* a search among sets tests every one */
+#define OPERATORS_A_SIGNATURE 0.01 /* a search among sets tests every signature */
 
-/* How far a selectivity may be too low. */
+/* A selectivity estimate may be too low by this factor. */
 #define WORST_GUESS 1000
 
-/* What a batched probe and a hit cost, in the pairs that a hash join tests in the same time. */
+/*
+ * A hash join tests this many pairs in the time that a batch takes for one probe, or for one hit.
+ */
 #define PAIRS_A_PROBE 32
 #define PAIRS_A_HIT 4
 
-/* Of the index's part in a bitmap scan, when the elements of an array are searched as a batch. */
+/* Batching an array's elements leaves this fraction of the index's cost in a bitmap scan. */
 #define ARRAY_SHARE 0.1
 
-/* So that a join which can be batched beats any that cannot. */
+/* In force mode, costs are scaled by this, so that a join that can be batched beats any other. */
 #define FORCED_SHARE 0.001
 
 static IndexPath *
@@ -54,7 +58,10 @@ index_path_of(Path *path)
 	return IsA(path, IndexPath) ? (IndexPath *) path : NULL;
 }
 
-/* WINDOW_NONE if it cannot be batched; a distance counts as a window. */
+/*
+ * Returns the kind of the path's search window, or WINDOW_NONE if it cannot be batched.  An ORDER
+ * BY distance counts as a window.
+ */
 static Window
 path_window(const IndexPath *path, Conditions *conditions)
 {
@@ -75,7 +82,7 @@ path_window(const IndexPath *path, Conditions *conditions)
 	return path->indexorderbys != NIL ? WINDOW_OTHER : conditions->window;
 }
 
-/* As PostgreSQL guesses: the rows of the smallest relation that feeds the scan. */
+/* Estimates the probes as get_loop_count() does: the rows of the smallest outer relation. */
 static double
 probes_expected(PlannerInfo *root, Path *path)
 {
@@ -112,7 +119,10 @@ filter_cost(PlannerInfo *root, Path *path, const IndexPath *index_path)
 	return cost;
 }
 
-/* As for a bitmap scan: the more of a relation is read, the more nearly in sequence. */
+/*
+ * Returns the cost of reading `met` of a relation's pages.  As in a bitmap scan, the reads become
+ * more nearly sequential as their share grows.
+ */
 static Cost
 pages_cost(double met, double pages)
 {
@@ -180,7 +190,10 @@ has_btree_lookup(const RelOptInfo *relation)
 	return false;
 }
 
-/* Returns whether it has lowered the cost. */
+/*
+ * Prices one probe of a batch of `probes`, and gives the path that cost if it is lower.  Returns
+ * whether it was.  `flat` says that every leaf is searched, as among sets.
+ */
 static bool
 path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double probes, double hits,
 			bool flat)
@@ -210,7 +223,7 @@ path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, double p
 	}
 	if (total >= path->total_cost)
 		return false;
-	/* Its stock probes would build a whole bitmap for their first row. */
+	/* A bitmap scan's stock probes would build the whole bitmap before their first row. */
 	path->startup_cost = Min(path->startup_cost, IsA(path, BitmapHeapPath) ? total : startup);
 	path->total_cost = total;
 	return true;
@@ -243,7 +256,10 @@ has_array(const IndexPath *path)
 	return false;
 }
 
-/* What runs once, or under a sub-select whose number of runs is not known here. */
+/*
+ * Discounts a path that has no outer relation or is ordered by distance.  It runs once, or in a
+ * sub-select whose number of executions is not known here.  Returns whether it was discounted.
+ */
 static bool
 lone_path_recost(Path *path, const IndexPath *index_path, bool has_rival)
 {
@@ -330,7 +346,10 @@ table_may_have_gist(Oid oid)
 	return may;
 }
 
-/* An SQL function may be inlined, and then brings its own tables. */
+/*
+ * Could the query scan a GiST index?  A user's function in FROM might, because an SQL function can
+ * be inlined with its own tables.
+ */
 static bool
 query_may_use_gist(const Query *query)
 {

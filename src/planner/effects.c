@@ -1,4 +1,8 @@
-/* What running an expression or a plan early could show.  Anything unknown could show anything. */
+/*
+ * Finds what a user could observe if an expression or a plan were run early, for rows that the
+ * query might never have read: errors, or side effects.  An unknown plan node is assumed to have
+ * both.
+ */
 #include "postgres.h"
 
 #include "catalog/pg_proc.h"
@@ -13,7 +17,7 @@ typedef struct Inspection
 {
 	const Rewrite *rewrite;
 	Effects effects;
-	bool evaluated; /* the node at hand is, for the current row; so its InitPlans have run */
+	bool evaluated; /* this node has run for the current row, so its InitPlans have too */
 } Inspection;
 
 static bool
@@ -93,7 +97,7 @@ expression_inspect(Node *node, void *context)
 	switch (nodeTag(node))
 	{
 		case T_Aggref:
-			/* Its work is its plan node's. */
+			/* aggregates_inspect() covers this when it inspects the Agg node. */
 			return false;
 		case T_BoolExpr:
 		case T_BooleanTest:
@@ -144,7 +148,10 @@ aggregates_inspect(Node *node, void *inspection)
 	return expression_tree_walker(node, aggregates_inspect, inspection);
 }
 
-/* The expressions of a node besides its target list and filter; or false if it is unknown. */
+/*
+ * Sets *expressions to those that a node evaluates besides its target list and filter.  Returns
+ * false for a node whose effects are unknown.
+ */
 static bool
 node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressions)
 {
@@ -168,7 +175,7 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 			*expressions = ((ValuesScan *) plan)->values_lists;
 			return true;
 		case T_FunctionScan:
-			/* It runs its functions to their end for the first row. */
+			/* A function scan runs its functions to completion before it returns its first row. */
 			*expressions = whole ? ((FunctionScan *) plan)->functions : NIL;
 			return true;
 		case T_TableFuncScan:
@@ -211,7 +218,7 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 			worsen(inspection, EFFECTS_ERRORS);
 			return true;
 		case T_CustomScan:
-			/* Ours do what the nodes beneath them would. */
+			/* gpugist's own nodes have only the effects of the nodes beneath them. */
 			return ((CustomScan *) plan)->methods == &lookahead_methods ||
 				   ((CustomScan *) plan)->methods == &replay_methods;
 		case T_Append:
@@ -240,14 +247,17 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 	}
 }
 
-/* Only a lone child, and a join's outer one, are sure to have started by the node's first row. */
+/* Is the child sure to have started by the time that its parent returns a row? */
 static bool
 child_starts_first(const Plan *plan, const Plan *child)
 {
 	return child == plan->lefttree || IsA(plan, SubqueryScan) || IsA(plan, HashJoin);
 }
 
-/* Unless the `whole` plan may run early, what is over by its first row does not count. */
+/*
+ * Adds the effects of running a plan early.  Unless `whole` is set, the plan has already returned a
+ * row, and the work that it did for that row does not count.
+ */
 static void
 plan_inspect(Plan *plan, bool whole, Inspection *inspection)
 {
@@ -259,7 +269,9 @@ plan_inspect(Plan *plan, bool whole, Inspection *inspection)
 	inspection->evaluated = false;
 	if (!node_expressions(plan, whole, inspection, &expressions))
 		worsen(inspection, EFFECTS_ANY);
-	/* A node that has returned a row has evaluated its filter, its target list and its scan keys.
+	/*
+	 * A node that has returned a row has already evaluated its filter, its target list and its scan
+	 * keys.
 	 */
 	inspection->evaluated =
 		!whole && OidIsValid(scan_index(IsA(plan, BitmapHeapScan) ? outerPlan(plan) : plan));

@@ -1,6 +1,7 @@
 /*
- * The planner's hooks.  A path is priced as batched before it is known whether it will be, which
- * only the finished plan shows.  If it was not, the query is planned again without that discount.
+ * The planner's hooks.  A path is priced as batched before it is known whether it will be batched,
+ * which only the finished plan shows.  If a discounted scan ends up unbatched, the query is planned
+ * again without that discount.
  */
 #include "postgres.h"
 
@@ -15,17 +16,17 @@
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_pathlist_hook;
 
-/* One run of the planner over one query. */
+/* A pass is one call of the planner on one query. */
 typedef struct Pass
 {
 	Discounts discounts;
-	bool met_gist; /* else its plan is not even walked */
+	bool met_gist; /* some path used GiST; if none did, the plan is not examined */
 } Pass;
 
-/* The innermost, as folding a constant can plan another query. */
+/* This is the innermost pass.  Passes nest, because folding a constant can plan another query. */
 static Pass *current_pass;
 
-/* The query that plan_with_refusals() is planning, and where its refusals go. */
+/* These are the query that plan_with_refusals() is planning, and the list for its refusals. */
 static const Query *query_in_question;
 static List **refusals_wanted;
 

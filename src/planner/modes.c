@@ -1,7 +1,7 @@
 /*
- * Cached plans follow gpugist.mode.  Only those with a GiST path depend on it, and each names the
- * mode that it was made under as if that were a type that it uses.  A plan cache that is told of a
- * change to that type then drops just those plans.
+ * Makes cached plans follow gpugist.mode.  Only plans that considered a GiST path depend on it.
+ * Each records the mode that it was made under as a dependency on an imaginary type.  When the mode
+ * changes, a local invalidation of that type makes the plan cache drop just those plans.
  */
 #include "postgres.h"
 
@@ -10,7 +10,7 @@
 
 #include "planner/planner.h"
 
-/* If a real type has the same hash, some plans are made again for nothing. */
+/* If a real type has the same hash, the only harm is some needless replanning. */
 #define MODE_HASH(mode) (0x67676d00u + (mode))
 
 void

@@ -1,4 +1,7 @@
-/* Why a GiST scan is not batched, and what to change: the rows of gpugist.why(). */
+/*
+ * The reasons why a GiST scan is not batched, each with the text and advice that gpugist.why()
+ * shows.
+ */
 #ifndef GG_OBSTACLE_H
 #define GG_OBSTACLE_H
 

@@ -1,7 +1,8 @@
 /*
- * Where each outer row picks its partitions, a partition's replay node should search only for the
- * rows that will come to it.  A guard picks those: the partition's constraint, with parameters for
- * the columns that must equal them.  It is only a hint, as a row that fails it gets the stock scan.
+ * When run-time pruning picks partitions for each outer row, a partition's replay node should
+ * search only for the rows that will reach it.  A guard selects those rows.  It is the partition's
+ * constraint, with each column replaced by the parameter that the column must equal.  The guard is
+ * only a hint: a row that fails it and still arrives gets the stock scan.
  */
 #include "postgres.h"
 
@@ -25,6 +26,7 @@ bare(Node *node)
 	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
 }
 
+/* Returns the parameter that the scan's conditions equate with this column, or NULL. */
 static Node *
 equal_param(const Equalities *equalities, const Var *column)
 {

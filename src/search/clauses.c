@@ -1,3 +1,4 @@
+/* Builds a scan's query and probes.  What depends on a column's family is in opclass/families.h. */
 #include "postgres.h"
 
 #include "access/genam.h"

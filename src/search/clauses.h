@@ -1,4 +1,8 @@
-/* A scan's conditions and distance in the engine's clauses: its query, and its probes. */
+/*
+ * Translates a scan's clauses, which are its index conditions and its ORDER BY distance, for the
+ * engine.  The GgQuery says which tests are made, and is the same for the whole scan.  A probe
+ * holds the operands of those tests for one outer row.
+ */
 #ifndef GG_CLAUSES_H
 #define GG_CLAUSES_H
 
@@ -7,13 +11,14 @@
 #include "opclass/families.h"
 #include "opclass/opclass.h"
 
-/* A condition, or the distance. */
+/* A clause is one index condition, or the distance. */
 typedef struct Clause
 {
 	const Column *column;
-	const GgOperator *op; /* NULL if it is not known */
-	int part;             /* that the engine tests it in; in the plane, 0 for the window */
-	FmgrInfo support, decompress;
+	const GgOperator *op; /* NULL if the adapter does not know the operator */
+	int part;             /* see NO_PART; in the plane, 0 for the one condition tested */
+	FmgrInfo support;     /* the consistent or distance function */
+	FmgrInfo decompress;  /* set only for a wide index that has one */
 } Clause;
 
 typedef struct Clauses
@@ -21,29 +26,44 @@ typedef struct Clauses
 	const Layout *layout;
 	int condition_count;
 	Clause *all;         /* the conditions, followed by the distance */
-	ScanKey keys;        /* likewise */
-	const Clause *order; /* or NULL */
+	ScanKey keys;        /* one for each of `all` */
+	const Clause *order; /* the distance, or NULL */
 
-	GgQuery query;   /* for all matches; see clauses_query() */
-	bool all_tested; /* by the engine */
-	bool recheck;    /* of a hit that it is certain of */
-	bool has_memos;
-	bool orders_special_keys; /* NULL and NaN keys may match, and a dive would leave them out */
+	GgQuery query;            /* the query for all matches; see clauses_query() */
+	bool all_tested;          /* the engine tests every condition */
+	bool recheck;             /* even a certain hit needs a recheck on its heap row */
+	bool has_memos;           /* some operator uses GgShape.memo */
+	bool orders_special_keys; /* NULL and NaN keys may match; depth-first traversal skips them */
 } Clauses;
 
-/* Takes `layout`, `condition_count`, `keys`, `order`, and each clause's `op`.  In the plane, only a
- * `windowed` first condition is tested. */
+/*
+ * Builds the query, and fills in the rest of `clauses`.  The caller must have set `layout` (already
+ * opened), `condition_count`, `all`, `keys`, `order` and each clause's `op`.  Support functions are
+ * looked up in the current memory context, which must last as long as the scan.
+ *
+ * For an index in the plane, the engine tests only the first condition, and only if `windowed`.
+ */
 extern void clauses_prepare(Clauses *clauses, Relation index, bool windowed);
+
+/*
+ * Returns the query that keeps at most `keep` entries for each probe, or all matches if that is 0.
+ */
 extern GgQuery clauses_query(const Clauses *clauses, uint32 keep);
 
-/* The boxes that one probe takes. */
+/* Returns the size of one probe, in GgBoxes. */
 extern Size clauses_probe_boxes(const Clauses *clauses);
 
-/* A probe is begun, and then given the shape of each known clause's operand. */
+/* Initializes a probe of clauses_probe_boxes() boxes, ready for probe_add(). */
 extern void probe_begin(const Clauses *clauses, GgBox *probe);
+
+/* This is probe_add() for a wide index. */
 extern void wide_probe_add(const Clauses *clauses, const Clause *clause, const GgShape *shape,
 						   GgBox *probe);
 
+/*
+ * Writes the shape of one clause's operand into a probe.  Call it for each clause that has an `op`,
+ * in the order of `all`.
+ */
 static inline void
 probe_add(const Clauses *clauses, const Clause *clause, const GgShape *shape, GgBox *probe)
 {

@@ -14,16 +14,19 @@
 #include "tree/quota.h"
 
 #define PIN_BITS 20
+#define PIN_MASK ((UINT64CONST(1) << PIN_BITS) - 1)
 #define BYTES_PER_BUCKET 4096
 
-/* An eviction sweep honours recent use for its first steps, and gives up after the second number.
+/*
+ * Eviction is a clock sweep.  It spares recently used images for GENTLE_STEPS steps, and gives up
+ * after MOST_STEPS.
  */
 #define GENTLE_STEPS 256
 #define MOST_STEPS 1024
 
 typedef struct Entry
 {
-	pg_atomic_uint64 state; /* the id above the pin count, so that one swap checks and pins */
+	pg_atomic_uint64 state; /* id << PIN_BITS | pins, so that one CAS checks the id and pins */
 	PageVersion version;
 	uint64 replaces;
 	PageKey key;
@@ -32,8 +35,8 @@ typedef struct Entry
 	uint32 bytes; /* as the arena rounds them */
 	KeyCheck key_check;
 	uint16 owner;
-	bool listed; /* in its bucket: not once its page has a newer image */
-	bool used;   /* a hint, written without the lock */
+	bool listed; /* it is in its hash bucket; false once the page has a newer image */
+	bool used;   /* the clock's reference bit, written without the lock */
 } Entry;
 
 typedef struct Header
@@ -43,10 +46,13 @@ typedef struct Header
 	Quotas quotas;
 } Header;
 
-/* The books start as zeroes and are touched only as images arrive; so are the images. */
+/*
+ * Both mappings, of the metadata and of the images, start as zeroes.  They are touched only as
+ * images arrive, so an idle cache takes almost no memory.
+ */
 static struct
 {
-	LWLock *lock; /* over all the books but `state`; NULL in a session's own cache */
+	LWLock *lock; /* guards the metadata except `state`; NULL in a private cache */
 	Header *header;
 	Size metadata_bytes;
 	uint32 *buckets;
@@ -60,7 +66,14 @@ static struct
 
 int cache_size_kb = 1024 * 1024;
 
-/* A memfd, since a full /dev/shm would be a SIGBUS. */
+/* These are for assertions.  A private cache has no lock. */
+#define LOCK_IS_HELD() (cache.lock == NULL || LWLockHeldByMe(cache.lock))
+#define LOCK_IS_EXCLUSIVE() (cache.lock == NULL || LWLockHeldByMeInMode(cache.lock, LW_EXCLUSIVE))
+#define IS_PINNED(image)                                                                           \
+	((image)->extent != NO_EXTENT && entry_id(&cache.entries[(image)->extent]) == (image)->id &&   \
+	 (pg_atomic_read_u64(&cache.entries[(image)->extent].state) & PIN_MASK) > 0)
+
+/* Maps new shared memory.  It uses a memfd, because a full /dev/shm would cause SIGBUS. */
 static char *
 memory_create(const char *name, Size bytes, int *fd)
 {
@@ -103,7 +116,7 @@ cache_create(void)
 	cache.image_bytes = bytes;
 	(void) madvise(cache.images, bytes, MADV_HUGEPAGE);
 	cache.metadata_bytes = arena_at + arena_size(bytes);
-	metadata = memory_create("gpugist books", cache.metadata_bytes, &metadata_fd);
+	metadata = memory_create("gpugist metadata", cache.metadata_bytes, &metadata_fd);
 	close(metadata_fd);
 	cache.header = (Header *) metadata;
 	cache.buckets = (uint32 *) (metadata + sizeof(Header));
@@ -126,6 +139,7 @@ cache_lock(LWLockMode mode)
 {
 	if (cache.header == NULL)
 		cache_create();
+	Assert(cache.lock == NULL || !LWLockHeldByMe(cache.lock));
 	if (cache.lock != NULL)
 		LWLockAcquire(cache.lock, mode);
 }
@@ -154,12 +168,15 @@ cache_prefetch_page(const PageKey *key, uint32 extent)
 	PREFETCH((char *) &cache.entries[extent + 1] - 1, 1);
 }
 
-/* The link that holds the page's extent, or that ends its bucket. */
+/*
+ * Returns the link in the page's hash chain that holds its extent, or else the chain's final link.
+ */
 static uint32 *
 link_to(const PageKey *key)
 {
 	uint32 *link = bucket_of(key);
 
+	Assert(LOCK_IS_HELD());
 	while (*link != NO_EXTENT && memcmp(&cache.entries[*link].key, key, sizeof(*key)) != 0)
 		link = &cache.entries[*link].next;
 	return link;
@@ -171,6 +188,7 @@ entry_id(Entry *entry)
 	return pg_atomic_read_u64(&entry->state) >> PIN_BITS;
 }
 
+/* Adds a pin, unless the entry now holds another image or its pin count would overflow. */
 static bool
 entry_pin(const Image *image)
 {
@@ -186,9 +204,12 @@ entry_pin(const Image *image)
 	return false;
 }
 
-/* Counts a pin towards the role's quota, or takes it back. */
+/*
+ * Charges a new pin to the role's quota.  If the quota is full, it undoes the pin and returns
+ * false.
+ */
 static bool
-pin_keep(const Image *image)
+pin_charge(const Image *image)
 {
 	Entry *entry = &cache.entries[image->extent];
 
@@ -198,7 +219,7 @@ pin_keep(const Image *image)
 	return false;
 }
 
-/* With the lock held, nothing is evicted. */
+/* The caller holds the lock, so the entry cannot be evicted between the lookup and the pin. */
 static bool
 find_and_pin(const PageKey *key, PageVersion version, Image *image)
 {
@@ -220,18 +241,20 @@ cache_find(const PageKey *key, PageVersion version, Image *image)
 	cache_lock(LW_SHARED);
 	found = find_and_pin(key, version, image);
 	cache_unlock();
-	return found && pin_keep(image);
+	return found && pin_charge(image);
 }
 
 bool
 cache_pin(const Image *image)
 {
-	return entry_pin(image) && pin_keep(image);
+	Assert(image->extent != NO_EXTENT && image->id != 0);
+	return entry_pin(image) && pin_charge(image);
 }
 
 void
 cache_unpin(const Image *image)
 {
+	Assert(IS_PINNED(image));
 	quota_unpin(cache.entries[image->extent].bytes);
 	pg_atomic_fetch_sub_u64(&cache.entries[image->extent].state, 1);
 }
@@ -239,6 +262,7 @@ cache_unpin(const Image *image)
 KeyCheck *
 cache_key_check(const Image *image)
 {
+	Assert(IS_PINNED(image));
 	return &cache.entries[image->extent].key_check;
 }
 
@@ -252,6 +276,8 @@ cache_prefetch(const Image *image)
 static void
 entry_unlist(Entry *entry)
 {
+	Assert(LOCK_IS_EXCLUSIVE());
+	Assert(!entry->listed || &cache.entries[*link_to(&entry->key)] == entry);
 	if (entry->listed)
 		*link_to(&entry->key) = entry->next;
 	entry->listed = false;
@@ -264,6 +290,7 @@ evict_unless_pinned(uint32 extent)
 	Entry *entry = &cache.entries[extent];
 	uint64 unpinned = entry_id(entry) << PIN_BITS;
 
+	Assert(LOCK_IS_EXCLUSIVE());
 	if (!pg_atomic_compare_exchange_u64(&entry->state, &unpinned, 0))
 		return false;
 	entry_unlist(entry);
@@ -272,6 +299,7 @@ evict_unless_pinned(uint32 extent)
 	return true;
 }
 
+/* Allocates an extent, evicting images if need be.  Returns NO_EXTENT if it cannot. */
 static uint32
 take_by_evicting(Size bytes)
 {
@@ -294,7 +322,10 @@ take_by_evicting(Size bytes)
 	return taken;
 }
 
-/* Drops the page's image of another version, and returns its id. */
+/*
+ * Unlists the page's current image, and evicts it unless it is pinned.  Returns its id, or 0 if
+ * there is none.
+ */
 static uint64
 outdated_drop(const PageKey *key)
 {
@@ -314,6 +345,7 @@ insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size b
 {
 	Entry *entry;
 
+	Assert(LOCK_IS_EXCLUSIVE());
 	image->replaces = outdated_drop(key);
 	image->extent = take_by_evicting(bytes);
 	if (image->extent == NO_EXTENT)
@@ -322,6 +354,7 @@ insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size b
 	memcpy(cache.images + cache_offset(image), data, bytes);
 
 	entry = &cache.entries[image->extent];
+	Assert(pg_atomic_read_u64(&entry->state) == 0 && !entry->listed);
 	entry->key = *key;
 	entry->version = version;
 	entry->replaces = image->replaces;
@@ -347,7 +380,7 @@ cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
 		find_and_pin(key, version, &added) || insert_and_pin(key, version, data, bytes, &added);
 	cache_unlock();
 	image->replaces = added.replaces;
-	if (!pinned || !pin_keep(&added))
+	if (!pinned || !pin_charge(&added))
 		return false;
 	*image = added;
 	return true;
@@ -370,6 +403,7 @@ cache_offset(const Image *image)
 const char *
 cache_address(const Image *image)
 {
+	Assert(IS_PINNED(image));
 	return cache.images + cache_offset(image);
 }
 

@@ -1,8 +1,13 @@
 /*
- * The image cache: shared by the cluster when the library is preloaded, else this session's own.
+ * The image cache.  It is shared by the cluster when the library is preloaded, and is otherwise
+ * private to the session.
  *
- * It never decides that an image is current.  A caller reads the page's version under a share lock,
- * and gets an image only of that version.  A pinned image stays where it is.
+ * The cache never decides that an image is current.  The caller reads the page's version under a
+ * share lock on its buffer, and gets only an image of that version.  A pinned image is neither
+ * moved nor evicted.
+ *
+ * These functions take and release the cache's own LWLock as they need it.  No resource owner
+ * tracks pins, so the caller must release its pins after an error too.
  */
 #ifndef GG_CACHE_H
 #define GG_CACHE_H
@@ -12,30 +17,35 @@
 
 #define CACHE_LOCK_NAME "gpugist"
 
-/* File numbers are reused, and then the pg_class row is another.  The pg_index row need not be. */
+/*
+ * Identifies an index page.  A file number can be reused, but the index's pg_class row then has
+ * another xmin, which its pg_index row need not have.
+ */
 typedef struct PageKey
 {
 	Oid tablespace, database, file;
 	TransactionId class_xmin;
-	uint32 layout; /* its id */
+	uint32 layout; /* Layout.id */
 	BlockNumber block;
 } PageKey;
 
-/* A sorted build leaves every page at one LSN, so that alone does not tell a page from its refill.
+/*
+ * Identifies the contents of a page.  A sorted build gives every page the same LSN, so pd_lower is
+ * compared too.
  */
 typedef struct PageVersion
 {
 	XLogRecPtr lsn;
-	uint16 lower;
-	uint16 dead_share; /* of entries marked LP_DEAD, in eighths; if not 0, the image lacks those */
+	uint16 lower;      /* pd_lower */
+	uint16 dead_share; /* eighths of entries that are LP_DEAD; if not 0, the image omits them */
 } PageVersion;
 
 typedef struct Image
 {
 	uint64 id;       /* never reused; 0 for no image */
-	uint64 replaces; /* the page's image before this one, where that is known */
-	uint32 extent;   /* its place in the cache, or 0 if it is private */
-	uint32 count;
+	uint64 replaces; /* the id of the page's previous image, or 0 if it is unknown */
+	uint32 extent;   /* its place in the cache, or NO_EXTENT if it is private */
+	uint32 count;    /* of entries */
 } Image;
 
 typedef struct CacheUsage
@@ -43,6 +53,7 @@ typedef struct CacheUsage
 	uint64 bytes, images, evictions;
 } CacheUsage;
 
+/* gpugist.cache_size */
 extern int cache_size_kb;
 
 /* Marking entries as dead does not count as a change. */
@@ -52,40 +63,65 @@ page_version_equal(PageVersion a, PageVersion b)
 	return a.lsn == b.lsn && a.lower == b.lower;
 }
 
-/* What all sessions know of whether the keys of a leaf's image fit their rows; see keys.h. */
+/* Records, for all sessions, whether a leaf's keys enclose their rows' values; see keys.h. */
 typedef struct KeyCheck
 {
-	uint16 rows_fetched; /* for want of the check */
+	uint16 rows_fetched; /* heap rows fetched because the check was not yet done */
 	bool done, passed;
 } KeyCheck;
 
-/* In the postmaster, at each start and after each crash. */
+/* Creates an empty shared cache.  The postmaster calls it at each start and after each crash. */
 extern void cache_shmem_init(void);
 
-/* These three pin the image when they return true, which quota.h may forbid. */
+/*
+ * Looks for the image of this version of a page, sets *image and pins it.  Returns false, with no
+ * pin, if there is none or the role's quota (quota.h) allows no more pins.
+ */
 extern bool cache_find(const PageKey *key, PageVersion version, Image *image);
+
+/*
+ * Pins an image that was found earlier, without taking the lock.  Returns false if it has been
+ * evicted, or the quota allows no more pins.
+ */
 extern bool cache_pin(const Image *image);
-/* Copies in an image of image->count entries.  False if everything in reach is pinned. */
+
+/*
+ * Copies `data`, an image of image->count entries, into the cache in place of any other version of
+ * the page, sets *image and pins it.  If another session has just added the same version, that copy
+ * is pinned instead.  Returns false, with only image->replaces set, if no room could be freed or
+ * the quota allows no more pins.
+ */
 extern bool cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
 					  Image *image);
 
+/* Releases one of this session's pins, without taking the lock. */
 extern void cache_unpin(const Image *image);
 
-/* For a pinned image.  It is written without a lock, as a lost update only delays a check. */
+/*
+ * Returns the key check of a pinned image.  Callers write it without a lock, because a lost update
+ * only delays a check.
+ */
 extern KeyCheck *cache_key_check(const Image *image);
 
-/* Makes a coming pin or unpin faster. */
+/* Prefetches the metadata that cache_pin() or cache_unpin() will touch. */
 extern void cache_prefetch(const Image *image);
 
-/* The same for cache_find(), given a guess at the extent that it will find. */
+/* Prefetches the metadata that cache_find() will touch, given a guess at the image's extent. */
 extern void cache_prefetch_page(const PageKey *key, uint32 extent);
 
+/* Returns an image id that has never been used.  Private images take theirs from here too. */
 extern uint64 cache_new_id(void);
+
+/* Returns where a pinned image lies in the file of cache_images_fd(). */
 extern uint64 cache_offset(const Image *image);
+
+/* Returns where a pinned image lies in this process. */
 extern const char *cache_address(const Image *image);
 
-/* The memfd that holds the images and nothing else. */
+/* Returns the memfd that holds the images and nothing else, for a device service to map. */
 extern int cache_images_fd(void);
+
+/* Returns the totals that gpugist.stats shows. */
 extern CacheUsage cache_usage(void);
 
 #endif

@@ -124,7 +124,9 @@ plane_image(const Layout *layout, Page page, uint32 lines, PageImage *image)
 	return true;
 }
 
-/* Writes a column's words of an entry, which start as zero, and returns its flags. */
+/*
+ * Writes one column of an entry into `words`, which start as zero.  Returns its GG_ENTRY_* flags.
+ */
 static uint32
 shape_write(const GgShape *shape, GgPart part, uint32 *words)
 {
@@ -191,7 +193,10 @@ wide_image(Relation index, const Layout *layout, Page page, uint32 lines, PageIm
 	return true;
 }
 
-/* The stock scan follows an invalid inner tuple, from before PostgreSQL 9.1, whatever the probe. */
+/*
+ * Checks that every tuple lies within the page.  It also refuses the "invalid" inner tuples from
+ * before PostgreSQL 9.1, which the stock scan follows for every probe.
+ */
 static bool
 lines_are_sound(Page page, uint32 lines)
 {
@@ -211,17 +216,17 @@ bool
 page_image(Relation index, const Layout *layout, Page page, PageImage *image)
 {
 	uint32 lines = PageGetMaxOffsetNumber(page);
-	MemoryContext scrap, before;
+	MemoryContext scratch, before;
 	bool sound;
 
 	if (lines > Min(MOST_ENTRIES, GG_WHOLE_NODE) || !lines_are_sound(page, lines))
 		return false;
 	if (layout->plane != NULL)
 		return plane_image(layout, page, lines, image);
-	scrap = AllocSetContextCreate(CurrentMemoryContext, "gpugist page", ALLOCSET_DEFAULT_SIZES);
-	before = MemoryContextSwitchTo(scrap);
+	scratch = AllocSetContextCreate(CurrentMemoryContext, "gpugist page", ALLOCSET_DEFAULT_SIZES);
+	before = MemoryContextSwitchTo(scratch);
 	sound = wide_image(index, layout, page, lines, image);
 	MemoryContextSwitchTo(before);
-	MemoryContextDelete(scrap);
+	MemoryContextDelete(scratch);
 	return sound;
 }

@@ -1,4 +1,4 @@
-/* From a GiST page to shapes, and to a node image. */
+/* Decodes the keys of a GiST page, and builds the page's image from them. */
 #ifndef GG_PAGE_H
 #define GG_PAGE_H
 
@@ -11,7 +11,8 @@
 typedef struct PageImage
 {
 	const GgBlock *data;
-	uint32 count, bytes;
+	uint32 count; /* of entries */
+	uint32 bytes;
 } PageImage;
 
 typedef enum KeyState
@@ -21,25 +22,35 @@ typedef enum KeyState
 	KEY_MALFORMED
 } KeyState;
 
-/* The columns before this one must not be malformed.  The key may be in the current memory context.
+/*
+ * Sets *key to the stored bytes of one column (counted from 0) of an index tuple, after checking
+ * that they lie within the tuple.  The earlier columns must be known to be well formed.  The key
+ * points into the tuple, or to a copy in the current memory context.
  */
 extern KeyState tuple_key(Relation index, IndexTuple tuple, int column, bool leaf, GgKey *key);
 
-/* The same, decoded. */
+/*
+ * Like tuple_key(), but decodes the key with its adapter.  *shape is left alone if the column has
+ * no adapter, and is empty for an inner key of a set.
+ */
 extern KeyState tuple_shape(Relation index, const Layout *layout, IndexTuple tuple, int column,
 							bool leaf, GgShape *shape);
 
-/* In the first column of any of its first `lines` entries. */
+/* Is the first column NULL in any of the page's first `lines` tuples? */
 extern bool page_has_null_key(Page page, uint32 lines);
 
 /*
- * Takes a copy of a page that is not deleted.  In the plane, NULL keys are left out.  The image
- * lasts until the next call.  False if a key cannot be decoded, or the image would be larger than a
- * cache can hold.
+ * Builds the image of a page, which must be a private copy of one that is not deleted.  In the
+ * plane, tuples with a NULL key are left out.  The image lies in a static buffer until the next
+ * call.  Returns false if the page is malformed, a key cannot be decoded, or the image would be too
+ * large for the cache.
  */
 extern bool page_image(Relation index, const Layout *layout, Page page, PageImage *image);
 
-/* A wide leaf's image ends with its tuples, after the offset of each. */
+/*
+ * Returns the index tuple of an entry in a wide leaf.  Such an image ends with an array of offsets,
+ * followed by the tuples.
+ */
 static inline IndexTuple
 node_entry_tuple(const GgNode *node, uint32 entry, uint32 rows)
 {

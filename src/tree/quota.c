@@ -4,13 +4,19 @@
 
 #include "tree/quota.h"
 
-/* A session claims room for its pins in steps, so that few pins write to the shared count. */
+/*
+ * A session claims quota in steps of this fraction of the cache, so that few pins write to the
+ * shared counter.
+ */
 #define STEPS_IN_CACHE 4096
 
 static Quotas *quotas;
 static Size limit, step;
 
-/* This session's pins.  What it has claimed goes back with the last of them. */
+/*
+ * These are the bytes that this session has pinned, and has claimed from its role's quota.  The
+ * claim is returned when the last pin is released.
+ */
 static Size pinned, claimed;
 static pg_atomic_uint64 *claimed_from;
 
@@ -57,6 +63,7 @@ quota_pin(Size bytes)
 void
 quota_unpin(Size bytes)
 {
+	Assert(bytes <= pinned && pinned <= claimed);
 	pinned -= bytes;
 	if (pinned == 0)
 	{
@@ -75,6 +82,7 @@ quota_hold(Size bytes)
 void
 quota_release(uint16 owner, Size bytes)
 {
+	Assert(owner < ROLE_ACCOUNTS && quotas->held_bytes[owner] >= bytes);
 	quotas->held_bytes[owner] -= bytes;
 }
 

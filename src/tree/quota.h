@@ -1,8 +1,8 @@
 /*
- * Keeps a quarter of the image cache from any one role.  All sessions of a role together may pin
- * three quarters, and once its images fill that much, it evicts only its own.
+ * Stops any one role from taking more than three quarters of the image cache.  All of a role's
+ * sessions together may pin that much, and once its images fill that much it evicts only its own.
  *
- * A role is the session's user, which SET ROLE does not change.
+ * The role is the session user, which SET ROLE does not change.
  */
 #ifndef GG_QUOTA_H
 #define GG_QUOTA_H
@@ -11,20 +11,27 @@
 
 #include "service/accounts.h"
 
-/* Part of the cache's books, and zeroes at first. */
+/* This is part of the cache's metadata, and starts as zeroes. */
 typedef struct Quotas
 {
 	pg_atomic_uint64 pinned_bytes[ROLE_ACCOUNTS];
 	uint64 held_bytes[ROLE_ACCOUNTS];
 } Quotas;
 
+/* Points this module at the counters of a new cache of `cache_bytes`. */
 extern void quota_attach(Quotas *metadata, Size cache_bytes);
 
-/* Counts a pin, or returns false if the role has no room for it. */
+/*
+ * Charges a pin of `bytes` to the role, or returns false if that would exceed its quota.  Neither
+ * this nor quota_unpin() needs a lock.
+ */
 extern bool quota_pin(Size bytes);
 extern void quota_unpin(Size bytes);
 
-/* These need the cache's lock, exclusively.  The first returns the owner of a new image. */
+/*
+ * These three need the cache's lock in exclusive mode.  quota_hold() charges a new image to this
+ * session's role and returns the account, which the other two take as `owner`.
+ */
 extern uint16 quota_hold(Size bytes);
 extern void quota_release(uint16 owner, Size bytes);
 extern bool quota_may_evict(uint16 owner);

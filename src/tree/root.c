@@ -17,7 +17,7 @@ typedef struct Survey
 	double share;
 } Survey;
 
-/* Of the side from `low` to `high`; 0 if that is NaN. */
+/* Returns the fraction of [low, high] that lies in [from, to], or 0 if low or high is NaN. */
 static double
 side_share(double low, double high, double from, double to)
 {
@@ -42,9 +42,9 @@ shape_survey(const GgShape *shape, GgFamily family, Survey *survey)
 static Survey
 root_survey(Relation index, const Layout *layout, int column, GgBox window)
 {
-	MemoryContext scrap =
+	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist root", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext before = MemoryContextSwitchTo(scrap);
+	MemoryContext before = MemoryContextSwitchTo(scratch);
 	Buffer buffer = ReadBuffer(index, GIST_ROOT_BLKNO);
 	Survey survey = {window};
 	GgShape shape;
@@ -65,7 +65,7 @@ root_survey(Relation index, const Layout *layout, int column, GgBox window)
 			shape_survey(&shape, layout->columns[column].opclass->family, &survey);
 	}
 	MemoryContextSwitchTo(before);
-	MemoryContextDelete(scrap);
+	MemoryContextDelete(scratch);
 	return survey;
 }
 
@@ -84,7 +84,10 @@ root_share(Relation index, const Layout *layout, GgBox window)
 	return survey.share / Max(survey.count, 1);
 }
 
-/* Returns whether its setup keeps to the API's limits. */
+/*
+ * Sets up a column of a wide index.  Returns false if its adapter refuses it, or exceeds the API's
+ * limits.
+ */
 static bool
 column_open(Layout *layout, Relation index, int place)
 {

@@ -1,4 +1,7 @@
-/* What a look at an index's root tells before a search. */
+/*
+ * What is read from an index's root page before a search.  Each function may take a share lock on
+ * that page, and releases it before it returns.
+ */
 #ifndef GG_ROOT_H
 #define GG_ROOT_H
 
@@ -6,14 +9,20 @@
 
 #include "opclass/opclass.h"
 
-/* Makes a layout ready for images of the index, which must stay open.  False if its columns are too
- * wide. */
+/*
+ * Completes a layout from layout_of_index(), so that images can be built with it.  It allocates in
+ * the current memory context, and the index must stay open while the layout is in use.  Returns
+ * false if an adapter refuses its column, or the columns are too wide for an image.
+ */
 extern bool layout_open(Layout *layout, Relation index);
 
-/* Has the column a key there that is GG_SHAPE_WILD, or malformed? */
+/* Does the root have a key in this column that is GG_SHAPE_NON_FINITE, or malformed? */
 extern bool root_has_non_finite_key(Relation index, const Layout *layout, int column);
 
-/* In the plane: roughly the share of the index's entries that lie in the window. */
+/*
+ * Estimates the fraction of an index's entries that lie in `window`.  The index must be in the
+ * plane.
+ */
 extern double root_share(Relation index, const Layout *layout, GgBox window);
 
 #endif
