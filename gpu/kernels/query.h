@@ -27,10 +27,10 @@
 
 /*
  * These are for queries in the plane whose probes are the GgRegions of region.h.  GG_REGIONS asks
- * for a traversal with fused refinement, and GG_PAIRS for refinement alone.
+ * for a traversal with fused refinement, and GG_REFINE for refinement alone.
  */
 #define GG_REGIONS 256u
-#define GG_PAIRS 512u
+#define GG_REFINE 512u
 #define GG_POLYGONS 1024u /* some of the regions are polygons; it affects only speed */
 #define GG_KEYS_MAY_BE_STALE 2048u
 #define GG_REGION_BOXES 3u
@@ -123,7 +123,7 @@ query_boxes(const GgQuery *query)
 {
 	if (query->rows != 0)
 		return query->probe_boxes;
-	if (query->flags & (GG_REGIONS | GG_PAIRS))
+	if (query->flags & (GG_REGIONS | GG_REFINE))
 		return GG_REGION_BOXES;
 	return (query->flags & GG_ORDERED) && (query->flags & GG_WINDOWED) ? 2 : 1;
 }

@@ -30,8 +30,8 @@ typedef enum GgRegionKind
 } GgRegionKind;
 
 /*
- * A probe of a query with GG_REGIONS or GG_PAIRS.  With GG_PAIRS there is no traversal: the window
- * is the one box to test, and is already in the polygon's local coordinates.
+ * A probe of a query with GG_REGIONS or GG_REFINE.  With GG_REFINE there is no traversal: the
+ * window is the one box to test, and is already in the polygon's local coordinates.
  */
 typedef struct GgRegion
 {

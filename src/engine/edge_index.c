@@ -264,7 +264,7 @@ polygon_region(GgRegion *region, const GgEdgeIndex *index, double distance)
 }
 
 void
-pair_region(GgRegion *region, const GgEdgeIndex *index, double x, double y, double distance)
+refine_probe_make(GgRegion *region, const GgEdgeIndex *index, double x, double y, double distance)
 {
 	float local_x = (float) ((x - index->x) * index->scale);
 	float local_y = (float) ((y - index->y) * index->scale);

@@ -51,8 +51,8 @@ extern void circle_region(GgRegion *region, double x, double y, double radius);
 extern void polygon_region(GgRegion *region, const GgEdgeIndex *index, double distance);
 
 /* Makes a probe for JOB_REFINE, which tests the point x, y against the polygon. */
-extern void pair_region(GgRegion *region, const GgEdgeIndex *index, double x, double y,
-						double distance);
+extern void refine_probe_make(GgRegion *region, const GgEdgeIndex *index, double x, double y,
+							  double distance);
 
 /*
  * These judge one point in float64: against a polygon, or at dx, dy from a circle's middle.  They

@@ -69,7 +69,7 @@ job_kind(const GgQuery *query)
 {
 	bool depth_first = query->keep > 0;
 
-	if (query->flags & GG_PAIRS)
+	if (query->flags & GG_REFINE)
 		return JOB_REFINE;
 	if (query->flags & GG_REGIONS)
 		return (query->flags & GG_POLYGONS) ? JOB_IN_POLYGONS : JOB_IN_CIRCLES;

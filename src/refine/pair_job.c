@@ -64,7 +64,7 @@ pair_job_add(PairJob *job, CandidatePair *pair, const GgEdgeIndex *edges, double
 	uint32 place = job->count++;
 
 	Assert(place < job->room);
-	pair_region(&job->probes[place], edges, x, y, distance);
+	refine_probe_make(&job->probes[place], edges, x, y, distance);
 	job->ids[place] = place;
 	job->tests[place] = (PairTest){pair, x, y, distance};
 	pair->verdict = GG_MISS;
@@ -87,7 +87,7 @@ pair_job_run(PairJob *job)
 	PG_ENSURE_ERROR_CLEANUP(job_abort, 0);
 	{
 		Dispatch *dispatch = dispatch_start(&job->dispatcher, &(Job){
-																  .query.flags = GG_PAIRS,
+																  .query.flags = GG_REFINE,
 																  .probes = (GgBox *) job->probes,
 																  .ids = job->ids,
 																  .count = job->count,

@@ -47,10 +47,10 @@ exact_tests_work(Runner *runner, Trial *trial, Request request)
 		pair_counts[1].matches != 0)
 		return false;
 
-	pair_region(&regions[0], trial->edges, 5, 5, NO_DISTANCE);
-	pair_region(&regions[1], trial->edges, 5, 5, 2);
+	refine_probe_make(&regions[0], trial->edges, 5, 5, NO_DISTANCE);
+	refine_probe_make(&regions[1], trial->edges, 5, 5, 2);
 	regions[0].edges = regions[1].edges = edge_index_at;
-	request.query.flags = GG_PAIRS;
+	request.query.flags = GG_REFINE;
 	request.node_count = 0;
 	return runner_run(runner, &request, exchange).count == 1 && trial->hits[0].probe == 1 &&
 		   trial->hits[0].entry == GG_HIT_DECIDED;

@@ -182,7 +182,7 @@ verdicts_hold_outside_the_bound(void **state)
 
 			point_near(&shape, distance, &x, &y);
 			truth = shape_test(&shape, x, y, distance);
-			pair_region(&pair, shape.edges, x, y, distance);
+			refine_probe_make(&pair, shape.edges, x, y, distance);
 			/* Well within the distance, it does not matter how near an edge is. */
 			assert_verdict(pair_verdict(&pair), truth, distance > 0 ? -1 : step,
 						   ldexp(span, -16) + 256 * step);
@@ -463,8 +463,8 @@ device_check(const Trial *trial, uint64_t capacity)
 
 	for (uint32_t i = 0; i < trial->count; i++)
 	{
-		pair_region(&pairs[i], trial->shapes[i / 8 % SHAPES].edges, trial->points[i][0],
-					trial->points[i][1], i % 3 == 0 ? 0.5 : NO_DISTANCE);
+		refine_probe_make(&pairs[i], trial->shapes[i / 8 % SHAPES].edges, trial->points[i][0],
+						  trial->points[i][1], i % 3 == 0 ? 0.5 : NO_DISTANCE);
 		passing += pair_verdict(&pairs[i]) != GG_MISS;
 	}
 
@@ -476,7 +476,7 @@ device_check(const Trial *trial, uint64_t capacity)
 	rig.request.node_count = rig.request.levels = 0;
 	assert_false(request_is_valid(&rig.request, rig.exchange));
 	rig.request.extra_bytes = regions_send(trial, pairs, trial->count, (char *) rig.probes);
-	reply = rig_run(&rig, (GgQuery){.flags = GG_PAIRS}, trial->count);
+	reply = rig_run(&rig, (GgQuery){.flags = GG_REFINE}, trial->count);
 	assert_true(request_is_valid(&rig.request, rig.exchange));
 	assert_int_equal(reply.status, REPLY_DONE);
 	assert_int_equal(reply.count, passing);
@@ -485,7 +485,7 @@ device_check(const Trial *trial, uint64_t capacity)
 						 (hit->entry & GG_HIT_DECIDED) ? GG_CERTAIN : GG_DOUBTFUL);
 
 	rig.request.hit_room = passing - 1;
-	assert_int_equal(rig_run(&rig, (GgQuery){.flags = GG_PAIRS}, trial->count).status, REPLY_FULL);
+	assert_int_equal(rig_run(&rig, (GgQuery){.flags = GG_REFINE}, trial->count).status, REPLY_FULL);
 	rig_free(&rig);
 	free(pairs);
 }
