@@ -1,5 +1,6 @@
 """The exact tests that the kernels make, and what they leave to the functions."""
 
+import os
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -207,7 +208,8 @@ def postgis_posing_as(version, folder):
         copy.write_bytes(code.replace(own, version.encode().ljust(len(own), b"\0")))
         admin.rows("UPDATE pg_proc SET probin = %s WHERE probin = %s", str(copy), name)
         # A copy does not find what conda's library looks for beside itself.
-        cluster.environment["LD_LIBRARY_PATH"] = libdir
+        others = os.environ.get("LD_LIBRARY_PATH")
+        cluster.environment["LD_LIBRARY_PATH"] = f"{others}:{libdir}" if others else libdir
         cluster.stop()
         cluster.start()
         session = forced(cluster, settings={"enable_seqscan": "off"})
@@ -306,9 +308,8 @@ def test_edge_indexes_stay_within_their_memory(db, index):
     found = assert_same_as_function(db, TESTS[0])
     assert found["Polygons Indexed"] == 40 if index else found["Polygons Indexed"] > 40
     db.rows(f"BEGIN; DECLARE pairs CURSOR FOR {PAIRS + TESTS[0]}; MOVE 4000 IN pairs")
-    held = db.value(
-        "SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE name = 'gpugist figures'"
-    )
+    held = db.value("""SELECT sum(total_bytes) FROM pg_backend_memory_contexts
+                       WHERE name = 'gpugist prepared geometries'""")
     db.rows("ROLLBACK")
     assert 0 < held < 512 * 1024
 
