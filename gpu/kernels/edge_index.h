@@ -41,7 +41,7 @@ typedef double GgReal;
 #define GG_ROUNDING 0x1p-44
 #define real_abs(x) __builtin_fabs(x)
 #define edge_index_value(index, array, lane)                                                       \
-	((double) (array)[lane] + ((array) + (index)->bytes / sizeof(float))[lane])
+	((double) (array)[lane] + ((array) + (index)->attachment.bytes / sizeof(float))[lane])
 #else
 typedef float GgReal;
 #define GG_ROUNDING 0x1p-20f
@@ -91,11 +91,10 @@ typedef struct __attribute__((aligned(64))) GgChains
 /* The header of an edge index.  Its nodes follow it, in rows of 64 bytes. */
 typedef struct __attribute__((aligned(64))) GgEdgeIndex
 {
-	float x, y, scale; /* local = (true - this) * scale */
+	GgAttachment attachment; /* the remainders follow its bytes, laid out alike */
+	float x, y, scale;       /* local = (true - this) * scale */
 	float slack, area_slack;
-	uint32_t bytes; /* the remainders follow, laid out alike */
 	GgLink root;
-	uint64_t request, sent_at; /* for the host to note where it has put a copy */
 } GgEdgeIndex;
 
 /* A box in local coordinates, widened by the bound. */

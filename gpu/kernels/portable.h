@@ -14,6 +14,9 @@ typedef uint uint32_t;
 typedef ulong uint64_t;
 typedef int int32_t;
 typedef long int64_t;
+#ifndef NULL
+#define NULL 0
+#endif
 #define GG_GLOBAL __global
 #define GG_INLINE static inline
 #define GG_KERNEL __kernel

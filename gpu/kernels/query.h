@@ -33,6 +33,9 @@
 #define GG_REFINE 512u
 #define GG_POLYGONS 1024u /* some of the regions are polygons; it affects only speed */
 #define GG_KEYS_MAY_BE_STALE 2048u
+#define GG_RELATE                                                                                  \
+	4096u /* with GG_REFINE: the probes are the GgRelateProbes of relate.h instead                 \
+		   */
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */

@@ -59,9 +59,6 @@ typedef struct GgPairCounts
 #define GG_PAIR_OUTSIDE 0x40000000u
 #define GG_PAIR_PROBE 0x3fffffffu
 
-/* This flag in GgHit.entry says that the entry passes the exact test. */
-#define GG_HIT_DECIDED 0x0800u
-
 /*
  * These flags mark a leaf whose matches are to be counted.  With the first, all of its rows are
  * visible.  With the second, a row is visible if its bit is set in the job's masks, where the leaf

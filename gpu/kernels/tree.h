@@ -65,6 +65,7 @@ typedef struct __attribute__((aligned(8))) GgPair
 } GgPair;
 
 #define GG_HIT_DOUBTFUL 0x8000u
+#define GG_HIT_DECIDED 0x0800u /* the entry passes the exact test */
 #define GG_HIT_ENTRY (GG_MOST_ENTRIES - 1u)
 
 /* A leaf entry that a probe matches, or may match if GG_HIT_DOUBTFUL is set. */
@@ -115,5 +116,15 @@ image_device_bytes(uint32_t count, uint32_t rows)
 	return (image_bound_blocks(count) + image_entry_blocks(count)) * rows * GG_ROW_BYTES +
 		   (count + count % 2) * (uint32_t) sizeof(GgTarget);
 }
+
+/*
+ * The start of anything that probes point to, and that goes to a device with them.  The host notes
+ * in it where it has put a copy, so that each request has only one.
+ */
+typedef struct GgAttachment
+{
+	uint64_t request, sent_at;
+	uint32_t bytes; /* of the copy */
+} GgAttachment;
 
 #endif

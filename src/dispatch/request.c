@@ -9,6 +9,7 @@
 #include "engine/clock.h"
 #include "engine/edge_index.h"
 
+#define MOST_ATTACHED_BYTES (64u << 20) /* in one request, unless its first probe needs more */
 #define SHARE_OF_TIMEOUT 0.7
 #define MANY_DIMENSIONS 12
 
@@ -66,15 +67,16 @@ masks_bytes(const Job *job)
 	return TYPEALIGN(GG_ROW_BYTES, job_tree(job)->mask_count * sizeof(uint16));
 }
 
-static GgEdgeIndex *
-probe_edge_index(const Job *job, uint32 id)
+/* Returns the place in probes[id] that points to its attachment number `which`. */
+static uint64 *
+attachment_link(const GgBox *probes, uint32 id, uint32 which)
 {
-	return (GgEdgeIndex *) region_edges((const GgRegion *) job->probes + id);
+	return (uint64 *) ((char *) ((GgRegion *) probes + id) + offsetof(GgRegion, edges)) + which;
 }
 
-/* Gives each edge index one place, and returns their size.  Lowers *count if not all fit. */
+/* Gives each attachment one place, and returns their size.  Lowers *count if not all fit. */
 static Size
-edge_indexes_lay_out(const Job *job, const uint32 *ids, uint32 *count)
+attachments_lay_out(const ActiveJob *active, const uint32 *ids, uint32 *count)
 {
 	static uint64 request;
 	Size end = 0;
@@ -82,43 +84,50 @@ edge_indexes_lay_out(const Job *job, const uint32 *ids, uint32 *count)
 	request++;
 	for (uint32 i = 0; i < *count; i++)
 	{
-		GgEdgeIndex *edges = probe_edge_index(job, ids[i]);
+		Size before = end;
 
-		if (edges == NULL || edges->request == request)
-			continue;
-		if (end + edges->bytes > MOST_EDGE_INDEX_BYTES)
-			*count = i;
-		else
+		for (uint32 which = 0; which < active->kind->attachments; which++)
 		{
-			edges->request = request;
-			edges->sent_at = end;
-			end += edges->bytes;
+			GgAttachment *attachment = (void *) *attachment_link(active->job.probes, ids[i], which);
+
+			if (attachment == NULL || attachment->request == request)
+				continue;
+			attachment->request = request;
+			attachment->sent_at = end;
+			end += attachment->bytes;
+		}
+		if (i > 0 && end > MOST_ATTACHED_BYTES)
+		{
+			*count = i;
+			return before;
 		}
 	}
 	return end;
 }
 
-/* Writes the masks and the edge indexes after the probes, and points the probes at the latter. */
+/* Writes the masks and the attachments after the probes, and points the probes at the latter. */
 static void
-extras_write(const Job *job, const uint32 *ids, uint32 count, char *probes)
+extras_write(const ActiveJob *active, uint32 count, char *probes)
 {
-	Size first = regions_bytes(count) + masks_bytes(job), end = 0;
+	const TreeSource *tree = job_tree(&active->job);
+	Size first = regions_bytes(count) + masks_bytes(&active->job), end = 0;
 
-	if (job_tree(job)->mask_count > 0)
-		memcpy(probes + regions_bytes(count), job_tree(job)->masks,
-			   job_tree(job)->mask_count * sizeof(uint16));
+	if (tree->mask_count > 0)
+		memcpy(probes + regions_bytes(count), tree->masks, tree->mask_count * sizeof(uint16));
 	for (uint32 i = 0; i < count; i++)
-	{
-		const GgEdgeIndex *edges = probe_edge_index(job, ids[i]);
+		for (uint32 which = 0; which < active->kind->attachments; which++)
+		{
+			uint64 *link = attachment_link((GgBox *) probes, i, which);
+			const GgAttachment *attachment = (void *) *link;
 
-		if (edges == NULL)
-			continue;
-		((GgRegion *) probes)[i].edges = first + edges->sent_at;
-		if (edges->sent_at != end)
-			continue;
-		memcpy(probes + first + end, edges, edges->bytes);
-		end += edges->bytes;
-	}
+			if (attachment == NULL)
+				continue;
+			*link = first + attachment->sent_at;
+			if (attachment->sent_at != end)
+				continue;
+			memcpy(probes + first + end, attachment, attachment->bytes);
+			end += attachment->bytes;
+		}
 }
 
 /* Returns the size of the exchange. */
@@ -183,8 +192,8 @@ request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 coun
 {
 	const Job *job = &active->job;
 	uint64 images_at;
-	bool has_regions = active->kind->has_regions;
-	Size extra_bytes = has_regions ? masks_bytes(job) + edge_indexes_lay_out(job, ids, &count) : 0;
+	bool has_extras = active->kind->attachments > 0;
+	Size extra_bytes = has_extras ? masks_bytes(job) + attachments_lay_out(active, ids, &count) : 0;
 	char *exchange =
 		link_prepare(device, request_lay_out(job, count, extra_bytes, request, &images_at));
 	Size boxes = query_boxes(&job->query);
@@ -196,8 +205,8 @@ request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 coun
 	for (uint32 i = 0; i < count; i++)
 		for (Size box = 0; box < boxes; box++)
 			*probes++ = job->probes[ids[i] * boxes + box];
-	if (has_regions)
-		extras_write(job, ids, count, exchange + request->probes_at);
+	if (has_extras)
+		extras_write(active, count, exchange + request->probes_at);
 	nodes_write(job_tree(job), exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	if (active->kind->depth_first)
 		dfs_arrange(active, device, request);

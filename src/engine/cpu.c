@@ -156,13 +156,15 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 				  .bfs = {[LOOP_PLANE] = plane_bfs,                                                \
 						  [LOOP_FUSED] = unit##_fused_bfs,                                         \
 						  [LOOP_REFINE] = unit##_refine,                                           \
+						  [LOOP_RELATE] = unit##_relate,                                           \
 						  [LOOP_WIDE] = (wide)->bfs,                                               \
 						  [LOOP_SETS] = (wide)->bfs,                                               \
 						  [LOOP_MESH] = (wide)->mesh_bfs},                                         \
 				  .dfs = {[LOOP_PLANE] = unit##_plane_dfs,                                         \
 						  [LOOP_WIDE] = (wide)->dfs,                                               \
 						  [LOOP_SETS] = (wide)->sets_dfs,                                          \
-						  [LOOP_MESH] = unit##_mesh_dfs}})
+						  [LOOP_MESH] = unit##_mesh_dfs},                                          \
+				  .vertices_pack = unit##_vertices_pack, .rings_check = unit##_rings_check})
 
 const CpuVariant *
 cpu_variants(void)

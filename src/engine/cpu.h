@@ -71,6 +71,15 @@ typedef TraversalStatus DfsLoop(struct DfsBatch *dfs_batch, const GgNode *nodes,
 /* Does the work of bfs_advance(). */
 typedef TraversalStatus BfsLoop(struct Bfs *bfs, const GgNode *nodes, struct HitList *found);
 
+struct GgGeometry;
+struct GgVertexBlock;
+
+/* Writes 16 vertices into a block, with their box.  Returns false if a coordinate is refused. */
+typedef bool VerticesPack(struct GgVertexBlock *block, const double *x, const double *y);
+
+/* Does the work of geometry_check(). */
+typedef bool RingsCheck(const struct GgGeometry *packed, uint32_t first);
+
 /* All the loops for one vector unit.  A job's kind says which of them runs it. */
 typedef struct CpuVariant
 {
@@ -78,6 +87,8 @@ typedef struct CpuVariant
 	StepsTest test;
 	BfsLoop *bfs[CPU_LOOPS];
 	DfsLoop *dfs[CPU_LOOPS];
+	VerticesPack *vertices_pack;
+	RingsCheck *rings_check;
 } CpuVariant;
 
 /* Returns the variants that this processor can run, best first.  A NULL name ends the list. */

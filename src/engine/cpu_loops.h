@@ -26,7 +26,9 @@ typedef struct WideLoops
 } WideLoops;
 
 #define LOOPS_DECLARE(target, unit)                                                                \
-	extern BfsLoop unit##_fused_bfs, unit##_refine;                                                \
+	extern BfsLoop unit##_fused_bfs, unit##_refine, unit##_relate;                                 \
+	extern VerticesPack unit##_vertices_pack;                                                      \
+	extern RingsCheck unit##_rings_check;                                                          \
 	extern DfsLoop unit##_mesh_dfs;                                                                \
 	extern const WideLoops unit##_wide;
 

@@ -89,7 +89,7 @@ value_store(const GgEdgeIndex *index, float *to, double local)
 {
 	double coarse = local + GRID_ROUNDER - GRID_ROUNDER;
 
-	to[index->bytes / sizeof(float)] = (float) (local - coarse);
+	to[index->attachment.bytes / sizeof(float)] = (float) (local - coarse);
 	return *to = (float) coarse;
 }
 
@@ -224,13 +224,13 @@ edge_index_build(GgEdgeIndex *index, const Polygon *polygon)
 	memset(index, 0, 2 * bytes);
 	/* Twice what is needed, so that their own rounding does not matter. */
 	*index = (GgEdgeIndex){
+		{.bytes = (uint32_t) bytes},
 		x,
 		y,
 		(float) scale,
 		.slack =
 			(float) ((2 * polygon->tolerance + (fabsf(x) + fabsf(y) + reach) * 0x1p-48) * scale),
 		.area_slack = (float) (2 * polygon->tolerance * scale * scale),
-		.bytes = (uint32_t) bytes,
 	};
 	index->root = tree_make(&builder, ring_make, 0, polygon->ring_count, GG_RINGS).link;
 	GG_ASSERT((size_t) builder.rows * GG_ROW_BYTES < bytes);

@@ -7,7 +7,7 @@
 
 #include "kernels/region.h"
 
-/* Limits one edge index, and all those of a request together, without their remainders. */
+/* Limits one edge index, without its remainders. */
 #define MOST_EDGE_INDEX_BYTES (1u << 26)
 #define NO_DISTANCE (-1.0)
 #define LARGEST_LENGTH 1e15 /* of a coordinate or a distance */
@@ -76,7 +76,9 @@ region_edges(const GgRegion *region)
 GG_INLINE uint64_t
 region_test_cost(const GgRegion *region)
 {
-	return 1 + (region->edges != 0 ? region_edges(region)->bytes / EDGE_INDEX_BYTES_PER_COST : 0);
+	return 1 + (region->edges != 0
+					? region_edges(region)->attachment.bytes / EDGE_INDEX_BYTES_PER_COST
+					: 0);
 }
 
 #endif

@@ -17,7 +17,8 @@ const JobKindInfo job_kinds[JOB_KINDS] = {
 	[JOB_TRIANGLES] = {LOOP_MESH, .uses_tree = true},
 	[JOB_TRIANGLES_DFS] = {LOOP_MESH, .uses_tree = true, .depth_first = true,
 						   .exact_candidates = true},
-	[JOB_IN_CIRCLES] = {LOOP_FUSED, .uses_tree = true, .has_regions = true, .counts_pairs = true},
-	[JOB_IN_POLYGONS] = {LOOP_FUSED, .uses_tree = true, .has_regions = true, .counts_pairs = true},
-	[JOB_REFINE] = {LOOP_REFINE, .has_regions = true},
+	[JOB_IN_CIRCLES] = {LOOP_FUSED, .uses_tree = true, .attachments = 1, .counts_pairs = true},
+	[JOB_IN_POLYGONS] = {LOOP_FUSED, .uses_tree = true, .attachments = 1, .counts_pairs = true},
+	[JOB_REFINE] = {LOOP_REFINE, .attachments = 1},
+	[JOB_RELATE] = {LOOP_RELATE, .attachments = 2},
 };

@@ -30,6 +30,7 @@ typedef enum JobKind
 	JOB_IN_CIRCLES,  /* the points in circles: a traversal with fused refinement */
 	JOB_IN_POLYGONS, /* likewise, where some probes are polygons */
 	JOB_REFINE,      /* exact tests of points against prepared polygons, with no traversal */
+	JOB_RELATE,      /* exact tests between two packed geometries, with no traversal */
 	JOB_KINDS
 } JobKind;
 
@@ -39,6 +40,7 @@ typedef enum CpuLoop
 	LOOP_PLANE,
 	LOOP_FUSED,
 	LOOP_REFINE,
+	LOOP_RELATE,
 	LOOP_WIDE,
 	LOOP_SETS,
 	LOOP_MESH,
@@ -51,8 +53,11 @@ typedef struct JobKindInfo
 	bool uses_tree;
 	bool depth_first;      /* it keeps GgQuery.keep candidates for each probe, and not all hits */
 	bool reads_every_leaf; /* no inner key prunes anything */
-	bool has_regions;      /* its probes are GgRegions, which may point to edge indexes */
 	bool counts_pairs;     /* it returns a GgPairCounts for each probe */
+
+	/* Its probes have the size of a GgRegion, and so many pointers to GgAttachments at its `edges`.
+	 */
+	uint32_t attachments;
 
 	/*
 	 * A candidate's distance is the true one but for its last bits, and the next candidate lies far
@@ -70,7 +75,7 @@ job_kind(const GgQuery *query)
 	bool depth_first = query->keep > 0;
 
 	if (query->flags & GG_REFINE)
-		return JOB_REFINE;
+		return (query->flags & GG_RELATE) ? JOB_RELATE : JOB_REFINE;
 	if (query->flags & GG_REGIONS)
 		return (query->flags & GG_POLYGONS) ? JOB_IN_POLYGONS : JOB_IN_CIRCLES;
 	if (query->flags & GG_MESH)

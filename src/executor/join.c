@@ -79,7 +79,8 @@ join_start(BatchJoin *join)
 
 	pipeline_start(pipeline);
 	scan_tuple_attach(&join->tuple, join->index, pipeline->reader,
-					  refines_filter ? join->expressions->refine_rest : join->scan->ps.qual);
+					  refines_filter ? join->expressions->refine_rest : join->scan->ps.qual,
+					  &pipeline->primer);
 }
 
 static GgQuery

@@ -180,7 +180,7 @@ pair_filter(MatchSink *sink, const CandidatePair *pair)
 	outer_row_bind(&sink->input.probes->outer, pair->probe);
 	scan_tuple_load(sink->tuple, &(Match){pair->row});
 	if (scan_tuple_passes_recheck(sink->tuple, pair->flags) &&
-		scan_tuple_passes_filter(sink->tuple, 0))
+		scan_tuple_passes_filter(sink->tuple, pair->priming))
 		match_add(sink, pair, pair->row, MATCH_PASSED);
 }
 
@@ -228,7 +228,7 @@ matches_take_pairs(Sink *base, const HitBatch *hits, const PairBatch *batch)
 		else if (is_filtered_early(sink, pair))
 			pair_filter(sink, pair);
 		else
-			match_add(sink, pair, pair->row, 0);
+			match_add(sink, pair, pair->row, pair->priming);
 	}
 	rows_reset(&sink->no_columns);
 	sink->counts->of[COUNT_EXACT_PAIRS] -= certain + misses;

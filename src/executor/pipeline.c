@@ -3,6 +3,7 @@
 #include "access/itup.h"
 #include "access/xact.h"
 #include "executor/executor.h"
+#include "executor/nodeHash.h"
 #include "pgstat.h"
 #include "storage/ipc.h"
 
@@ -49,8 +50,15 @@ refiner_open(Pipeline *pipeline, const PipelineOptions *options)
 
 	if (function == NULL)
 		return;
+	pipeline->primer =
+		(Primer){function, filter_find_call(options->scan->ps.qual, spec->function), spec->inner,
+				 (AttrNumber) spec->column, options->expressions->refine_outer};
 	pipeline->refiner = refiner_create(&(RefinerOptions){
 		.function = function,
+		.required = spec->required,
+		.forbidden = spec->forbidden,
+		.packs = function->readers[0]->geometry != NULL &&
+				 (pipeline->primer.call != NULL || !predicate_needs_priming(function->predicate)),
 		.inner = spec->inner,
 		.inner_rows = options->inner_rows,
 		.column = spec->column != 0 ? rows_column(options->inner_rows, spec->column) : NO_COLUMN,
@@ -61,6 +69,7 @@ refiner_open(Pipeline *pipeline, const PipelineOptions *options)
 		.outer_cache = buffer_prepared_cache(options->buffer, false),
 		.inner_cache = buffer_prepared_cache(options->buffer, true),
 		.job_bytes = pipeline_budget(pipeline, SHARE_PAIRS),
+		.packed_bytes = get_hash_memory_limit() / 2 / pipeline->replay_count,
 		.index = &pipeline->client.index,
 		.counts = pipeline->counts,
 	});
@@ -76,7 +85,6 @@ search_options_of(const Pipeline *pipeline)
 		.index = pipeline->index,
 		.has_distances = spec->expected_limit > 0,
 		.keeps_keys = spec->index_only,
-		.delivers_early = pipeline->refiner == NULL || refiner_job_room(pipeline->refiner) == 0,
 	};
 
 	if (spec->index_only)
@@ -283,6 +291,8 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 	volatile SearchStatus status;
 
 	Assert(batch_has_row(&pipeline->ready, pipeline->ready_first, batch->first_row));
+	batch->request.delivers_early =
+		pipeline->refiner == NULL || refiner_job_room(pipeline->refiner) == 0;
 	if (probes->pair_counts != NULL)
 		memset(probes->pair_counts, 0, probes->count * sizeof(GgPairCounts));
 	sink->methods->begin(sink, &(SinkInput){

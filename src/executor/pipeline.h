@@ -9,6 +9,7 @@
 #include "executor/expressions.h"
 #include "executor/feed.h"
 #include "executor/sink.h"
+#include "refine/primer.h"
 #include "refine/refine.h"
 
 /* What a pipeline is built from. */
@@ -34,7 +35,8 @@ typedef struct Pipeline
 
 	CostClient client;
 	ProbeMaker maker;
-	Refiner *refiner;               /* or NULL */
+	Refiner *refiner; /* or NULL */
+	Primer primer;
 	const JobKindInfo *depth_first; /* the kind of its depth-first jobs */
 	SearchOptions search_options;
 
@@ -48,7 +50,7 @@ typedef struct Pipeline
 	/* The probes of some rows of the outer batch.  Those that are `ready` have their operands. */
 	ProbeBatch made, ready;
 	uint32 made_first, ready_first; /* their first rows */
-	const Operand *operands;
+	Operand *operands;
 } Pipeline;
 
 /* A sub-batch: the probes that are searched together, so that all their hits fit in memory. */

@@ -23,11 +23,13 @@ scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec)
 }
 
 void
-scan_tuple_attach(ScanTuple *tuple, Relation index, HeapReader *reader, ExprState *rest)
+scan_tuple_attach(ScanTuple *tuple, Relation index, HeapReader *reader, ExprState *rest,
+				  const Primer *primer)
 {
 	tuple->index = index;
 	tuple->reader = reader;
 	tuple->rest = rest;
+	tuple->primer = primer;
 }
 
 void

@@ -5,10 +5,11 @@
 #include "executor/executor.h"
 
 #include "executor/spec.h"
+#include "refine/primer.h"
 #include "table/fetch.h"
 #include "tree/source.h"
 
-/* Flags of a match, beside HIT_RECHECK and GG_HIT_DECIDED. */
+/* Flags of a match, beside HIT_RECHECK, GG_HIT_DECIDED, PRIME_INNER and PRIME_OUTER. */
 #define MATCH_PASSED 0x0001u      /* it has passed the recheck and the filter already */
 #define MATCH_HIDDEN 0x0002u      /* its row is not visible */
 #define MATCH_NO_DISTANCE 0x0004u /* its distance is NULL, which counts as infinite */
@@ -31,6 +32,7 @@ typedef struct ScanTuple
 	RowStore layout; /* of the matches' rows; it holds none itself */
 	ExprState *recheck;
 	ExprState *rest; /* the filter for a match that is GG_HIT_DECIDED */
+	const Primer *primer;
 
 	/* For matches whose rows are unread. */
 	Relation index;
@@ -43,8 +45,8 @@ typedef struct ScanTuple
 extern void scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec);
 
 /* Makes it ready for matches.  `rest` is the filter, less any exact test that kernels decide. */
-extern void scan_tuple_attach(ScanTuple *tuple, Relation index, HeapReader *reader,
-							  ExprState *rest);
+extern void scan_tuple_attach(ScanTuple *tuple, Relation index, HeapReader *reader, ExprState *rest,
+							  const Primer *primer);
 
 extern void scan_tuple_end(ScanTuple *tuple);
 
@@ -79,6 +81,8 @@ scan_tuple_passes_recheck(ScanTuple *tuple, uint16 flags)
 static inline bool
 scan_tuple_passes_filter(ScanTuple *tuple, uint16 flags)
 {
+	if (unlikely(flags & (PRIME_INNER | PRIME_OUTER)))
+		primer_run(tuple->primer, flags & PRIME_INNER, tuple->context);
 	if (ExecQual((flags & GG_HIT_DECIDED) ? tuple->rest : tuple->scan->ps.qual, tuple->context))
 		return true;
 	InstrCountFiltered1(tuple->scan, 1);

@@ -70,6 +70,8 @@ static const Field join_fields[] = {
 	FIELD(JoinSpec, refine.outer),
 	FIELD(JoinSpec, refine.distance),
 	FIELD(JoinSpec, refine.rest),
+	FIELD(JoinSpec, refine.required),
+	FIELD(JoinSpec, refine.forbidden),
 	FIELD(JoinSpec, index_only),
 	FIELD(JoinSpec, columns),
 	FIELD(JoinSpec, recheck),

@@ -64,13 +64,17 @@ typedef struct LookAheadSpec
 /* A scan's exact test that the kernels can make; see refine/refine.h. */
 typedef struct RefineSpec
 {
-	Oid function;   /* InvalidOid if the scan has none */
+	Oid function;   /* of its first condition; InvalidOid if the scan has no such test */
 	int inner;      /* which of its first two arguments the scan gives */
 	int column;     /* that argument's attribute; 0 if the test is the first index condition */
 	int key_srid;   /* where every key stands in for a point of that argument; else NOT_ON_KEYS */
 	Expr *outer;    /* the other argument */
 	Expr *distance; /* the third, or NULL */
 	List *rest;     /* the filter without the test */
+
+	/* The predicates of (inner, outer) that must hold, and that must not: sets of PREDICATE_BIT().
+	 */
+	int required, forbidden;
 } RefineSpec;
 
 /* `key op ANY (value)`; see array.h. */

@@ -11,6 +11,8 @@ static const char *const versions[] = {"3.3.", "3.4.", "3.5.", "3.6.", NULL};
 static const ValueReader geometry_reader = {
 	.summarize = geometry_summarize,
 	.polygon = geometry_polygon,
+	.geometry = geometry_paths,
+	.dummy = geometry_dummy,
 	.point_class = postgis_2d,
 	.key_fits = key_fits_point,
 	.holds_points = typmod_holds_points,
@@ -22,6 +24,11 @@ static const ExactFunction exact[] = {
 	{"covers", PREDICATE_COVERS, {&geometry_reader, &geometry_reader}},
 	{"within", PREDICATE_WITHIN, {&geometry_reader, &geometry_reader}},
 	{"coveredby", PREDICATE_COVERED_BY, {&geometry_reader, &geometry_reader}},
+	{"containsproperly", PREDICATE_CONTAINS_PROPERLY, {&geometry_reader, &geometry_reader}},
+	{"touches", PREDICATE_TOUCHES, {&geometry_reader, &geometry_reader}},
+	{"crosses", PREDICATE_CROSSES, {&geometry_reader, &geometry_reader}},
+	{"overlaps", PREDICATE_OVERLAPS, {&geometry_reader, &geometry_reader}},
+	{"ST_Equals", PREDICATE_EQUALS, {&geometry_reader, &geometry_reader}},
 	{"LWGEOM_dwithin", PREDICATE_DWITHIN, {&geometry_reader, &geometry_reader}},
 	{0},
 };

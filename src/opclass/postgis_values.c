@@ -98,6 +98,8 @@ geometry_summarize(Datum value, ValueSummary *summary)
 	summary->srid = header.srid;
 	if (header.shape.type == TYPE_POLYGON || header.shape.type == TYPE_MULTIPOLYGON)
 		summary->kind = VALUE_POLYGON;
+	else if (header.shape.type >= TYPE_LINE && header.shape.type <= TYPE_MULTILINE)
+		summary->kind = VALUE_SHAPE;
 	else if (header.shape.type == TYPE_POINT && key_take(&rest, &summary->x, sizeof(double)) &&
 			 key_take(&rest, &summary->y, sizeof(double)) &&
 			 point_box_is_fresh(&header, summary->x, summary->y))
@@ -115,14 +117,26 @@ key_fits_point(GgBox key, Datum geometry)
 		   key.ylo <= point.y && point.y <= key.yhi;
 }
 
+/* Counts a point or a line as one path, and lists it if there is a list. */
+static bool
+path_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
+{
+	if (rings != NULL)
+		rings[polygon->ring_count] = (Ring){rest->data, part.count};
+	polygon->ring_count++;
+	return (part.type == TYPE_POINT ? part.count == 1 : part.count >= 2) &&
+		   bytes_skip(rest, (Size) part.count * polygon->stride);
+}
+
 /* Counts the rings of one part, and lists them if there is a list.  Each must be closed. */
 static bool
 part_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
 {
 	GgKey counts = *rest;
 
-	if (part.type != TYPE_POLYGON || part.count == 0 ||
-		!bytes_skip(rest, ((Size) part.count + part.count % 2) * sizeof(uint32)))
+	if (part.type != TYPE_POLYGON)
+		return path_read(rest, part, polygon, rings);
+	if (part.count == 0 || !bytes_skip(rest, ((Size) part.count + part.count % 2) * sizeof(uint32)))
 		return false;
 	for (uint32 i = 0; i < part.count; i++, polygon->ring_count++)
 	{
@@ -143,6 +157,13 @@ part_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
 	return true;
 }
 
+/* Returns the type of a geometry's parts, or its own if it is not a multi form. */
+static uint32
+part_type(Shape whole)
+{
+	return whole.type > TYPE_POLYGON ? whole.type - TYPE_POLYGON : whole.type;
+}
+
 static bool
 parts_read(GgKey rest, Shape whole, Polygon *polygon, Ring *rings)
 {
@@ -150,25 +171,101 @@ parts_read(GgKey rest, Shape whole, Polygon *polygon, Ring *rings)
 
 	polygon->rings = rings;
 	polygon->ring_count = 0;
-	if (whole.type != TYPE_MULTIPOLYGON)
+	if (whole.type == part_type(whole))
 		return part_read(&rest, whole, polygon, rings);
 	for (uint32 i = 0; i < whole.count; i++)
-		if (!key_take(&rest, &part, sizeof(part)) || !part_read(&rest, part, polygon, rings))
+		if (!key_take(&rest, &part, sizeof(part)) || part.type != part_type(whole) ||
+			!part_read(&rest, part, polygon, rings))
 			return false;
 	return true;
+}
+
+/* Lists the paths of a point, line or polygon, or of a multi form of one, that has no empty part.
+ */
+static bool
+paths_read(Datum value, Header *header, Polygon *polygon, Ring *one)
+{
+	GgKey rest;
+
+	if (!geometry_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), header, &rest) ||
+		header->shape.type < TYPE_POINT || header->shape.type > TYPE_MULTIPOLYGON)
+		return false;
+	*polygon = (Polygon){.stride = (uint32) header->stride};
+	if (one != NULL && (header->shape.type < TYPE_POLYGON ||
+						(header->shape.type == TYPE_POLYGON && header->shape.count == 1)))
+		return parts_read(rest, header->shape, polygon, one);
+	return parts_read(rest, header->shape, polygon, NULL) &&
+		   parts_read(rest, header->shape, polygon,
+					  palloc_extended(polygon->ring_count * sizeof(Ring), MCXT_ALLOC_HUGE));
 }
 
 bool
 geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 {
 	Header header;
-	GgKey rest;
 
-	if (!geometry_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), &header, &rest))
+	if (!paths_read(value, &header, polygon, NULL))
 		return false;
 	*srid = header.srid;
-	*polygon = (Polygon){.stride = (uint32) header.stride};
-	return parts_read(rest, header.shape, polygon, NULL) &&
-		   parts_read(rest, header.shape, polygon, palloc(polygon->ring_count * sizeof(Ring))) &&
-		   polygon_box_is_fresh(&header, polygon);
+	return part_type(header.shape) == TYPE_POLYGON && polygon_box_is_fresh(&header, polygon);
+}
+
+/* One box must lie within another for some predicates, so here a box may not be too large either.
+ */
+static bool
+box_is_tight(const Header *header, const Polygon *paths)
+{
+	double least[2] = {INFINITY, INFINITY}, most[2] = {-INFINITY, -INFINITY};
+
+	for (const Ring *path = paths->rings; path < paths->rings + paths->ring_count; path++)
+		for (Size i = 0; i < path->count; i++)
+		{
+			double xy[2];
+
+			memcpy(xy, path->vertices + i * paths->stride, sizeof(xy));
+			for (int axis = 0; axis < 2; axis++)
+			{
+				least[axis] = Min(least[axis], xy[axis]);
+				most[axis] = Max(most[axis], xy[axis]);
+			}
+		}
+	return header->box[0] == gpugist_round_down(least[0]) &&
+		   header->box[1] == gpugist_round_up(most[0]) &&
+		   header->box[2] == gpugist_round_down(least[1]) &&
+		   header->box[3] == gpugist_round_up(most[1]);
+}
+
+bool
+geometry_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid)
+{
+	Header header;
+
+	if (!paths_read(value, &header, &geometry->paths, one))
+		return false;
+	*srid = header.srid;
+	geometry->dimension = part_type(header.shape) - TYPE_POINT;
+	return !header.has_box || box_is_tight(&header, &geometry->paths);
+}
+
+/* PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that. */
+Datum
+geometry_dummy(Datum shape, bool within)
+{
+	struct Line
+	{
+		int32 size;
+		uint8 head[HEAD_BYTES];
+		float box[4];
+		Shape shape;
+		double vertices[4];
+	} *line = palloc(sizeof(*line));
+	const double far = 16 * LARGEST_PACKED_LENGTH;
+	float edge = (float) (within ? far : -far);
+
+	*line =
+		(struct Line){.box = {edge, -edge, edge, -edge}, {TYPE_LINE, 2}, {far, far, 2 * far, far}};
+	SET_VARSIZE(line, sizeof(*line));
+	memcpy(line->head, VARDATA_ANY(PG_DETOAST_DATUM_SLICE(shape, 0, HEAD_BYTES)), HEAD_BYTES);
+	line->head[HEAD_BYTES - 1] = FLAG_VERSION_2 | FLAG_BOX;
+	return PointerGetDatum(line);
 }

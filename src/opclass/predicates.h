@@ -2,29 +2,63 @@
 #ifndef GG_PREDICATES_H
 #define GG_PREDICATES_H
 
-#include "engine/edge_index.h"
+#include "engine/geometry.h"
 #include "gpugist/opclass.h"
 
-/*
- * What a function asks of its first two arguments.  For a point and a polygon these differ only on
- * the boundary, and the kernels leave every pair that is near it to the function itself.
- */
+/* What a function asks of its first two arguments, as the OGC's Simple Features define it. */
 typedef enum Predicate
 {
 	PREDICATE_INTERSECTS,
 	PREDICATE_CONTAINS,
-	PREDICATE_COVERS,
 	PREDICATE_WITHIN,
+	PREDICATE_COVERS,
 	PREDICATE_COVERED_BY,
-	PREDICATE_DWITHIN /* they are no further apart than a third argument */
+	PREDICATE_CONTAINS_PROPERLY,
+	PREDICATE_WITHIN_PROPERLY,
+	PREDICATE_TOUCHES,
+	PREDICATE_CROSSES,
+	PREDICATE_OVERLAPS,
+	PREDICATE_EQUALS,
+	PREDICATE_DWITHIN, /* they are no further apart than a third argument */
+	PREDICATES
 } Predicate;
 
-/* May argument 0 or 1 be the point of a test that the kernels make? */
+#define PREDICATE_BIT(predicate) (1 << (predicate))
+
+/* Returns the predicate that says the same of the two arguments in the other order. */
+static inline Predicate
+predicate_converse(Predicate predicate)
+{
+	if (predicate < PREDICATE_CONTAINS || predicate > PREDICATE_WITHIN_PROPERLY)
+		return predicate;
+	return (predicate - PREDICATE_CONTAINS) % 2 == 0 ? predicate + 1 : predicate - 1;
+}
+
+/*
+ * With a point as argument 0 or 1, does it only ask whether that is in or near the other?  Such
+ * predicates differ only on the boundary, which the quick tests for points leave to the function.
+ */
 static inline bool
 predicate_takes_point(Predicate predicate, int argument)
 {
-	return argument == 0 ? predicate != PREDICATE_CONTAINS && predicate != PREDICATE_COVERS
-						 : predicate != PREDICATE_WITHIN && predicate != PREDICATE_COVERED_BY;
+	predicate = argument == 0 ? predicate : predicate_converse(predicate);
+	return predicate == PREDICATE_INTERSECTS || predicate == PREDICATE_WITHIN ||
+		   predicate == PREDICATE_COVERED_BY || predicate == PREDICATE_DWITHIN;
+}
+
+/* May its function keep argument 0 or 1 in a prepared form between calls?  See refine/primer.h. */
+static inline bool
+predicate_prepares(Predicate predicate, int argument)
+{
+	predicate = argument == 0 ? predicate : predicate_converse(predicate);
+	return predicate == PREDICATE_INTERSECTS || predicate == PREDICATE_CONTAINS ||
+		   predicate == PREDICATE_COVERS || predicate == PREDICATE_CONTAINS_PROPERLY;
+}
+
+static inline bool
+predicate_needs_priming(Predicate predicate)
+{
+	return predicate_prepares(predicate, 0) || predicate_prepares(predicate, 1);
 }
 
 typedef enum ValueKind
@@ -32,7 +66,8 @@ typedef enum ValueKind
 	VALUE_OTHER, /* only the function itself knows what to do with it */
 	VALUE_POINT,
 	VALUE_CIRCLE,
-	VALUE_POLYGON /* or anything too large to tell without detoasting it */
+	VALUE_POLYGON, /* or anything too large to tell without detoasting it */
+	VALUE_SHAPE    /* any other that may be packed */
 } ValueKind;
 
 /* What can be told of a value without detoasting it. */
@@ -57,6 +92,18 @@ typedef struct ValueReader
 	 */
 	bool (*polygon)(Datum value, Polygon *polygon, int32 *srid);
 	bool odd_at_zero; /* its tests go wrong for coordinates near zero; see GG_POLYGON_NOT_AT_ZERO */
+
+	/*
+	 * Reads any value but a VALUE_OTHER, likewise.  `one` is room for the path of a value that has
+	 * only one.  NULL if the type's values are not packed.
+	 */
+	bool (*geometry)(Datum value, Geometry *geometry, Ring *one, int32 *srid);
+
+	/*
+	 * Allocates a value that lies far from any that can be packed, but whose box seems to meet that
+	 * of `shape`, or to lie `within` it.  It is needed with `geometry`; see refine/primer.h.
+	 */
+	Datum (*dummy)(Datum shape, bool within);
 
 	/* The rest say when an index key may stand in for a point, so that no row need be read. */
 	const GgOpclass *point_class;

@@ -59,7 +59,7 @@ replay_can_count(const Rewrite *rewrite, const CustomScan *replay)
 	foreach(cell, replay->scan.plan.targetlist)
 		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Var))
 			return false;
-	return list_length(replay->scan.plan.qual) == (spec->refine.column != 0) &&
+	return (spec->refine.column != 0 ? spec->refine.rest : replay->scan.plan.qual) == NIL &&
 		   spec->expected_limit == 0 && spec->array.value == NULL &&
 		   check_enable_rls(table->relid, InvalidOid, true) != RLS_ENABLED;
 }

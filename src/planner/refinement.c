@@ -76,35 +76,84 @@ key_srid(const RefinedScan *scan, const ExactFunction *function, int inner, Oid 
 	return reader->holds_points(typmod, &srid) ? srid : NOT_ON_KEYS;
 }
 
-/* Tries the filter's condition at `place` as the exact test. */
+/* One condition of a filter that calls a known function, seen from the scan's column. */
+typedef struct KnownCall
+{
+	const ExactFunction *known;
+	Oid function;
+	bool negated;
+	int inner;
+	const Var *column;
+	Expr *outer, *distance;
+} KnownCall;
+
+static bool
+known_call_read(const RefinedScan *scan, Node *condition, KnownCall *call)
+{
+	List *arguments;
+
+	call->negated = is_notclause(condition);
+	call->known = call_read(call->negated ? (Node *) get_notclausearg(condition) : condition,
+							&call->function, &arguments);
+	if (call->known == NULL || (call->negated && call->known->readers[0]->geometry == NULL))
+		return false;
+	call->distance = call->known->predicate == PREDICATE_DWITHIN ? lthird(arguments) : NULL;
+	for (call->inner = 0; call->inner < 2; call->inner++)
+	{
+		call->column = (Var *) relabels_strip(list_nth(arguments, call->inner));
+		call->outer = list_nth(arguments, 1 - call->inner);
+		if (IsA(call->column, Var) && call->column->varno != INDEX_VAR &&
+			call->column->varattno > 0 && may_run_early(scan, (Node *) call->outer) &&
+			may_run_early(scan, (Node *) call->distance))
+			return true;
+	}
+	return false;
+}
+
+static void
+predicate_add(RefineSpec *spec, const KnownCall *call)
+{
+	Predicate predicate = call->known->predicate;
+
+	*(call->negated ? &spec->forbidden : &spec->required) |=
+		PREDICATE_BIT(call->inner == 0 ? predicate : predicate_converse(predicate));
+}
+
+/* Can one test of two packed geometries answer both calls?  Only the first can be primed. */
+static bool
+calls_combine(const KnownCall *first, const KnownCall *other)
+{
+	return first->known->readers[0]->geometry != NULL &&
+		   first->known->readers[0] == other->known->readers[0] && first->distance == NULL &&
+		   other->distance == NULL && !predicate_needs_priming(other->known->predicate) &&
+		   first->column->varattno == other->column->varattno && equal(first->outer, other->outer);
+}
+
+/* Makes the filter's condition at `place` the exact test, with any later ones that can join it. */
 static RefineSpec
 condition_refinement(const RefinedScan *scan, int place)
 {
-	List *arguments;
-	Oid function;
-	const ExactFunction *known = call_read(list_nth(scan->filter, place), &function, &arguments);
+	RefineSpec spec = {InvalidOid};
+	KnownCall first, other;
+	ListCell *cell;
 
-	for (int inner = 0; known != NULL && inner < 2; inner++)
+	if (!known_call_read(scan, list_nth(scan->filter, place), &first))
+		return spec;
+	spec = (RefineSpec){first.function, first.inner, first.column->varattno,
+						NOT_ON_KEYS,    first.outer, first.distance};
+	predicate_add(&spec, &first);
+	if (first.column->varattno == scan->key_column && !first.negated)
+		spec.key_srid = key_srid(scan, first.known, first.inner, first.column->vartype,
+								 first.column->vartypmod);
+	foreach(cell, scan->filter)
 	{
-		const Var *column = (Var *) relabels_strip(list_nth(arguments, inner));
-		Expr *outer = list_nth(arguments, 1 - inner);
-		Expr *distance = known->predicate == PREDICATE_DWITHIN ? lthird(arguments) : NULL;
-
-		if (IsA(column, Var) && column->varno != INDEX_VAR && column->varattno > 0 &&
-			may_run_early(scan, (Node *) outer) && may_run_early(scan, (Node *) distance))
-			return (RefineSpec){
-				function,
-				inner,
-				column->varattno,
-				column->varattno == scan->key_column
-					? key_srid(scan, known, inner, column->vartype, column->vartypmod)
-					: NOT_ON_KEYS,
-				outer,
-				distance,
-				list_delete_nth_cell(list_copy(scan->filter), place),
-			};
+		if (foreach_current_index(cell) > place && spec.key_srid == NOT_ON_KEYS &&
+			known_call_read(scan, lfirst(cell), &other) && calls_combine(&first, &other))
+			predicate_add(&spec, &other);
+		else if (foreach_current_index(cell) != place)
+			spec.rest = lappend(spec.rest, lfirst(cell));
 	}
-	return (RefineSpec){InvalidOid};
+	return spec;
 }
 
 RefineSpec
@@ -121,7 +170,8 @@ refinement_find(const RefinedScan *scan)
 		int32 srid = key_srid(scan, known, 0, exprType(linitial(arguments)), -1);
 
 		if (srid != NOT_ON_KEYS)
-			return (RefineSpec){function, .key_srid = srid, .outer = lsecond(arguments)};
+			return (RefineSpec){function, .key_srid = srid, .outer = lsecond(arguments),
+								.required = PREDICATE_BIT(known->predicate)};
 	}
 	for (int i = 0; i < list_length(scan->filter) && !OidIsValid(spec.function); i++)
 		spec = condition_refinement(scan, i);

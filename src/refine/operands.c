@@ -4,6 +4,7 @@
 #include "access/heaptoast.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/datum.h"
 
 #include "refine/operands.h"
 
@@ -32,8 +33,6 @@ operand_read(const OuterReader *reader, Operand *operand)
 	if (!null && (reader->distance == NULL || (distance >= 0 && distance < LARGEST_LENGTH)))
 		reader->holder.reader->summarize(value, &summary);
 	*operand = operand_of(&summary, distance);
-	if (summary.kind == VALUE_POINT && !reader->takes_point)
-		operand->kind = VALUE_OTHER;
 	return value;
 }
 
@@ -45,7 +44,7 @@ region_make(OuterReader *reader, const Operand *operand, GgRegion *region)
 		return;
 	if (operand_is_circle(operand))
 		circle_region(region, operand->x, operand->y, operand->distance);
-	else if (operand->kind == VALUE_POLYGON)
+	else if (operand->kind == VALUE_POLYGON && operand->edges != NULL)
 	{
 		polygon_region(region, operand->edges, operand->distance);
 		region->kind = reader->holder.reader->odd_at_zero ? GG_POLYGON_NOT_AT_ZERO : GG_POLYGON;
@@ -59,27 +58,54 @@ polygon_prepare(OuterReader *reader, Datum value, Operand *operand, bool first, 
 {
 	PreparedGeometry prepared;
 
-	if (prepared_lacks_room(&reader->holder, value))
+	if (prepared_lacks_room(&reader->holder, value, FORM_EDGE_INDEX))
 	{
 		if (!first)
 			return false;
 		prepared_cache_age(reader->holder.cache, stamp);
 		prepared_cache_trim(reader->holder.cache);
 	}
-	prepared = prepared_hold(&reader->holder, value);
-	operand->edges = prepared.edges;
+	prepared = prepared_hold(&reader->holder, value, FORM_EDGE_INDEX);
+	operand->edges = prepared.data;
 	operand->srid = prepared.srid;
 	return true;
 }
 
-const Operand *
-outer_operands_read(OuterReader *reader, ProbeBatch *probes, bool prepares, uint64 stamp)
+/* Keeps the value of a shape, so that it can be packed if a pair needs that. */
+static void
+value_keep(OuterReader *reader, Datum value, Operand *operand)
+{
+	const Expr *expression = reader->value->expr;
+	MemoryContext before = MemoryContextSwitchTo(reader->arena.memory);
+
+	operand->value =
+		IsA(expression, Param) || IsA(expression, Const) ? value : datumCopy(value, false, -1);
+	MemoryContextSwitchTo(before);
+	reader->met_shape |= operand->edges == NULL;
+}
+
+void
+outer_operands_release(OuterReader *reader)
+{
+	prepared_release(&reader->holder);
+	pack_arena_reset(&reader->arena);
+}
+
+Operand *
+outer_operands_read(OuterReader *reader, ProbeBatch *probes, InnerForecast forecast, uint64 stamp)
 {
 	Operand *operands = scratch_reserve(&reader->operands, probes->count * sizeof(Operand));
 	MemoryContext before = MemoryContextSwitchTo(reader->context->ecxt_per_tuple_memory);
+	bool packs = reader->holder.reader->geometry != NULL;
+	Size packed_bytes = 0;
 
 	Assert(reader->key_srid == NOT_ON_KEYS || probes->stride * sizeof(GgBox) == sizeof(GgRegion));
-	prepared_release(&reader->holder);
+	outer_operands_release(reader);
+	if ((forecast.shapes || reader->met_shape) && prepared_cache_is_full(reader->holder.cache))
+	{
+		prepared_cache_age(reader->holder.cache, stamp);
+		prepared_cache_trim(reader->holder.cache);
+	}
 	for (uint32 i = 0; i < probes->count; i++)
 	{
 		Operand *operand = &operands[i];
@@ -91,18 +117,42 @@ outer_operands_read(OuterReader *reader, ProbeBatch *probes, bool prepares, uint
 		ResetExprContext(reader->context);
 		outer_row_bind(&probes->outer, i);
 		value = operand_read(reader, operand);
-		if (operand->kind == VALUE_POLYGON && prepares &&
-			!polygon_prepare(reader, value, operand, i == 0, stamp))
+		if (packed_bytes > reader->packed_limit ||
+			(operand->kind == VALUE_POLYGON && forecast.points &&
+			 !(forecast.shapes && packs && value_is_small(value)) &&
+			 !polygon_prepare(reader, value, operand, i == 0, stamp)))
 		{
 			probes->count = i;
 			break;
 		}
-		if (operand->kind == VALUE_POLYGON && operand->edges == NULL)
-			operand->kind = VALUE_OTHER;
+		if (operand->kind >= VALUE_POLYGON && packs && (forecast.shapes || operand->edges == NULL))
+		{
+			value_keep(reader, value, operand);
+			packed_bytes += value_packed_bytes(value);
+		}
 		if (reader->key_srid != NOT_ON_KEYS)
 			region_make(reader, operand, (GgRegion *) probes->boxes + i);
 	}
 	ResetExprContext(reader->context);
 	MemoryContextSwitchTo(before);
 	return operands;
+}
+
+void
+operand_pack(Operand *operand, PackArena *arena, PreparedHolder *holder)
+{
+	Assert(operand->packed == NULL && (operand->kind == VALUE_POINT || operand->value != 0));
+	if (operand->kind == VALUE_POINT)
+		operand->packed = point_pack(arena, operand->x, operand->y);
+	else if (value_is_small(operand->value))
+		operand->packed = small_value_pack(arena, holder->reader, operand->value);
+	else
+	{
+		PreparedGeometry prepared = prepared_hold(holder, operand->value, FORM_PACKED);
+
+		operand->packed = prepared.data;
+		operand->srid = prepared.srid;
+	}
+	if (operand->packed == NULL && operand->kind != VALUE_POINT)
+		operand->value = 0;
 }

@@ -2,6 +2,7 @@
 #ifndef GG_OPERANDS_H
 #define GG_OPERANDS_H
 
+#include "refine/packing.h"
 #include "refine/prepared.h"
 #include "search/probes.h"
 
@@ -16,9 +17,14 @@ typedef struct Operand
 		{
 			double x, y; /* of a point, or of a circle's centre */
 		};
-		const GgEdgeIndex *edges; /* of a polygon; NULL until it is prepared */
+		struct
+		{
+			const GgEdgeIndex *edges; /* of a polygon, if it has been prepared; else NULL */
+			Datum value; /* of a polygon or another shape, if it may be packed; else 0 */
+		};
 	};
 	double distance; /* a circle's radius, or the function's third argument; else NO_DISTANCE */
+	const GgGeometry *packed; /* NULL until it is needed */
 	int32 srid;
 	ValueKind kind;
 } Operand;
@@ -28,23 +34,36 @@ typedef struct OuterReader
 {
 	ExprState *value, *distance;
 	ExprContext *context;
-	bool takes_point; /* the outer value may be the test's point */
 	int32 key_srid;
 	PreparedHolder holder;
+	PackArena arena; /* for the operands' small geometries, and for copies of their values */
+	Size packed_limit;
 	Scratch operands;
 	bool met_polygon; /* it has made a region of one */
+	bool met_shape;   /* it has read a value that only a packed geometry can be tested against */
 } OuterReader;
+
+/* What the inner rows are likely to hold, and so what the outer operands must be ready for. */
+typedef struct InnerForecast
+{
+	bool points; /* that the quick tests for points take */
+	bool shapes; /* any others */
+} InnerForecast;
 
 static inline Operand
 operand_of(const ValueSummary *summary, double distance)
 {
 	Operand operand = {{{summary->x, summary->y}},
 					   summary->kind == VALUE_CIRCLE ? summary->radius : distance,
+					   NULL,
 					   summary->srid,
 					   summary->kind};
 
-	if (summary->kind == VALUE_POLYGON)
+	if (summary->kind >= VALUE_POLYGON)
+	{
 		operand.edges = NULL;
+		operand.value = 0;
+	}
 	return operand;
 }
 
@@ -58,12 +77,21 @@ operand_is_circle(const Operand *operand)
 
 /*
  * Reads the operands of a batch's PROBE_BATCHED probes, and where keys stand in for points, makes
- * each probe a region.  It prepares polygons only if `prepares`, and lets go of those of the last
- * call.  It stops where the cache has no room for a polygon, and lowers probes->count, but never to
- * 0.  `stamp` is for prepared_cache_age().
+ * each probe a region.  It lets go of those of the last call.  It stops where there is no room to
+ * prepare more, and lowers probes->count, but never to 0.  `stamp` is for prepared_cache_age().
  */
-extern const Operand *outer_operands_read(OuterReader *reader, ProbeBatch *probes, bool prepares,
-										  uint64 stamp);
+extern Operand *outer_operands_read(OuterReader *reader, ProbeBatch *probes, InnerForecast forecast,
+									uint64 stamp);
+
+/* Lets go of the operands' prepared geometries. */
+extern void outer_operands_release(OuterReader *reader);
+
+/*
+ * Packs a point, or an operand that has its `value`, and sets `packed` and `srid`.  If the kernels
+ * cannot take it, it loses its `value`.  A small one goes into the arena, and a large one is held
+ * in the cache.
+ */
+extern void operand_pack(Operand *operand, PackArena *arena, PreparedHolder *holder);
 
 /* Is the bound row's value so large that the function would spend long on detoasting it? */
 extern bool outer_operand_is_large(const OuterReader *reader);

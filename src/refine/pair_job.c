@@ -10,7 +10,14 @@
 #define MOST_PAIRS (1 << 16)
 #define FEWEST_PAIRS 256
 
-/* What the test in float64 needs, beside the edges. */
+/*
+ * A GPU's threads wait for the slowest, so a JOB_RELATE gives a test few steps.  One that runs out
+ * is repeated on the host with more, but no more than a cancel may wait for.
+ */
+#define STEPS_IN_A_JOB 1024
+#define STEPS_ON_THE_HOST (1 << 20)
+
+/* A test's pair, and for a point what the test in float64 needs. */
 typedef struct PairTest
 {
 	CandidatePair *pair;
@@ -19,12 +26,13 @@ typedef struct PairTest
 
 struct PairJob
 {
+	JobKind kind;
 	CostClient client;
 	Scratch scratch;
 	Dispatcher dispatcher;
 
 	PairTest *tests;
-	GgRegion *probes; /* for each test */
+	GgRegion *probes; /* for each test; in a JOB_RELATE they are GgRelateProbes */
 	uint32 *ids;
 	uint32 count, room;
 	HitList hits; /* the tests that are not certain to fail */
@@ -40,11 +48,12 @@ pair_job_room(Size bytes)
 }
 
 PairJob *
-pair_job_create(uint32 room, const NameData *index, ScanCounters *counts)
+pair_job_create(JobKind kind, uint32 room, const NameData *index, ScanCounters *counts)
 {
 	PairJob *job = palloc(sizeof(PairJob));
 
 	*job = (PairJob){
+		.kind = kind,
 		.scratch = scratch_make(),
 		.dispatcher = {CurrentMemoryContext, &job->client, counts, &job->scratch},
 		.tests = palloc(room * sizeof(PairTest)),
@@ -57,17 +66,35 @@ pair_job_create(uint32 room, const NameData *index, ScanCounters *counts)
 	return job;
 }
 
-void
-pair_job_add(PairJob *job, CandidatePair *pair, const GgEdgeIndex *edges, double x, double y,
-			 double distance)
+/* A pair that gets no hit is a miss. */
+static inline GgRegion *
+test_add(PairJob *job, PairTest test)
 {
 	uint32 place = job->count++;
 
 	Assert(place < job->room);
-	refine_probe_make(&job->probes[place], edges, x, y, distance);
 	job->ids[place] = place;
-	job->tests[place] = (PairTest){pair, x, y, distance};
-	pair->verdict = GG_MISS;
+	job->tests[place] = test;
+	test.pair->verdict = GG_MISS;
+	return &job->probes[place];
+}
+
+void
+pair_job_add_point(PairJob *job, CandidatePair *pair, const GgEdgeIndex *edges, double x, double y,
+				   double distance)
+{
+	Assert(job->kind == JOB_REFINE);
+	refine_probe_make(test_add(job, (PairTest){pair, x, y, distance}), edges, x, y, distance);
+}
+
+void
+pair_job_add_shapes(PairJob *job, CandidatePair *pair, const GgGeometry *first,
+					const GgGeometry *second, Cases cases, double distance)
+{
+	Assert(job->kind == JOB_RELATE && distance < LARGEST_PACKED_LENGTH);
+	*(GgRelateProbe *) test_add(job, (PairTest){pair}) =
+		(GgRelateProbe){cases.passes, cases.fails, (float) distance, STEPS_IN_A_JOB,
+						.geometries = {(uintptr_t) first, (uintptr_t) second}};
 }
 
 static void
@@ -76,23 +103,24 @@ job_abort(int code, Datum unused)
 	links_abandon();
 }
 
-void
-pair_job_run(PairJob *job)
+/* Runs the first `count` tests of job->ids, and leaves their hits in job->hits. */
+static void
+tests_dispatch(PairJob *job, uint32 count, JobRouting routing)
 {
+	Job tests = {
+		.query.flags = GG_REFINE | (job->kind == JOB_RELATE ? GG_RELATE : 0),
+		.probes = (GgBox *) job->probes,
+		.ids = job->ids,
+		.count = count,
+		.routing = routing,
+		.hits = &job->hits,
+	};
 	volatile JobStatus status;
 
-	if (job->count == 0)
-		return;
 	job->hits.count = 0;
 	PG_ENSURE_ERROR_CLEANUP(job_abort, 0);
 	{
-		Dispatch *dispatch = dispatch_start(&job->dispatcher, &(Job){
-																  .query.flags = GG_REFINE,
-																  .probes = (GgBox *) job->probes,
-																  .ids = job->ids,
-																  .count = job->count,
-																  .hits = &job->hits,
-															  });
+		Dispatch *dispatch = dispatch_start(&job->dispatcher, &tests);
 
 		status = dispatch_advance(dispatch);
 		dispatch_end(dispatch);
@@ -100,7 +128,12 @@ pair_job_run(PairJob *job)
 	PG_END_ENSURE_ERROR_CLEANUP(job_abort, 0);
 	if (status != JOB_DONE)
 		elog(ERROR, "gpugist refinement gave more hits than it had pairs");
+}
 
+/* Takes the verdicts of a JOB_REFINE, and makes the test in float64 where it left one open. */
+static void
+point_verdicts_take(const PairJob *job)
+{
 	for (const GgHit *hit = job->hits.hits; hit < job->hits.hits + job->hits.count; hit++)
 	{
 		const PairTest *test = &job->tests[hit->probe];
@@ -111,5 +144,43 @@ pair_job_run(PairJob *job)
 								  : edge_index_judge_float64(region_edges(&job->probes[hit->probe]),
 															 test->x, test->y, test->distance);
 	}
+}
+
+/* Takes the verdicts of a JOB_RELATE.  Lists the tests that deserve more steps, and returns their
+ * number. */
+static uint32
+shape_verdicts_take(PairJob *job)
+{
+	uint32 unfinished = 0;
+
+	for (const GgHit *hit = job->hits.hits; hit < job->hits.hits + job->hits.count; hit++)
+	{
+		GgRelateProbe *probe = (GgRelateProbe *) &job->probes[hit->probe];
+
+		if ((hit->entry & GG_HIT_DOUBTFUL) && probe->steps < STEPS_ON_THE_HOST)
+		{
+			probe->steps = STEPS_ON_THE_HOST;
+			job->ids[unfinished++] = hit->probe;
+		}
+		else
+			job->tests[hit->probe].pair->verdict =
+				(hit->entry & GG_HIT_DECIDED) ? GG_CERTAIN : GG_DOUBTFUL;
+	}
+	return unfinished;
+}
+
+void
+pair_job_run(PairJob *job)
+{
+	uint32 unfinished;
+
+	if (job->count == 0)
+		return;
+	tests_dispatch(job, job->count, ROUTE_ANY);
 	job->count = 0;
+	if (job->kind == JOB_REFINE)
+		point_verdicts_take(job);
+	else
+		while ((unfinished = shape_verdicts_take(job)) > 0)
+			tests_dispatch(job, unfinished, ROUTE_CPU);
 }

@@ -6,17 +6,19 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "refine/packing.h"
 #include "refine/prepared.h"
 
 /* A trim frees the rest, so that a batch has room to go on. */
 #define KEPT_BY_A_TRIM 0.75
 
-/* One chunk holds this, a copy of the value, and its edge index. */
+/* One chunk holds this, a copy of the value, and its prepared form. */
 typedef struct Entry
 {
 	const struct varlena *value;
 	const ValueReader *reader;
-	GgEdgeIndex *edges;
+	PreparedForm form;
+	void *data;
 	uint32 holds;
 	Size bytes;
 	uint64 used_in; /* the round */
@@ -36,7 +38,7 @@ typedef struct Slot
 #define SH_KEY entry
 #define SH_HASH_KEY(table, key) (key)->hash
 #define SH_EQUAL(table, a, b)                                                                      \
-	((a)->hash == (b)->hash && (a)->reader == (b)->reader &&                                       \
+	((a)->hash == (b)->hash && (a)->reader == (b)->reader && (a)->form == (b)->form &&             \
 	 VARSIZE_ANY((a)->value) == VARSIZE_ANY((b)->value) &&                                         \
 	 memcmp((a)->value, (b)->value, VARSIZE_ANY((a)->value)) == 0)
 #define SH_SCOPE static inline
@@ -68,27 +70,42 @@ prepared_cache_create(Size limit)
 	return cache;
 }
 
+/* Reads an entry's value and its SRID, and returns the size of its prepared form; 0 if it has none.
+ */
+static Size
+value_read(Entry *entry, Geometry *geometry)
+{
+	Datum value = PointerGetDatum(entry->value);
+
+	if (entry->form == FORM_PACKED)
+		return entry->reader->geometry(value, geometry, NULL, &entry->srid)
+				   ? geometry_bytes(geometry)
+				   : 0;
+	return entry->reader->polygon(value, &geometry->paths, &entry->srid)
+			   ? edge_index_bytes(&geometry->paths)
+			   : 0;
+}
+
 static Entry *
 entry_make(PreparedCache *cache, Entry wanted)
 {
 	MemoryContext before = MemoryContextSwitchTo(cache->work_memory);
 	Size value_bytes = VARSIZE_ANY(wanted.value);
-	Polygon polygon;
-	Size edge_index_size =
-		wanted.reader->polygon(PointerGetDatum(wanted.value), &polygon, &wanted.srid)
-			? edge_index_bytes(&polygon)
-			: 0;
+	Geometry geometry;
+	Size data_bytes = value_read(&wanted, &geometry);
 	Entry *entry;
 	char *end;
 
 	MemoryContextSwitchTo(cache->memory);
-	wanted.bytes = sizeof(Entry) + value_bytes + GG_ROW_BYTES + edge_index_size;
+	wanted.bytes = sizeof(Entry) + value_bytes + GG_ROW_BYTES + data_bytes;
 	entry = memcpy(palloc_extended(wanted.bytes, MCXT_ALLOC_HUGE), &wanted, sizeof(Entry));
 	entry->value = memcpy(entry + 1, wanted.value, value_bytes);
 	end = (char *) (entry + 1) + value_bytes;
-	entry->edges = (GgEdgeIndex *) (end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end));
-	if (edge_index_size == 0 || !edge_index_build(entry->edges, &polygon))
-		entry->edges = NULL;
+	entry->data = end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end);
+	if (data_bytes == 0 ||
+		!(entry->form == FORM_PACKED ? geometry_prepare(entry->data, &geometry)
+									 : edge_index_build(entry->data, &geometry.paths)))
+		entry->data = NULL;
 	cache->bytes += entry->bytes;
 	cache->all = lappend(cache->all, entry);
 	MemoryContextSwitchTo(before);
@@ -105,16 +122,16 @@ has_no_identity(Datum value)
 }
 
 static Entry
-entry_wanted(const PreparedHolder *holder, Datum value)
+entry_wanted(const PreparedHolder *holder, Datum value, PreparedForm form)
 {
 	const struct varlena *bytes = (const struct varlena *) DatumGetPointer(value);
 
-	return (Entry){bytes, holder->reader,
+	return (Entry){bytes, holder->reader, form,
 				   .hash = hash_bytes((const unsigned char *) bytes, (int) VARSIZE_ANY(bytes))};
 }
 
 PreparedGeometry
-prepared_hold(PreparedHolder *holder, Datum value)
+prepared_hold(PreparedHolder *holder, Datum value, PreparedForm form)
 {
 	PreparedCache *cache = holder->cache;
 	Entry wanted, *entry;
@@ -124,18 +141,18 @@ prepared_hold(PreparedHolder *holder, Datum value)
 
 	if (has_no_identity(value))
 		return (PreparedGeometry){0};
-	wanted = entry_wanted(holder, value);
+	wanted = entry_wanted(holder, value, form);
 	slot = slots_lookup(cache->slots, &wanted);
 	entry = slot != NULL ? (Entry *) slot->entry : entry_make(cache, wanted);
 	if (slot == NULL)
 		slots_insert(cache->slots, entry, &found);
-	*holder->built += slot == NULL && entry->edges != NULL;
+	*holder->built += slot == NULL && entry->data != NULL;
 	before = MemoryContextSwitchTo(cache->slots->ctx);
 	holder->held = lappend(holder->held, entry);
 	MemoryContextSwitchTo(before);
 	entry->holds++;
 	entry->used_in = cache->round;
-	return (PreparedGeometry){entry->edges, entry->srid};
+	return (PreparedGeometry){entry->data, entry->srid};
 }
 
 void
@@ -150,13 +167,19 @@ prepared_release(PreparedHolder *holder)
 }
 
 bool
-prepared_lacks_room(const PreparedHolder *holder, Datum value)
+prepared_cache_is_full(const PreparedCache *cache)
+{
+	return cache->bytes > cache->limit;
+}
+
+bool
+prepared_lacks_room(const PreparedHolder *holder, Datum value, PreparedForm form)
 {
 	Entry wanted;
 
-	if (holder->cache->bytes <= holder->cache->limit || has_no_identity(value))
+	if (!prepared_cache_is_full(holder->cache) || has_no_identity(value))
 		return false;
-	wanted = entry_wanted(holder, value);
+	wanted = entry_wanted(holder, value, form);
 	return slots_lookup(holder->cache->slots, &wanted) == NULL;
 }
 

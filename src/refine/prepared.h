@@ -1,6 +1,6 @@
 /*
- * Prepared geometries: polygons with their edge indexes, kept from batch to batch and shared by a
- * join's partitions.  A polygon is known by its stored bytes, which for a large one are its TOAST
+ * Prepared geometries: large values in a form that kernels can test, kept from batch to batch and
+ * shared by a join's partitions.  A value is known by its stored bytes, which may be a TOAST
  * pointer.
  */
 #ifndef GG_PREPARED_H
@@ -12,9 +12,15 @@
 
 typedef struct PreparedCache PreparedCache;
 
+typedef enum PreparedForm
+{
+	FORM_EDGE_INDEX, /* a GgEdgeIndex, to test points against */
+	FORM_PACKED      /* a GgGeometry, to test any other against */
+} PreparedForm;
+
 typedef struct PreparedGeometry
 {
-	const GgEdgeIndex *edges; /* NULL if the value is no polygon that the kernels take */
+	const void *data; /* NULL if the kernels do not take the value in that form */
 	int32 srid;
 } PreparedGeometry;
 
@@ -23,7 +29,7 @@ typedef struct PreparedHolder
 {
 	PreparedCache *cache;
 	const ValueReader *reader;
-	uint64 *built; /* counts the edge indexes that are built for it */
+	uint64 *built; /* counts the values that are prepared for it */
 	List *held;
 } PreparedHolder;
 
@@ -32,11 +38,14 @@ typedef struct PreparedHolder
 extern PreparedCache *prepared_cache_create(Size limit);
 
 /* Finds or prepares a value, and holds it until prepared_release(). */
-extern PreparedGeometry prepared_hold(PreparedHolder *holder, Datum value);
+extern PreparedGeometry prepared_hold(PreparedHolder *holder, Datum value, PreparedForm form);
 extern void prepared_release(PreparedHolder *holder);
 
 /* Would prepared_hold() have to add to a cache that is full? */
-extern bool prepared_lacks_room(const PreparedHolder *holder, Datum value);
+extern bool prepared_lacks_room(const PreparedHolder *holder, Datum value, PreparedForm form);
+
+/* Does it hold more than its limit? */
+extern bool prepared_cache_is_full(const PreparedCache *cache);
 
 /* Drops values that no scan holds; first those that were not used in this round or the last. */
 extern void prepared_cache_trim(PreparedCache *cache);

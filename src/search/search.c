@@ -108,7 +108,7 @@ search_start(Search *search, const SearchRequest *request)
 											   .count = request->count,
 											   .probes_to_come = request->probes_to_come,
 											   .routing = request->routing,
-											   .delivers_early = search->options.delivers_early,
+											   .delivers_early = request->delivers_early,
 											   .hits = &search->found,
 											   .distances = search->distances,
 											   .bounds = request->probes.bounds,

@@ -29,9 +29,8 @@ typedef struct SearchOptions
 {
 	Relation index;
 	uint32 hit_room;
-	bool has_distances;  /* it may be searched depth first */
-	bool keeps_keys;     /* in the plane, for an index-only scan */
-	bool delivers_early; /* the caller does not need the devices to use its hits */
+	bool has_distances; /* it may be searched depth first */
+	bool keeps_keys;    /* in the plane, for an index-only scan */
 	VisibilityWish visibility;
 } SearchOptions;
 
@@ -44,6 +43,7 @@ typedef struct SearchRequest
 	uint32 hit_room; /* no more than the search's.  Depth first, at least count * query.keep */
 	double probes_to_come;
 	JobRouting routing;
+	bool delivers_early; /* the caller does not need the devices to use its hits */
 } SearchRequest;
 
 /*

@@ -96,7 +96,7 @@ typedef struct Request
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels;      /* of the table's tree */
 	uint32_t role;        /* the session's user */
-	uint64_t extra_bytes; /* of visibility masks and edge indexes, which follow regions */
+	uint64_t extra_bytes; /* of visibility masks and attachments, which follow the probes */
 	Fault fault;
 	bool of_superuser;
 	bool traced;    /* wait after each phase, and time it */
@@ -110,7 +110,7 @@ typedef struct Request
 static inline size_t
 request_probe_bytes(const Request *request)
 {
-	if (job_info(&request->query)->has_regions)
+	if (job_info(&request->query)->attachments > 0)
 		return regions_bytes(request->probe_count) + request->extra_bytes;
 	return request->probe_count * sizeof(GgBox) * query_boxes(&request->query);
 }

@@ -257,6 +257,8 @@ job_kernel(const GgQuery *query)
 			return KERNEL_gg_region_level;
 		case JOB_REFINE:
 			return KERNEL_gg_refine;
+		case JOB_RELATE:
+			return KERNEL_gg_relate;
 		case JOB_KINDS:
 			break;
 	}
@@ -281,7 +283,7 @@ level_launch(Runner *runner, int in, uint32_t in_counter, uint32_t out_counter)
 	runner->launch.out_counter = out_counter;
 	runner->launch.in_wave = in == ASIDE;
 	/* One region can lead to most of the nodes. */
-	if (runner->job->has_regions)
+	if (runner->job->counts_pairs)
 		threads += runner->request->node_count;
 	if (query_group(&runner->request->query) > 1)
 		threads = (uint32_t) fmin(

@@ -4,6 +4,9 @@
 
 #include "table/rows.h"
 
+#define PRIME_INNER 0x08u
+#define PRIME_OUTER 0x10u
+
 /* A probe, and an inner row that its search found. */
 typedef struct CandidatePair
 {
@@ -13,6 +16,8 @@ typedef struct CandidatePair
 	uint16 flags; /* the hit's */
 	OffsetNumber line;
 	uint8 verdict; /* a GgVerdict on the scan's exact test; GG_DOUBTFUL until it is refined */
+	uint8 priming; /* PRIME_INNER or PRIME_OUTER, if a doubtful pair needs that; see refine/primer.h
+					*/
 } CandidatePair;
 
 /* Pairs with one inner row share its Row. */

@@ -440,8 +440,8 @@ regions_send(const Trial *trial, const GgRegion *regions, uint32_t count, char *
 		for (uint32_t i = 0; i < count; i++)
 			if (region_edges(&regions[i]) == shape->edges)
 				((GgRegion *) to)[i].edges = end;
-		memcpy(to + end, shape->edges, shape->edges->bytes);
-		end += shape->edges->bytes;
+		memcpy(to + end, shape->edges, shape->edges->attachment.bytes);
+		end += shape->edges->attachment.bytes;
 	}
 	return end - regions_bytes(count);
 }

@@ -1,0 +1,416 @@
+/*
+ * How two packed geometries lie to each other.
+ *
+ * Every predicate is a function of six facts.  A test starts with none, adds each that it finds
+ * certain, and stops once the facts that are still unknown could not change the answer.  A fact
+ * that it never finds is false, provided that it met no doubt.
+ *
+ * Two edges are certainly apart, certainly cross, share a vertex bit for bit, or are in doubt.
+ * Along a ring or line, its place in the other geometry (inside, outside, or on the boundary)
+ * changes only at a crossing or a shared vertex.  So it is enough to place its first vertex, and
+ * the edge that leaves each shared vertex.  The rings of a packed polygon are simple and do not
+ * touch, so each vertex has one corner, which tells where such an edge goes.
+ */
+#ifndef GG_RELATE_H
+#define GG_RELATE_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/segments.h"
+#endif
+
+/* The facts.  Under a distance only the first is sought, and says that they lie within that. */
+#define GG_MEET 1u
+#define GG_INTERIORS_MEET 2u
+#define GG_FIRST_OUT 4u /* a part of the first lies outside the second */
+#define GG_SECOND_OUT 8u
+#define GG_CONTACT 16u    /* their points, lines or rings meet */
+#define GG_SHARE_EDGE 32u /* they are lines, and have an edge in common */
+#define GG_FACT_SETS 64u
+
+/* A probe of JOB_RELATE.  Bit n of a mask is for the case in which exactly the facts in n are true.
+ */
+typedef struct GgRelateProbe
+{
+	uint64_t passes, fails; /* a case that is in neither is left to the SQL function */
+	float distance;         /* negative for none */
+	int32_t steps;          /* the most nodes and blocks to visit */
+	uint64_t unused;
+	uint64_t geometries[2]; /* addresses on the host, and offsets from the probes on a device */
+} GgRelateProbe;
+
+/* A test that is under way.  In each pass it goes over one geometry, its *own*, against the
+ * *other*. */
+typedef struct GgRelating
+{
+	GG_GLOBAL const GgGeometry *own;
+	GG_GLOBAL const GgGeometry *other;
+	uint32_t own_out, other_out; /* the two _OUT facts, by those roles */
+	uint32_t facts;
+	int32_t steps;
+	float slack;
+	bool doubt;
+
+	/*
+	 * What two lines do gives no fact until the end.  They may cross at a boundary point, and the
+	 * SQL function cuts a shared edge at a rounded point if that is also crossed.
+	 */
+	bool lines_cross, lines_share_edge;
+} GgRelating;
+
+/* Returns the mask of the cases in which all these facts are true. */
+GG_INLINE uint64_t
+cases_with(uint32_t facts)
+{
+	uint64_t cases = 1;
+
+	GG_UNROLL
+	for (uint32_t fact = 1; fact < GG_FACT_SETS; fact *= 2)
+		cases = cases << fact | ((facts & fact) ? 0 : cases);
+	return cases;
+}
+
+GG_INLINE GgVerdict
+cases_judge(const GgRelateProbe *probe, uint64_t cases)
+{
+	return (cases & ~probe->passes) == 0  ? GG_CERTAIN
+		   : (cases & ~probe->fails) == 0 ? GG_MISS
+										  : GG_DOUBTFUL;
+}
+
+GG_INLINE bool
+is_settled(const GgRelateProbe *probe, const GgRelating *test)
+{
+	return cases_judge(probe, cases_with(test->facts)) != GG_DOUBTFUL;
+}
+
+/* Notes a piece of the own geometry inside the other, an area.  A ring has the outside beside it.
+ */
+GG_INLINE void
+inside_note(GgRelating *test)
+{
+	test->facts |=
+		GG_MEET | GG_INTERIORS_MEET | (test->own->dimension == GG_AREAS ? test->other_out : 0u);
+}
+
+/* Places a vertex in the other geometry.  That is an area, unless the own geometry is points. */
+GG_INLINE void
+vertex_place(GgRelating *test, GgVertex p)
+{
+	uint32_t dimension = test->other->dimension;
+	GgReach reach = reach_of_box(edge_box(p, p));
+	GG_GLOBAL const GgVertexBlock *block;
+	GgDescent descent = descent_make();
+	bool near_edge = false;
+
+	reach.casts_ray = true;
+	while ((block = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
+	{
+		uint32_t met =
+			dimension == GG_POINTS ? block->lanes : ray_meets_lanes(block, p, test->slack);
+		uint32_t near = met & 0xffffu;
+		uint32_t same =
+			near == 0 ? 0u : vertex_lanes(block, p) & (near | near << (dimension != GG_POINTS));
+
+		if (same != 0)
+		{
+			bool interior = dimension != GG_AREAS && (same & block->boundary) == 0;
+
+			test->facts |= GG_MEET | GG_CONTACT | (interior ? GG_INTERIORS_MEET : 0u);
+			return;
+		}
+		near_edge |= near != 0 && dimension != GG_POINTS;
+		reach.parity += gg_bit_count(met >> GG_LANES);
+	}
+	if (near_edge || test->steps < 0)
+		test->doubt = true;
+	else if (dimension == GG_AREAS && reach.parity % 2 != 0)
+		inside_note(test);
+	else
+		test->facts |= test->own_out;
+}
+
+/*
+ * Places an edge that leaves a corner of the other geometry's ring.  To the left of the ring lies
+ * the wedge that turns left from `ahead`, the ring's next edge, to `back`, its last one reversed.
+ */
+GG_INLINE void
+corner_place(GgRelating *test, GgVector edge, GgVector ahead, GgVector back, bool interior_left)
+{
+	int past_ahead = vector_turn(ahead, edge, test->slack);
+	int before_back = vector_turn(edge, back, test->slack);
+	int convex = vector_turn(ahead, back, test->slack);
+	bool left = convex < 0 ? past_ahead > 0 || before_back > 0 : past_ahead > 0 && before_back > 0;
+	bool right = convex > 0 ? past_ahead < 0 || before_back < 0 : past_ahead < 0 && before_back < 0;
+
+	if (left == right)
+		test->doubt = true;
+	else if (left == interior_left)
+		inside_note(test);
+	else
+		test->facts |= test->own_out;
+}
+
+GG_INLINE void
+shared_edge_note(GgRelating *test, bool same_side)
+{
+	if (test->other->dimension == GG_LINES)
+		test->lines_share_edge = true;
+	else if (test->own->dimension == GG_AREAS)
+		test->facts |= same_side ? GG_INTERIORS_MEET : GG_FIRST_OUT | GG_SECOND_OUT;
+}
+
+/*
+ * Looks at an own edge and one of the other's that are neither apart nor crossing.  Returns true if
+ * they are the same edge.
+ */
+GG_INLINE bool
+contact_examine(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t lane,
+				GG_GLOBAL const GgVertexBlock *other, uint32_t other_lane)
+{
+	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + 1);
+	GgVertex c = block_vertex(other, other_lane), d = block_vertex(other, other_lane + 1);
+	bool p_is_c = vertices_equal(p, c), p_is_d = vertices_equal(p, d);
+	bool q_is_c = vertices_equal(q, c), q_is_d = vertices_equal(q, d);
+	bool at_p = p_is_c | p_is_d, at_c = p_is_c | q_is_c;
+	GgVector edge = vector_between(p, q), other_edge = vector_between(c, d);
+
+	if (!(at_p | q_is_c | q_is_d))
+	{
+		test->doubt = true;
+		return false;
+	}
+	test->facts |= GG_MEET | GG_CONTACT;
+	if (at_p & (q_is_c | q_is_d))
+	{
+		shared_edge_note(test, p_is_c == !((block->flags ^ other->flags) & GG_INTERIOR_LEFT));
+		return true;
+	}
+	test->doubt |= !vectors_part(at_p ? edge : vector_back(edge),
+								 at_c ? other_edge : vector_back(other_edge), test->slack);
+	if (test->other->dimension == GG_LINES)
+	{
+		uint32_t ends = block->boundary >> (lane + !at_p) | other->boundary >> (other_lane + !at_c);
+
+		test->facts |= (ends & 1u) ? 0u : GG_INTERIORS_MEET;
+	}
+	else if (p_is_c)
+	{
+		GgVertex before = block_vertex(other, other_lane - 1);
+
+		if (!vertices_equal(q, before))
+			corner_place(test, edge, other_edge, vector_between(c, before),
+						 (other->flags & GG_INTERIOR_LEFT) != 0);
+	}
+	return false;
+}
+
+GG_INLINE void
+crossing_note(GgRelating *test)
+{
+	test->facts |= GG_MEET | GG_CONTACT;
+	if (test->other->dimension == GG_LINES)
+		test->lines_cross = true;
+	else
+	{
+		inside_note(test);
+		test->facts |= test->own_out;
+	}
+}
+
+/* Tests the edges of an own block against all of the other's that are near. */
+GG_INLINE void
+block_meet(const GgRelateProbe *probe, GgRelating *test, GG_GLOBAL const GgVertexBlock *block)
+{
+	GgReach reach = reach_of_box(block->box);
+	GG_GLOBAL const GgVertexBlock *other;
+	GgDescent descent = descent_make();
+	uint32_t shared = 0; /* the edges that the other has too */
+
+	while ((other = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
+		for (uint32_t lanes = edges_in_box(block, other->box); lanes != 0; lanes &= lanes - 1)
+		{
+			uint32_t lane = gg_lowest_bit(lanes);
+			uint32_t met = edge_meets_lanes(other, block_vertex(block, lane),
+											block_vertex(block, lane + 1), test->slack);
+
+			test->steps--;
+			if (met == 0)
+				continue;
+			if (met >> GG_LANES != 0)
+				crossing_note(test);
+			for (uint32_t left = met & 0xffffu & ~(met >> GG_LANES); left != 0; left &= left - 1)
+				if (contact_examine(test, block, lane, other, gg_lowest_bit(left)))
+					shared |= 1u << lane;
+			if (is_settled(probe, test))
+				return;
+		}
+	if (test->other->dimension == GG_LINES && shared != block->lanes && !test->doubt &&
+		test->steps >= 0)
+		test->facts |= test->own_out;
+}
+
+/* Finds the facts that follow from where the own geometry's points, lines or rings lie. */
+GG_INLINE void
+own_place(const GgRelateProbe *probe, GgRelating *test, bool tests_edges)
+{
+	bool has_edges = test->own->dimension != GG_POINTS;
+	GgReach reach = reach_of_box(test->other->box);
+	GgDescent descent = descent_make();
+
+	for (;;)
+	{
+		GG_GLOBAL const GgVertexBlock *block =
+			descent_next(test->own, &descent, &reach, &test->steps);
+		uint32_t lanes;
+
+		test->facts |= reach.passed_some ? test->own_out : 0u;
+		if (block == NULL || is_settled(probe, test))
+			return;
+		lanes = !has_edges ? block->lanes
+				: test->other->dimension == GG_AREAS && (block->flags & GG_STARTS_PATH) ? 2u
+																						: 0u;
+		for (; lanes != 0; lanes &= lanes - 1)
+		{
+			vertex_place(test, block_vertex(block, gg_lowest_bit(lanes)));
+			if (is_settled(probe, test))
+				return;
+		}
+		if (has_edges && tests_edges)
+			block_meet(probe, test, block);
+	}
+}
+
+/* Returns a box that has all that is within the distance of another. */
+GG_INLINE GgBox
+box_around(GgBox box, float distance, float slack)
+{
+	float size = gg_abs(box.xlo) + gg_abs(box.ylo) + gg_abs(box.xhi) + gg_abs(box.yhi) + distance;
+	float more = distance + size * GG_TURN_ROUNDING + slack;
+	GgBox around = {box.xlo - more, box.ylo - more, box.xhi + more, box.yhi + more};
+
+	return around;
+}
+
+/* Measures from an own point, or edge, to the other's points or edges.  Returns as
+ * point_edge_gap(). */
+GG_INLINE uint32_t
+lane_measure(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t lane, bool has_edges,
+			 float distance)
+{
+	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + has_edges);
+	GgReach reach = reach_of_box(box_around(edge_box(p, q), distance, test->slack));
+	GG_GLOBAL const GgVertexBlock *other;
+	GgDescent descent = descent_make();
+	uint32_t gaps = 0;
+
+	reach.has_line = has_edges;
+	reach.origin.x = p.x;
+	reach.origin.y = p.y;
+	reach.direction = vector_between(p, q);
+	reach.slack = test->slack;
+	while ((gaps & 0xffffu) == 0 &&
+		   (other = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
+		gaps |= has_edges ? edge_near_lanes(other, p, q, distance, test->slack)
+						  : point_near_lanes(other, test->other->dimension != GG_POINTS, p,
+											 distance, test->slack);
+	return gaps;
+}
+
+/* Finds out if any point, line or ring of the own geometry is within the distance of the other's.
+ */
+GG_INLINE void
+own_measure(GgRelating *test, float distance)
+{
+	uint32_t gaps = 0;
+
+	for (uint32_t i = 0; i < test->own->block_count && (gaps & 0xffffu) == 0 && test->steps >= 0;
+		 i++)
+	{
+		GG_GLOBAL const GgVertexBlock *block = geometry_block(test->own, i);
+
+		for (uint32_t lanes = block->lanes; lanes != 0 && (gaps & 0xffffu) == 0; lanes &= lanes - 1)
+		{
+			test->steps--;
+			gaps |= test->own->dimension == GG_POINTS
+						? lane_measure(test, block, gg_lowest_bit(lanes), false, distance)
+						: lane_measure(test, block, gg_lowest_bit(lanes), true, distance);
+		}
+	}
+	test->facts |= (gaps & 0xffffu) != 0 ? GG_MEET : 0u;
+	test->doubt |= gaps != 0;
+}
+
+GG_INLINE void
+roles_swap(GgRelating *test)
+{
+	GG_GLOBAL const GgGeometry *own = test->own;
+
+	test->own = test->other;
+	test->other = own;
+	test->own_out ^= GG_FIRST_OUT | GG_SECOND_OUT;
+	test->other_out ^= GG_FIRST_OUT | GG_SECOND_OUT;
+}
+
+/* Runs the passes of a test.  The first goes over the geometry of lower dimension, or the smaller.
+ */
+GG_INLINE void
+passes_run(const GgRelateProbe *probe, GgRelating *test)
+{
+	bool measures = probe->distance >= 0.0f, tests_edges = !measures;
+	bool alike = test->own->dimension == test->other->dimension;
+
+	if (alike ? test->own->block_count > test->other->block_count
+			  : test->own->dimension > test->other->dimension)
+		roles_swap(test);
+	test->facts = alike ? 0u : test->other_out;
+	if (measures)
+		own_measure(test, probe->distance);
+	if (measures && test->other->dimension != GG_AREAS)
+		return;
+	for (int pass = 0; pass < (alike ? 2 : 1) && !is_settled(probe, test); pass++)
+	{
+		own_place(probe, test, tests_edges);
+		roles_swap(test);
+		/* Rings that the first pass found to be apart need no second look. */
+		tests_edges &=
+			test->own->dimension != GG_AREAS || (test->facts & GG_CONTACT) || test->doubt;
+	}
+}
+
+/*
+ * Tests one pair of a JOB_RELATE, and writes its hit.  Returns false if it is a certain miss.  The
+ * hit has GG_HIT_DECIDED if it certainly passes, and GG_HIT_DOUBTFUL if more steps might tell.
+ */
+GG_INLINE bool
+relate_hit(const GgRelateProbe *probe, GG_GLOBAL const GgGeometry *first,
+		   GG_GLOBAL const GgGeometry *second, uint32_t id, GgHit *hit, int32_t *steps_left)
+{
+	GgRelating test = {first,
+					   second,
+					   GG_FIRST_OUT,
+					   GG_SECOND_OUT,
+					   0,
+					   probe->steps,
+					   gg_max(first->slack, second->slack),
+					   false,
+					   false,
+					   false};
+	GgVerdict verdict;
+	GgHit made = {id, 0, 0, 0, 0};
+
+	passes_run(probe, &test);
+	verdict = cases_judge(probe, cases_with(test.facts));
+	test.facts |= (test.lines_cross | test.lines_share_edge ? GG_INTERIORS_MEET : 0u) |
+				  (test.lines_share_edge ? GG_SHARE_EDGE : 0u);
+	if (verdict == GG_DOUBTFUL && !test.doubt && test.steps >= 0 &&
+		!(test.lines_cross & test.lines_share_edge))
+		verdict = cases_judge(probe, (uint64_t) 1 << test.facts);
+	made.entry = (uint16_t) (verdict == GG_CERTAIN ? GG_HIT_DECIDED
+							 : test.steps < 0      ? GG_HIT_DOUBTFUL
+												   : 0u);
+	*hit = made;
+	*steps_left = test.steps;
+	return verdict != GG_MISS;
+}
+
+#endif

@@ -1,0 +1,327 @@
+#include "engine/geometry.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "engine/asserts.h"
+#include "engine/cpu.h"
+#include "engine/image.h"
+
+/* Lines with so many ends in one place that marking them takes more are refused. */
+#define MOST_BOUNDARY_STEPS (1 << 21)
+
+_Static_assert(sizeof(GgRelateProbe) == sizeof(GgRegion) &&
+				   offsetof(GgRelateProbe, geometries) == offsetof(GgRegion, edges),
+			   "a request treats the two alike");
+_Static_assert(sizeof(GgGeometry) == GG_ROW_BYTES, "the header is one row");
+
+typedef struct Packer
+{
+	GgGeometry *packed;
+	GgVertexBlock *blocks;
+	const Polygon *paths;
+	uint32_t shell;
+	int32_t *steps; /* that are left for marking boundary points */
+	bool sound;
+
+	/* The vertices of the block in the making. */
+	double x[GG_LANES], y[GG_LANES];
+	uint32_t filled;
+} Packer;
+
+static uint32_t
+nodes_over(uint32_t count)
+{
+	return count <= 1 ? 0 : (count + GG_LANES - 1) / GG_LANES;
+}
+
+static size_t
+packed_bytes(size_t blocks)
+{
+	size_t bytes = sizeof(GgGeometry) + blocks * sizeof(GgVertexBlock);
+
+	for (uint32_t nodes = nodes_over((uint32_t) blocks); nodes > 0; nodes = nodes_over(nodes))
+		bytes += nodes * sizeof(GgBoundsNode);
+	return bytes;
+}
+
+size_t
+geometry_bytes(const Geometry *geometry)
+{
+	const Polygon *paths = &geometry->paths;
+	size_t blocks = 0, bytes;
+
+	if (geometry->dimension == GG_POINTS)
+		blocks = ((size_t) paths->ring_count + GG_VERTEX_BLOCK_EDGES - 1) / GG_VERTEX_BLOCK_EDGES;
+	else
+		for (uint32_t i = 0; i < paths->ring_count; i++)
+			blocks += ((size_t) paths->rings[i].count + GG_VERTEX_BLOCK_EDGES - 1) /
+					  GG_VERTEX_BLOCK_EDGES;
+	bytes = packed_bytes(blocks);
+	return blocks > 0 && bytes <= MOST_GEOMETRY_BYTES ? bytes : 0;
+}
+
+typedef struct Point2
+{
+	double x, y;
+} Point2;
+
+static inline Point2
+point_read(const Packer *packer, const Ring *path, uint32_t number)
+{
+	Point2 point;
+
+	memcpy(&point, path->vertices + (size_t) number * packer->paths->stride, sizeof(point));
+	return point;
+}
+
+static inline bool
+points_equal(Point2 a, Point2 b)
+{
+	return (a.x == b.x) & (a.y == b.y);
+}
+
+/* Adding zero makes -0 into 0. */
+static inline void
+vertex_add(Packer *packer, Point2 point)
+{
+	packer->x[packer->filled] = point.x + 0.0;
+	packer->y[packer->filled++] = point.y + 0.0;
+}
+
+/* Makes a block of the vertices so far, which give it `count` edges or points. */
+static GgVertexBlock *
+block_close(Packer *packer, uint32_t count)
+{
+	GgVertexBlock *block = &packer->blocks[packer->packed->block_count++];
+	Point2 last = {packer->x[packer->filled - 1], packer->y[packer->filled - 1]};
+
+	while (packer->filled < GG_LANES)
+		vertex_add(packer, last);
+	packer->sound &= cpu_variants()->vertices_pack(block, packer->x, packer->y);
+	block->at[4 * GG_LANES] = block->ring_y = 0;
+	block->lanes = (2u << count) - 2u;
+	block->boundary = block->flags = block->ring = block->shell = 0;
+	return block;
+}
+
+static void
+points_pack(Packer *packer)
+{
+	const Polygon *paths = packer->paths;
+
+	for (uint32_t i = 0; i < paths->ring_count; i++)
+	{
+		Point2 point = point_read(packer, &paths->rings[i], 0);
+
+		if (i % GG_VERTEX_BLOCK_EDGES == 0)
+		{
+			packer->filled = 0;
+			vertex_add(packer, point);
+		}
+		vertex_add(packer, point);
+		if (packer->filled == GG_LANES - 1 || i + 1 == paths->ring_count)
+			block_close(packer, packer->filled - 1);
+	}
+}
+
+/* Adds the end of the path's next edge.  A new block starts with the last two vertices of a full
+ * one. */
+static inline void
+edge_add(Packer *packer, Point2 to)
+{
+	if (packer->filled == GG_LANES)
+	{
+		block_close(packer, GG_VERTEX_BLOCK_EDGES);
+		memcpy(packer->x, &packer->x[GG_LANES - 2], sizeof(double[2]));
+		memcpy(packer->y, &packer->y[GG_LANES - 2], sizeof(double[2]));
+		packer->filled = 2;
+	}
+	vertex_add(packer, to);
+}
+
+/*
+ * Packs a line or a ring of `count` vertices, whose last is not its first again if it is a ring.
+ * Returns 1 if it certainly goes round anticlockwise, -1 if clockwise, and else 0.
+ */
+static int
+edges_pack(Packer *packer, const Ring *path, uint32_t count, bool closed)
+{
+	Point2 start = point_read(packer, path, 0), last = start;
+	double area = 0, size = 0;
+
+	packer->filled = 0;
+	vertex_add(packer, closed ? point_read(packer, path, count - 1) : start);
+	vertex_add(packer, start);
+	for (uint32_t i = 1; i < count; i++)
+	{
+		Point2 point = point_read(packer, path, i);
+		double first = (last.x - start.x) * (point.y - start.y);
+		double second = (last.y - start.y) * (point.x - start.x);
+
+		if (points_equal(point, last))
+			continue;
+		edge_add(packer, point);
+		area += first - second;
+		size += fabs(first) + fabs(second);
+		last = point;
+	}
+	packer->sound &= packer->filled > 2;
+	if (closed)
+		edge_add(packer, start);
+	block_close(packer, packer->filled - 2);
+	/* Millions of terms cannot add up to a rounding error as large as this. */
+	return (area > size * 0x1p-28) - (area < -size * 0x1p-28);
+}
+
+static void
+ring_pack(Packer *packer, const Ring *ring)
+{
+	uint32_t first = packer->packed->block_count, count = ring->count;
+	int way;
+
+	while (count > 1 &&
+		   points_equal(point_read(packer, ring, count - 1), point_read(packer, ring, 0)))
+		count--;
+	way = edges_pack(packer, ring, count, true);
+	packer->sound &= way != 0;
+	packer->shell = ring->hole ? packer->shell : first;
+	for (uint32_t i = first; i < packer->packed->block_count; i++)
+	{
+		GgVertexBlock *block = &packer->blocks[i];
+
+		block->flags =
+			(i == first ? GG_STARTS_PATH : 0) | ((way > 0) != ring->hole ? GG_INTERIOR_LEFT : 0);
+		block->ring_y = packer->blocks[first].at[GG_LANES + 1];
+		block->ring = first;
+		block->shell = packer->shell;
+	}
+}
+
+static void
+line_pack(Packer *packer, const Ring *line)
+{
+	uint32_t first = packer->packed->block_count;
+
+	edges_pack(packer, line, line->count, false);
+	packer->blocks[first].flags = GG_STARTS_PATH;
+}
+
+/* Returns the y at which a block's edges start, or end. */
+static float
+block_y(const GgVertexBlock *block, bool end)
+{
+	return block->at[GG_LANES + (end ? GG_LANES - 1 : 1)];
+}
+
+/* Fills in a node over `count` children from `first` on, each of which has up to `span` blocks. */
+static GgBox
+node_fill(const Packer *packer, GgBoundsNode *node, uint32_t first, uint32_t count,
+		  uint32_t first_block, uint32_t span)
+{
+	const GgGeometry *packed = packer->packed;
+	GgBox whole = UNREACHABLE_BOX;
+
+	*node =
+		(GgBoundsNode){.lanes = (1u << count) - 1, .first_child = first, .has_blocks = span == 1};
+	for (uint32_t lane = 0; lane < count; lane++)
+	{
+		uint32_t from = first_block + lane * span;
+		const GgVertexBlock *start = &packer->blocks[from];
+		const GgVertexBlock *end =
+			&packer
+				 ->blocks[(from + span < packed->block_count ? from + span : packed->block_count) -
+						  1];
+		GgBox box = start->box;
+
+		for (const GgVertexBlock *block = start + 1; block <= end; block++)
+			box = box_union(box, block->box);
+		blocks_set(&node->bounds, lane, box);
+		whole = box_union(whole, box);
+		node->ends[0][lane] = block_y(start, false);
+		node->ends[1][lane] = start->ring_y;
+		node->ends[2][lane] = end->ring_y;
+		node->ends[3][lane] = block_y(end, true);
+	}
+	return whole;
+}
+
+/* Builds the tree level by level, and completes the header. */
+static void
+tree_build(const Packer *packer)
+{
+	GgGeometry *packed = packer->packed;
+	uint32_t children = packed->block_count, first_child = 0;
+	GgBox box = packer->blocks[0].box;
+
+	for (uint32_t span = 1; children > 1; span *= GG_LANES)
+	{
+		uint32_t first_node = packed->node_count;
+
+		for (uint32_t done = 0; done < children; done += GG_LANES)
+			box = node_fill(packer, (GgBoundsNode *) geometry_node(packed, packed->node_count++),
+							first_child + done,
+							children - done < GG_LANES ? children - done : GG_LANES, done * span,
+							span);
+		first_child = first_node;
+		children = packed->node_count - first_node;
+	}
+	packed->box = box;
+	packed->slack =
+		gg_max(gg_max(-box.xlo, box.xhi), gg_max(-box.ylo, box.yhi)) * 0x1p-44f + 0x1p-36f;
+	packed->attachment.bytes = (uint32_t) packed_bytes(packed->block_count);
+}
+
+/*
+ * A boundary point of lines is one at which an odd number of them end.  Marks every vertex that
+ * lies there, also in the middle of a line.
+ */
+static void
+boundary_mark(const Packer *packer)
+{
+	const GgGeometry *packed = packer->packed;
+
+	for (uint32_t i = 0; i < 2 * packed->block_count; i++)
+	{
+		uint32_t number = i / 2, after = number + i % 2;
+		GgVertex end = block_vertex(&packer->blocks[number], i % 2 ? GG_LANES - 1 : 1);
+		GgReach reach = reach_of_box(edge_box(end, end));
+		const GgVertexBlock *block;
+		GgDescent descent = descent_make();
+
+		if (after < packed->block_count && !(packer->blocks[after].flags & GG_STARTS_PATH))
+			continue;
+		while ((block = descent_next(packed, &descent, &reach, packer->steps)) != NULL)
+			((GgVertexBlock *) block)->boundary ^= vertex_lanes(block, end);
+	}
+}
+
+bool
+geometry_pack(GgGeometry *packed, const Geometry *geometry)
+{
+	const Polygon *paths = &geometry->paths;
+	int32_t steps = MOST_BOUNDARY_STEPS;
+	Packer packer = {packed, (GgVertexBlock *) (packed + 1), paths, .steps = &steps, .sound = true};
+
+	GG_ASSERT(geometry_bytes(geometry) > 0);
+	*packed = (GgGeometry){.dimension = geometry->dimension};
+	if (geometry->dimension == GG_POINTS)
+		points_pack(&packer);
+	else
+		for (uint32_t i = 0; i < paths->ring_count; i++)
+			(geometry->dimension == GG_LINES ? line_pack : ring_pack)(&packer, &paths->rings[i]);
+	if (!packer.sound)
+		return false;
+	tree_build(&packer);
+	GG_ASSERT(packed->attachment.bytes <= geometry_bytes(geometry));
+	if (geometry->dimension == GG_LINES)
+		boundary_mark(&packer);
+	return steps >= 0;
+}
+
+bool
+geometry_check(const GgGeometry *packed, uint32_t first)
+{
+	GG_ASSERT(packed->dimension == GG_AREAS && first < packed->block_count);
+	return cpu_variants()->rings_check(packed, first);
+}
