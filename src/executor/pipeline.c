@@ -50,9 +50,12 @@ refiner_open(Pipeline *pipeline, const PipelineOptions *options)
 
 	if (function == NULL)
 		return;
-	pipeline->primer =
-		(Primer){function, filter_find_call(options->scan->ps.qual, spec->function), spec->inner,
-				 (AttrNumber) spec->column, options->expressions->refine_outer};
+	pipeline->primer = (Primer){function,
+								filter_find_call(options->scan->ps.qual, spec->function),
+								spec->inner,
+								(AttrNumber) spec->column,
+								options->expressions->refine_outer,
+								&pipeline->counts->priming_calls};
 	pipeline->refiner = refiner_create(&(RefinerOptions){
 		.function = function,
 		.required = spec->required,

@@ -37,6 +37,7 @@ counts_move(ScanCounters *to, ScanCounters *from)
 {
 	for (int i = 0; i < COUNT_KINDS; i++)
 		to->of[i] += from->of[i];
+	to->priming_calls += from->priming_calls;
 	to->polygons_indexed += from->polygons_indexed;
 	for (int i = 0; i < ROUTES; i++)
 	{
@@ -144,6 +145,8 @@ report_explain(const ScanCounters *counts, ExplainState *es)
 			ExplainPropertyUInteger(labels[i], NULL, counts->of[i], es);
 	if (!terse || counts->polygons_indexed > 0)
 		ExplainPropertyUInteger("Polygons Indexed", NULL, counts->polygons_indexed, es);
+	if (!terse || counts->priming_calls > 0)
+		ExplainPropertyUInteger("Priming Calls", NULL, counts->priming_calls, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)

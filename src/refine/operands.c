@@ -33,6 +33,8 @@ operand_read(const OuterReader *reader, Operand *operand)
 	if (!null && (reader->distance == NULL || (distance >= 0 && distance < LARGEST_LENGTH)))
 		reader->holder.reader->summarize(value, &summary);
 	*operand = operand_of(&summary, distance);
+	if (!null && summary.kind != VALUE_POINT && reader->holder.reader->geometry != NULL)
+		operand->is_large = !value_is_small(value);
 	return value;
 }
 

@@ -26,7 +26,8 @@ typedef struct Operand
 	double distance; /* a circle's radius, or the function's third argument; else NO_DISTANCE */
 	const GgGeometry *packed; /* NULL until it is needed */
 	int32 srid;
-	ValueKind kind;
+	uint8 kind;    /* a ValueKind */
+	bool is_large; /* for an outer one: it is not value_is_small() */
 } Operand;
 
 /* Reads the outer side's operands of one scan. */

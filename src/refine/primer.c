@@ -39,6 +39,7 @@ primer_run(const Primer *primer, bool inner, ExprContext *context)
 	Assert(!null && predicate_prepares(primer->function->predicate, argument));
 	dummy = primer->function->readers[argument]->dummy(shape, primer->function->predicate !=
 																  PREDICATE_INTERSECTS);
+	++*primer->calls;
 	FunctionCall2(primer->call, argument == 0 ? shape : dummy, argument == 0 ? dummy : shape);
 	MemoryContextSwitchTo(before);
 }

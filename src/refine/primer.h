@@ -22,6 +22,7 @@ typedef struct Primer
 	int inner;      /* which of its arguments the scan gives */
 	AttrNumber column;
 	ExprState *outer;
+	uint64 *calls; /* counts them */
 } Primer;
 
 /* Returns the filter's call of a function; or NULL unless it has exactly one. */

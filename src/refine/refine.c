@@ -265,6 +265,9 @@ shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 	uint32 inner_size = priming_size(refiner, first, refiner->options.inner);
 	uint32 outer_size = priming_size(refiner, second, 1 - refiner->options.inner);
 
+	/* A large outer shape that only the function takes stays prepared by its own pairs. */
+	if (second == NULL && outer->is_large)
+		inner_size = 0;
 	pair->priming = inner_size > outer_size ? PRIME_INNER : outer_size > 0 ? PRIME_OUTER : 0;
 	if (first == NULL || second == NULL || outer->srid != inner->srid ||
 		outer->distance >= LARGEST_PACKED_LENGTH)

@@ -1,7 +1,7 @@
 /* Small searches with known answers, run before a service calls itself ready. */
 #include <stdlib.h>
 
-#include "engine/edge_index.h"
+#include "engine/geometry.h"
 #include "engine/image.h"
 #include "service/runner.h"
 
@@ -13,6 +13,8 @@ typedef struct Trial
 	GgBlock image[3];
 	GgBox probes[PROBES];
 	GgEdgeIndex edges[8]; /* follows the probes */
+	GgGeometry point;     /* and so does this, with its one block */
+	GgVertexBlock point_block;
 	GgHit hits[PROBES];
 	NodeSource root;
 	uint32_t missing;
@@ -56,6 +58,27 @@ exact_tests_work(Runner *runner, Trial *trial, Request request)
 		   trial->hits[0].entry == GG_HIT_DECIDED;
 }
 
+/* Checks that a point meets itself. */
+static bool
+relating_works(Runner *runner, Trial *trial, Request request)
+{
+	const uint64_t point_at = offsetof(Trial, point) - offsetof(Trial, probes);
+	const uint64_t meet = cases_with(GG_MEET);
+	const GgBox box = {-1, -1, 1, 1};
+
+	trial->point = (GgGeometry){.block_count = 1, .box = box, .dimension = GG_POINTS};
+	trial->point_block = (GgVertexBlock){.lanes = 2, .box = box};
+	*(GgRelateProbe *) trial->probes =
+		(GgRelateProbe){meet, ~meet, NO_DISTANCE, GG_LANES, .geometries = {point_at, point_at}};
+	request.probe_count = request.hit_room = 1;
+	request.node_count = 0;
+	request.extra_bytes = point_at + sizeof(GgGeometry) + sizeof(GgVertexBlock) - regions_bytes(1);
+	request.query.flags = GG_REFINE | GG_RELATE;
+	return runner_run(runner, &request, (Exchange){(char *) trial, sizeof(Trial), false}).count ==
+			   1 &&
+		   trial->hits[0].entry == GG_HIT_DECIDED;
+}
+
 bool
 runner_self_test(Gpu gpu)
 {
@@ -92,7 +115,8 @@ runner_self_test(Gpu gpu)
 		right = !gpu_failed(gpu) && reply.status == REPLY_DONE &&
 				reply.count == request.probe_count / 2 && trial->hits[0].block == 7;
 	}
-	right = right && exact_tests_work(runner, trial, request) && !gpu_failed(gpu);
+	right = right && exact_tests_work(runner, trial, request) &&
+			relating_works(runner, trial, request) && !gpu_failed(gpu);
 	if (runner != NULL)
 		runner_free(runner);
 	free(trial);

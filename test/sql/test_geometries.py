@@ -170,9 +170,13 @@ def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
 def test_a_named_device_makes_the_tests(db, device):
     shapes_make(db, "anywhere")
     with using(db, {"gpugist.device": device}):
-        plan = db.value("EXPLAIN (ANALYZE, FORMAT JSON) " + JOIN.format(outer="shapes", test=PREDICATES[6]))
+        plan = db.value(
+            "EXPLAIN (ANALYZE, FORMAT JSON) " + JOIN.format(outer="shapes", test=PREDICATES[6])
+        )
     replay = plan[0]["Plan"]["Plans"][1]
-    assert {route["Device"]: route["Pairs Run"] > 1000 for route in replay["Devices"]} == {device: True}
+    assert {route["Device"]: route["Pairs Run"] > 1000 for route in replay["Devices"]} == {
+        device: True
+    }
 
 
 # ST_DWithin raises no error for an invalid polygon, and needs the same check as the predicates.
@@ -211,7 +215,23 @@ def test_an_invalid_shape_among_valid_ones_raises_no_new_error(db, test):
         CREATE INDEX ON lots USING gist (geom)""")
     query = f"SELECT id FROM zones a, LATERAL (SELECT id FROM lots b WHERE {test} OFFSET 0) b"
     found = assert_batched(db, query)
-    assert (found["Kernel Pairs"], found["Exact Pairs"]) == (39, 1)
+    assert (found["Kernel Pairs"], found["Exact Pairs"], found["Priming Calls"]) == (39, 1, 1)
+
+
+@pytest.mark.parametrize(
+    "tables", ["land a, LATERAL (SELECT FROM lots", "lots a, LATERAL (SELECT FROM land"]
+)
+def test_a_large_shape_that_is_left_to_postgis_stays_prepared(db, tables):
+    """A call with another shape in between would have PostGIS prepare it again for each pair."""
+    db.rows("""
+        CREATE TABLE land AS SELECT ST_Collect(ST_Buffer(ST_Point(0, 0), 10, 200),
+                                               'POLYGON((10 0,12 0,12 1,10 0))') AS geom;
+        CREATE TABLE lots AS SELECT ST_Buffer(ST_Point(i / 9.0, 0), 1, 2) AS geom
+          FROM generate_series(1, 40) i;
+        CREATE INDEX ON lots USING gist (geom); CREATE INDEX ON land USING gist (geom)""")
+    query = f"SELECT FROM {tables} b WHERE ST_Intersects(a.geom, b.geom) OFFSET 0) b"
+    found = assert_batched(db, query)
+    assert (found["Exact Pairs"], found["Priming Calls"]) == (40, 0)
 
 
 ODD = [
@@ -254,7 +274,9 @@ LARGE = """
     CREATE INDEX ON large USING gist (geom)"""
 
 
-@pytest.mark.parametrize("tables", ["large a JOIN shapes b", "shapes a JOIN large b", "large a JOIN large b"])
+@pytest.mark.parametrize(
+    "tables", ["large a JOIN shapes b", "shapes a JOIN large b", "large a JOIN large b"]
+)
 def test_large_shapes_are_decided_in_little_memory(db, tables):
     shapes_make(db, "anywhere")
     db.rows(LARGE.format(count=6, vertices=6000))
