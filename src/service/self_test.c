@@ -1,5 +1,6 @@
 /* Small searches with known answers, run before a service calls itself ready. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "engine/geometry.h"
 #include "engine/image.h"
@@ -65,11 +66,12 @@ relating_works(Runner *runner, Trial *trial, Request request)
 	const uint64_t point_at = offsetof(Trial, point) - offsetof(Trial, probes);
 	const uint64_t meet = cases_with(GG_MEET);
 	const GgBox box = {-1, -1, 1, 1};
+	GgRelateProbe probe;
 
 	trial->point = (GgGeometry){.block_count = 1, .box = box, .dimension = GG_POINTS};
 	trial->point_block = (GgVertexBlock){.lanes = 2, .box = box};
-	*(GgRelateProbe *) trial->probes =
-		(GgRelateProbe){meet, ~meet, NO_DISTANCE, GG_LANES, .geometries = {point_at, point_at}};
+	probe = (GgRelateProbe){meet, ~meet, NO_DISTANCE, GG_LANES, .geometries = {point_at, point_at}};
+	memcpy(trial->probes, &probe, sizeof(probe));
 	request.probe_count = request.hit_room = 1;
 	request.node_count = 0;
 	request.extra_bytes = point_at + sizeof(GgGeometry) + sizeof(GgVertexBlock) - regions_bytes(1);

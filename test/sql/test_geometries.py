@@ -1,7 +1,7 @@
 """Predicates and distances between any two shapes, against PostGIS.
 
-GPUGIST_PAIRS says about how many pairs each kind of shape gives.  GPUGIST_BORDERS and GPUGIST_RIVERS
-name gzipped CSVs of real polygons and lines, with WKT in their last column, for one more kind.
+GPUGIST_PAIRS says about how many pairs each kind of shape gives.  GPUGIST_BORDERS and
+GPUGIST_RIVERS name gzipped CSVs of real polygons and lines, with WKT in their last column.
 """
 
 import csv
@@ -12,7 +12,7 @@ import os
 import psycopg2
 import pytest
 
-from helpers import ONE_OF_EACH_BACK_END, SEED, assert_batched, counts, device_row, using
+from helpers import ONE_OF_EACH_BACK_END, assert_batched, counts, device_row, using
 
 PAIRS = int(os.environ.get("GPUGIST_PAIRS", "12000"))
 GROUP = 60  # shapes that lie together, apart from all others
@@ -36,7 +36,8 @@ PREDICATES = [
 CORNERS = {
     "lattice": "(random() * 6)::int / 10.0, (random() * 6)::int / 10.0",
     "last bits": """(random() * 4)::int / 7.0 * (1 + (random() * 4 - 2)::int * 2 ^ -52),
-                    (random() * 4)::int / 7.0 * (1 + (random() * 1.2)::int * 2 ^ -(random() * 52))""",
+                    (random() * 4)::int / 7.0
+                      * (1 + (random() * 1.2)::int * 2 ^ -(random() * 52))""",
     "slivers": "random(), (random() * 2)::int / 4.0 + random() * 10 ^ -(random() * 15)",
     "anywhere": "random() * 0.8, random() * 0.8",
 }
@@ -58,7 +59,8 @@ SHAPES = """
         WHEN 6 THEN ST_Reverse(hull(3))
         WHEN 7 THEN ST_Force3D(hull(9))
         WHEN 8 THEN ST_MakePolygon(ring(4 + (random() * 2)::int))
-        WHEN 9 THEN ST_MakePolygon(ST_Boundary(ST_MakeEnvelope(-0.1, -0.1, 0.9, 0.9)), ARRAY[ring(3)])
+        WHEN 9 THEN ST_MakePolygon(ST_Boundary(ST_MakeEnvelope(-0.1, -0.1, 0.9, 0.9)),
+                                   ARRAY[ring(3)])
         WHEN 10 THEN ST_Collect(ST_MakePolygon(ring(3)), ST_MakePolygon(ring(3)))
         ELSE ST_Segmentize(ST_Envelope(ST_Collect(corners(2))), 0.05) END,
       (i / {group}) % 50 * 2 * 10 ^ (i / {group} % 4 * 2), i / {group} * 2) AS geom
@@ -69,7 +71,8 @@ SHAPES = """
 # Zones share their borders, and pieces of lines their ends.
 REAL = """
     CREATE TABLE shapes AS SELECT row_number() OVER ()::int AS id, geom FROM (
-      SELECT piece AS geom FROM given, unnest('{8, 40, 300}'::int[]) most, ST_Subdivide(geom, most) piece
+      SELECT piece AS geom FROM given, unnest('{8, 40, 300}'::int[]) most,
+        ST_Subdivide(geom, most) piece
       UNION ALL SELECT ST_Boundary(piece) FROM given, ST_Subdivide(geom, 40) piece
       UNION ALL SELECT geom FROM given WHERE ST_NPoints(geom) < 3000) s WHERE ST_IsValid(geom, 0);
     CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
@@ -180,7 +183,7 @@ def test_a_named_device_makes_the_tests(db, device):
 
 
 # ST_DWithin raises no error for an invalid polygon, and needs the same check as the predicates.
-INVALID = """SELECT count(*) FROM (VALUES (ST_MakeLine(ST_Point(-9, -7), ST_Point(-8, -9)))) a(geom),
+INVALID = """SELECT count(*) FROM (VALUES ('LINESTRING(-9 -7,-8 -9)'::geometry)) a(geom),
              generate_series(1, 2) n, LATERAL (SELECT FROM invalid b
              WHERE ST_DWithin(b.geom, a.geom, 1e9 + n) OFFSET 0) b"""
 
@@ -210,7 +213,8 @@ def test_an_invalid_shape_among_valid_ones_raises_no_new_error(db, test):
     db.rows("""
         CREATE TABLE zones AS SELECT ST_Buffer(ST_Point(0, 0), 10) AS geom;
         CREATE TABLE lots AS SELECT i AS id, CASE i
-            WHEN 20 THEN 'POLYGON((1 1,4 4,4 1,1 4,1 1))' ELSE ST_Buffer(ST_Point(i / 9.0, 0), 1, 2) END
+            WHEN 20 THEN 'POLYGON((1 1,4 4,4 1,1 4,1 1))'
+            ELSE ST_Buffer(ST_Point(i / 9.0, 0), 1, 2) END
           AS geom FROM generate_series(1, 40) i;
         CREATE INDEX ON lots USING gist (geom)""")
     query = f"SELECT id FROM zones a, LATERAL (SELECT id FROM lots b WHERE {test} OFFSET 0) b"
@@ -266,7 +270,8 @@ def test_unequal_srids_raise_the_error_of_postgis(db):
 
 
 LARGE = """
-    CREATE TABLE large AS SELECT k AS id, ST_MakePolygon(ST_AddPoint(line, ST_StartPoint(line))) AS geom
+    CREATE TABLE large AS SELECT k AS id,
+      ST_MakePolygon(ST_AddPoint(line, ST_StartPoint(line))) AS geom
     FROM generate_series(1, {count}) k, LATERAL (SELECT ST_MakeLine(ST_Point(
       k * 0.01 + 0.4 + r * cos(t), 0.4 + r * sin(t)) ORDER BY t) AS line
       FROM (SELECT 2 * pi() * i / {vertices} AS t, 0.3 + 0.05 * sin(i * 200.0 / {vertices}) AS r
@@ -292,7 +297,8 @@ def test_large_shapes_are_decided_in_little_memory(db, tables):
 def test_lines_are_measured_from_the_points_of_a_typed_column(db):
     shapes_make(db, "anywhere")
     db.rows("""
-        CREATE TABLE spots AS SELECT i AS id, ST_Point(random(), random(), 4326)::geometry(Point, 4326)
+        CREATE TABLE spots AS SELECT i AS id,
+          ST_Point(random(), random(), 4326)::geometry(Point, 4326)
           AS geom FROM generate_series(1, 3000) i;
         CREATE TABLE lines AS SELECT id, ST_SetSRID(geom, 4326) AS geom FROM shapes
           WHERE ST_Dimension(geom) = 1;
