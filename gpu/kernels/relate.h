@@ -282,7 +282,7 @@ own_place(const GgRelateProbe *probe, GgRelating *test, bool tests_edges)
 
 /* Returns a box that has all that is within the distance of another. */
 GG_INLINE GgBox
-box_around(GgBox box, float distance, float slack)
+box_padded(GgBox box, float distance, float slack)
 {
 	float size = gg_abs(box.xlo) + gg_abs(box.ylo) + gg_abs(box.xhi) + gg_abs(box.yhi) + distance;
 	float more = distance + size * GG_TURN_ROUNDING + slack;
@@ -298,7 +298,7 @@ lane_measure(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t la
 			 float distance)
 {
 	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + has_edges);
-	GgReach reach = reach_of_box(box_around(edge_box(p, q), distance, test->slack));
+	GgReach reach = reach_of_box(box_padded(edge_box(p, q), distance, test->slack));
 	GG_GLOBAL const GgVertexBlock *other;
 	GgDescent descent = descent_make();
 	uint32_t gaps = 0;

@@ -22,7 +22,7 @@ traversal_start(const ActiveJob *active, CpuSlice *slice, const uint32 *ids)
 	if (active->kind->depth_first)
 	{
 		dfs_batch_start(dfs, cpu_variants(), job->query, job->probes, ids, slice->count);
-		dfs->crowded = slice->count > job->tree->node_count;
+		dfs->crowded = job->tree != NULL && slice->count > job->tree->node_count;
 		return;
 	}
 	bfs_start(bfs, cpu_variants(), job->query, job->probes, ids, slice->count,
@@ -117,7 +117,7 @@ traversal_advance(ActiveJob *active, CpuSlice *slice)
 		status = active->kind->depth_first
 					 ? dfs_batch_advance(slice->traversal, nodes, job_dfs_results(job))
 					 : bfs_advance(slice->traversal, nodes, job->hits);
-		slice->load_is_due = status == TRAVERSAL_MISSING;
+		slice->load_is_due = job->tree != NULL && status == TRAVERSAL_MISSING;
 	} while (status == TRAVERSAL_PAUSED || (slice->load_is_due && !tree_is_full(job->tree)));
 	if (slice->load_is_due && active->kind->depth_first && !dfs_restart(slice))
 		return TRAVERSAL_FULL;

@@ -119,6 +119,7 @@ outer_operands_read(OuterReader *reader, ProbeBatch *probes, InnerForecast forec
 		ResetExprContext(reader->context);
 		outer_row_bind(&probes->outer, i);
 		value = operand_read(reader, operand);
+		/* A small polygon that may meet no point gets its edge index only when it does. */
 		if (packed_bytes > reader->packed_limit ||
 			(operand->kind == VALUE_POLYGON && forecast.points &&
 			 !(forecast.shapes && packs && value_is_small(value)) &&

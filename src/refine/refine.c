@@ -160,17 +160,17 @@ inner_cache_reserve(Refiner *refiner, Operand *inner, PreparedForm form)
 	prepared_cache_trim(refiner->inner.cache);
 }
 
-/* Gives an inner VALUE_POLYGON its edge index, or finds that it is some other shape. */
+/* Gives a VALUE_POLYGON its edge index, or makes it a VALUE_SHAPE if it can have none. */
 static void
-inner_polygon_prepare(Refiner *refiner, Operand *inner)
+polygon_index(Operand *polygon, PreparedHolder *holder)
 {
-	PreparedGeometry prepared;
+	PreparedGeometry prepared = prepared_hold(holder, polygon->value, FORM_EDGE_INDEX);
 
-	inner_cache_reserve(refiner, inner, FORM_EDGE_INDEX);
-	prepared = prepared_hold(&refiner->inner, inner->value, FORM_EDGE_INDEX);
-	inner->edges = prepared.data;
-	inner->srid = prepared.srid;
-	inner->kind = prepared.data != NULL ? VALUE_POLYGON : VALUE_SHAPE;
+	polygon->edges = prepared.data;
+	if (prepared.data != NULL)
+		polygon->srid = prepared.srid;
+	else
+		polygon->kind = VALUE_SHAPE;
 }
 
 static pg_noinline PairJob *
@@ -299,7 +299,13 @@ refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch)
 			inner = inner_operand_read(refiner, row = pair->row);
 		if (inner.kind == VALUE_POLYGON && inner.edges == NULL && inner.value != 0 &&
 			own->kind == VALUE_POINT && refiner->outer_takes_point)
-			inner_polygon_prepare(refiner, &inner);
+		{
+			inner_cache_reserve(refiner, &inner, FORM_EDGE_INDEX);
+			polygon_index(&inner, &refiner->inner);
+		}
+		if (inner.kind == VALUE_POINT && own->kind == VALUE_POLYGON && own->edges == NULL &&
+			own->value != 0 && !own->is_large && refiner->inner_takes_point)
+			polygon_index(own, &refiner->outer.holder);
 		if (!point_judge(refiner, pair, own, &inner) && packs)
 			shapes_judge(refiner, pair, own, &inner);
 	}
