@@ -47,11 +47,12 @@ typedef struct __attribute__((aligned(64))) GgVertexBlock
 	float at[4 * GG_LANES + 1]; /* x, y, and the low part of each; and one to read past those */
 	float ring_y;               /* where its ring starts */
 	uint32_t lanes;             /* a bit for each edge or point */
-	uint32_t boundary;          /* in a line, a bit for each vertex that is a boundary point */
+	uint32_t marks;             /* a bit for each vertex where lines end, or where rings touch */
 	GgBox box;                  /* rounded outward */
 	uint32_t flags;
 	uint32_t ring, shell; /* the first blocks of its ring, and of its polygon's outer ring */
-	uint32_t unused[5];
+	uint32_t own_touches; /* how many of its edges start on another ring of the same polygon */
+	uint32_t unused[4];
 	uint32_t tails[GG_LANES]; /* the last 16 bits of x and of y */
 } GgVertexBlock;
 
@@ -68,8 +69,7 @@ typedef struct __attribute__((aligned(64))) GgBoundsNode
 	uint32_t has_blocks;
 } GgBoundsNode;
 
-/* The header.  The blocks follow it, and then the nodes with the root last.  One block needs none.
- */
+/* The header.  The blocks follow it, and then, if there are several, the nodes, root last. */
 typedef struct __attribute__((aligned(64))) GgGeometry
 {
 	GgAttachment attachment;
@@ -164,8 +164,7 @@ vector_size(GgVector vector)
 	return gg_abs(vector.x) + gg_abs(vector.y);
 }
 
-/* Returns 1 if `b` certainly points to the left of `a`, -1 if certainly to the right, and else 0.
- */
+/* Returns 1 if `b` certainly points to the left of `a`, -1 if to the right, and else 0. */
 GG_INLINE int
 vector_turn(GgVector a, GgVector b, float slack)
 {

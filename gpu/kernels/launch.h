@@ -5,7 +5,7 @@
 #ifndef __OPENCL_VERSION__
 #include "kernels/dfs.h"
 #include "kernels/region.h"
-#include "kernels/relate.h"
+#include "kernels/measure.h"
 #endif
 
 /* Every kernel takes a GgLaunch and then buffers. */
@@ -17,7 +17,9 @@
 	X(gg_level)                                                                                    \
 	X(gg_dfs_few)                                                                                  \
 	X(gg_dfs_many)                                                                                 \
-	X(gg_wide_level) X(gg_wide_dfs) X(gg_region_level) X(gg_refine) X(gg_relate) X(gg_page_in)
+	X(gg_wide_level)                                                                               \
+	X(gg_wide_dfs)                                                                                 \
+	X(gg_region_level) X(gg_refine) X(gg_relate) X(gg_measure) X(gg_page_in) X(gg_gather)
 
 #define GG_MOST_BUFFERS 11
 

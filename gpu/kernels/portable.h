@@ -34,6 +34,7 @@ typedef long int64_t;
 #define gg_bit_count(mask) popcount(mask)
 #define gg_lowest_bit(mask) (31u - clz((mask) & (0u - (mask))))
 #define gg_abs(x) fabs(x)
+#define gg_sqrt(x) sqrt(x)
 #define gg_max(a, b) fmax(a, b)
 #define gg_float_bits(x) as_uint(x)
 #define gg_bits_float(x) as_float(x)
@@ -61,6 +62,7 @@ typedef long int64_t;
 #define gg_bit_count(mask) ((uint32_t) __popc(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __ffs(mask) - 1u)
 #define gg_abs(x) fabsf(x)
+#define gg_sqrt(x) sqrtf(x)
 #define gg_max(a, b) fmaxf(a, b)
 #define gg_float_bits(x) __float_as_uint(x)
 #define gg_bits_float(x) __uint_as_float(x)
@@ -85,6 +87,7 @@ typedef long int64_t;
 #define gg_bit_count(mask) ((uint32_t) __builtin_popcount(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __builtin_ctz(mask))
 #define gg_abs(x) __builtin_fabsf(x)
+#define gg_sqrt(x) __builtin_sqrtf(x)
 
 /* Gives `b` if `a` is NaN. */
 GG_INLINE float

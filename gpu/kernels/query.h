@@ -33,9 +33,11 @@
 #define GG_REFINE 512u
 #define GG_POLYGONS 1024u /* some of the regions are polygons; it affects only speed */
 #define GG_KEYS_MAY_BE_STALE 2048u
-#define GG_RELATE                                                                                  \
-	4096u /* with GG_REFINE: the probes are the GgRelateProbes of relate.h instead                 \
-		   */
+
+/* With GG_REFINE, these say that the probes are GgRelateProbes, for relate.h or for measure.h. */
+#define GG_RELATE 4096u
+#define GG_MEASURE 8192u
+
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */

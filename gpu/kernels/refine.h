@@ -1,4 +1,4 @@
-/* The kernels that make the exact tests of region.h and relate.h. */
+/* The kernels that make the exact tests of region.h, relate.h and measure.h. */
 #ifndef GG_REFINE_KERNELS_H
 #define GG_REFINE_KERNELS_H
 
@@ -88,6 +88,24 @@ gg_relate(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
 					   (GG_GLOBAL const GgGeometry *) (probes + probe.geometries[1]), i, &hit,
 					   &steps_left))
 			hit_push(hits, counters, launch.hit_room, hit);
+	}
+}
+
+GG_KERNEL void
+gg_measure(GgLaunch launch, GG_GLOBAL const char *probes, GG_GLOBAL GgHit *hits,
+		   GG_GLOBAL uint32_t *counters)
+{
+	uint32_t i = gg_thread();
+
+	if (i < launch.probe_count)
+	{
+		GgRelateProbe probe = ((GG_GLOBAL const GgRelateProbe *) probes)[i];
+		int32_t steps_left;
+
+		hit_push(hits, counters, launch.hit_room,
+				 measure_hit(&probe, (GG_GLOBAL const GgGeometry *) (probes + probe.geometries[0]),
+							 (GG_GLOBAL const GgGeometry *) (probes + probe.geometries[1]), i,
+							 &steps_left));
 	}
 }
 

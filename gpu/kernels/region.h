@@ -26,7 +26,11 @@ typedef enum GgRegionKind
 	GG_POLYGON,
 
 	/* A polygon that decides no box that meets x = 0, where PostgreSQL's own test can underflow. */
-	GG_POLYGON_NOT_AT_ZERO
+	GG_POLYGON_NOT_AT_ZERO,
+
+	/* Only with GG_REFINE: a ball round the origin.  The window's first three numbers are a point.
+	 */
+	GG_BALL
 } GgRegionKind;
 
 /*
@@ -373,11 +377,23 @@ fused_hit(const GgFusedVisit *visit, const GgQuery *query, const GgRegion *regio
 	return verdict != GG_MISS;
 }
 
+/* The square is right to 5 float steps, which the radii allow for; see ball_probe_make(). */
+GG_INLINE GgVerdict
+ball_judge(const GgRegion *region)
+{
+	GgBox point = region->window;
+	float square = point.xlo * point.xlo + point.ylo * point.ylo + point.xhi * point.xhi;
+
+	return square < region->inner ? GG_CERTAIN : square > region->outer ? GG_MISS : GG_DOUBTFUL;
+}
+
 /* Tests one pair of a JOB_REFINE, and writes its hit.  Returns false if it is a certain miss. */
 GG_INLINE bool
 pair_hit(GG_GLOBAL const GgEdgeIndex *index, const GgRegion *region, uint32_t probe, GgHit *hit)
 {
-	GgVerdict verdict = edge_index_judge(index, region->window, region->distance);
+	GgVerdict verdict = region->kind == GG_BALL
+							? ball_judge(region)
+							: edge_index_judge(index, region->window, region->distance);
 	GgHit made = {probe, 0, 0, 0, (uint16_t) (verdict == GG_CERTAIN ? GG_HIT_DECIDED : 0u)};
 
 	*hit = made;

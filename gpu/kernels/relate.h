@@ -8,8 +8,8 @@
  * Two edges are certainly apart, certainly cross, share a vertex bit for bit, or are in doubt.
  * Along a ring or line, its place in the other geometry (inside, outside, or on the boundary)
  * changes only at a crossing or a shared vertex.  So it is enough to place its first vertex, and
- * the edge that leaves each shared vertex.  The rings of a packed polygon are simple and do not
- * touch, so each vertex has one corner, which tells where such an edge goes.
+ * the edge that leaves each shared vertex.  The rings of a packed polygon are simple, so a vertex
+ * has one corner, which tells where such an edge goes.  Where two rings touch, that is in doubt.
  */
 #ifndef GG_RELATE_H
 #define GG_RELATE_H
@@ -27,19 +27,20 @@
 #define GG_SHARE_EDGE 32u /* they are lines, and have an edge in common */
 #define GG_FACT_SETS 64u
 
-/* A probe of JOB_RELATE.  Bit n of a mask is for the case in which exactly the facts in n are true.
+/*
+ * A probe of JOB_RELATE or JOB_MEASURE.  Bit n of a mask is for the case in which exactly the facts
+ * in n are true.
  */
 typedef struct GgRelateProbe
 {
 	uint64_t passes, fails; /* a case that is in neither is left to the SQL function */
-	float distance;         /* negative for none */
+	GgBracket distance;     /* negative for none */
 	int32_t steps;          /* the most nodes and blocks to visit */
-	uint64_t unused;
+	uint32_t unused;
 	uint64_t geometries[2]; /* addresses on the host, and offsets from the probes on a device */
 } GgRelateProbe;
 
-/* A test that is under way.  In each pass it goes over one geometry, its *own*, against the
- * *other*. */
+/* A test that is under way.  Each pass goes over one geometry, its *own*, against the *other*. */
 typedef struct GgRelating
 {
 	GG_GLOBAL const GgGeometry *own;
@@ -83,8 +84,7 @@ is_settled(const GgRelateProbe *probe, const GgRelating *test)
 	return cases_judge(probe, cases_with(test->facts)) != GG_DOUBTFUL;
 }
 
-/* Notes a piece of the own geometry inside the other, an area.  A ring has the outside beside it.
- */
+/* Notes a piece of the own geometry inside the other.  A ring has the outside beside it. */
 GG_INLINE void
 inside_note(GgRelating *test)
 {
@@ -113,7 +113,7 @@ vertex_place(GgRelating *test, GgVertex p)
 
 		if (same != 0)
 		{
-			bool interior = dimension != GG_AREAS && (same & block->boundary) == 0;
+			bool interior = dimension != GG_AREAS && (same & block->marks) == 0;
 
 			test->facts |= GG_MEET | GG_CONTACT | (interior ? GG_INTERIORS_MEET : 0u);
 			return;
@@ -130,21 +130,29 @@ vertex_place(GgRelating *test, GgVertex p)
 }
 
 /*
- * Places an edge that leaves a corner of the other geometry's ring.  To the left of the ring lies
- * the wedge that turns left from `ahead`, the ring's next edge, to `back`, its last one reversed.
+ * Returns 1 if an edge that leaves a corner of a ring certainly goes to the ring's left, -1 if to
+ * its right, and else 0.  To the left lies the wedge that turns left from `ahead`, the ring's next
+ * edge, to `back`, its last one reversed.
  */
-GG_INLINE void
-corner_place(GgRelating *test, GgVector edge, GgVector ahead, GgVector back, bool interior_left)
+GG_INLINE int
+corner_side(GgVector edge, GgVector ahead, GgVector back, float slack)
 {
-	int past_ahead = vector_turn(ahead, edge, test->slack);
-	int before_back = vector_turn(edge, back, test->slack);
-	int convex = vector_turn(ahead, back, test->slack);
+	int past_ahead = vector_turn(ahead, edge, slack);
+	int before_back = vector_turn(edge, back, slack);
+	int convex = vector_turn(ahead, back, slack);
 	bool left = convex < 0 ? past_ahead > 0 || before_back > 0 : past_ahead > 0 && before_back > 0;
 	bool right = convex > 0 ? past_ahead < 0 || before_back < 0 : past_ahead < 0 && before_back < 0;
 
-	if (left == right)
+	return (int) left - (int) right;
+}
+
+/* Places an edge that leaves a corner of the other geometry, given its corner_side(). */
+GG_INLINE void
+corner_place(GgRelating *test, int side, GG_GLOBAL const GgVertexBlock *other, uint32_t lane)
+{
+	if (side == 0 || (other->marks >> lane & 1u))
 		test->doubt = true;
-	else if (left == interior_left)
+	else if ((side > 0) == ((other->flags & GG_INTERIOR_LEFT) != 0))
 		inside_note(test);
 	else
 		test->facts |= test->own_out;
@@ -189,7 +197,7 @@ contact_examine(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t
 								 at_c ? other_edge : vector_back(other_edge), test->slack);
 	if (test->other->dimension == GG_LINES)
 	{
-		uint32_t ends = block->boundary >> (lane + !at_p) | other->boundary >> (other_lane + !at_c);
+		uint32_t ends = block->marks >> (lane + !at_p) | other->marks >> (other_lane + !at_c);
 
 		test->facts |= (ends & 1u) ? 0u : GG_INTERIORS_MEET;
 	}
@@ -198,8 +206,9 @@ contact_examine(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t
 		GgVertex before = block_vertex(other, other_lane - 1);
 
 		if (!vertices_equal(q, before))
-			corner_place(test, edge, other_edge, vector_between(c, before),
-						 (other->flags & GG_INTERIOR_LEFT) != 0);
+			corner_place(test,
+						 corner_side(edge, other_edge, vector_between(c, before), test->slack),
+						 other, other_lane);
 	}
 	return false;
 }
@@ -291,23 +300,31 @@ box_padded(GgBox box, float distance, float slack)
 	return around;
 }
 
-/* Measures from an own point, or edge, to the other's points or edges.  Returns as
- * point_edge_gap(). */
+/* Returns the reach of all that is within a distance of an edge, and perhaps of its whole line. */
+GG_INLINE GgReach
+reach_of_edge(GgVertex p, GgVertex q, float distance, bool has_line, float slack)
+{
+	GgReach reach = reach_of_box(box_padded(edge_box(p, q), distance, slack));
+
+	reach.has_line = has_line;
+	reach.origin.x = p.x;
+	reach.origin.y = p.y;
+	reach.direction = vector_between(p, q);
+	reach.slack = slack;
+	return reach;
+}
+
+/* Returns the flags of point_edge_gap() from an own point or edge to the other geometry. */
 GG_INLINE uint32_t
 lane_measure(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t lane, bool has_edges,
-			 float distance)
+			 GgBracket distance)
 {
 	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + has_edges);
-	GgReach reach = reach_of_box(box_padded(edge_box(p, q), distance, test->slack));
+	GgReach reach = reach_of_edge(p, q, distance.most, has_edges, test->slack);
 	GG_GLOBAL const GgVertexBlock *other;
 	GgDescent descent = descent_make();
 	uint32_t gaps = 0;
 
-	reach.has_line = has_edges;
-	reach.origin.x = p.x;
-	reach.origin.y = p.y;
-	reach.direction = vector_between(p, q);
-	reach.slack = test->slack;
 	while ((gaps & 0xffffu) == 0 &&
 		   (other = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
 		gaps |= has_edges ? edge_near_lanes(other, p, q, distance, test->slack)
@@ -316,10 +333,9 @@ lane_measure(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t la
 	return gaps;
 }
 
-/* Finds out if any point, line or ring of the own geometry is within the distance of the other's.
- */
+/* Finds out if any own point, line or ring is within the distance of one of the other's. */
 GG_INLINE void
-own_measure(GgRelating *test, float distance)
+own_measure(GgRelating *test, GgBracket distance)
 {
 	uint32_t gaps = 0;
 
@@ -351,17 +367,26 @@ roles_swap(GgRelating *test)
 	test->other_out ^= GG_FIRST_OUT | GG_SECOND_OUT;
 }
 
-/* Runs the passes of a test.  The first goes over the geometry of lower dimension, or the smaller.
- */
+/* Starts a test.  Its own geometry is the one of lower dimension, or else the smaller. */
+GG_INLINE GgRelating
+relating_begin(GG_GLOBAL const GgGeometry *first, GG_GLOBAL const GgGeometry *second, int32_t steps)
+{
+	GgRelating test = {
+		first, second, GG_FIRST_OUT, GG_SECOND_OUT, 0, steps, gg_max(first->slack, second->slack),
+		false, false,  false};
+
+	if (first->dimension == second->dimension ? first->block_count > second->block_count
+											  : first->dimension > second->dimension)
+		roles_swap(&test);
+	return test;
+}
+
 GG_INLINE void
 passes_run(const GgRelateProbe *probe, GgRelating *test)
 {
-	bool measures = probe->distance >= 0.0f, tests_edges = !measures;
+	bool measures = probe->distance.most >= 0.0f, tests_edges = !measures;
 	bool alike = test->own->dimension == test->other->dimension;
 
-	if (alike ? test->own->block_count > test->other->block_count
-			  : test->own->dimension > test->other->dimension)
-		roles_swap(test);
 	test->facts = alike ? 0u : test->other_out;
 	if (measures)
 		own_measure(test, probe->distance);
@@ -385,16 +410,7 @@ GG_INLINE bool
 relate_hit(const GgRelateProbe *probe, GG_GLOBAL const GgGeometry *first,
 		   GG_GLOBAL const GgGeometry *second, uint32_t id, GgHit *hit, int32_t *steps_left)
 {
-	GgRelating test = {first,
-					   second,
-					   GG_FIRST_OUT,
-					   GG_SECOND_OUT,
-					   0,
-					   probe->steps,
-					   gg_max(first->slack, second->slack),
-					   false,
-					   false,
-					   false};
+	GgRelating test = relating_begin(first, second, probe->steps);
 	GgVerdict verdict;
 	GgHit made = {id, 0, 0, 0, 0};
 

@@ -28,8 +28,7 @@ edges_in_box(GG_GLOBAL const GgVertexBlock *block, GgBox box)
 	return sum & block->lanes;
 }
 
-/* Along one axis, are two edges certainly apart?  Each number is an end of one less an end of the
- * other. */
+/* Are two edges certainly apart on an axis?  Each number is an end of one less one of the other. */
 GG_INLINE bool
 spans_apart(float a, float b, float c, float d, float slack)
 {
@@ -95,8 +94,7 @@ ray_meets_lanes(GG_GLOBAL const GgVertexBlock *block, GgVertex p, float slack)
 	return sum & (block->lanes | block->lanes << GG_LANES);
 }
 
-/* Returns a bit for each lane whose vertex is the point.  Spare lanes and lane 0 may be among them.
- */
+/* Returns a bit for each lane whose vertex is the point, spare lanes and lane 0 included. */
 GG_INLINE uint32_t
 vertex_lanes(GG_GLOBAL const GgVertexBlock *block, GgVertex p)
 {
@@ -118,20 +116,41 @@ vertex_lanes(GG_GLOBAL const GgVertexBlock *block, GgVertex p)
 #define GG_MAYBE_NEAR (1u << GG_LANES) /* it is not certainly more */
 
 /*
- * Measures from a point to an edge, given the vector to the edge's start and that along it.  The
- * nearest place on the edge is found to within 8u of the two sizes and a few times e, and the
- * margin is 32u and 8e.  An error in `along` keeps that place on the edge, and lengthens the
- * distance by less.
+ * Returns the squared distance from a point to an edge, given the vector to the edge's start and
+ * that along it.  The nearest place on the edge is found to within 8u of the two sizes and a few
+ * times e.  An error in `along` keeps that place on the edge, and lengthens the distance by less.
  */
-GG_INLINE uint32_t
-point_edge_gap(GgVector to_start, GgVector edge, float distance, float slack)
+GG_INLINE float
+point_edge_square(GgVector to_start, GgVector edge)
 {
 	float along = -(to_start.x * edge.x + to_start.y * edge.y) /
 				  (edge.x * edge.x + edge.y * edge.y + 0x1p-100f);
 	float share = along < 0.0f ? 0.0f : along > 1.0f ? 1.0f : along;
 	float x = to_start.x + share * edge.x, y = to_start.y + share * edge.y;
-	float margin = (vector_size(to_start) + vector_size(edge) + distance) * 0x1p-19f + 4.0f * slack;
-	float square = x * x + y * y, inner = distance - margin, outer = distance + margin;
+
+	return x * x + y * y;
+}
+
+/* Returns the margin for such a distance, of 32u and 8e, given the sum of the sizes. */
+GG_INLINE float
+distance_margin(float sizes, float slack)
+{
+	return sizes * 0x1p-19f + 4.0f * slack;
+}
+
+/* A distance that is known only to lie between two numbers. */
+typedef struct GgBracket
+{
+	float least, most;
+} GgBracket;
+
+GG_INLINE uint32_t
+point_edge_gap(GgVector to_start, GgVector edge, GgBracket distance, float slack)
+{
+	float margin =
+		distance_margin(vector_size(to_start) + vector_size(edge) + distance.most, slack);
+	float square = point_edge_square(to_start, edge);
+	float inner = distance.least - margin, outer = distance.most + margin;
 
 	return ((inner > 0.0f) & (square <= inner * inner) ? GG_NEAR : 0u) |
 		   (square <= outer * outer ? GG_MAYBE_NEAR : 0u);
@@ -139,8 +158,8 @@ point_edge_gap(GgVector to_start, GgVector edge, float distance, float slack)
 
 /* Returns those flags, shifted by the lane, for a point and each edge or point of a block. */
 GG_INLINE uint32_t
-point_near_lanes(GG_GLOBAL const GgVertexBlock *block, bool has_edges, GgVertex p, float distance,
-				 float slack)
+point_near_lanes(GG_GLOBAL const GgVertexBlock *block, bool has_edges, GgVertex p,
+				 GgBracket distance, float slack)
 {
 	GG_GLOBAL const float *at = block->at;
 	float length = has_edges ? 1.0f : 0.0f;
@@ -164,7 +183,7 @@ point_near_lanes(GG_GLOBAL const GgVertexBlock *block, bool has_edges, GgVertex 
  * edges are certainly far only if one lies wholly to one side of the other's line.
  */
 GG_INLINE uint32_t
-edge_near_lanes(GG_GLOBAL const GgVertexBlock *block, GgVertex p, GgVertex q, float distance,
+edge_near_lanes(GG_GLOBAL const GgVertexBlock *block, GgVertex p, GgVertex q, GgBracket distance,
 				float slack)
 {
 	GG_GLOBAL const float *at = block->at;

@@ -213,4 +213,22 @@ gg_page_in(GgLaunch launch, GG_GLOBAL const GgMove *moves, GG_GLOBAL const char 
 	}
 }
 
+/*
+ * Copies each ready piece of an attachment to its place after the probes, with one work group.  In
+ * the table of pieces, `first_child` is that place and `count` the size, both in rows.
+ */
+GG_KERNEL void
+gg_gather(GgLaunch launch, GG_GLOBAL const char *images, GG_GLOBAL const GgNode *pieces,
+		  GG_GLOBAL char *probes)
+{
+	GgNode piece = pieces[launch.first + gg_thread() / GG_GROUP];
+	uint32_t words =
+		(piece.flags & GG_NODE_READY) ? piece.count * GG_ROW_BYTES / sizeof(GgWord) : 0;
+	GG_GLOBAL GgWord *to =
+		(GG_GLOBAL GgWord *) (probes + (size_t) piece.first_child * GG_ROW_BYTES);
+
+	for (uint32_t word = gg_thread() % GG_GROUP; word < words; word += GG_GROUP)
+		to[word] = ((GG_GLOBAL const GgWord *) (images + piece.image))[word];
+}
+
 #endif

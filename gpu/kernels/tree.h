@@ -118,13 +118,15 @@ image_device_bytes(uint32_t count, uint32_t rows)
 }
 
 /*
- * The start of anything that probes point to, and that goes to a device with them.  The host notes
- * in it where it has put a copy, so that each request has only one.
+ * The start of anything that probes point to, and that goes to a device with them.  One that lies
+ * in the image cache stays on the device, in *pieces* that are paged like images.
  */
 typedef struct GgAttachment
 {
-	uint64_t request, sent_at;
-	uint32_t bytes; /* of the copy */
+	uint64_t id;    /* that of its first piece, which the others follow; 0 if it is private */
+	uint32_t bytes; /* that a device needs, in whole rows */
 } GgAttachment;
+
+#define GG_PIECE_BYTES 32768u
 
 #endif

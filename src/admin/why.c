@@ -94,7 +94,9 @@ plan_report(const Report *report, Plan *plan, const CustomScan *replay)
 		scan_report(report, plan, replay);
 	foreach(cell, plan_children(plan))
 		plan_report(report, *(Plan **) lfirst(cell),
-					plan_is_replay(plan) ? (CustomScan *) plan : replay);
+					plan_is_replay(plan) && !((JoinSpec *) plan_spec(plan))->stays_stock
+						? (CustomScan *) plan
+						: replay);
 }
 
 static void

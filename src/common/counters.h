@@ -41,7 +41,7 @@ typedef struct RouteCounters
 typedef struct ScanCounters
 {
 	uint64 of[COUNT_KINDS];
-	uint64 polygons_indexed, priming_calls;
+	uint64 polygons_indexed, priming_calls, distances_bounded, distances_shortened;
 	RouteCounters routes[ROUTES];
 } ScanCounters;
 

@@ -3,13 +3,12 @@
 #include "miscadmin.h"
 
 #include "device/link.h"
+#include "dispatch/attachments.h"
 #include "dispatch/request.h"
 #include "dispatch/stripes.h"
 #include "engine/arena.h"
 #include "engine/clock.h"
-#include "engine/edge_index.h"
 
-#define MOST_ATTACHED_BYTES (64u << 20) /* in one request, unless its first probe needs more */
 #define SHARE_OF_TIMEOUT 0.7
 #define MANY_DIMENSIONS 12
 
@@ -67,72 +66,24 @@ masks_bytes(const Job *job)
 	return TYPEALIGN(GG_ROW_BYTES, job_tree(job)->mask_count * sizeof(uint16));
 }
 
-/* Returns the place in probes[id] that points to its attachment number `which`. */
-static uint64 *
-attachment_link(const GgBox *probes, uint32 id, uint32 which)
-{
-	return (uint64 *) ((char *) ((GgRegion *) probes + id) + offsetof(GgRegion, edges)) + which;
-}
-
-/* Gives each attachment one place, and returns their size.  Lowers *count if not all fit. */
-static Size
-attachments_lay_out(const ActiveJob *active, const uint32 *ids, uint32 *count)
-{
-	static uint64 request;
-	Size end = 0;
-
-	request++;
-	for (uint32 i = 0; i < *count; i++)
-	{
-		Size before = end;
-
-		for (uint32 which = 0; which < active->kind->attachments; which++)
-		{
-			GgAttachment *attachment = (void *) *attachment_link(active->job.probes, ids[i], which);
-
-			if (attachment == NULL || attachment->request == request)
-				continue;
-			attachment->request = request;
-			attachment->sent_at = end;
-			end += attachment->bytes;
-		}
-		if (i > 0 && end > MOST_ATTACHED_BYTES)
-		{
-			*count = i;
-			return before;
-		}
-	}
-	return end;
-}
-
-/* Writes the masks and the attachments after the probes, and points the probes at the latter. */
+/* Writes the masks and the attachments after the probes. */
 static void
-extras_write(const ActiveJob *active, uint32 count, char *probes)
+extras_write(const Job *job, const Attachments *attachments, const Request *request, char *exchange)
 {
-	const TreeSource *tree = job_tree(&active->job);
-	Size first = regions_bytes(count) + masks_bytes(&active->job), end = 0;
+	const TreeSource *tree = job_tree(job);
+	char *probes = exchange + request->probes_at;
+	Size masks_at = regions_bytes(request->probe_count);
 
 	if (tree->mask_count > 0)
-		memcpy(probes + regions_bytes(count), tree->masks, tree->mask_count * sizeof(uint16));
-	for (uint32 i = 0; i < count; i++)
-		for (uint32 which = 0; which < active->kind->attachments; which++)
-		{
-			uint64 *link = attachment_link((GgBox *) probes, i, which);
-			const GgAttachment *attachment = (void *) *link;
-
-			if (attachment == NULL)
-				continue;
-			*link = first + attachment->sent_at;
-			if (attachment->sent_at != end)
-				continue;
-			memcpy(probes + first + end, attachment, attachment->bytes);
-			end += attachment->bytes;
-		}
+		memcpy(probes + masks_at, tree->masks, tree->mask_count * sizeof(uint16));
+	attachments_write(attachments, probes, request->probe_count, masks_at + masks_bytes(job),
+					  (NodeSource *) (exchange + request->pieces_at));
 }
 
 /* Returns the size of the exchange. */
 static Size
-request_lay_out(const Job *job, uint32 count, Size extra_bytes, Request *request, uint64 *images_at)
+request_lay_out(const Job *job, uint32 count, const Attachments *attachments, Request *request,
+				uint64 *images_at)
 {
 	const TreeSource *tree = job_tree(job);
 	Size end = 0;
@@ -143,13 +94,16 @@ request_lay_out(const Job *job, uint32 count, Size extra_bytes, Request *request
 		.node_count = tree->node_count,
 		.hit_room = job->hits->room - job->hits->count,
 		.levels = tree->levels,
-		.extra_bytes = extra_bytes,
+		.extra_bytes = attachments->each > 0 ? masks_bytes(job) + attachments->private_bytes : 0,
+		.gathered_bytes = attachments->shared_bytes,
+		.piece_count = attachments->piece_count,
 		.fault = (Fault) injected_fault,
 		.traced = tracing,
 		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
 	};
 	request->probes_at = space_take(&end, request_probe_bytes(request));
 	request->nodes_at = space_take(&end, tree->node_count * sizeof(NodeSource));
+	request->pieces_at = space_take(&end, request->piece_count * sizeof(NodeSource));
 	request->missing_at = space_take(&end, tree->node_count * sizeof(uint32));
 	*images_at = space_take(&end, tree->private_bytes);
 	request->hits_at = space_take(&end, request_result_bytes(request));
@@ -163,7 +117,7 @@ request_bytes(const Job *job, uint32 count)
 	Request request;
 	uint64 images_at;
 
-	return request_lay_out(job, count, 0, &request, &images_at);
+	return request_lay_out(job, count, &(Attachments){0}, &request, &images_at);
 }
 
 /*
@@ -193,9 +147,10 @@ request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 coun
 	const Job *job = &active->job;
 	uint64 images_at;
 	bool has_extras = active->kind->attachments > 0;
-	Size extra_bytes = has_extras ? masks_bytes(job) + attachments_lay_out(active, ids, &count) : 0;
+	Attachments attachments =
+		has_extras ? attachments_lay_out(active->kind, job->probes, ids, &count) : (Attachments){0};
 	char *exchange =
-		link_prepare(device, request_lay_out(job, count, extra_bytes, request, &images_at));
+		link_prepare(device, request_lay_out(job, count, &attachments, request, &images_at));
 	Size boxes = query_boxes(&job->query);
 	GgBox *probes;
 
@@ -206,7 +161,7 @@ request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 coun
 		for (Size box = 0; box < boxes; box++)
 			*probes++ = job->probes[ids[i] * boxes + box];
 	if (has_extras)
-		extras_write(active, count, exchange + request->probes_at);
+		extras_write(job, &attachments, request, exchange);
 	nodes_write(job_tree(job), exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	if (active->kind->depth_first)
 		dfs_arrange(active, device, request);

@@ -67,6 +67,20 @@ arena_init(Arena *arena, uint64_t bytes)
 	class_add(arena, FIRST_EXTENT);
 }
 
+/* Does the work of best_fit() for a length beyond the classes, which only a few pieces have. */
+static uint32_t
+long_fit(const Arena *arena, uint32_t length)
+{
+	uint32_t best = NO_EXTENT;
+
+	for (uint32_t id = arena->classes[ARENA_CLASSES - 1]; id != NO_EXTENT;
+		 id = arena->extents[id].next)
+		if (arena->extents[id].length >= length &&
+			(best == NO_EXTENT || arena->extents[id].length < arena->extents[best].length))
+			best = id;
+	return best;
+}
+
 /*
  * Returns the smallest free extent of at least `length`; the untouched end of the space comes last.
  */
@@ -106,7 +120,7 @@ uint32_t
 arena_take(Arena *arena, size_t bytes)
 {
 	uint32_t length = (uint32_t) (arena_rounded(bytes) / ARENA_GRANULE);
-	uint32_t id = best_fit(arena, length);
+	uint32_t id = length < ARENA_CLASSES ? best_fit(arena, length) : long_fit(arena, length);
 	Extent *extent = &arena->extents[id];
 	uint32_t rest = NO_EXTENT;
 	uint64_t end;

@@ -14,7 +14,7 @@
 #include <stdint.h>
 
 #define ARENA_GRANULE 256
-#define ARENA_CLASSES 256 /* so that one piece may have up to 65,280 bytes */
+#define ARENA_CLASSES 256 /* the last has all free extents of 65,280 bytes or more */
 #define NO_EXTENT 0
 
 typedef struct Extent

@@ -157,6 +157,7 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 						  [LOOP_FUSED] = unit##_fused_bfs,                                         \
 						  [LOOP_REFINE] = unit##_refine,                                           \
 						  [LOOP_RELATE] = unit##_relate,                                           \
+						  [LOOP_MEASURE] = unit##_measure,                                         \
 						  [LOOP_WIDE] = (wide)->bfs,                                               \
 						  [LOOP_SETS] = (wide)->bfs,                                               \
 						  [LOOP_MESH] = (wide)->mesh_bfs},                                         \
@@ -164,7 +165,8 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 						  [LOOP_WIDE] = (wide)->dfs,                                               \
 						  [LOOP_SETS] = (wide)->sets_dfs,                                          \
 						  [LOOP_MESH] = unit##_mesh_dfs},                                          \
-				  .vertices_pack = unit##_vertices_pack, .rings_check = unit##_rings_check})
+				  .vertices_pack = unit##_vertices_pack, .rings_check = unit##_rings_check,        \
+				  .near_edges = unit##_near_edges})
 
 const CpuVariant *
 cpu_variants(void)

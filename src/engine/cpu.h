@@ -71,6 +71,7 @@ typedef TraversalStatus DfsLoop(struct DfsBatch *dfs_batch, const GgNode *nodes,
 /* Does the work of bfs_advance(). */
 typedef TraversalStatus BfsLoop(struct Bfs *bfs, const GgNode *nodes, struct HitList *found);
 
+struct Edge;
 struct GgGeometry;
 struct GgVertexBlock;
 
@@ -78,7 +79,11 @@ struct GgVertexBlock;
 typedef bool VerticesPack(struct GgVertexBlock *block, const double *x, const double *y);
 
 /* Does the work of geometry_check(). */
-typedef bool RingsCheck(const struct GgGeometry *packed, uint32_t first);
+typedef bool RingsCheck(struct GgGeometry *packed, uint32_t first);
+
+/* Does the work of geometry_near_edges(). */
+typedef uint32_t NearEdgesFind(const struct GgGeometry *packed, double x, double y, float distance,
+							   struct Edge *edges);
 
 /* All the loops for one vector unit.  A job's kind says which of them runs it. */
 typedef struct CpuVariant
@@ -89,6 +94,7 @@ typedef struct CpuVariant
 	DfsLoop *dfs[CPU_LOOPS];
 	VerticesPack *vertices_pack;
 	RingsCheck *rings_check;
+	NearEdgesFind *near_edges;
 } CpuVariant;
 
 /* Returns the variants that this processor can run, best first.  A NULL name ends the list. */

@@ -1,15 +1,9 @@
-/* The parts of packing a geometry that are worth a variant for each vector unit. */
+/* Turning float64 vertices into packed ones and back, with a variant for each vector unit. */
 #include <math.h>
 #include <string.h>
 
 #include "engine/cpu_loops.h"
 #include "engine/geometry.h"
-
-/* Below this, two floats and a tail would not tell all coordinates apart. */
-#define SMALLEST_COORDINATE 0x1p-60
-
-/* Polygons whose edges have more blocks near them than this, on average, are not worth checking. */
-#define STEPS_A_BLOCK 4096
 
 /* Writes one axis of a block, and its bits of the tails.  Returns false if a number is refused. */
 GG_INLINE bool
@@ -61,75 +55,48 @@ vertices_pack(GgVertexBlock *block, const double *x, const double *y)
 	return sound;
 }
 
-/*
- * Is each edge of the block certainly apart from all but itself and its two neighbours?  An edge
- * that folds back on its neighbour makes a third touch one of them, unless the ring has no area.
- */
-GG_INLINE bool
-block_is_simple(const GgGeometry *packed, const GgVertexBlock *block, int32_t *steps)
+/* Returns the float64 that a vertex's two floats and 16 last bits stand for. */
+GG_INLINE double
+coordinate_restore(float high, float low, uint32_t tail)
 {
-	GgReach reach = reach_of_box(block->box);
-	GgDescent descent = descent_make();
-	const GgVertexBlock *other;
-	uint32_t met = 0;
+	double near = (double) high + low;
+	uint64_t bits;
 
-	while ((other = descent_next(packed, &descent, &reach, steps)) != NULL)
-		for (uint32_t lanes = edges_in_box(block, other->box); lanes != 0; lanes &= lanes - 1)
+	memcpy(&bits, &near, sizeof(bits));
+	bits += (uint64_t) (int64_t) (int16_t) (tail - bits);
+	memcpy(&near, &bits, sizeof(bits));
+	return near;
+}
+
+GG_INLINE void
+vertex_restore(GgVertex vertex, double *xy)
+{
+	xy[0] = coordinate_restore(vertex.x, vertex.x_low, vertex.tail);
+	xy[1] = coordinate_restore(vertex.y, vertex.y_low, vertex.tail >> 16);
+}
+
+GG_INLINE uint32_t
+near_edges(const GgGeometry *packed, double x, double y, float distance, Edge *edges)
+{
+	GgVertex p = {(float) x, (float) y, (float) (x - (float) x), (float) (y - (float) y)};
+	float slack = gg_max(packed->slack, box_slack(edge_box(p, p)));
+	GgReach reach = reach_of_edge(p, p, distance, false, slack);
+	GgDescent descent = descent_make();
+	const GgVertexBlock *block;
+	int32_t steps = INT32_MAX;
+	uint32_t count = 0;
+
+	while ((block = descent_next(packed, &descent, &reach, &steps)) != NULL)
+		for (uint32_t lanes =
+				 point_near_lanes(block, true, p, (GgBracket){0, distance}, slack) >> GG_LANES;
+			 lanes != 0; lanes &= lanes - 1, count++)
 		{
-			uint32_t lane = gg_lowest_bit(lanes);
-
-			--*steps;
-			met += gg_bit_count(edge_meets_lanes(other, block_vertex(block, lane),
-												 block_vertex(block, lane + 1), packed->slack) &
-								0xffffu);
+			if (count == MOST_NEAR_EDGES)
+				return 0;
+			vertex_restore(block_vertex(block, gg_lowest_bit(lanes)), edges[count].from);
+			vertex_restore(block_vertex(block, gg_lowest_bit(lanes) + 1), edges[count].to);
 		}
-	return met == 3 * gg_bit_count(block->lanes);
-}
-
-/*
- * Does the ring that starts with this block lie where it should, given that no rings touch?  An
- * outer ring must be in no polygon's interior.  A hole must be in that of its own, but for itself.
- */
-GG_INLINE bool
-ring_is_in_place(const GgGeometry *packed, const GgVertexBlock *block, int32_t *steps)
-{
-	GgVertex p = block_vertex(block, 1);
-	GgReach reach = reach_of_box((GgBox){p.x, p.y, INFINITY, p.y});
-	GgDescent descent = descent_make();
-	const GgVertexBlock *other;
-	uint32_t all = 0, polygon = 0, shell = 0, near = 0;
-
-	while ((other = descent_next(packed, &descent, &reach, steps)) != NULL)
-	{
-		uint32_t met = other->ring == block->ring ? 0 : ray_meets_lanes(other, p, packed->slack);
-		uint32_t crossings = gg_bit_count(met >> GG_LANES);
-
-		near |= met & 0xffffu;
-		all += crossings;
-		polygon += other->shell == block->shell ? crossings : 0;
-		shell += other->ring == block->shell ? crossings : 0;
-	}
-	return near == 0 &&
-		   (block->ring == block->shell ? all % 2 == 0 : (all & polygon & shell) % 2 != 0);
-}
-
-GG_INLINE bool
-rings_check(const GgGeometry *packed, uint32_t first)
-{
-	uint32_t count = packed->block_count;
-	uint32_t end = count - first < BLOCKS_A_CHECK ? count : first + BLOCKS_A_CHECK;
-	bool has_one_ring = geometry_block(packed, count - 1)->ring == 0;
-	int32_t steps = BLOCKS_A_CHECK * STEPS_A_BLOCK;
-
-	for (uint32_t i = first; i < end; i++)
-	{
-		const GgVertexBlock *block = geometry_block(packed, i);
-
-		if (!block_is_simple(packed, block, &steps) ||
-			(!has_one_ring && block->ring == i && !ring_is_in_place(packed, block, &steps)))
-			return false;
-	}
-	return steps >= 0;
+	return count;
 }
 
 #define GEOMETRY_LOOPS(target, unit)                                                               \
@@ -137,9 +104,10 @@ rings_check(const GgGeometry *packed, uint32_t first)
 	{                                                                                              \
 		return vertices_pack(block, x, y);                                                         \
 	}                                                                                              \
-	target bool unit##_rings_check(const GgGeometry *packed, uint32_t first)                       \
+	target uint32_t unit##_near_edges(const GgGeometry *packed, double x, double y,                \
+									  float distance, Edge *edges)                                 \
 	{                                                                                              \
-		return rings_check(packed, first);                                                         \
+		return near_edges(packed, x, y, distance, edges);                                          \
 	}
 
 VECTOR_UNITS(GEOMETRY_LOOPS)

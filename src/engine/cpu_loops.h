@@ -26,9 +26,10 @@ typedef struct WideLoops
 } WideLoops;
 
 #define LOOPS_DECLARE(target, unit)                                                                \
-	extern BfsLoop unit##_fused_bfs, unit##_refine, unit##_relate;                                 \
+	extern BfsLoop unit##_fused_bfs, unit##_refine, unit##_relate, unit##_measure;                 \
 	extern VerticesPack unit##_vertices_pack;                                                      \
 	extern RingsCheck unit##_rings_check;                                                          \
+	extern NearEdgesFind unit##_near_edges;                                                        \
 	extern DfsLoop unit##_mesh_dfs;                                                                \
 	extern const WideLoops unit##_wide;
 

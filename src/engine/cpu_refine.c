@@ -1,6 +1,7 @@
 /*
- * JOB_REFINE on the CPU: each probe is one point to test against one prepared polygon.  There is no
- * traversal, but the job runs through bfs_start() and bfs_advance() like any that returns hits.
+ * JOB_REFINE on the CPU: each probe is one point to test against a prepared polygon or a ball.
+ * There is no traversal, but the job runs through bfs_start() and bfs_advance() like any that
+ * returns hits.
  */
 #include "engine/bfs.h"
 #include "engine/cpu_loops.h"
@@ -19,7 +20,7 @@ refine_advance(Bfs *bfs, HitList *found)
 			return TRAVERSAL_FULL;
 		if (cost > TEST_COST_BETWEEN_PAUSES)
 			return TRAVERSAL_PAUSED;
-		GG_ASSERT(region->edges != 0);
+		GG_ASSERT(region->edges != 0 || region->kind == GG_BALL);
 		cost += region_test_cost(region);
 		passes = pair_hit(region_edges(region), region, *bfs->ids++, &found->hits[found->count]);
 		bfs->pair_count++;

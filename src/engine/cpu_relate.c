@@ -1,4 +1,4 @@
-/* JOB_RELATE on the CPU.  Like JOB_REFINE, it runs through bfs_start() and bfs_advance(). */
+/* JOB_RELATE and JOB_MEASURE on the CPU.  They run through bfs_start() and bfs_advance(). */
 #include "engine/bfs.h"
 #include "engine/cpu_loops.h"
 #include "engine/geometry.h"
@@ -14,9 +14,9 @@ geometry_prefetch(const GgGeometry *geometry)
 		PREFETCH((const char *) geometry + at);
 }
 
-/* Appends a hit for each pair that passes or is doubtful. */
+/* Appends a hit for each pair that is measured, passes or is doubtful. */
 GG_INLINE TraversalStatus
-relate_advance(Bfs *bfs, HitList *found)
+pairs_advance(Bfs *bfs, HitList *found, bool measures)
 {
 	const GgRelateProbe *probes = (const GgRelateProbe *) bfs->probes;
 
@@ -24,7 +24,9 @@ relate_advance(Bfs *bfs, HitList *found)
 	{
 		const GgRelateProbe *probe = &probes[*bfs->ids];
 		int32_t steps_left;
-		bool passes;
+		const GgGeometry *first = probe_geometry(probe, 0), *second = probe_geometry(probe, 1);
+		GgHit *hit = &found->hits[found->count];
+		bool passes = true;
 
 		if (found->count == found->room)
 			return TRAVERSAL_FULL;
@@ -32,8 +34,10 @@ relate_advance(Bfs *bfs, HitList *found)
 			return TRAVERSAL_PAUSED;
 		for (int which = 0; which < 2 && bfs->id_count > PREFETCH_PAIRS; which++)
 			geometry_prefetch(probe_geometry(&probes[bfs->ids[PREFETCH_PAIRS]], which));
-		passes = relate_hit(probe, probe_geometry(probe, 0), probe_geometry(probe, 1), *bfs->ids++,
-							&found->hits[found->count], &steps_left);
+		if (measures)
+			*hit = measure_hit(probe, first, second, *bfs->ids++, &steps_left);
+		else
+			passes = relate_hit(probe, first, second, *bfs->ids++, hit, &steps_left);
 		steps += 1 + probe->steps - steps_left;
 		bfs->pair_count++;
 		found->count += passes;
@@ -42,10 +46,14 @@ relate_advance(Bfs *bfs, HitList *found)
 	return TRAVERSAL_DONE;
 }
 
-#define RELATE_LOOP(target, unit)                                                                  \
+#define PAIR_LOOPS(target, unit)                                                                   \
 	target TraversalStatus unit##_relate(Bfs *bfs, const GgNode *nodes, HitList *found)            \
 	{                                                                                              \
-		return relate_advance(bfs, found);                                                         \
+		return pairs_advance(bfs, found, false);                                                   \
+	}                                                                                              \
+	target TraversalStatus unit##_measure(Bfs *bfs, const GgNode *nodes, HitList *found)           \
+	{                                                                                              \
+		return pairs_advance(bfs, found, true);                                                    \
 	}
 
-VECTOR_UNITS(RELATE_LOOP)
+VECTOR_UNITS(PAIR_LOOPS)

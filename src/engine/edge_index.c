@@ -9,8 +9,7 @@
 
 #define SMALLEST_LENGTH 1e-15
 
-/* PostGIS 3.3 skips edges under half of this; and a lesser rise could underflow a cross product. */
-#define SHORTEST_EDGE 2e-12
+/* A lesser rise could underflow a cross product. */
 #define LEAST_RISE 1e-100
 
 /* Adding this and taking it away again rounds a local coordinate to a multiple of GRID. */

@@ -12,6 +12,9 @@
 #define NO_DISTANCE (-1.0)
 #define LARGEST_LENGTH 1e15 /* of a coordinate or a distance */
 
+/* The function that ours stands in for may skip a ring's edges that are under half of this. */
+#define SHORTEST_EDGE 2e-12
+
 /* A ring of a polygon.  Its last vertex is joined to its first. */
 typedef struct Ring
 {

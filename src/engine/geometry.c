@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/asserts.h"
+#include "engine/bfs.h"
 #include "engine/cpu.h"
 #include "engine/image.h"
 
@@ -101,7 +102,7 @@ block_close(Packer *packer, uint32_t count)
 	packer->sound &= cpu_variants()->vertices_pack(block, packer->x, packer->y);
 	block->at[4 * GG_LANES] = block->ring_y = 0;
 	block->lanes = (2u << count) - 2u;
-	block->boundary = block->flags = block->ring = block->shell = 0;
+	block->marks = block->flags = block->ring = block->shell = block->own_touches = 0;
 	return block;
 }
 
@@ -125,8 +126,7 @@ points_pack(Packer *packer)
 	}
 }
 
-/* Adds the end of the path's next edge.  A new block starts with the last two vertices of a full
- * one. */
+/* Adds the end of the next edge.  A new block starts with the last two vertices of a full one. */
 static inline void
 edge_add(Packer *packer, Point2 to)
 {
@@ -138,6 +138,12 @@ edge_add(Packer *packer, Point2 to)
 		packer->filled = 2;
 	}
 	vertex_add(packer, to);
+}
+
+static inline bool
+edge_is_tiny(Point2 from, Point2 to)
+{
+	return fabs(to.x - from.x) + fabs(to.y - from.y) <= SHORTEST_EDGE;
 }
 
 /*
@@ -161,12 +167,13 @@ edges_pack(Packer *packer, const Ring *path, uint32_t count, bool closed)
 
 		if (points_equal(point, last))
 			continue;
+		packer->sound &= !(closed & edge_is_tiny(last, point));
 		edge_add(packer, point);
 		area += first - second;
 		size += fabs(first) + fabs(second);
 		last = point;
 	}
-	packer->sound &= packer->filled > 2;
+	packer->sound &= packer->filled > 2 && !(closed && edge_is_tiny(last, start));
 	if (closed)
 		edge_add(packer, start);
 	block_close(packer, packer->filled - 2);
@@ -267,8 +274,7 @@ tree_build(const Packer *packer)
 		children = packed->node_count - first_node;
 	}
 	packed->box = box;
-	packed->slack =
-		gg_max(gg_max(-box.xlo, box.xhi), gg_max(-box.ylo, box.yhi)) * 0x1p-44f + 0x1p-36f;
+	packed->slack = box_slack(box);
 	packed->attachment.bytes = (uint32_t) packed_bytes(packed->block_count);
 }
 
@@ -292,7 +298,7 @@ boundary_mark(const Packer *packer)
 		if (after < packed->block_count && !(packer->blocks[after].flags & GG_STARTS_PATH))
 			continue;
 		while ((block = descent_next(packed, &descent, &reach, packer->steps)) != NULL)
-			((GgVertexBlock *) block)->boundary ^= vertex_lanes(block, end);
+			((GgVertexBlock *) block)->marks ^= vertex_lanes(block, end);
 	}
 }
 
@@ -320,8 +326,72 @@ geometry_pack(GgGeometry *packed, const Geometry *geometry)
 }
 
 bool
-geometry_check(const GgGeometry *packed, uint32_t first)
+geometry_pack_point(PackedPoint *point, double x, double y)
+{
+	double xy[] = {x, y};
+
+	return geometry_pack(&point->geometry,
+						 &(Geometry){{&(Ring){(char *) xy, 1}, 1, sizeof(xy)}, GG_POINTS});
+}
+
+bool
+geometry_check(GgGeometry *packed, uint32_t first)
 {
 	GG_ASSERT(packed->dimension == GG_AREAS && first < packed->block_count);
 	return cpu_variants()->rings_check(packed, first);
+}
+
+/* A descent passes by the blocks whose boxes it misses, so those are widened too. */
+void
+geometry_blur(GgGeometry *packed, float tolerance)
+{
+	Packer packer = {packed, (GgVertexBlock *) (packed + 1)};
+
+	for (uint32_t i = 0; i < packed->block_count; i++)
+		packer.blocks[i].box = box_padded(packer.blocks[i].box, tolerance, 0);
+	packed->node_count = 0;
+	tree_build(&packer);
+	packed->slack += tolerance;
+}
+
+uint32_t
+geometry_near_edges(const GgGeometry *packed, double x, double y, float distance, Edge *edges)
+{
+	GG_ASSERT(packed->dimension != GG_POINTS);
+	return cpu_variants()->near_edges(packed, x, y, distance, edges);
+}
+
+/* Returns whether the probe has a hit. */
+static bool
+probe_run(CpuLoop loop, const GgRelateProbe *probe, GgHit *hit)
+{
+	const uint32_t id = 0;
+	HitList hits = {hit, 0, 1};
+	Bfs bfs; /* most of which is for traversals, and takes long to clear */
+
+	bfs.probes = (const GgBox *) probe;
+	bfs.ids = &id;
+	bfs.id_count = 1;
+	bfs.pair_count = bfs.hit_count = 0;
+	cpu_variants()->bfs[loop](&bfs, NULL, &hits);
+	return hits.count > 0;
+}
+
+GgVerdict
+geometries_relate(const GgRelateProbe *probe)
+{
+	GgHit hit;
+
+	if (!probe_run(LOOP_RELATE, probe, &hit))
+		return GG_MISS;
+	return (hit.entry & GG_HIT_DECIDED) ? GG_CERTAIN : GG_DOUBTFUL;
+}
+
+GgBracket
+geometries_measure(const GgRelateProbe *probe)
+{
+	GgHit hit;
+
+	probe_run(LOOP_MEASURE, probe, &hit);
+	return hit_bounds(hit);
 }

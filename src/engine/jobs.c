@@ -21,4 +21,5 @@ const JobKindInfo job_kinds[JOB_KINDS] = {
 	[JOB_IN_POLYGONS] = {LOOP_FUSED, .uses_tree = true, .attachments = 1, .counts_pairs = true},
 	[JOB_REFINE] = {LOOP_REFINE, .attachments = 1},
 	[JOB_RELATE] = {LOOP_RELATE, .attachments = 2},
+	[JOB_MEASURE] = {LOOP_MEASURE, .attachments = 2},
 };

@@ -29,8 +29,11 @@ typedef enum JobKind
 	JOB_TRIANGLES_DFS,
 	JOB_IN_CIRCLES,  /* the points in circles: a traversal with fused refinement */
 	JOB_IN_POLYGONS, /* likewise, where some probes are polygons */
-	JOB_REFINE,      /* exact tests of points against prepared polygons, with no traversal */
-	JOB_RELATE,      /* exact tests between two packed geometries, with no traversal */
+
+	/* These have no traversal. */
+	JOB_REFINE,  /* exact tests of points against prepared polygons, or against balls */
+	JOB_RELATE,  /* exact tests between two packed geometries */
+	JOB_MEASURE, /* bounds on the distance between two packed geometries */
 	JOB_KINDS
 } JobKind;
 
@@ -41,6 +44,7 @@ typedef enum CpuLoop
 	LOOP_FUSED,
 	LOOP_REFINE,
 	LOOP_RELATE,
+	LOOP_MEASURE,
 	LOOP_WIDE,
 	LOOP_SETS,
 	LOOP_MESH,
@@ -55,8 +59,7 @@ typedef struct JobKindInfo
 	bool reads_every_leaf; /* no inner key prunes anything */
 	bool counts_pairs;     /* it returns a GgPairCounts for each probe */
 
-	/* Its probes have the size of a GgRegion, and so many pointers to GgAttachments at its `edges`.
-	 */
+	/* Its probes are as large as a GgRegion, with so many links to GgAttachments at `edges`. */
 	uint32_t attachments;
 
 	/*
@@ -75,7 +78,9 @@ job_kind(const GgQuery *query)
 	bool depth_first = query->keep > 0;
 
 	if (query->flags & GG_REFINE)
-		return (query->flags & GG_RELATE) ? JOB_RELATE : JOB_REFINE;
+		return (query->flags & GG_RELATE)    ? JOB_RELATE
+			   : (query->flags & GG_MEASURE) ? JOB_MEASURE
+											 : JOB_REFINE;
 	if (query->flags & GG_REGIONS)
 		return (query->flags & GG_POLYGONS) ? JOB_IN_POLYGONS : JOB_IN_CIRCLES;
 	if (query->flags & GG_MESH)

@@ -19,10 +19,40 @@ operands_list(const JoinSpec *spec)
 	return spec->order != NULL ? lappend(operands, lsecond(spec->order->args)) : operands;
 }
 
-/* The target list has the distance too, which need not be computed twice. */
-static ProjectionInfo *
-projection_with_distance(PlanState *node, const Expr *distance)
+/* Is it the distance's function, or another name for that, of these two arguments? */
+static bool
+is_distance_of(const Expr *call, const OpExpr *distance, const Node *first, const Node *second)
 {
+	Oid function = IsA(call, OpExpr)     ? ((const OpExpr *) call)->opfuncid
+				   : IsA(call, FuncExpr) ? ((const FuncExpr *) call)->funcid
+										 : InvalidOid;
+	const ExactFunction *known = distance_function(distance->opfuncid);
+
+	return OidIsValid(function) &&
+		   (function == distance->opfuncid ||
+			(known != NULL && known == distance_function(function))) &&
+		   equal(IsA(call, OpExpr) ? ((const OpExpr *) call)->args
+								   : ((const FuncExpr *) call)->args,
+				 list_make2((Node *) first, (Node *) second));
+}
+
+static Expr *
+swapped_distance(Expr *call)
+{
+	CoerceToDomainValue *known = makeNode(CoerceToDomainValue);
+	CoalesceExpr *either = makeNode(CoalesceExpr);
+
+	known->typeId = either->coalescetype = exprType((Node *) call);
+	known->typeMod = -1;
+	either->args = list_make2(known, call);
+	return (Expr *) either;
+}
+
+/* The target list has the distance too, which need not be computed twice. */
+static void
+projection_prepare(JoinExpressions *expressions, const OpExpr *distance, PlanState *node)
+{
+	const Node *key = linitial(distance->args), *operand = lsecond(distance->args);
 	List *entries = copyObject(node->plan->targetlist);
 	CaseTestExpr *known = makeNode(CaseTestExpr);
 	ListCell *cell;
@@ -30,26 +60,30 @@ projection_with_distance(PlanState *node, const Expr *distance)
 	known->typeId = exprType((const Node *) distance);
 	known->typeMod = -1;
 	foreach(cell, entries)
-		if (equal(lfirst_node(TargetEntry, cell)->expr, distance))
-			lfirst_node(TargetEntry, cell)->expr = (Expr *) known;
-	return ExecBuildProjectionInfo(entries, node->ps_ExprContext, node->ps_ResultTupleSlot, node,
-								   node->scandesc);
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		if (is_distance_of(entry->expr, distance, key, operand))
+			entry->expr = (Expr *) known;
+		else if (is_distance_of(entry->expr, distance, operand, key))
+		{
+			entry->expr = swapped_distance(entry->expr);
+			expressions->projects_swapped = true;
+		}
+	}
+	expressions->projection = ExecBuildProjectionInfo(
+		entries, node->ps_ExprContext, node->ps_ResultTupleSlot, node, node->scandesc);
 }
 
+/* The planner has put the key first. */
 static void
 distance_prepare(JoinExpressions *expressions, OpExpr *distance, PlanState *node)
 {
-	int side = IsA(linitial(distance->args), Var) ? 0 : 1;
-	const Var *column = list_nth(distance->args, side);
-
 	expressions->distance = ExecInitExpr((Expr *) distance, node);
-	if (IsA(column, Var))
-	{
-		expressions->distance_column = column->varattno;
-		expressions->distance_operand = ExecInitExpr(list_nth(distance->args, 1 - side), node);
-	}
+	expressions->distance_key = ExecInitExpr(linitial(distance->args), node);
+	expressions->distance_operand = ExecInitExpr(lsecond(distance->args), node);
 	if (node->ps_ProjInfo != NULL)
-		expressions->projection = projection_with_distance(node, (Expr *) distance);
+		projection_prepare(expressions, distance, node);
 }
 
 JoinExpressions *
@@ -63,8 +97,10 @@ expressions_prepare(const JoinSpec *spec, PlanState *node)
 	foreach(cell, operands)
 		expressions->operands[foreach_current_index(cell)] = ExecInitExpr(lfirst(cell), node);
 	expressions->guard = ExecInitQual(spec->guard, node);
-	expressions->refine_outer = ExecInitExpr(spec->refine.outer, node);
-	expressions->refine_distance = ExecInitExpr(spec->refine.distance, node);
+	expressions->refine_outer = (OuterArguments){ExecInitExpr(spec->refine.outer, node),
+												 ExecInitExpr(spec->refine.distance, node),
+												 ExecInitExpr(spec->refine.on_spheroid, node)};
+	expressions->refine_inner = ExecInitExpr(spec->refine.value, node);
 	expressions->refine_rest = ExecInitQual(spec->refine.rest, node);
 	if (spec->distance != NULL)
 		distance_prepare(expressions, spec->distance, node);

@@ -10,18 +10,25 @@
 #include "nodes/execnodes.h"
 
 #include "executor/spec.h"
+#include "refine/operands.h"
 
 typedef struct JoinExpressions
 {
 	ExprState **operands; /* of the index conditions, and then of the order */
 	ExprState *guard;
-	ExprState *refine_outer, *refine_distance, *refine_rest;
+	OuterArguments refine_outer;
+	ExprState *refine_inner, *refine_rest;
 
 	/* For a scan by distance. */
 	ExprState *distance;
-	AttrNumber distance_column;  /* if the distance is from a column of the scan tuple; else 0 */
-	ExprState *distance_operand; /* and then its other argument */
-	ProjectionInfo *projection;  /* which takes the distance from the context's caseValue */
+	ExprState *distance_key, *distance_operand; /* its two arguments */
+
+	/*
+	 * It takes the distance from the context's caseValue.  It takes that with the arguments swapped
+	 * from the domainValue, unless that is NULL.
+	 */
+	ProjectionInfo *projection;
+	bool projects_swapped;
 } JoinExpressions;
 
 /* Prepares them in the current memory context.  Raises an error if the user lacks a right. */

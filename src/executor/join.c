@@ -75,7 +75,7 @@ static void
 join_start(BatchJoin *join)
 {
 	Pipeline *pipeline = join->pipeline;
-	bool refines_filter = pipeline->refiner != NULL && join->spec->refine.column != 0;
+	bool refines_filter = pipeline->refiner != NULL && join->spec->refine.value != NULL;
 
 	pipeline_start(pipeline);
 	scan_tuple_attach(&join->tuple, join->index, pipeline->reader,
@@ -119,6 +119,7 @@ sub_batch_cut(BatchJoin *join, const Feed *feed, const ProbeBatch *ready)
 		first_row,
 		{probe_batch_part(ready, 0, rows), query_of(join), ids, count, room,
 		 buffer_rows_to_come(feed->buffer, first_row + rows), ROUTE_ANY},
+		wants_every_pair(join, feed),
 		wants_every_pair(join, feed) && join->spec->own_filter && join->spec->order == NULL,
 	};
 }

@@ -173,7 +173,7 @@ is_filtered_early(const MatchSink *sink, const CandidatePair *pair)
 		   pair->row->size_class > sink->input.probes->outer.rows[pair->probe]->size_class;
 }
 
-/* Priming with the outer row would undo that grouping. */
+/* Priming with the outer row would undo that grouping, in a function that can keep either. */
 static pg_noinline void
 pair_filter(MatchSink *sink, const CandidatePair *pair)
 {
@@ -181,7 +181,7 @@ pair_filter(MatchSink *sink, const CandidatePair *pair)
 	outer_row_bind(&sink->input.probes->outer, pair->probe);
 	scan_tuple_load(sink->tuple, &(Match){pair->row});
 	if (scan_tuple_passes_recheck(sink->tuple, pair->flags) &&
-		scan_tuple_passes_filter(sink->tuple, pair->priming & PRIME_INNER))
+		scan_tuple_passes_filter(sink->tuple, pair->priming | PRIME_INNER_FIRST))
 		match_add(sink, pair, pair->row, MATCH_PASSED);
 }
 

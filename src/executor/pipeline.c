@@ -41,42 +41,103 @@ decisive_flags(const Pipeline *pipeline)
 	return pipeline->scan->ps.qual != NULL ? GG_HIT_DECIDED : 0;
 }
 
-static void
-refiner_open(Pipeline *pipeline, const PipelineOptions *options)
+/* `value` is a column, an expression of the index, or NULL. */
+static InnerArgument
+inner_argument(const Pipeline *pipeline, ExprState *value)
 {
-	const RefineSpec *spec = &options->spec->refine;
-	const ExactFunction *function =
-		OidIsValid(spec->function) ? exact_function(spec->function) : NULL;
+	InnerArgument argument = {pipeline->options.inner_rows, NO_COLUMN};
 
-	if (function == NULL)
-		return;
-	pipeline->primer = (Primer){function,
-								filter_find_call(options->scan->ps.qual, spec->function),
-								spec->inner,
-								(AttrNumber) spec->column,
-								options->expressions->refine_outer,
-								&pipeline->counts->priming_calls};
-	pipeline->refiner = refiner_create(&(RefinerOptions){
-		.function = function,
-		.required = spec->required,
-		.forbidden = spec->forbidden,
-		.packs = function->readers[0]->geometry != NULL &&
-				 (pipeline->primer.call != NULL || !predicate_needs_priming(function->predicate)),
-		.inner = spec->inner,
-		.inner_rows = options->inner_rows,
-		.column = spec->column != 0 ? rows_column(options->inner_rows, spec->column) : NO_COLUMN,
-		.key_srid = spec->key_srid,
-		.outer = options->expressions->refine_outer,
-		.distance = options->expressions->refine_distance,
+	if (value != NULL && IsA(value->expr, Var))
+		argument.column = rows_column(argument.rows, ((Var *) value->expr)->varattno);
+	else if (value != NULL)
+	{
+		argument.computed = value;
+		argument.context = CreateExprContext(pipeline->scan->ps.state);
+		argument.context->ecxt_scantuple = pipeline->scan->ss_ScanTupleSlot;
+	}
+	return argument;
+}
+
+static SidesOptions
+sides_options(const Pipeline *pipeline, const ExactFunction *function, int inner, ExprState *value,
+			  OuterArguments outer)
+{
+	return (SidesOptions){
+		.inner_reader = function->readers[inner],
+		.outer_reader = function->readers[1 - inner],
+		.inner = inner_argument(pipeline, value),
+		.outer = outer,
+		.key_srid = NOT_ON_KEYS,
 		.context = pipeline->maker.context,
-		.outer_cache = buffer_prepared_cache(options->buffer, false),
-		.inner_cache = buffer_prepared_cache(options->buffer, true),
+		.outer_cache = buffer_prepared_cache(pipeline->options.buffer, false),
+		.inner_cache = buffer_prepared_cache(pipeline->options.buffer, true),
 		.job_bytes = pipeline_budget(pipeline, SHARE_PAIRS),
 		.packed_bytes = get_hash_memory_limit() / 2 / pipeline->replay_count,
 		.index = &pipeline->client.index,
 		.counts = pipeline->counts,
-	});
+	};
+}
+
+/* Returns false unless each call of the exact test can be primed, if it needs that. */
+static bool
+primer_open(Pipeline *pipeline, const ValueReader *reader)
+{
+	const RefineSpec *spec = &pipeline->spec->refine;
+	const JoinExpressions *expressions = pipeline->options.expressions;
+	ExprState *filter = pipeline->scan->ps.qual;
+	Primer *primer = &pipeline->primer;
+	ListCell *function, *inner;
+	bool whole;
+
+	*primer = (Primer){NIL, expressions->refine_inner, expressions->refine_outer.value,
+					   .count = &pipeline->counts->priming_calls};
+	if (reader->spheroid != NULL)
+	{
+		primer->spheroids = palloc(sizeof(Spheroids));
+		*primer->spheroids = (Spheroids){spec->function, reader, CurrentMemoryContext};
+	}
+	whole = primer_add(primer, filter, spec->function, spec->inner);
+	forboth(function, spec->more_functions, inner, spec->more_inners)
+		whole &= primer_add(primer, filter, lfirst_oid(function), lfirst_int(inner));
+	return whole;
+}
+
+static void
+refiner_open(Pipeline *pipeline)
+{
+	const RefineSpec *spec = &pipeline->spec->refine;
+	const JoinExpressions *expressions = pipeline->options.expressions;
+	const ExactFunction *function =
+		OidIsValid(spec->function) ? exact_function(spec->function) : NULL;
+	RefinerOptions options = {.required = spec->required, .forbidden = spec->forbidden};
+
+	if (function == NULL)
+		return;
+	options.predicate =
+		spec->inner == 0 ? function->predicate : predicate_converse(function->predicate);
+	options.packs =
+		function->readers[0]->geometry != NULL && primer_open(pipeline, function->readers[0]);
+	options.spheroids = pipeline->primer.spheroids;
+	options.sides = sides_options(pipeline, function, spec->inner, expressions->refine_inner,
+								  expressions->refine_outer);
+	options.sides.key_srid = spec->key_srid;
+	pipeline->refiner = refiner_create(&options);
 	pipeline->maker.clauses.query.flags |= refiner_query_flags(pipeline->refiner);
+}
+
+void
+pipeline_start_gauge(Pipeline *pipeline)
+{
+	const JoinExpressions *expressions = pipeline->options.expressions;
+	Oid function = pipeline->spec->distance->opfuncid;
+	SidesOptions options =
+		sides_options(pipeline, distance_function(function), 0, expressions->distance_key,
+					  (OuterArguments){expressions->distance_operand});
+
+	Assert(pipeline->gauge == NULL);
+	pipeline->gauge = gauge_create(&options, function);
+	pipeline->bounds = scratch_make();
+	pipeline->ready.count = 0;
 }
 
 static SearchOptions
@@ -111,8 +172,12 @@ pipeline_open(const PipelineOptions *options)
 	if (layout == NULL)
 		return NULL;
 	pipeline = palloc(sizeof(Pipeline));
-	*pipeline = (Pipeline){spec, options->scan, options->index, options->counts,
-						   options->buffer->spec->replay_count};
+	*pipeline = (Pipeline){spec,
+						   options->scan,
+						   options->index,
+						   options->counts,
+						   options->buffer->spec->replay_count,
+						   *options};
 	opened = layout_open(layout, options->index);
 	client_init(&pipeline->client, options->index, layout);
 	if (!opened)
@@ -126,7 +191,7 @@ pipeline_open(const PipelineOptions *options)
 		return NULL;
 	query = clauses_query(&pipeline->maker.clauses, 1);
 	pipeline->depth_first = job_info(&query);
-	refiner_open(pipeline, options);
+	refiner_open(pipeline);
 	pipeline->search_options = search_options_of(pipeline);
 	return pipeline;
 }
@@ -200,14 +265,16 @@ pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_re
 
 	if (afresh || !batch_has_row(&pipeline->made, pipeline->made_first, row))
 	{
-		pipeline->made = probes_make(&pipeline->maker, feed_rows(feed, row), buffer->count - row,
-									 &(ProbeOptions){
-										 .bytes = pipeline_budget(pipeline, SHARE_WIDE_PROBES),
-										 .bytes_beside = pipeline->refiner ? sizeof(Operand) : 0,
-										 .has_bounds = pipeline->spec->expected_limit > 0,
-										 .has_pair_counts = pipeline->spec->counts_only,
-										 .marks_repeats = marks_repeats,
-									 });
+		pipeline->made =
+			probes_make(&pipeline->maker, feed_rows(feed, row), buffer->count - row,
+						&(ProbeOptions){
+							.bytes = pipeline_budget(pipeline, SHARE_WIDE_PROBES),
+							.bytes_beside = sizeof(Operand) * ((pipeline->refiner != NULL) +
+															   (pipeline->gauge != NULL)),
+							.has_bounds = pipeline->spec->expected_limit > 0,
+							.has_pair_counts = pipeline->spec->counts_only,
+							.marks_repeats = marks_repeats,
+						});
 		pipeline->made_first = row;
 		pipeline->ready.count = 0;
 	}
@@ -221,15 +288,27 @@ pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_re
 													buffer->batch, buffer->rows_returned);
 			pipeline->maker.clauses.query.flags |= refiner_query_flags(pipeline->refiner);
 		}
+		if (pipeline->gauge != NULL)
+			pipeline->gauge_operands = gauge_read_outer(pipeline->gauge, &pipeline->ready,
+														buffer->batch, buffer->rows_returned);
 	}
 	return batch_from_row(&pipeline->ready, pipeline->ready_first, row);
+}
+
+/* Returns how many pairs the refinement stage may be given; or 0 if it runs no job. */
+static uint32
+job_room_of(const Pipeline *pipeline)
+{
+	if (pipeline->gauge != NULL)
+		return gauge_job_room(pipeline->gauge);
+	return pipeline->refiner != NULL ? refiner_job_room(pipeline->refiner) : 0;
 }
 
 /* Sorts the hits that need rows by heap page, and sizes the fetch for the refinement stage. */
 static void
 fetch_arrange(const Pipeline *pipeline, FetchRequest *fetch, uint64 *items)
 {
-	uint32 job_room = pipeline->refiner != NULL ? refiner_job_room(pipeline->refiner) : 0;
+	uint32 job_room = job_room_of(pipeline);
 	uint64 all = 0;
 
 	for (uint32 i = 0; i < fetch->count; i++)
@@ -261,7 +340,10 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 			INDEX_COUNTS(pipeline->index, tuples_fetched) += pairs.count;
 		if (pipeline->refiner != NULL)
 			refine_pairs(pipeline->refiner,
-						 pipeline->operands + (batch->first_row - pipeline->ready_first), &pairs);
+						 pipeline->operands + (batch->first_row - pipeline->ready_first), &pairs,
+						 batch->all_wanted);
+		if (batch->bounds != NULL)
+			gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds);
 		sink->methods->take_pairs(sink, hits, &pairs);
 	}
 	pipeline->tree->methods->mark_dead(pipeline->tree, hits->hits,
@@ -287,6 +369,18 @@ stages_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 	return status;
 }
 
+/* A depth-first search has at most `keep` hits for each probe. */
+static void
+bounds_begin(Pipeline *pipeline, SubBatch *batch)
+{
+	Size count = (Size) batch->request.count * batch->request.query.keep;
+
+	batch->gauge_operands = pipeline->gauge_operands + (batch->first_row - pipeline->ready_first);
+	batch->bounds = scratch_reserve(&pipeline->bounds, count * sizeof(GgBracket));
+	for (Size i = 0; i < count; i++)
+		batch->bounds[i] = UNMEASURED;
+}
+
 SearchStatus
 pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 {
@@ -294,8 +388,9 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 	volatile SearchStatus status;
 
 	Assert(batch_has_row(&pipeline->ready, pipeline->ready_first, batch->first_row));
-	batch->request.delivers_early =
-		pipeline->refiner == NULL || refiner_job_room(pipeline->refiner) == 0;
+	batch->request.delivers_early = job_room_of(pipeline) == 0;
+	if (pipeline->gauge != NULL)
+		bounds_begin(pipeline, batch);
 	if (probes->pair_counts != NULL)
 		memset(probes->pair_counts, 0, probes->count * sizeof(GgPairCounts));
 	sink->methods->begin(sink, &(SinkInput){

@@ -9,6 +9,7 @@
 #include "executor/expressions.h"
 #include "executor/feed.h"
 #include "executor/sink.h"
+#include "refine/gauge.h"
 #include "refine/primer.h"
 #include "refine/refine.h"
 
@@ -32,11 +33,13 @@ typedef struct Pipeline
 	Relation index;
 	ScanCounters *counts;
 	int replay_count;
+	PipelineOptions options;
 
 	CostClient client;
 	ProbeMaker maker;
 	Refiner *refiner; /* or NULL */
 	Primer primer;
+	Gauge *gauge;                   /* NULL until pipeline_start_gauge() */
 	const JobKindInfo *depth_first; /* the kind of its depth-first jobs */
 	SearchOptions search_options;
 
@@ -50,7 +53,8 @@ typedef struct Pipeline
 	/* The probes of some rows of the outer batch.  Those that are `ready` have their operands. */
 	ProbeBatch made, ready;
 	uint32 made_first, ready_first; /* their first rows */
-	Operand *operands;
+	Operand *operands, *gauge_operands;
+	Scratch bounds;
 } Pipeline;
 
 /* A sub-batch: the probes that are searched together, so that all their hits fit in memory. */
@@ -58,11 +62,17 @@ typedef struct SubBatch
 {
 	uint32 first_row; /* in the outer batch */
 	SearchRequest request;
+	bool all_wanted;       /* the stock scan would have gone through every pair */
 	bool may_filter_early; /* see SinkInput */
 
 	/* pipeline_run() sets these. */
 	uint32 hit_count;
 	double row_share; /* as SinkMethods.finish returns */
+
+	/* With a gauge, each probe's operand and each hit's bounds, which may be UNMEASURED; else NULL.
+	 */
+	Operand *gauge_operands;
+	GgBracket *bounds;
 } SubBatch;
 
 /*
@@ -73,6 +83,9 @@ extern Pipeline *pipeline_open(const PipelineOptions *options);
 
 /* Makes the stages from the search on.  It must come before any of the functions below. */
 extern void pipeline_start(Pipeline *pipeline);
+
+/* Has the sub-batches from the next on bound their distances.  The function must be known. */
+extern void pipeline_start_gauge(Pipeline *pipeline);
 
 extern void pipeline_close(Pipeline *pipeline);
 
@@ -90,8 +103,7 @@ extern ProbeBatch pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afr
  */
 extern SearchStatus pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink);
 
-/* Says that a sub-batch will not be run again, so that the polygons of its probes may be dropped.
- */
+/* Says that a sub-batch will not be run again, so that its probes' polygons may be dropped. */
 extern void pipeline_release(Pipeline *pipeline, const SubBatch *batch);
 
 #endif

@@ -11,11 +11,11 @@
 
 #include "compat.h"
 #include "engine/prefetch.h"
+#include "executor/distances.h"
 #include "executor/ranked_cursor.h"
 
 #define PREFETCH_PROBES 2
 #define PREFETCH_MATCHES 12
-#define SHORTCUTS_TO_CHECK 256
 #define WIDENING 4
 #define MOST_KEPT_UNORDERED 64
 #define BOUND_ROUNDING (1 - 0x1p-16)
@@ -26,7 +26,9 @@ typedef struct Waiting
 {
 	pairingheap_node link;
 	Match match;
-	double distance;
+	double distance; /* with MATCH_BOUNDED, only a lower bound */
+	double least;    /* that its key allows */
+	GgBracket bounds;
 } Waiting;
 
 /* Where the candidates after the present ones come from. */
@@ -42,16 +44,14 @@ struct RankedCursor
 {
 	/* These are the same for every probe. */
 	Pipeline *pipeline;
-	const SearchRequest *request; /* of the join's sub-batch */
+	const SubBatch *batch;        /* the join's */
+	const SearchRequest *request; /* and its request */
 	const MatchSink *sink;
 	ScanTuple *tuple;
 	CursorUse *use;
 	ProjectionInfo *projection;
-	ExprState *distance; /* NULL where the candidates' distances are exact */
-	bool narrow;         /* it is a float4 */
-	AttrNumber column;   /* of the scan tuple, while the operator's shortcut may be taken; else 0 */
-	ExprState *operand;  /* the shortcut's other argument */
-	uint32 shortcuts_checked;
+	bool rechecks;   /* the candidates' distances are only bounds */
+	Distances exact; /* only then is this set up */
 
 	/* The present probe, and its candidates from the present source. */
 	uint32 probe, keep;
@@ -86,11 +86,11 @@ RankedCursor *
 ranked_cursor_create(BatchJoin *join, const MatchSink *sink)
 {
 	const Clause *order = join->pipeline->maker.clauses.order;
-	const JoinExpressions *expressions = join->expressions;
 	RankedCursor *cursor = palloc(sizeof(RankedCursor));
 
 	*cursor = (RankedCursor){
 		join->pipeline,
+		&join->sub_batch,
 		&join->sub_batch.request,
 		sink,
 		&join->tuple,
@@ -102,12 +102,9 @@ ranked_cursor_create(BatchJoin *join, const MatchSink *sink)
 	};
 	if (order != NULL && order->op->recheck)
 	{
-		cursor->narrow = join->spec->distance->opresulttype == FLOAT4OID;
-		cursor->distance = expressions->distance;
-		cursor->operand = expressions->distance_operand;
-		cursor->projection = expressions->projection;
-		if (order->op->shortcut != NULL && !cursor->narrow)
-			cursor->column = expressions->distance_column;
+		cursor->rechecks = true;
+		cursor->exact = distances_make(join);
+		cursor->projection = join->expressions->projection;
 	}
 	return cursor;
 }
@@ -179,6 +176,8 @@ ranked_cursor_open(RankedCursor *cursor, uint32 probe)
 	}
 	matches_prefetch(cursor, probe);
 	cursor->probe = probe;
+	cursor->exact.outer =
+		cursor->batch->bounds != NULL ? &cursor->batch->gauge_operands[probe] : NULL;
 	cursor->keep = cursor->request->query.keep;
 	cursor->matches = sink->matches;
 	cursor->distances = sink->distances;
@@ -284,12 +283,6 @@ further_candidates_take(RankedCursor *cursor)
 	bound_set(cursor, bound);
 }
 
-static inline double
-distance_value(const RankedCursor *cursor, Datum distance)
-{
-	return cursor->narrow ? DatumGetFloat4(distance) : DatumGetFloat8(distance);
-}
-
 /*
  * PostgreSQL's scan need not give the exact distances that the waiting rows have.  Then its order
  * is the only one, so those rows must come from it again.
@@ -326,7 +319,7 @@ index_scan_start(RankedCursor *cursor)
 						   InvalidOid, InvalidOid, InvalidOid, 0);
 	index_rescan(cursor->scan, keys, all, &clauses->keys[count], orders);
 	pfree(keys);
-	if (cursor->distance == NULL)
+	if (!cursor->rechecks)
 		waiting_forget(cursor);
 	cursor->distances = &cursor->scan_distance;
 	cursor->source = IN_INDEX;
@@ -349,10 +342,10 @@ index_scan_step(RankedCursor *cursor)
 		cursor->bound = INFINITY;
 		return;
 	}
-	cursor->scan_distance = cursor->distance == NULL ? 0
+	cursor->scan_distance = !cursor->rechecks ? 0
 							: scan->xs_orderbynulls[0]
 								? INFINITY
-								: distance_value(cursor, scan->xs_orderbyvals[0]);
+								: distance_value(&cursor->exact, scan->xs_orderbyvals[0]);
 	cursor->bound = cursor->scan_distance;
 	*match = (Match){NULL, ItemPointerGetBlockNumber(tid), ItemPointerGetOffsetNumber(tid),
 					 scan->xs_recheck ? HIT_RECHECK : 0};
@@ -387,62 +380,10 @@ nearest_waiting(const RankedCursor *cursor)
 	return (Waiting *) cursor->waiting->ph_root;
 }
 
-/*
- * Returns the scan tuple's exact distance.  The first results of the operator's shortcut are
- * compared with the operator's own, which differ in a build that fuses multiplications and
- * additions.
- */
-static double
-distance_recheck(RankedCursor *cursor, bool *null)
+/* Is no other row nearer?  If one may be, this row is made to wait. */
+static inline bool
+is_due_or_waits(RankedCursor *cursor, const Waiting *row)
 {
-	ExprContext *context = cursor->tuple->context;
-	const TupleTableSlot *slot = context->ecxt_scantuple;
-	bool taken = cursor->column > 0 && !slot->tts_isnull[cursor->column - 1];
-	double quick = 0, distance;
-
-	if (taken)
-	{
-		Datum operand = ExecEvalExprSwitchContext(cursor->operand, context, null);
-
-		taken = !*null && cursor->pipeline->maker.clauses.order->op->shortcut(
-							  slot->tts_values[cursor->column - 1], operand, &quick);
-	}
-	if (taken && cursor->shortcuts_checked == SHORTCUTS_TO_CHECK)
-		return quick;
-	distance = distance_value(cursor, ExecEvalExprSwitchContext(cursor->distance, context, null));
-	cursor->shortcuts_checked += taken;
-	if (taken && (*null || distance != quick))
-		cursor->column = 0;
-	return distance;
-}
-
-/* Takes the next candidate.  Returns true if its row is now the scan tuple, and is the next one. */
-static bool
-candidate_take(RankedCursor *cursor, Waiting *row)
-{
-	double bound = cursor->distances[cursor->next];
-	bool null = false;
-
-	row->match = cursor->matches[cursor->next++];
-	row->distance = bound;
-	cursor->use->taken++;
-	if ((row->match.flags & MATCH_HIDDEN) || !scan_tuple_load(cursor->tuple, &row->match) ||
-		!scan_tuple_passes_recheck(cursor->tuple, row->match.flags))
-		return false;
-	if (cursor->distance != NULL)
-		row->distance = distance_recheck(cursor, &null);
-	if (null)
-	{
-		row->distance = INFINITY;
-		row->match.flags |= MATCH_NO_DISTANCE;
-	}
-	/*
-	 * Nearer rows may then have been passed over.  PostgreSQL's bounds are no lower than ours,
-	 * so its scan fails here too.  Its own are sometimes too high by a rounding, which harms
-	 * nothing.
-	 */
-	if (row->distance < bound * (cursor->source == IN_INDEX ? BOUND_ROUNDING : 1))
-		elog(ERROR, "index returned tuples in wrong order");
 	if (row->distance <= frontier(cursor) &&
 		(nearest_waiting(cursor) == NULL || row->distance <= nearest_waiting(cursor)->distance))
 		return true;
@@ -452,6 +393,76 @@ candidate_take(RankedCursor *cursor, Waiting *row)
 	return false;
 }
 
+/* Makes a row the scan tuple, unless it proves invisible or fails its recheck. */
+static inline bool
+row_take(RankedCursor *cursor, Waiting *row)
+{
+	uint16 flags = row->match.flags;
+
+	row->match.flags &= ~HIT_RECHECK;
+	return scan_tuple_load(cursor->tuple, &row->match) &&
+		   scan_tuple_passes_recheck(cursor->tuple, flags);
+}
+
+/* Finds the scan tuple's exact distance, and returns whether it is the next row. */
+static inline bool
+row_settle(RankedCursor *cursor, Waiting *row)
+{
+	bool null = false;
+
+	row->match.flags &= ~MATCH_BOUNDED;
+	if (cursor->rechecks)
+		row->distance = distances_exact(&cursor->exact, row->bounds, &null);
+	if (null)
+	{
+		row->distance = INFINITY;
+		row->match.flags |= MATCH_NO_DISTANCE;
+	}
+	/*
+	 * Nearer rows may then have been passed over.  PostgreSQL's bounds are no lower than ours,
+	 * so its scan fails here too.
+	 */
+	if (row->distance < row->least)
+		elog(ERROR, "index returned tuples in wrong order");
+	return is_due_or_waits(cursor, row);
+}
+
+/* Lets a candidate wait by the gauge's bounds, unless it may be the next row. */
+static bool
+bounded_take(RankedCursor *cursor, Waiting *row, uint32 place)
+{
+	bool unmeasured;
+
+	row->bounds =
+		cursor->matches == cursor->sink->matches ? cursor->batch->bounds[place] : UNMEASURED;
+	unmeasured = row->bounds.least < 0;
+	if (unmeasured && !row_take(cursor, row))
+		return false;
+	if (unmeasured)
+		row->bounds = distances_bound(&cursor->exact);
+	row->distance = Max(row->distance, row->bounds.least);
+	row->match.flags |= MATCH_BOUNDED;
+	return is_due_or_waits(cursor, row) && (unmeasured || row_take(cursor, row));
+}
+
+/* Takes the next candidate.  Returns true if its row is now the scan tuple, and is the next one. */
+static bool
+candidate_take(RankedCursor *cursor, Waiting *row)
+{
+	uint32 place = cursor->next++;
+
+	row->match = cursor->matches[place];
+	row->distance = cursor->distances[place];
+	/* PostgreSQL's own bounds are sometimes too high by a rounding, which harms nothing. */
+	row->least = row->distance * (cursor->source == IN_INDEX ? BOUND_ROUNDING : 1);
+	row->bounds = UNBOUNDED;
+	cursor->use->taken++;
+	return !(row->match.flags & MATCH_HIDDEN) &&
+		   (cursor->exact.outer != NULL ? bounded_take(cursor, row, place)
+										: row_take(cursor, row)) &&
+		   row_settle(cursor, row);
+}
+
 static bool
 waiting_take(RankedCursor *cursor, Waiting *row)
 {
@@ -459,15 +470,13 @@ waiting_take(RankedCursor *cursor, Waiting *row)
 
 	*row = *nearest;
 	pfree(nearest);
-	return scan_tuple_load(cursor->tuple, &row->match) &&
-		   scan_tuple_passes_recheck(cursor->tuple, 0);
+	return row_take(cursor, row) &&
+		   (!(row->match.flags & MATCH_BOUNDED) || row_settle(cursor, row));
 }
 
 TupleTableSlot *
 ranked_cursor_next(RankedCursor *cursor)
 {
-	ExprContext *context = cursor->tuple->context;
-
 	for (;;)
 	{
 		Waiting row;
@@ -485,9 +494,8 @@ ranked_cursor_next(RankedCursor *cursor)
 			candidates_refill(cursor);
 		if (!due || !scan_tuple_passes_filter(cursor->tuple, row.match.flags))
 			continue;
-		context->caseValue_datum =
-			cursor->narrow ? Float4GetDatum((float4) row.distance) : Float8GetDatum(row.distance);
-		context->caseValue_isNull = row.match.flags & MATCH_NO_DISTANCE;
+		if (cursor->rechecks)
+			distances_project(&cursor->exact, row.distance, row.match.flags & MATCH_NO_DISTANCE);
 		return cursor->projection != NULL ? ExecProject(cursor->projection) : cursor->tuple->slot;
 	}
 }

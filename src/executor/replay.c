@@ -11,6 +11,7 @@
 #include "executor/nodes.h"
 #include "executor/ranked_cursor.h"
 #include "executor/report.h"
+#include "refine/stand_in.h"
 
 #define PREFETCH_MATCHES 8
 
@@ -68,6 +69,9 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 		node->steady_params = bms_add_member(node->steady_params, lfirst_int(cell));
 	node->array.value = ExecInitExpr(spec->array.value, &state->ss.ps);
 	node->empty_rows = scratch_make();
+	if (spec->stays_stock && batching_mode != MODE_OFF)
+		stand_in_install(stock->qual, spec->refine.function, spec->refine.inner,
+						 batching_mode == MODE_AUTO, &node->join.counts);
 }
 
 /* Makes a lone scan's one outer row, which has no columns, a batch. */
@@ -202,7 +206,7 @@ position_find(Replay *node)
 		report_publish(&node->report, &join->counts);
 		return AT_STOCK;
 	}
-	if (join->spec->link == NO_FEED)
+	if (join->spec->link == NO_FEED && !join->spec->stays_stock)
 		lone_row_begin(node);
 	join->counts.of[COUNT_PROBES]++;
 	if ((node->feed != NULL && join_has_current_row(join, node->feed->buffer) &&

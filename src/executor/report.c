@@ -38,6 +38,8 @@ counts_move(ScanCounters *to, ScanCounters *from)
 	for (int i = 0; i < COUNT_KINDS; i++)
 		to->of[i] += from->of[i];
 	to->priming_calls += from->priming_calls;
+	to->distances_bounded += from->distances_bounded;
+	to->distances_shortened += from->distances_shortened;
 	to->polygons_indexed += from->polygons_indexed;
 	for (int i = 0; i < ROUTES; i++)
 	{
@@ -132,6 +134,13 @@ route_explain(int route, const RouteCounters *counts, ExplainState *es)
 	ExplainCloseGroup("Device", NULL, true, es);
 }
 
+static void
+extra_explain(const char *label, uint64 count, ExplainState *es)
+{
+	if (count > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyUInteger(label, NULL, count, es);
+}
+
 #define COUNT_LABEL(name, label) label,
 
 void
@@ -143,10 +152,10 @@ report_explain(const ScanCounters *counts, ExplainState *es)
 	for (int i = 0; i < COUNT_KINDS; i++)
 		if (!terse || i <= COUNT_EXACT_PAIRS || counts->of[i] > 0)
 			ExplainPropertyUInteger(labels[i], NULL, counts->of[i], es);
-	if (!terse || counts->polygons_indexed > 0)
-		ExplainPropertyUInteger("Polygons Indexed", NULL, counts->polygons_indexed, es);
-	if (!terse || counts->priming_calls > 0)
-		ExplainPropertyUInteger("Priming Calls", NULL, counts->priming_calls, es);
+	extra_explain("Polygons Indexed", counts->polygons_indexed, es);
+	extra_explain("Priming Calls", counts->priming_calls, es);
+	extra_explain("Distances Bounded", counts->distances_bounded, es);
+	extra_explain("Distances Shortened", counts->distances_shortened, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)

@@ -64,16 +64,18 @@ typedef struct LookAheadSpec
 /* A scan's exact test that the kernels can make; see refine/refine.h. */
 typedef struct RefineSpec
 {
-	Oid function;   /* of its first condition; InvalidOid if the scan has no such test */
-	int inner;      /* which of its first two arguments the scan gives */
-	int column;     /* that argument's attribute; 0 if the test is the first index condition */
-	int key_srid;   /* where every key stands in for a point of that argument; else NOT_ON_KEYS */
-	Expr *outer;    /* the other argument */
-	Expr *distance; /* the third, or NULL */
-	List *rest;     /* the filter without the test */
+	Oid function; /* of its first condition; InvalidOid if the scan has no such test */
+	int inner;    /* which of its first two arguments the scan gives */
+	Expr *value; /* that argument, a column or an indexed expression; NULL for an index condition */
+	int key_srid; /* where every key stands in for a point of that argument; else NOT_ON_KEYS */
+	Expr *outer;  /* the other argument */
+	Expr *distance, *on_spheroid; /* the third and the fourth, or NULL */
+	List *rest;                   /* the filter without the test */
 
-	/* The predicates of (inner, outer) that must hold, and that must not: sets of PREDICATE_BIT().
-	 */
+	/* The function of each later condition that is part of the test, and its `inner`. */
+	List *more_functions, *more_inners;
+
+	/* Sets of PREDICATE_BIT(): those of (inner, outer) that must hold, and that must not. */
 	int required, forbidden;
 } RefineSpec;
 
@@ -93,6 +95,9 @@ typedef struct JoinSpec
 	ExtensibleNode node;
 	int link;      /* as FeedSpec.link; or NO_FEED */
 	Demand demand; /* of one with no feed */
+
+	/* It never searches, and only gives its stock scan a stand-in; see refine/stand_in.h. */
+	bool stays_stock;
 
 	/* What it searches for. */
 	Oid index;

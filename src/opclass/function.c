@@ -128,22 +128,28 @@ known_library(const FunctionOrigin *origin)
 	return NULL;
 }
 
-/* Asks the function's library for its version.  This loads the library, as a call would. */
-static NameData
-library_version_read(Oid function, const char *version_symbol)
+PGFunction
+function_sibling(Oid function, const char *symbol)
 {
 	HeapTuple row = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	NameData version = {"unknown"};
-	LOCAL_FCINFO(call, 0);
-	PGFunction ask;
 	char *library;
 	bool null;
 
 	if (!HeapTupleIsValid(row))
-		return version;
+		return NULL;
 	library = TextDatumGetCString(SysCacheGetAttr(PROCOID, row, Anum_pg_proc_probin, &null));
 	ReleaseSysCache(row);
-	ask = (PGFunction) load_external_function(library, version_symbol, false, NULL);
+	return (PGFunction) load_external_function(library, symbol, false, NULL);
+}
+
+/* Asks the function's library for its version. */
+static NameData
+library_version_read(Oid function, const char *version_symbol)
+{
+	PGFunction ask = function_sibling(function, version_symbol);
+	NameData version = {"unknown"};
+	LOCAL_FCINFO(call, 0);
+
 	InitFunctionCallInfoData(*call, NULL, 0, InvalidOid, NULL, NULL);
 	if (ask != NULL)
 		namestrcpy(&version, TextDatumGetCString(ask(call)));

@@ -5,6 +5,7 @@
 #ifndef GG_FUNCTION_H
 #define GG_FUNCTION_H
 
+#include "fmgr.h"
 #include "nodes/nodes.h"
 
 typedef struct FunctionOrigin
@@ -44,6 +45,9 @@ extern FunctionOrigin function_origin(Oid function);
  * pg_extension.
  */
 extern NameData function_version(const FunctionOrigin *origin);
+
+/* Returns another symbol of a C function's library, or NULL.  This loads the library. */
+extern PGFunction function_sibling(Oid function, const char *symbol);
 
 /* Is it this C symbol of this extension?  A NULL `extension` means a built-in function. */
 extern bool function_is(const FunctionOrigin *origin, const char *extension, const char *symbol);

@@ -13,9 +13,17 @@ static const ValueReader geometry_reader = {
 	.polygon = geometry_polygon,
 	.geometry = geometry_paths,
 	.dummy = geometry_dummy,
+	.point_make = geometry_point_make,
+	.lines_make = geometry_lines_make,
 	.point_class = postgis_2d,
 	.key_fits = key_fits_point,
 	.holds_points = typmod_holds_points,
+};
+
+static const ValueReader geography_reader = {
+	.summarize = geography_summarize,
+	.geometry = geography_paths,
+	.spheroid = geography_spheroid,
 };
 
 static const ExactFunction exact[] = {
@@ -30,6 +38,15 @@ static const ExactFunction exact[] = {
 	{"overlaps", PREDICATE_OVERLAPS, {&geometry_reader, &geometry_reader}},
 	{"ST_Equals", PREDICATE_EQUALS, {&geometry_reader, &geometry_reader}},
 	{"LWGEOM_dwithin", PREDICATE_DWITHIN, {&geometry_reader, &geometry_reader}},
+	{"geography_intersects", PREDICATE_INTERSECTS, {&geography_reader, &geography_reader}},
+	{"geography_covers", PREDICATE_COVERS, {&geography_reader, &geography_reader}},
+	{"geography_coveredby", PREDICATE_COVERED_BY, {&geography_reader, &geography_reader}},
+	{"geography_dwithin", PREDICATE_DWITHIN, {&geography_reader, &geography_reader}},
+	{0},
+};
+
+static const ExactFunction distances[] = {
+	{"ST_Distance", PREDICATE_DWITHIN, {&geometry_reader, &geometry_reader}},
 	{0},
 };
 
@@ -49,4 +66,4 @@ point_expand(Datum geometry, double distance, GgBox *box)
 
 static const WindowFunction windows[] = {{"LWGEOM_expand", postgis_2d, point_expand}, {0}};
 
-const KnownFunctions postgis_functions = {"postgis", versions, exact, windows};
+const KnownFunctions postgis_functions = {"postgis", versions, exact, windows, distances};

@@ -31,24 +31,25 @@ typedef struct Header
 	int32 srid;
 	Size stride; /* of its vertices */
 	bool has_box;
-	float box[4]; /* xmin, xmax, ymin, ymax */
+	float box[6]; /* xmin, xmax, ymin, ymax; and for a geography, zmin and zmax */
 	Shape shape;
 } Header;
 
 /* Reads the header of a value that is neither compressed nor out of line, and leaves the rest. */
 static inline bool
-geometry_open(Datum value, Header *header, GgKey *rest)
+value_open(Datum value, bool geodetic, Header *header, GgKey *rest)
 {
+	Size box_bytes = sizeof(float) * (geodetic ? 6 : 4);
 	uint8 flags;
 
-	if (!serialized_open(value, &flags, rest) || (flags & FLAG_GEODETIC))
+	if (!serialized_open(value, &flags, rest) || ((flags & FLAG_GEODETIC) != 0) != geodetic)
 		return false;
 	header->srid = head_srid(VARDATA_ANY(DatumGetPointer(value)));
 	header->stride = vertex_bytes(flags);
 	header->has_box = flags & FLAG_BOX;
-	/* A box has two float4 for each float8 of a vertex. */
-	if (header->has_box && !(key_take(rest, header->box, sizeof(header->box)) &&
-							 bytes_skip(rest, header->stride - sizeof(header->box))))
+	/* A geometry's box has two float4 for each float8 of a vertex. */
+	if (header->has_box && !(key_take(rest, header->box, box_bytes) &&
+							 (geodetic || bytes_skip(rest, header->stride - box_bytes))))
 		return false;
 	return key_take(rest, &header->shape, sizeof(Shape)) && header->shape.count > 0;
 }
@@ -83,8 +84,8 @@ polygon_box_is_fresh(const Header *header, const Polygon *polygon)
 	return encloses;
 }
 
-void
-geometry_summarize(Datum value, ValueSummary *summary)
+static inline void
+value_summarize(Datum value, bool geodetic, ValueSummary *summary)
 {
 	Header header;
 	GgKey rest;
@@ -93,7 +94,7 @@ geometry_summarize(Datum value, ValueSummary *summary)
 	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
 		return;
 	summary->kind = VALUE_OTHER;
-	if (!geometry_open(value, &header, &rest))
+	if (!value_open(value, geodetic, &header, &rest))
 		return;
 	summary->srid = header.srid;
 	if (header.shape.type == TYPE_POLYGON || header.shape.type == TYPE_MULTIPOLYGON)
@@ -102,8 +103,21 @@ geometry_summarize(Datum value, ValueSummary *summary)
 		summary->kind = VALUE_SHAPE;
 	else if (header.shape.type == TYPE_POINT && key_take(&rest, &summary->x, sizeof(double)) &&
 			 key_take(&rest, &summary->y, sizeof(double)) &&
-			 point_box_is_fresh(&header, summary->x, summary->y))
+			 (geodetic ? fabs(summary->x) <= 180 && fabs(summary->y) <= 90
+					   : point_box_is_fresh(&header, summary->x, summary->y)))
 		summary->kind = VALUE_POINT;
+}
+
+void
+geometry_summarize(Datum value, ValueSummary *summary)
+{
+	value_summarize(value, false, summary);
+}
+
+void
+geography_summarize(Datum value, ValueSummary *summary)
+{
+	value_summarize(value, true, summary);
 }
 
 /* ST_QuantizeCoordinates and ST_WrapX move a point, and keep the box that becomes its key. */
@@ -180,14 +194,13 @@ parts_read(GgKey rest, Shape whole, Polygon *polygon, Ring *rings)
 	return true;
 }
 
-/* Lists the paths of a point, line or polygon, or of a multi form of one, that has no empty part.
- */
+/* Lists the paths of a point, line or polygon, or of a multi form that has no empty part. */
 static bool
-paths_read(Datum value, Header *header, Polygon *polygon, Ring *one)
+paths_read(Datum value, bool geodetic, Header *header, Polygon *polygon, Ring *one)
 {
 	GgKey rest;
 
-	if (!geometry_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), header, &rest) ||
+	if (!value_open(PointerGetDatum(PG_DETOAST_DATUM_PACKED(value)), geodetic, header, &rest) ||
 		header->shape.type < TYPE_POINT || header->shape.type > TYPE_MULTIPOLYGON)
 		return false;
 	*polygon = (Polygon){.stride = (uint32) header->stride};
@@ -204,14 +217,13 @@ geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 {
 	Header header;
 
-	if (!paths_read(value, &header, polygon, NULL))
+	if (!paths_read(value, false, &header, polygon, NULL))
 		return false;
 	*srid = header.srid;
 	return part_type(header.shape) == TYPE_POLYGON && polygon_box_is_fresh(&header, polygon);
 }
 
-/* One box must lie within another for some predicates, so here a box may not be too large either.
- */
+/* For some predicates one box must lie within the other, so a box may not be too large either. */
 static bool
 box_is_tight(const Header *header, const Polygon *paths)
 {
@@ -240,32 +252,29 @@ geometry_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid)
 {
 	Header header;
 
-	if (!paths_read(value, &header, &geometry->paths, one))
+	if (!paths_read(value, false, &header, &geometry->paths, one))
 		return false;
 	*srid = header.srid;
 	geometry->dimension = part_type(header.shape) - TYPE_POINT;
 	return !header.has_box || box_is_tight(&header, &geometry->paths);
 }
 
-/* PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that. */
-Datum
-geometry_dummy(Datum shape, bool within)
+/*
+ * PostGIS counts a polygon's crossings on the way to a point outside its box.  It is sure to find
+ * such a point only if the box lies to one side of a plane through the centre.
+ */
+bool
+geography_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid)
 {
-	struct Line
-	{
-		int32 size;
-		uint8 head[HEAD_BYTES];
-		float box[4];
-		Shape shape;
-		double vertices[4];
-	} *line = palloc(sizeof(*line));
-	const double far = 16 * LARGEST_PACKED_LENGTH;
-	float edge = (float) (within ? far : -far);
+	Header header = {.box = {-1, 1, -1, 1, -1, 1}};
+	bool is_one_sided = false;
 
-	*line =
-		(struct Line){.box = {edge, -edge, edge, -edge}, {TYPE_LINE, 2}, {far, far, 2 * far, far}};
-	SET_VARSIZE(line, sizeof(*line));
-	memcpy(line->head, VARDATA_ANY(PG_DETOAST_DATUM_SLICE(shape, 0, HEAD_BYTES)), HEAD_BYTES);
-	line->head[HEAD_BYTES - 1] = FLAG_VERSION_2 | FLAG_BOX;
-	return PointerGetDatum(line);
+	if (!paths_read(value, true, &header, &geometry->paths, one))
+		return false;
+	*srid = header.srid;
+	geometry->dimension = part_type(header.shape) - TYPE_POINT;
+	memcpy(geometry->limits, header.box, sizeof(geometry->limits));
+	for (Size axis = 0; axis < 3; axis++)
+		is_one_sided |= header.box[2 * axis] > 0 || header.box[2 * axis + 1] < 0;
+	return geometry->dimension != GG_AREAS || is_one_sided;
 }

@@ -20,16 +20,29 @@ version_is_known(const KnownFunctions *functions, const FunctionOrigin *origin)
 	return false;
 }
 
-const ExactFunction *
-exact_function(Oid function)
+static const ExactFunction *
+function_find(Oid function, bool of_distance)
 {
 	FunctionOrigin origin = function_origin(function);
 
 	for (size_t i = 0; i < lengthof(known); i++)
-		for (const ExactFunction *exact = known[i]->exact; exact->symbol != NULL; exact++)
+		for (const ExactFunction *exact = of_distance ? known[i]->distances : known[i]->exact;
+			 exact != NULL && exact->symbol != NULL; exact++)
 			if (function_is(&origin, known[i]->extension, exact->symbol))
 				return version_is_known(known[i], &origin) ? exact : NULL;
 	return NULL;
+}
+
+const ExactFunction *
+exact_function(Oid function)
+{
+	return function_find(function, false);
+}
+
+const ExactFunction *
+distance_function(Oid function)
+{
+	return function_find(function, true);
 }
 
 const WindowFunction *

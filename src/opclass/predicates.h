@@ -2,7 +2,7 @@
 #ifndef GG_PREDICATES_H
 #define GG_PREDICATES_H
 
-#include "engine/geometry.h"
+#include "engine/sphere.h"
 #include "gpugist/opclass.h"
 
 /* What a function asks of its first two arguments, as the OGC's Simple Features define it. */
@@ -81,7 +81,7 @@ typedef struct ValueSummary
 /* Is the value a point that lies in its index key? */
 typedef bool (*KeyFits)(GgBox key, Datum value);
 
-/* How to read the values of one type.  None of its functions raises an error for any value. */
+/* How to read the values of one type.  Reading raises no error, whatever the value. */
 typedef struct ValueReader
 {
 	void (*summarize)(Datum value, ValueSummary *summary);
@@ -100,10 +100,20 @@ typedef struct ValueReader
 	bool (*geometry)(Datum value, Geometry *geometry, Ring *one, int32 *srid);
 
 	/*
-	 * Allocates a value that lies far from any that can be packed, but whose box seems to meet that
-	 * of `shape`, or to lie `within` it.  It is needed with `geometry`; see refine/primer.h.
+	 * Allocates a value with the SRID of `like`.  It lies far from any that can be packed, but its
+	 * box seems to meet theirs, or to lie `within` them.  See refine/primer.h.
 	 */
-	Datum (*dummy)(Datum shape, bool within);
+	Datum (*dummy)(Datum like, bool within);
+
+	/* These allocate values, for a function that returns a distance. */
+	Datum (*point_make)(double x, double y, int32 srid);
+	Datum (*lines_make)(const Edge *edges, uint32 count, int32 srid);
+
+	/*
+	 * It is set if coordinates are longitudes and latitudes.  It asks the library of `function` for
+	 * the major semi-axis and the mean radius of an SRID, and raises an error where that would.
+	 */
+	void (*spheroid)(Oid function, int32 srid, double *major, double *mean_radius);
 
 	/* The rest say when an index key may stand in for a point, so that no row need be read. */
 	const GgOpclass *point_class;
@@ -113,6 +123,7 @@ typedef struct ValueReader
 	bool (*holds_points)(int32 typmod, int32 *srid);
 } ValueReader;
 
+/* An exact test; or the function of a distance operator, which has PREDICATE_DWITHIN. */
 typedef struct ExactFunction
 {
 	const char *symbol;
@@ -137,6 +148,7 @@ typedef struct KnownFunctions
 	const char *const *versions; /* the prefixes of those that are known; NULL for any */
 	const ExactFunction *exact;
 	const WindowFunction *windows;
+	const ExactFunction *distances; /* may be NULL */
 } KnownFunctions;
 
 /* Each is defined beside its types' adapters. */
@@ -144,8 +156,9 @@ typedef struct KnownFunctions
 #define KNOWN_FUNCTIONS_DECLARE(name) extern const KnownFunctions name;
 KNOWN_FUNCTIONS(KNOWN_FUNCTIONS_DECLARE)
 
-/* These two return NULL for any other function, and for a version that is not known. */
+/* These three return NULL for any other function, and for a version that is not known. */
 extern const ExactFunction *exact_function(Oid function);
+extern const ExactFunction *distance_function(Oid function);
 extern const WindowFunction *window_function(Oid function);
 
 /* Returns the reader of the points that this class's keys may stand in for, or NULL. */

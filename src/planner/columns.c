@@ -92,3 +92,13 @@ params_read(Node *expression)
 	param_note(expression, &params);
 	return params;
 }
+
+bool
+reads_row_header(const Bitmapset *columns)
+{
+	for (int column = FirstLowInvalidHeapAttributeNumber + 1; column < 0; column++)
+		if (column != SelfItemPointerAttributeNumber && column != TableOidAttributeNumber &&
+			bms_is_member(COLUMN_MEMBER(column), columns))
+			return true;
+	return false;
+}

@@ -59,7 +59,8 @@ replay_can_count(const Rewrite *rewrite, const CustomScan *replay)
 	foreach(cell, replay->scan.plan.targetlist)
 		if (!IsA(lfirst_node(TargetEntry, cell)->expr, Var))
 			return false;
-	return (spec->refine.column != 0 ? spec->refine.rest : replay->scan.plan.qual) == NIL &&
+	return !spec->stays_stock &&
+		   (spec->refine.value != NULL ? spec->refine.rest : replay->scan.plan.qual) == NIL &&
 		   spec->expected_limit == 0 && spec->array.value == NULL &&
 		   check_enable_rls(table->relid, InvalidOid, true) != RLS_ENABLED;
 }
@@ -103,8 +104,7 @@ can_count(const Rewrite *rewrite, Plan *plan, bool unread)
 	return any;
 }
 
-/* Gives a node for which can_count() holds, or a child of an Append for which it does, its weight.
- */
+/* Gives a weight to a node for which can_count() holds, or to a child of such an Append. */
 static void
 weights_add(const Rewrite *rewrite, Plan *plan, bool unread)
 {

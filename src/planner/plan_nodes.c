@@ -25,6 +25,17 @@ custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods
 	return node;
 }
 
+/* Only a parallel-aware node gets shared memory, for its workers' counts. */
+void
+replay_install(Rewrite *rewrite, CustomScan *replay, Plan **slot, Place place)
+{
+	replay->scan.plan.parallel_aware = place.parallel;
+	replay->scan.plan.initPlan = (*slot)->initPlan;
+	(*slot)->initPlan = NIL;
+	*slot = &replay->scan.plan;
+	rewrite->replays = true;
+}
+
 int
 param_add(Rewrite *rewrite, Oid type)
 {

@@ -148,6 +148,9 @@ extern Bitmapset *join_columns_read(NestLoop *join, int side);
 /* Returns the child's columns that a node reads; the whole row if that is not known. */
 extern Bitmapset *child_columns_read(Plan *plan, const Plan *child);
 
+/* Is a system column among them that a virtual slot lacks?  That has only ctid and tableoid. */
+extern bool reads_row_header(const Bitmapset *columns);
+
 /* Lists the ordinary columns of a set, rising.  The whole row stands for all. */
 extern List *columns_list(const Bitmapset *columns, int column_count);
 
@@ -220,6 +223,9 @@ extern List *plan_rewrite(PlannedStmt *statement, int cursor_options, List **ref
 extern CustomScan *custom_scan_over(Rewrite *rewrite, Plan *child, const CustomScanMethods *methods,
 									void *spec);
 
+/* Puts such a node, whose scan's expressions it has, in that scan's place. */
+extern void replay_install(Rewrite *rewrite, CustomScan *replay, Plan **slot, Place place);
+
 /* Adds a PARAM_EXEC to the statement, and returns its number. */
 extern int param_add(Rewrite *rewrite, Oid type);
 
@@ -259,6 +265,7 @@ typedef struct RefinedScan
 	const GgOpclass *key_class; /* NULL unless refinement could be fused into its search */
 	int key_column;             /* then the table's column that is indexed; 0 for an expression */
 	const Bitmapset *params;    /* those that are known when a probe is made */
+	List *expressions;          /* those that its index is on */
 } RefinedScan;
 
 /* Has the filter an exact test that the kernels know, other than of a distance? */
@@ -266,6 +273,14 @@ extern bool filter_tests_polygons(List *filter);
 
 /* Chooses the scan's exact test.  The result has no function if there is none. */
 extern RefineSpec refinement_find(const RefinedScan *scan);
+
+/* Finds the first condition that a stand-in could take.  Only its first three fields are set. */
+extern RefineSpec stand_in_find(List *filter);
+
+/* lookups.c */
+
+/* Puts a replay node that stays stock over an index scan, if its filter tests large shapes. */
+extern void lookup_assist(Rewrite *rewrite, Plan **slot, Place place);
 
 /* counts.c */
 

@@ -7,6 +7,7 @@
 
 #include "planner/planner.h"
 #include "refine/operands.h"
+#include "refine/stand_in.h"
 
 static Node *
 relabels_strip(Node *node)
@@ -83,9 +84,22 @@ typedef struct KnownCall
 	Oid function;
 	bool negated;
 	int inner;
-	const Var *column;
-	Expr *outer, *distance;
+	Expr *value, *outer, *distance, *on_spheroid;
 } KnownCall;
+
+static bool
+is_column(const Expr *value)
+{
+	return IsA(value, Var) && ((const Var *) value)->varno != INDEX_VAR &&
+		   ((const Var *) value)->varattno > 0;
+}
+
+/* Only tests in the plane, between packed geometries, can be negated or combined. */
+static bool
+has_cases(const ExactFunction *function)
+{
+	return function->readers[0]->geometry != NULL && function->readers[0]->spheroid == NULL;
+}
 
 static bool
 known_call_read(const RefinedScan *scan, Node *condition, KnownCall *call)
@@ -95,16 +109,19 @@ known_call_read(const RefinedScan *scan, Node *condition, KnownCall *call)
 	call->negated = is_notclause(condition);
 	call->known = call_read(call->negated ? (Node *) get_notclausearg(condition) : condition,
 							&call->function, &arguments);
-	if (call->known == NULL || (call->negated && call->known->readers[0]->geometry == NULL))
+	if (call->known == NULL || (call->negated && !has_cases(call->known)) ||
+		(list_length(arguments) > 2) != (call->known->predicate == PREDICATE_DWITHIN))
 		return false;
-	call->distance = call->known->predicate == PREDICATE_DWITHIN ? lthird(arguments) : NULL;
+	call->distance = list_length(arguments) > 2 ? lthird(arguments) : NULL;
+	call->on_spheroid = list_length(arguments) > 3 ? lfourth(arguments) : NULL;
 	for (call->inner = 0; call->inner < 2; call->inner++)
 	{
-		call->column = (Var *) relabels_strip(list_nth(arguments, call->inner));
+		call->value = (Expr *) relabels_strip(list_nth(arguments, call->inner));
 		call->outer = list_nth(arguments, 1 - call->inner);
-		if (IsA(call->column, Var) && call->column->varno != INDEX_VAR &&
-			call->column->varattno > 0 && may_run_early(scan, (Node *) call->outer) &&
-			may_run_early(scan, (Node *) call->distance))
+		if ((is_column(call->value) || list_member(scan->expressions, call->value)) &&
+			may_run_early(scan, (Node *) call->outer) &&
+			may_run_early(scan, (Node *) call->distance) &&
+			may_run_early(scan, (Node *) call->on_spheroid))
 			return true;
 	}
 	return false;
@@ -119,14 +136,32 @@ predicate_add(RefineSpec *spec, const KnownCall *call)
 		PREDICATE_BIT(call->inner == 0 ? predicate : predicate_converse(predicate));
 }
 
-/* Can one test of two packed geometries answer both calls?  Only the first can be primed. */
-static bool
-calls_combine(const KnownCall *first, const KnownCall *other)
+typedef struct CallCount
 {
-	return first->known->readers[0]->geometry != NULL &&
-		   first->known->readers[0] == other->known->readers[0] && first->distance == NULL &&
-		   other->distance == NULL && !predicate_needs_priming(other->known->predicate) &&
-		   first->column->varattno == other->column->varattno && equal(first->outer, other->outer);
+	Oid function;
+	int count;
+} CallCount;
+
+static bool
+calls_count(Node *node, void *calls)
+{
+	if (node != NULL && IsA(node, FuncExpr))
+		((CallCount *) calls)->count +=
+			((FuncExpr *) node)->funcid == ((CallCount *) calls)->function;
+	return node != NULL && expression_tree_walker(node, calls_count, calls);
+}
+
+/* Can one test of two packed geometries answer both calls?  The primer finds a call by its OID. */
+static bool
+calls_combine(const RefinedScan *scan, const KnownCall *first, const KnownCall *other)
+{
+	CallCount calls = {other->function};
+
+	calls_count((Node *) scan->filter, &calls);
+	return has_cases(first->known) && first->known->readers[0] == other->known->readers[0] &&
+		   first->distance == NULL && other->distance == NULL &&
+		   (calls.count == 1 || !predicate_needs_priming(other->known->predicate)) &&
+		   equal(first->value, other->value) && equal(first->outer, other->outer);
 }
 
 /* Makes the filter's condition at `place` the exact test, with any later ones that can join it. */
@@ -139,17 +174,22 @@ condition_refinement(const RefinedScan *scan, int place)
 
 	if (!known_call_read(scan, list_nth(scan->filter, place), &first))
 		return spec;
-	spec = (RefineSpec){first.function, first.inner, first.column->varattno,
-						NOT_ON_KEYS,    first.outer, first.distance};
+	spec = (RefineSpec){first.function, first.inner,    first.value,      NOT_ON_KEYS,
+						first.outer,    first.distance, first.on_spheroid};
 	predicate_add(&spec, &first);
-	if (first.column->varattno == scan->key_column && !first.negated)
-		spec.key_srid = key_srid(scan, first.known, first.inner, first.column->vartype,
-								 first.column->vartypmod);
+	if (is_column(first.value) && ((Var *) first.value)->varattno == scan->key_column &&
+		!first.negated)
+		spec.key_srid = key_srid(scan, first.known, first.inner, exprType((Node *) first.value),
+								 exprTypmod((Node *) first.value));
 	foreach(cell, scan->filter)
 	{
 		if (foreach_current_index(cell) > place && spec.key_srid == NOT_ON_KEYS &&
-			known_call_read(scan, lfirst(cell), &other) && calls_combine(&first, &other))
+			known_call_read(scan, lfirst(cell), &other) && calls_combine(scan, &first, &other))
+		{
 			predicate_add(&spec, &other);
+			spec.more_functions = lappend_oid(spec.more_functions, other.function);
+			spec.more_inners = lappend_int(spec.more_inners, other.inner);
+		}
 		else if (foreach_current_index(cell) != place)
 			spec.rest = lappend(spec.rest, lfirst(cell));
 	}
@@ -176,4 +216,27 @@ refinement_find(const RefinedScan *scan)
 	for (int i = 0; i < list_length(scan->filter) && !OidIsValid(spec.function); i++)
 		spec = condition_refinement(scan, i);
 	return spec;
+}
+
+RefineSpec
+stand_in_find(List *filter)
+{
+	List *arguments;
+	Oid function;
+	ListCell *cell;
+
+	foreach(cell, filter)
+	{
+		const ExactFunction *known = call_read(lfirst(cell), &function, &arguments);
+
+		for (int inner = 0; known != NULL && inner < 2; inner++)
+		{
+			Expr *value = (Expr *) relabels_strip(list_nth(arguments, inner));
+
+			if (is_column(value) && function_takes_stand_in(known, inner) &&
+				!contain_var_clause(list_nth(arguments, 1 - inner)))
+				return (RefineSpec){function, inner, value};
+		}
+	}
+	return (RefineSpec){InvalidOid};
 }

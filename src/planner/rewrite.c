@@ -93,6 +93,7 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 					.parallel = place.parallel || IsA(plan, Gather) || IsA(plan, GatherMerge),
 					.pinned = child_is_pinned(plan, *child, place.pinned)});
 	}
+	lookup_assist(rewrite, slot, place);
 }
 
 /*

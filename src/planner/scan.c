@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -227,17 +228,6 @@ scan_columns_read(const CustomScan *replay, const IndexUse *use, const Bitmapset
 												  : (int) replay->scan.scanrelid);
 }
 
-/* Of the system columns, a virtual slot has only ctid and tableoid. */
-static bool
-reads_row_header(const Bitmapset *columns)
-{
-	for (int column = FirstLowInvalidHeapAttributeNumber + 1; column < 0; column++)
-		if (column != SelfItemPointerAttributeNumber && column != TableOidAttributeNumber &&
-			bms_is_member(COLUMN_MEMBER(column), columns))
-			return true;
-	return false;
-}
-
 /* Gives the node the stock scan's expressions, and returns the columns that they read. */
 static Bitmapset *
 expressions_share(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
@@ -305,6 +295,17 @@ first_key_column(Oid index)
 	return column;
 }
 
+static List *
+index_expressions(const IndexUse *use)
+{
+	Relation index = index_open(use->spec->index, NoLock);
+	List *expressions = RelationGetIndexExpressions(index);
+
+	index_close(index, NoLock);
+	ChangeVarNodes((Node *) expressions, 1, (int) use->scan->scanrelid, 0);
+	return expressions;
+}
+
 /* Refinement can be fused only into a search for all the matches of a window in the plane. */
 static RefineSpec
 refinement_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *use,
@@ -312,7 +313,8 @@ refinement_of(const Rewrite *rewrite, const CustomScan *replay, const IndexUse *
 {
 	RefinedScan scan = {rewrite, replay->scan.plan.qual,
 						use->conditions.op != NULL ? linitial(use->conditions.tests) : NULL,
-						.params = feed != NULL ? feed->params : NULL};
+						.params = feed != NULL ? feed->params : NULL,
+						.expressions = index_expressions(use)};
 
 	if (use->conditions.window == WINDOW_ARRAY)
 		return (RefineSpec){InvalidOid};
@@ -395,12 +397,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 		feed_join(rewrite, feed, spec);
 	if (IsolationIsSerializable() && !join_suits_serializable(spec))
 		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, spec->index);
-	/* Only a parallel-aware node gets shared memory, for its workers' counts. */
-	replay->scan.plan.parallel_aware = place.parallel;
-	replay->scan.plan.initPlan = (*slot)->initPlan;
-	(*slot)->initPlan = NIL;
-	*slot = &replay->scan.plan;
-	rewrite->replays = true;
+	replay_install(rewrite, replay, slot, place);
 	return OBSTACLE_NONE;
 }
 

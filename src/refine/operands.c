@@ -12,7 +12,7 @@ bool
 outer_operand_is_large(const OuterReader *reader)
 {
 	bool null;
-	Datum value = ExecEvalExpr(reader->value, reader->context, &null);
+	Datum value = ExecEvalExpr(reader->arguments.value, reader->context, &null);
 
 	return !null && reader->holder.reader->polygon != NULL &&
 		   toast_raw_datum_size(value) > TOAST_TUPLE_THRESHOLD;
@@ -22,18 +22,26 @@ outer_operand_is_large(const OuterReader *reader)
 static inline Datum
 operand_read(const OuterReader *reader, Operand *operand)
 {
-	bool null, no_distance = true;
-	Datum value = ExecEvalExpr(reader->value, reader->context, &null);
-	Datum given = reader->distance != NULL
-					  ? ExecEvalExpr(reader->distance, reader->context, &no_distance)
-					  : 0;
-	double distance = no_distance ? NO_DISTANCE : DatumGetFloat8(given);
-	ValueSummary summary = {VALUE_OTHER};
+	const OuterArguments *arguments = &reader->arguments;
+	bool null, no_distance = false, no_choice = false, is_round = false;
+	Datum value = ExecEvalExpr(arguments->value, reader->context, &null);
+	double distance = NO_DISTANCE;
 
-	if (!null && (reader->distance == NULL || (distance >= 0 && distance < LARGEST_LENGTH)))
-		reader->holder.reader->summarize(value, &summary);
-	*operand = operand_of(&summary, distance);
-	if (!null && summary.kind != VALUE_POINT && reader->holder.reader->geometry != NULL)
+	if (arguments->distance != NULL)
+	{
+		distance = DatumGetFloat8(ExecEvalExpr(arguments->distance, reader->context, &no_distance));
+		no_distance = no_distance || !distance_is_taken(distance);
+	}
+	if (arguments->on_spheroid != NULL)
+		is_round = !DatumGetBool(ExecEvalExpr(arguments->on_spheroid, reader->context, &no_choice));
+	if (null || no_distance || no_choice)
+	{
+		*operand = (Operand){.kind = VALUE_OTHER};
+		return 0;
+	}
+	*operand = operand_of(reader->holder.reader, value, distance);
+	operand->is_round = is_round;
+	if (operand->kind != VALUE_POINT && reader->holder.reader->geometry != NULL)
 		operand->is_large = !value_is_small(value);
 	return value;
 }
@@ -77,7 +85,7 @@ polygon_prepare(OuterReader *reader, Datum value, Operand *operand, bool first, 
 static void
 value_keep(OuterReader *reader, Datum value, Operand *operand)
 {
-	const Expr *expression = reader->value->expr;
+	const Expr *expression = reader->arguments.value->expr;
 	MemoryContext before = MemoryContextSwitchTo(reader->arena.memory);
 
 	operand->value =
@@ -144,18 +152,21 @@ outer_operands_read(OuterReader *reader, ProbeBatch *probes, InnerForecast forec
 void
 operand_pack(Operand *operand, PackArena *arena, PreparedHolder *holder)
 {
+	PreparedGeometry prepared;
+
 	Assert(operand->packed == NULL && (operand->kind == VALUE_POINT || operand->value != 0));
 	if (operand->kind == VALUE_POINT)
-		operand->packed = point_pack(arena, operand->x, operand->y);
-	else if (value_is_small(operand->value))
-		operand->packed = small_value_pack(arena, holder->reader, operand->value);
-	else
 	{
-		PreparedGeometry prepared = prepared_hold(holder, operand->value, FORM_PACKED);
-
-		operand->packed = prepared.data;
-		operand->srid = prepared.srid;
+		operand->packed = point_pack(arena, operand->x, operand->y);
+		return;
 	}
-	if (operand->packed == NULL && operand->kind != VALUE_POINT)
+	operand->is_large = !value_is_small(operand->value);
+	prepared = operand->is_large ? prepared_hold(holder, operand->value, FORM_PACKED)
+								 : small_value_pack(arena, holder->reader, operand->value);
+	operand->packed = prepared.data;
+	operand->is_readable = prepared.is_readable;
+	if (prepared.is_readable)
+		operand->srid = prepared.srid;
+	if (prepared.data == NULL)
 		operand->value = 0;
 }

@@ -17,6 +17,7 @@ typedef struct Operand
 		{
 			double x, y; /* of a point, or of a circle's centre */
 		};
+		Vector3 normal; /* of a point on the sphere, instead */
 		struct
 		{
 			const GgEdgeIndex *edges; /* of a polygon, if it has been prepared; else NULL */
@@ -27,13 +28,21 @@ typedef struct Operand
 	const GgGeometry *packed; /* NULL until it is needed */
 	int32 srid;
 	uint8 kind;    /* a ValueKind */
-	bool is_large; /* for an outer one: it is not value_is_small() */
+	bool is_large; /* it is not value_is_small(); an inner one has this once it was to be packed */
+	bool is_readable; /* it was to be packed, and is well formed */
+	bool is_round;    /* the function's fourth argument asks for a sphere, and not a spheroid */
 } Operand;
+
+/* The arguments of a call that the outer row gives.  Those that the function lacks are NULL. */
+typedef struct OuterArguments
+{
+	ExprState *value, *distance, *on_spheroid;
+} OuterArguments;
 
 /* Reads the outer side's operands of one scan. */
 typedef struct OuterReader
 {
-	ExprState *value, *distance;
+	OuterArguments arguments;
 	ExprContext *context;
 	int32 key_srid;
 	PreparedHolder holder;
@@ -51,21 +60,32 @@ typedef struct InnerForecast
 	bool shapes; /* any others */
 } InnerForecast;
 
+/* Reads a value that is not NULL.  A shape's `value` is left for the caller to set. */
 static inline Operand
-operand_of(const ValueSummary *summary, double distance)
+operand_of(const ValueReader *reader, Datum value, double distance)
 {
-	Operand operand = {{{summary->x, summary->y}},
-					   summary->kind == VALUE_CIRCLE ? summary->radius : distance,
-					   NULL,
-					   summary->srid,
-					   summary->kind};
+	Operand operand = {.distance = distance};
+	ValueSummary summary = {VALUE_OTHER};
 
-	if (summary->kind >= VALUE_POLYGON)
+	reader->summarize(value, &summary);
+	operand.srid = summary.srid;
+	operand.kind = summary.kind;
+	if (summary.kind == VALUE_CIRCLE)
+		operand.distance = summary.radius;
+	if (summary.kind == VALUE_POINT && reader->spheroid != NULL)
+		operand.normal = normal_at(summary.x, summary.y);
+	else if (summary.kind < VALUE_POLYGON)
 	{
-		operand.edges = NULL;
-		operand.value = 0;
+		operand.x = summary.x;
+		operand.y = summary.y;
 	}
 	return operand;
+}
+
+static inline bool
+distance_is_taken(double distance)
+{
+	return distance >= 0 && distance < LARGEST_LENGTH;
 }
 
 /* A point with a distance counts as one. */
@@ -88,9 +108,8 @@ extern Operand *outer_operands_read(OuterReader *reader, ProbeBatch *probes, Inn
 extern void outer_operands_release(OuterReader *reader);
 
 /*
- * Packs a point, or an operand that has its `value`, and sets `packed` and `srid`.  If the kernels
- * cannot take it, it loses its `value`.  A small one goes into the arena, and a large one is held
- * in the cache.
+ * Packs a point in the plane, or an operand that has its `value`.  If the kernels cannot take it,
+ * it loses its `value`.  A small one goes into the arena, and a large one is held in the cache.
  */
 extern void operand_pack(Operand *operand, PackArena *arena, PreparedHolder *holder);
 

@@ -28,7 +28,7 @@ pack_arena_reset(PackArena *arena)
 	*arena = (PackArena){arena->memory};
 }
 
-static GgGeometry *
+static char *
 arena_take(PackArena *arena, Size bytes)
 {
 	Assert(bytes % GG_ROW_BYTES == 0);
@@ -42,7 +42,7 @@ arena_take(PackArena *arena, Size bytes)
 	}
 	arena->bytes += bytes;
 	arena->next += bytes;
-	return (GgGeometry *) (arena->next - bytes);
+	return arena->next - bytes;
 }
 
 bool
@@ -61,8 +61,8 @@ value_packed_bytes(Datum value)
 			   sizeof(GgGeometry) + sizeof(GgVertexBlock));
 }
 
-bool
-geometry_prepare(GgGeometry *packed, const Geometry *geometry)
+static bool
+plane_prepare(GgGeometry *packed, const Geometry *geometry)
 {
 	if (!geometry_pack(packed, geometry))
 		return false;
@@ -76,32 +76,61 @@ geometry_prepare(GgGeometry *packed, const Geometry *geometry)
 	return true;
 }
 
-static const GgGeometry *
-arena_pack(PackArena *arena, const Geometry *geometry)
+static bool
+sphere_prepare(GgGeometry *packed, const Geometry *geometry)
 {
-	GgGeometry *packed = arena_take(arena, geometry_bytes(geometry));
+	void *scratch = palloc_extended(projected_bytes(geometry), MCXT_ALLOC_HUGE);
+	Geometry projected;
+	float tolerance;
+	bool taken = geometry_project(geometry, scratch, (Projection *) geometry_projection(packed),
+								  &projected, &tolerance);
 
-	return geometry_prepare(packed, geometry) ? packed : NULL;
+	CHECK_FOR_INTERRUPTS();
+	taken = taken && plane_prepare(packed, &projected);
+	if (taken)
+		geometry_blur(packed, tolerance);
+	pfree(scratch);
+	return taken;
 }
 
-const GgGeometry *
+bool
+geometry_prepare(GgGeometry *packed, const Geometry *geometry, bool on_sphere)
+{
+	return (on_sphere ? sphere_prepare : plane_prepare)(packed, geometry);
+}
+
+PreparedGeometry
 small_value_pack(PackArena *arena, const ValueReader *reader, Datum value)
 {
 	MemoryContext before = MemoryContextSwitchTo(arena->memory);
+	Size head = reader->spheroid != NULL ? sizeof(Projection) : 0;
+	PreparedGeometry prepared = {0};
 	Geometry geometry;
 	Ring one;
-	int32 srid;
-	bool read = reader->geometry(value, &geometry, &one, &srid);
 
 	Assert(value_is_small(value));
+	prepared.is_readable = reader->geometry(value, &geometry, &one, &prepared.srid);
+	if (prepared.is_readable)
+	{
+		GgGeometry *packed =
+			(GgGeometry *) (arena_take(arena, head + geometry_bytes(&geometry)) + head);
+
+		prepared.data = geometry_prepare(packed, &geometry, head > 0) ? packed : NULL;
+	}
 	MemoryContextSwitchTo(before);
-	return read ? arena_pack(arena, &geometry) : NULL;
+	return prepared;
+}
+
+PackedPoint *
+point_room(PackArena *arena)
+{
+	return (PackedPoint *) arena_take(arena, sizeof(PackedPoint));
 }
 
 const GgGeometry *
 point_pack(PackArena *arena, double x, double y)
 {
-	double xy[] = {x, y};
+	PackedPoint *point = point_room(arena);
 
-	return arena_pack(arena, &(Geometry){{&(Ring){(char *) xy, 1}, 1, sizeof(xy)}, GG_POINTS});
+	return geometry_pack_point(point, x, y) ? &point->geometry : NULL;
 }

@@ -23,13 +23,27 @@ extern bool value_is_small(Datum value);
 extern Size value_packed_bytes(Datum value);
 
 /*
- * Packs a geometry into geometry_bytes() bytes, and checks it if it is an area.  Returns false if
- * the kernels do not take it.  It can be cancelled.
+ * Packs a geometry into geometry_bytes() bytes, and checks it if it is an area.  One on the sphere
+ * is projected, and needs room for its Projection before them.  Returns false if the kernels do not
+ * take it.  It can be cancelled.
  */
-extern bool geometry_prepare(GgGeometry *packed, const Geometry *geometry);
+extern bool geometry_prepare(GgGeometry *packed, const Geometry *geometry, bool on_sphere);
 
-/* These return a geometry in the arena, or NULL if the kernels do not take it. */
-extern const GgGeometry *small_value_pack(PackArena *arena, const ValueReader *reader, Datum value);
+/* A value in a form that kernels can test. */
+typedef struct PreparedGeometry
+{
+	const void *data; /* NULL if the kernels do not take it */
+	int32 srid;
+	bool is_readable; /* it is well formed, and its SRID is known */
+} PreparedGeometry;
+
+/* Packs a value into the arena. */
+extern PreparedGeometry small_value_pack(PackArena *arena, const ValueReader *reader, Datum value);
+
+/* Returns memory for a point, which geometry_pack_point() may fill. */
+extern PackedPoint *point_room(PackArena *arena);
+
+/* Returns a point in the arena, or NULL if the kernels do not take it. */
 extern const GgGeometry *point_pack(PackArena *arena, double x, double y);
 
 #endif

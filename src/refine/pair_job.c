@@ -10,17 +10,14 @@
 #define MOST_PAIRS (1 << 16)
 #define FEWEST_PAIRS 256
 
-/*
- * A GPU's threads wait for the slowest, so a JOB_RELATE gives a test few steps.  One that runs out
- * is repeated on the host with more, but no more than a cancel may wait for.
- */
-#define STEPS_IN_A_JOB 1024
-#define STEPS_ON_THE_HOST (1 << 20)
-
 /* A test's pair, and for a point what the test in float64 needs. */
 typedef struct PairTest
 {
-	CandidatePair *pair;
+	union
+	{
+		CandidatePair *pair;
+		GgBracket *bounds; /* in a JOB_MEASURE */
+	};
 	double x, y, distance;
 } PairTest;
 
@@ -32,7 +29,7 @@ struct PairJob
 	Dispatcher dispatcher;
 
 	PairTest *tests;
-	GgRegion *probes; /* for each test; in a JOB_RELATE they are GgRelateProbes */
+	GgRegion *probes; /* for each test; but in a JOB_REFINE, they are GgRelateProbes */
 	uint32 *ids;
 	uint32 count, room;
 	HitList hits; /* the tests that are not certain to fail */
@@ -66,17 +63,21 @@ pair_job_create(JobKind kind, uint32 room, const NameData *index, ScanCounters *
 	return job;
 }
 
+static inline GgRegion *
+probe_add(PairJob *job)
+{
+	Assert(job->count < job->room);
+	job->ids[job->count] = job->count;
+	return &job->probes[job->count++];
+}
+
 /* A pair that gets no hit is a miss. */
 static inline GgRegion *
-test_add(PairJob *job, PairTest test)
+test_add(PairJob *job, CandidatePair *pair)
 {
-	uint32 place = job->count++;
-
-	Assert(place < job->room);
-	job->ids[place] = place;
-	job->tests[place] = test;
-	test.pair->verdict = GG_MISS;
-	return &job->probes[place];
+	job->tests[job->count].pair = pair;
+	pair->verdict = GG_MISS;
+	return probe_add(job);
 }
 
 void
@@ -84,17 +85,33 @@ pair_job_add_point(PairJob *job, CandidatePair *pair, const GgEdgeIndex *edges, 
 				   double distance)
 {
 	Assert(job->kind == JOB_REFINE);
-	refine_probe_make(test_add(job, (PairTest){pair, x, y, distance}), edges, x, y, distance);
+	job->tests[job->count] = (PairTest){.x = x, y, distance};
+	refine_probe_make(test_add(job, pair), edges, x, y, distance);
 }
 
 void
-pair_job_add_shapes(PairJob *job, CandidatePair *pair, const GgGeometry *first,
-					const GgGeometry *second, Cases cases, double distance)
+pair_job_add_chord(PairJob *job, CandidatePair *pair, const Spheroid *spheroid, Vector3 first,
+				   Vector3 second, double distance)
 {
-	Assert(job->kind == JOB_RELATE && distance < LARGEST_PACKED_LENGTH);
-	*(GgRelateProbe *) test_add(job, (PairTest){pair}) =
-		(GgRelateProbe){cases.passes, cases.fails, (float) distance, STEPS_IN_A_JOB,
-						.geometries = {(uintptr_t) first, (uintptr_t) second}};
+	Assert(job->kind == JOB_REFINE);
+	ball_probe_make(test_add(job, pair), spheroid, first, second, distance);
+}
+
+void
+pair_job_add_shapes(PairJob *job, CandidatePair *pair, GgRelateProbe probe)
+{
+	Assert(job->kind == JOB_RELATE && probe.distance.most <= LARGEST_PACKED_LENGTH);
+	probe.steps = STEPS_IN_A_JOB;
+	*(GgRelateProbe *) test_add(job, pair) = probe;
+}
+
+void
+pair_job_add_measure(PairJob *job, GgBracket *bounds, GgRelateProbe probe)
+{
+	Assert(job->kind == JOB_MEASURE);
+	probe.steps = STEPS_IN_A_JOB;
+	job->tests[job->count].bounds = bounds;
+	*(GgRelateProbe *) probe_add(job) = probe;
 }
 
 static void
@@ -108,7 +125,9 @@ static void
 tests_dispatch(PairJob *job, uint32 count, JobRouting routing)
 {
 	Job tests = {
-		.query.flags = GG_REFINE | (job->kind == JOB_RELATE ? GG_RELATE : 0),
+		.query.flags = GG_REFINE | (job->kind == JOB_RELATE    ? GG_RELATE
+									: job->kind == JOB_MEASURE ? GG_MEASURE
+															   : 0),
 		.probes = (GgBox *) job->probes,
 		.ids = job->ids,
 		.count = count,
@@ -137,19 +156,22 @@ point_verdicts_take(const PairJob *job)
 	for (const GgHit *hit = job->hits.hits; hit < job->hits.hits + job->hits.count; hit++)
 	{
 		const PairTest *test = &job->tests[hit->probe];
+		const GgRegion *probe = &job->probes[hit->probe];
 
 		CHECK_FOR_INTERRUPTS();
-		test->pair->verdict = (hit->entry & GG_HIT_DECIDED)
-								  ? GG_CERTAIN
-								  : edge_index_judge_float64(region_edges(&job->probes[hit->probe]),
-															 test->x, test->y, test->distance);
+		if (hit->entry & GG_HIT_DECIDED)
+			test->pair->verdict = GG_CERTAIN;
+		else if (probe->kind == GG_BALL)
+			test->pair->verdict = GG_DOUBTFUL;
+		else
+			test->pair->verdict =
+				edge_index_judge_float64(region_edges(probe), test->x, test->y, test->distance);
 	}
 }
 
-/* Takes the verdicts of a JOB_RELATE.  Lists the tests that deserve more steps, and returns their
- * number. */
+/* Takes the results of another job.  Lists the tests that deserve more steps, and counts them. */
 static uint32
-shape_verdicts_take(PairJob *job)
+shape_results_take(PairJob *job)
 {
 	uint32 unfinished = 0;
 
@@ -162,6 +184,8 @@ shape_verdicts_take(PairJob *job)
 			probe->steps = STEPS_ON_THE_HOST;
 			job->ids[unfinished++] = hit->probe;
 		}
+		else if (job->kind == JOB_MEASURE)
+			*job->tests[hit->probe].bounds = hit_bounds(*hit);
 		else
 			job->tests[hit->probe].pair->verdict =
 				(hit->entry & GG_HIT_DECIDED) ? GG_CERTAIN : GG_DOUBTFUL;
@@ -181,6 +205,6 @@ pair_job_run(PairJob *job)
 	if (job->kind == JOB_REFINE)
 		point_verdicts_take(job);
 	else
-		while ((unfinished = shape_verdicts_take(job)) > 0)
+		while ((unfinished = shape_results_take(job)) > 0)
 			tests_dispatch(job, unfinished, ROUTE_CPU);
 }

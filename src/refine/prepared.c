@@ -1,29 +1,34 @@
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "fmgr.h"
+#include "lib/ilist.h"
 #include "nodes/pg_list.h"
+#include "storage/ipc.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "refine/packing.h"
+#include "engine/arena.h"
 #include "refine/prepared.h"
+#include "refine/shared.h"
 
 /* A trim frees the rest, so that a batch has room to go on. */
 #define KEPT_BY_A_TRIM 0.75
 
-/* One chunk holds this, a copy of the value, and its prepared form. */
+/* One chunk holds this, a copy of the value, and the record if that is private. */
 typedef struct Entry
 {
 	const struct varlena *value;
 	const ValueReader *reader;
 	PreparedForm form;
-	void *data;
-	uint32 holds;
-	Size bytes;
-	uint64 used_in; /* the round */
 	uint32 hash;
-	int32 srid;
+
+	const Record *record; /* NULL if it was shared, and has been evicted */
+	Image image;          /* of a shared record; else its extent is NO_EXTENT */
+	dlist_node pin;       /* in `pins`, while that is held */
+	PreparedCache *cache;
+	uint32 holds;
+	Size bytes;     /* with a shared record's, which bounds what a query keeps pinned */
+	uint64 used_in; /* the round */
 } Entry;
 
 typedef struct Slot
@@ -53,64 +58,146 @@ struct PreparedCache
 	List *all; /* oldest first */
 	Size bytes, limit;
 	uint64 round, stamp;
+	MemoryContextCallback end;
 };
+
+/* The entries of all this session's caches whose records are pinned. */
+static dlist_head pins = DLIST_STATIC_INIT(pins);
+
+static void
+entry_unpin(Entry *entry)
+{
+	dlist_delete(&entry->pin);
+	cache_unpin(&entry->image);
+}
+
+/* A query may end, or fail, while it holds records.  NULL stands for every cache. */
+static void
+pins_release(void *cache)
+{
+	dlist_mutable_iter place;
+
+	dlist_foreach_modify(place, &pins)
+	{
+		Entry *entry = dlist_container(Entry, pin, place.cur);
+
+		if (cache == NULL || entry->cache == cache)
+			entry_unpin(entry);
+	}
+}
+
+static void
+session_end(int code, Datum unused)
+{
+	pins_release(NULL);
+}
 
 PreparedCache *
 prepared_cache_create(Size limit)
 {
+	static bool watches_exit;
+	MemoryContext memory = GenerationContextCreate(
+		CurrentMemoryContext, "gpugist prepared geometries", 0, 8 * 1024, 64 * 1024);
 	PreparedCache *cache = palloc(sizeof(PreparedCache));
 
 	*cache = (PreparedCache){
-		GenerationContextCreate(CurrentMemoryContext, "gpugist prepared geometries", 0, 8 * 1024,
-								64 * 1024),
+		memory,
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist polygon", ALLOCSET_DEFAULT_SIZES),
 		slots_create(CurrentMemoryContext, 64, NULL),
 		.limit = limit,
+		.end = {pins_release, cache},
 	};
+	MemoryContextRegisterResetCallback(memory, &cache->end);
+	if (!watches_exit)
+		on_shmem_exit(session_end, 0);
+	watches_exit = true;
 	return cache;
 }
 
-/* Reads an entry's value and its SRID, and returns the size of its prepared form; 0 if it has none.
- */
-static Size
-value_read(Entry *entry, Geometry *geometry)
+/* Allocates an entry like `wanted`, with room for a private record of `record_size`. */
+static Entry *
+entry_allocate(PreparedCache *cache, const Entry *wanted, Size record_size)
 {
-	Datum value = PointerGetDatum(entry->value);
+	Size value_bytes = VARSIZE_ANY(wanted->value);
+	Size bytes = sizeof(Entry) + value_bytes + GG_ROW_BYTES + record_size;
+	Entry *entry = memcpy(MemoryContextAllocHuge(cache->memory, bytes), wanted, sizeof(Entry));
+	char *end = (char *) (entry + 1) + value_bytes;
 
-	if (entry->form == FORM_PACKED)
-		return entry->reader->geometry(value, geometry, NULL, &entry->srid)
-				   ? geometry_bytes(geometry)
-				   : 0;
-	return entry->reader->polygon(value, &geometry->paths, &entry->srid)
-			   ? edge_index_bytes(&geometry->paths)
-			   : 0;
+	entry->value = memcpy(entry + 1, wanted->value, value_bytes);
+	entry->record = (Record *) (end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end));
+	entry->cache = cache;
+	entry->bytes = bytes;
+	return entry;
+}
+
+/* Finds or builds the record, and makes its entry.  A shared record is left pinned. */
+static Entry *
+entry_make(const PreparedHolder *holder, const Entry *wanted)
+{
+	Datum value = PointerGetDatum(wanted->value);
+	RecordName name;
+	bool shares = holder->shares && record_name(wanted->reader, value, wanted->form, &name);
+	Entry *entry = shares ? entry_allocate(holder->cache, wanted, 0) : NULL;
+	const Record *record = shares ? shared_find(&name, value, &entry->image) : NULL;
+
+	if (record == NULL)
+	{
+		Draft draft = draft_read(wanted->reader, value, wanted->form);
+
+		record = shares ? shared_build(&name, value, &draft, &entry->image) : NULL;
+		if (record == NULL)
+		{
+			if (entry != NULL)
+				pfree(entry);
+			entry = entry_allocate(holder->cache, wanted, record_bytes(&draft.head));
+			record_build((Record *) entry->record, &draft);
+		}
+		*holder->built += (record != NULL ? record : entry->record)->data_bytes > 0;
+	}
+	if (record != NULL)
+	{
+		entry->record = record;
+		entry->bytes += record_bytes(record);
+		dlist_push_head(&pins, &entry->pin);
+	}
+	return entry;
 }
 
 static Entry *
-entry_make(PreparedCache *cache, Entry wanted)
+entry_add(const PreparedHolder *holder, const Entry *wanted)
 {
+	PreparedCache *cache = holder->cache;
 	MemoryContext before = MemoryContextSwitchTo(cache->work_memory);
-	Size value_bytes = VARSIZE_ANY(wanted.value);
-	Geometry geometry;
-	Size data_bytes = value_read(&wanted, &geometry);
-	Entry *entry;
-	char *end;
+	Entry *entry = entry_make(holder, wanted);
+	bool found;
 
 	MemoryContextSwitchTo(cache->memory);
-	wanted.bytes = sizeof(Entry) + value_bytes + GG_ROW_BYTES + data_bytes;
-	entry = memcpy(palloc_extended(wanted.bytes, MCXT_ALLOC_HUGE), &wanted, sizeof(Entry));
-	entry->value = memcpy(entry + 1, wanted.value, value_bytes);
-	end = (char *) (entry + 1) + value_bytes;
-	entry->data = end + (TYPEALIGN(GG_ROW_BYTES, end) - (uintptr_t) end);
-	if (data_bytes == 0 ||
-		!(entry->form == FORM_PACKED ? geometry_prepare(entry->data, &geometry)
-									 : edge_index_build(entry->data, &geometry.paths)))
-		entry->data = NULL;
 	cache->bytes += entry->bytes;
 	cache->all = lappend(cache->all, entry);
+	slots_insert(cache->slots, entry, &found);
 	MemoryContextSwitchTo(before);
 	MemoryContextReset(cache->work_memory);
 	return entry;
+}
+
+/* Returns the value's entry, with its record pinned if that is shared; or NULL. */
+static Entry *
+entry_find(PreparedCache *cache, const Entry *wanted)
+{
+	Slot *slot = slots_lookup(cache->slots, wanted);
+	Entry *entry = slot != NULL ? (Entry *) slot->entry : NULL;
+
+	if (entry == NULL || entry->holds > 0 || entry->image.extent == NO_EXTENT)
+		return entry;
+	if (cache_pin(&entry->image))
+	{
+		dlist_push_head(&pins, &entry->pin);
+		return entry;
+	}
+	/* The next trim frees it. */
+	slots_delete_item(cache->slots, slot);
+	entry->record = NULL;
+	return NULL;
 }
 
 /* Indirect and expanded values point to memory, which may be used again for another value. */
@@ -124,10 +211,8 @@ has_no_identity(Datum value)
 static Entry
 entry_wanted(const PreparedHolder *holder, Datum value, PreparedForm form)
 {
-	const struct varlena *bytes = (const struct varlena *) DatumGetPointer(value);
-
-	return (Entry){bytes, holder->reader, form,
-				   .hash = hash_bytes((const unsigned char *) bytes, (int) VARSIZE_ANY(bytes))};
+	return (Entry){(const struct varlena *) DatumGetPointer(value), holder->reader, form,
+				   value_hash(value)};
 }
 
 PreparedGeometry
@@ -136,23 +221,19 @@ prepared_hold(PreparedHolder *holder, Datum value, PreparedForm form)
 	PreparedCache *cache = holder->cache;
 	Entry wanted, *entry;
 	MemoryContext before;
-	Slot *slot;
-	bool found;
 
 	if (has_no_identity(value))
 		return (PreparedGeometry){0};
 	wanted = entry_wanted(holder, value, form);
-	slot = slots_lookup(cache->slots, &wanted);
-	entry = slot != NULL ? (Entry *) slot->entry : entry_make(cache, wanted);
-	if (slot == NULL)
-		slots_insert(cache->slots, entry, &found);
-	*holder->built += slot == NULL && entry->data != NULL;
+	entry = entry_find(cache, &wanted);
+	if (entry == NULL)
+		entry = entry_add(holder, &wanted);
 	before = MemoryContextSwitchTo(cache->slots->ctx);
 	holder->held = lappend(holder->held, entry);
 	MemoryContextSwitchTo(before);
 	entry->holds++;
 	entry->used_in = cache->round;
-	return (PreparedGeometry){entry->data, entry->srid};
+	return record_geometry(entry->record);
 }
 
 void
@@ -161,7 +242,12 @@ prepared_release(PreparedHolder *holder)
 	ListCell *cell;
 
 	foreach(cell, holder->held)
-		((Entry *) lfirst(cell))->holds--;
+	{
+		Entry *entry = lfirst(cell);
+
+		if (--entry->holds == 0 && entry->image.extent != NO_EXTENT)
+			entry_unpin(entry);
+	}
 	list_free(holder->held);
 	holder->held = NIL;
 }
@@ -187,7 +273,8 @@ static void
 entry_drop(PreparedCache *cache, Entry *entry)
 {
 	Assert(entry->holds == 0);
-	slots_delete(cache->slots, entry);
+	if (entry->record != NULL)
+		slots_delete(cache->slots, entry);
 	cache->bytes -= entry->bytes;
 	pfree(entry);
 }
@@ -207,7 +294,7 @@ prepared_cache_trim(PreparedCache *cache)
 			Entry *entry = list_nth(cache->all, i);
 
 			if (entry == NULL || entry->holds > 0 ||
-				(stale_only ? entry->used_in + 1 >= cache->round
+				(stale_only ? entry->record != NULL && entry->used_in + 1 >= cache->round
 							: (double) cache->bytes <= KEPT_BY_A_TRIM * (double) cache->limit))
 				continue;
 			entry_drop(cache, entry);

@@ -1,28 +1,16 @@
 /*
- * Prepared geometries: large values in a form that kernels can test, kept from batch to batch and
- * shared by a join's partitions.  A value is known by its stored bytes, which may be a TOAST
- * pointer.
+ * The prepared geometries that one query uses, from batch to batch and in all of a join's
+ * partitions.  It knows a value by its stored bytes, which may be a TOAST pointer.  The record is
+ * in the image cache if it can be (see shared.h), where it is pinned only while a scan holds it.
  */
 #ifndef GG_PREPARED_H
 #define GG_PREPARED_H
 
 #include "nodes/pg_list.h"
 
-#include "opclass/predicates.h"
+#include "refine/record.h"
 
 typedef struct PreparedCache PreparedCache;
-
-typedef enum PreparedForm
-{
-	FORM_EDGE_INDEX, /* a GgEdgeIndex, to test points against */
-	FORM_PACKED      /* a GgGeometry, to test any other against */
-} PreparedForm;
-
-typedef struct PreparedGeometry
-{
-	const void *data; /* NULL if the kernels do not take the value in that form */
-	int32 srid;
-} PreparedGeometry;
 
 /* One scan's use of a cache.  What it holds is not dropped. */
 typedef struct PreparedHolder
@@ -30,11 +18,11 @@ typedef struct PreparedHolder
 	PreparedCache *cache;
 	const ValueReader *reader;
 	uint64 *built; /* counts the values that are prepared for it */
+	bool shares;   /* its values come from rows or parameters, and so may be met again */
 	List *held;
 } PreparedHolder;
 
-/* Allocates in the current memory context.  `limit` is in bytes, and may be exceeded by one value.
- */
+/* Allocates in the current memory context.  It may exceed `limit` bytes by one value. */
 extern PreparedCache *prepared_cache_create(Size limit);
 
 /* Finds or prepares a value, and holds it until prepared_release(). */

@@ -1,14 +1,21 @@
 #include "postgres.h"
 
-#include "executor/execExpr.h"
 #include "executor/executor.h"
 
 #include "refine/primer.h"
+#include "table/pairs.h"
 
-FmgrInfo *
+typedef struct PrimedCall
+{
+	const ExactFunction *function;
+	FmgrInfo *call; /* the filter's own, which holds the function's cache */
+	int inner;
+} PrimedCall;
+
+ExprEvalStep *
 filter_find_call(ExprState *filter, Oid function)
 {
-	FmgrInfo *call = NULL;
+	ExprEvalStep *call = NULL;
 	int count = 0;
 
 	for (int i = 0; filter != NULL && i < filter->steps_len; i++)
@@ -19,27 +26,69 @@ filter_find_call(ExprState *filter, Oid function)
 		if (op >= EEOP_FUNCEXPR && op <= EEOP_FUNCEXPR_STRICT_FUSAGE &&
 			step->d.func.finfo->fn_oid == function)
 		{
-			call = step->d.func.finfo;
+			call = step;
 			count++;
 		}
 	}
 	return count == 1 ? call : NULL;
 }
 
-void
-primer_run(const Primer *primer, bool inner, ExprContext *context)
+bool
+primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 {
-	MemoryContext before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	int argument = inner ? primer->inner : 1 - primer->inner;
-	bool null = false;
-	Datum shape = inner ? context->ecxt_scantuple->tts_values[primer->column - 1]
-						: ExecEvalExpr(primer->outer, context, &null);
-	Datum dummy;
+	const ExactFunction *known = exact_function(function);
+	const ExprEvalStep *step = filter_find_call(filter, function);
+	PrimedCall *call;
 
-	Assert(!null && predicate_prepares(primer->function->predicate, argument));
-	dummy = primer->function->readers[argument]->dummy(shape, primer->function->predicate !=
-																  PREDICATE_INTERSECTS);
-	++*primer->calls;
-	FunctionCall2(primer->call, argument == 0 ? shape : dummy, argument == 0 ? dummy : shape);
+	if (known == NULL || known->readers[0]->dummy == NULL ||
+		!predicate_needs_priming(known->predicate))
+		return known != NULL;
+	if (step == NULL)
+		return false;
+	call = palloc(sizeof(PrimedCall));
+	*call = (PrimedCall){known, step->d.func.finfo, inner};
+	primer->calls = lappend(primer->calls, call);
+	return true;
+}
+
+/* The dummy takes its SRID from the other shape, which is the quicker to detoast. */
+static bool
+call_prime(const PrimedCall *call, uint16 flags, Datum inner, Datum outer)
+{
+	Predicate predicate = call->function->predicate;
+	bool with_inner =
+		predicate_prepares(predicate, call->inner) &&
+		((flags & PRIME_INNER_FIRST) || !predicate_prepares(predicate, 1 - call->inner));
+	int argument = with_inner ? call->inner : 1 - call->inner;
+	Datum shape = with_inner ? inner : outer, dummy;
+
+	if (!(flags & (with_inner ? PRIME_INNER : PRIME_OUTER)))
+		return false;
+	dummy = call->function->readers[argument]->dummy(with_inner ? outer : inner,
+													 predicate != PREDICATE_INTERSECTS);
+	FunctionCall2(call->call, argument == 0 ? shape : dummy, argument == 0 ? dummy : shape);
+	return true;
+}
+
+void
+primer_run(const Primer *primer, uint16 flags, ExprContext *context)
+{
+	MemoryContext before;
+	Datum inner, outer;
+	bool no_inner, no_outer;
+	ListCell *cell;
+
+	if (primer->calls == NIL && primer->spheroids == NULL)
+		return;
+	before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	inner = ExecEvalExpr(primer->inner, context, &no_inner);
+	outer = ExecEvalExpr(primer->outer, context, &no_outer);
+	if (primer->spheroids != NULL)
+		spheroids_learn(primer->spheroids,
+						operand_of(primer->spheroids->reader, (flags & PRIME_INNER) ? inner : outer,
+								   NO_DISTANCE)
+							.srid);
+	foreach(cell, no_inner || no_outer ? NIL : primer->calls)
+		*primer->count += call_prime(lfirst(cell), flags, inner, outer);
 	MemoryContextSwitchTo(before);
 }

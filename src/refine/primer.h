@@ -4,31 +4,37 @@
  * Some functions prepare an argument that they get twice in a row, and the code for that is the
  * more robust: the other can raise an error for an invalid shape, or for a valid one that nearly
  * touches. Once kernels have decided most pairs, a doubtful one would reach the function alone, and
- * so could fail where PostgreSQL's own plan does not.  So the function is first *primed*: it is
- * called with one of the pair's shapes, which is known to be valid, and with a dummy that it
- * rejects at once.
+ * so could fail where PostgreSQL's own plan does not.  So could one that the batch's order has made
+ * the first of its outer row.  The function is therefore first *primed*: it is called with one of
+ * the pair's shapes, which is known to be well formed, and with a dummy that it rejects at once.
+ *
+ * A function on the sphere is not primed.  That moment is when its spheroid is asked for instead.
  */
 #ifndef GG_PRIMER_H
 #define GG_PRIMER_H
 
-#include "nodes/execnodes.h"
+#include "executor/execExpr.h"
 
-#include "opclass/predicates.h"
+#include "refine/geodetic.h"
 
 typedef struct Primer
 {
-	const ExactFunction *function;
-	FmgrInfo *call; /* the filter's own, which holds the function's cache */
-	int inner;      /* which of its arguments the scan gives */
-	AttrNumber column;
-	ExprState *outer;
-	uint64 *calls; /* counts them */
+	List *calls;
+	ExprState *inner, *outer;
+	Spheroids *spheroids; /* NULL in the plane */
+	uint64 *count;        /* of the calls that it has made */
 } Primer;
 
-/* Returns the filter's call of a function; or NULL unless it has exactly one. */
-extern FmgrInfo *filter_find_call(ExprState *filter, Oid function);
+/* Returns the step of a filter that calls a function; or NULL unless it has exactly one. */
+extern ExprEvalStep *filter_find_call(ExprState *filter, Oid function);
 
-/* Primes the function with the inner or the outer shape of the pair that the context is at. */
-extern void primer_run(const Primer *primer, bool inner, ExprContext *context);
+/*
+ * Adds the filter's call of an exact test, whose argument number `inner` the scan gives, if that
+ * needs priming.  Returns false if it does, and cannot be found.
+ */
+extern bool primer_add(Primer *primer, ExprState *filter, Oid function, int inner);
+
+/* Primes each call for the pair that the context is at, as far as its PRIME_ flags allow. */
+extern void primer_run(const Primer *primer, uint16 flags, ExprContext *context);
 
 #endif

@@ -1,163 +1,97 @@
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "port/pg_bitutils.h"
 
-#include "refine/pair_job.h"
 #include "refine/refine.h"
 
-/* Small inner geometries are tested before they have left the processor's cache. */
-#define MOST_INNER_ARENA_BYTES (1 << 20)
 #define PREFETCH_PAIRS 8
+
+/* For priming, a small shape that is not packed counts as so many blocks, and a large one as more.
+ */
+#define SMALL_SHAPE_BLOCKS 8
 
 struct Refiner
 {
 	RefinerOptions options;
-	MemoryContext memory;
-	OuterReader outer;
-	PreparedHolder inner; /* which has the inner side's ValueReader */
-	PackArena inner_arena;
+	Sides sides;
 
 	/* May the quick tests for points take the point from this side? */
 	bool inner_takes_point, outer_takes_point;
-	bool prepares[2];                        /* predicate_prepares(), by argument */
+	bool has_cases;
 	Cases cases[GG_AREAS + 1][GG_AREAS + 1]; /* by the inner and the outer dimension */
 	uint64 rows_seen, points_seen;
-
-	/* These are made when they are first needed. */
-	PairJob *point_job, *shape_job;
 };
 
 static bool
 takes_point(const RefinerOptions *options, int argument)
 {
 	return options->forbidden == 0 && pg_popcount32(options->required) == 1 &&
-		   predicate_takes_point(options->function->predicate, argument);
+		   options->spheroids == NULL && predicate_takes_point(options->predicate, argument);
 }
 
 Refiner *
 refiner_create(const RefinerOptions *options)
 {
 	Refiner *refiner = palloc(sizeof(Refiner));
-	const ValueReader *const *readers = options->function->readers;
-	uint64 *built = &options->counts->polygons_indexed;
-	int inner = options->inner, outer = 1 - inner;
 
 	*refiner = (Refiner){
 		.options = *options,
-		.memory = CurrentMemoryContext,
-		.outer = {options->outer,
-				  options->distance,
-				  options->context,
-				  options->key_srid,
-				  {options->outer_cache, readers[outer], built},
-				  pack_arena_make(),
-				  options->packed_bytes,
-				  scratch_make()},
-		.inner = {options->inner_cache, readers[inner], built},
-		.inner_arena = pack_arena_make(),
-		.inner_takes_point = takes_point(options, inner),
-		.outer_takes_point = takes_point(options, outer),
-		.prepares = {predicate_prepares(options->function->predicate, 0),
-					 predicate_prepares(options->function->predicate, 1)},
+		.inner_takes_point = takes_point(options, 0),
+		.outer_takes_point = takes_point(options, 1),
 	};
-	Assert(options->key_srid == NOT_ON_KEYS || refiner->inner_takes_point);
+	sides_init(&refiner->sides, &options->sides);
+	Assert(options->sides.key_srid == NOT_ON_KEYS || refiner->inner_takes_point);
 	return refiner;
+}
+
+static inline bool
+is_fused(const Refiner *refiner)
+{
+	return refiner->options.sides.key_srid != NOT_ON_KEYS;
 }
 
 uint32
 refiner_query_flags(const Refiner *refiner)
 {
-	if (refiner->options.key_srid == NOT_ON_KEYS)
+	if (!is_fused(refiner))
 		return 0;
-	return GG_REGIONS | (refiner->inner.reader->key_fits != NULL ? GG_KEYS_MAY_BE_STALE : 0) |
-		   (refiner->outer.met_polygon ? GG_POLYGONS : 0);
+	return GG_REGIONS | (refiner->sides.inner.reader->key_fits != NULL ? GG_KEYS_MAY_BE_STALE : 0) |
+		   (refiner->sides.outer.met_polygon ? GG_POLYGONS : 0);
 }
 
 uint32
 refiner_job_room(const Refiner *refiner)
 {
-	const RefinerOptions *options = &refiner->options;
-
-	return options->column != NO_COLUMN &&
-				   (options->key_srid == NOT_ON_KEYS || refiner->outer.met_shape)
-			   ? pair_job_room(options->job_bytes)
+	return sides_read_rows(&refiner->sides) &&
+				   (!is_fused(refiner) || refiner->sides.outer.met_shape)
+			   ? pair_job_room(refiner->options.sides.job_bytes)
 			   : 0;
 }
 
 bool
 refiner_operand_is_large(const Refiner *refiner)
 {
-	return outer_operand_is_large(&refiner->outer);
+	return outer_operand_is_large(&refiner->sides.outer);
 }
 
 /* Until it has met rows, a scan is ready for both points and shapes. */
 Operand *
 refiner_read_outer(Refiner *refiner, ProbeBatch *probes, uint64 batch, uint64 stamp)
 {
-	bool fused = refiner->options.key_srid != NOT_ON_KEYS, unknown = refiner->rows_seen == 0;
+	bool fused = is_fused(refiner), unknown = refiner->rows_seen == 0;
 	InnerForecast forecast = {
 		.points = refiner->inner_takes_point && (fused || unknown || refiner->points_seen > 0),
 		.shapes = !fused && (unknown || refiner->points_seen < refiner->rows_seen),
 	};
 
-	prepared_cache_age(refiner->inner.cache, batch);
-	return outer_operands_read(&refiner->outer, probes, forecast, stamp);
+	prepared_cache_age(refiner->sides.inner.cache, batch);
+	return outer_operands_read(&refiner->sides.outer, probes, forecast, stamp);
 }
 
 void
 refiner_release_outer(Refiner *refiner)
 {
-	outer_operands_release(&refiner->outer);
-}
-
-static inline Operand
-inner_operand_read(Refiner *refiner, const Row *row)
-{
-	int column = refiner->options.column;
-	ValueSummary summary = {VALUE_OTHER};
-	Operand operand;
-
-	if (!row_nulls(refiner->options.inner_rows, row)[column])
-		refiner->inner.reader->summarize(row->values[column], &summary);
-	refiner->rows_seen += summary.kind != VALUE_OTHER;
-	refiner->points_seen += summary.kind == VALUE_POINT;
-	operand = operand_of(&summary, NO_DISTANCE);
-	if (summary.kind >= VALUE_POLYGON)
-		operand.value = row->values[column];
-	return operand;
-}
-
-/* Runs the tests that wait, after which nothing that was prepared of the inner side is needed. */
-static void
-waiting_tests_run(Refiner *refiner)
-{
-	if (refiner->point_job != NULL)
-		pair_job_run(refiner->point_job);
-	if (refiner->shape_job != NULL)
-		pair_job_run(refiner->shape_job);
-	prepared_release(&refiner->inner);
-	pack_arena_reset(&refiner->inner_arena);
-}
-
-/* Makes way for more of the inner side, which costs the current operand what was prepared of it. */
-static void
-inner_side_clear(Refiner *refiner, Operand *inner)
-{
-	waiting_tests_run(refiner);
-	inner->packed = NULL;
-	if (inner->kind != VALUE_POINT)
-		inner->edges = NULL;
-}
-
-static void
-inner_cache_reserve(Refiner *refiner, Operand *inner, PreparedForm form)
-{
-	CHECK_FOR_INTERRUPTS();
-	if (!prepared_lacks_room(&refiner->inner, inner->value, form))
-		return;
-	inner_side_clear(refiner, inner);
-	prepared_cache_trim(refiner->inner.cache);
+	outer_operands_release(&refiner->sides.outer);
 }
 
 /* Gives a VALUE_POLYGON its edge index, or makes it a VALUE_SHAPE if it can have none. */
@@ -173,24 +107,7 @@ polygon_index(Operand *polygon, PreparedHolder *holder)
 		polygon->kind = VALUE_SHAPE;
 }
 
-static pg_noinline PairJob *
-job_create(Refiner *refiner, JobKind kind)
-{
-	const RefinerOptions *options = &refiner->options;
-	MemoryContext before = MemoryContextSwitchTo(refiner->memory);
-	PairJob *job =
-		pair_job_create(kind, refiner_job_room(refiner), options->index, options->counts);
-
-	MemoryContextSwitchTo(before);
-	for (uint32 inner = 0; kind == JOB_RELATE && inner <= GG_AREAS; inner++)
-		for (uint32 outer = 0; outer <= GG_AREAS; outer++)
-			refiner->cases[inner][outer] =
-				cases_of(options->required, options->forbidden, inner, outer);
-	return job;
-}
-
-/* Tries the quick tests of a point against a circle or a polygon.  Returns false if none applies.
- */
+/* Tries the quick tests of a point against a circle or polygon.  Returns false if none applies. */
 static inline bool
 point_judge(Refiner *refiner, CandidatePair *pair, const Operand *outer, const Operand *inner)
 {
@@ -206,108 +123,172 @@ point_judge(Refiner *refiner, CandidatePair *pair, const Operand *outer, const O
 	else if (other->kind != VALUE_POLYGON || other->edges == NULL)
 		return false;
 	/* In a fused search, the pair has had the test in float32 already. */
-	else if (refiner->options.key_srid != NOT_ON_KEYS)
+	else if (is_fused(refiner))
 		pair->verdict = edge_index_judge_float64(other->edges, point->x, point->y, distance);
 	else
-	{
-		if (refiner->point_job == NULL)
-			refiner->point_job = job_create(refiner, JOB_REFINE);
-		pair_job_add_point(refiner->point_job, pair, other->edges, point->x, point->y, distance);
-	}
+		pair_job_add_point(sides_job(&refiner->sides, JOB_REFINE), pair, other->edges, point->x,
+						   point->y, distance);
 	return true;
 }
 
+/* A point is tested by other code, which would gain nothing by a shape that it cannot take. */
 static inline bool
-may_be_packed(const Operand *operand)
+may_prime(const Operand *shape, const Operand *other)
 {
-	return operand->kind == VALUE_POINT || (operand->kind >= VALUE_POLYGON && operand->value != 0);
+	return shape->is_readable && (shape->packed != NULL ? shape->packed->dimension != GG_POINTS
+														: other->kind != VALUE_POINT);
 }
 
-/* Returns the inner operand packed, or NULL. */
-static inline const GgGeometry *
-inner_packed(Refiner *refiner, Operand *inner)
-{
-	if (refiner->inner_arena.bytes > Min(refiner->options.packed_bytes, MOST_INNER_ARENA_BYTES))
-		inner_side_clear(refiner, inner);
-	if (inner->packed != NULL || !may_be_packed(inner))
-		return inner->packed;
-	if (inner->kind != VALUE_POINT && !value_is_small(inner->value))
-		inner_cache_reserve(refiner, inner, FORM_PACKED);
-	operand_pack(inner, &refiner->inner_arena, &refiner->inner);
-	return inner->packed;
-}
-
-/* Outer points have no budget of their own, and are quickly packed for each pair. */
-static inline const GgGeometry *
-outer_packed(Refiner *refiner, Operand *outer)
-{
-	if (outer->kind == VALUE_POINT)
-		return point_pack(&refiner->inner_arena, outer->x, outer->y);
-	if (outer->packed == NULL && may_be_packed(outer))
-		operand_pack(outer, &refiner->outer.arena, &refiner->outer.holder);
-	return outer->packed;
-}
-
-/* Returns the size of a shape that the function could be primed with as that argument; else 0. */
+/* A large shape that only the function takes must stay prepared there, even if it cannot prime. */
 static inline uint32
-priming_size(const Refiner *refiner, const GgGeometry *shape, int argument)
+priming_weight(const Operand *shape, bool primes)
 {
-	return shape != NULL && shape->dimension != GG_POINTS && refiner->prepares[argument]
-			   ? shape->block_count
-			   : 0;
+	if (shape->packed != NULL)
+		return primes ? shape->packed->block_count : 0;
+	return shape->is_large ? PG_UINT32_MAX : primes ? SMALL_SHAPE_BLOCKS : 0;
+}
+
+static inline uint8
+priming_of(const Operand *outer, const Operand *inner)
+{
+	bool with_inner = may_prime(inner, outer), with_outer = may_prime(outer, inner);
+
+	return (with_inner ? PRIME_INNER : 0) | (with_outer ? PRIME_OUTER : 0) |
+		   (priming_weight(inner, with_inner) > priming_weight(outer, with_outer)
+				? PRIME_INNER_FIRST
+				: 0);
+}
+
+/* Is the SRID of a shape, or of any small value, the one that it has been read to have? */
+static inline bool
+srid_is_known(const Operand *operand)
+{
+	return !operand->is_large || operand->is_readable;
+}
+
+static pg_noinline void
+cases_fill(Refiner *refiner)
+{
+	for (uint32 inner = 0; inner <= GG_AREAS; inner++)
+		for (uint32 outer = 0; outer <= GG_AREAS; outer++)
+			refiner->cases[inner][outer] =
+				cases_of(refiner->options.required, refiner->options.forbidden, inner, outer);
+	refiner->has_cases = true;
 }
 
 /* Adds the pair to the job for any two geometries, if both can be packed. */
 static void
 shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inner)
 {
-	const GgGeometry *first = inner_packed(refiner, inner), *second = outer_packed(refiner, outer);
-	uint32 inner_size = priming_size(refiner, first, refiner->options.inner);
-	uint32 outer_size = priming_size(refiner, second, 1 - refiner->options.inner);
+	Sides *sides = &refiner->sides;
+	const GgGeometry *first, *second;
+	float distance = (float) outer->distance;
 
-	/* A large outer shape that only the function takes stays prepared by its own pairs. */
-	if (second == NULL && outer->is_large)
-		inner_size = 0;
-	pair->priming = inner_size > outer_size ? PRIME_INNER : outer_size > 0 ? PRIME_OUTER : 0;
-	if (first == NULL || second == NULL || outer->srid != inner->srid ||
-		outer->distance >= LARGEST_PACKED_LENGTH)
+	sides_begin_pair(sides, inner);
+	first = sides_pack_inner(sides, inner);
+	second = sides_pack_outer(sides, outer);
+	if (outer->srid != inner->srid || !srid_is_known(outer) || !srid_is_known(inner))
 		return;
-	if (refiner->shape_job == NULL)
-		refiner->shape_job = job_create(refiner, JOB_RELATE);
-	pair_job_add_shapes(refiner->shape_job, pair, first, second,
-						refiner->cases[first->dimension][second->dimension], outer->distance);
+	pair->priming = priming_of(outer, inner);
+	if (first == NULL || second == NULL || outer->distance >= LARGEST_PACKED_LENGTH)
+		return;
+	if (!refiner->has_cases)
+		cases_fill(refiner);
+	pair_job_add_shapes(sides_job(sides, JOB_RELATE), pair,
+						relate_probe(first, second,
+									 refiner->cases[first->dimension][second->dimension],
+									 (GgBracket){distance, distance}));
+}
+
+static inline void
+plane_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inner, bool packs)
+{
+	Sides *sides = &refiner->sides;
+
+	if (inner->kind == VALUE_POLYGON && inner->edges == NULL && inner->value != 0 &&
+		outer->kind == VALUE_POINT && refiner->outer_takes_point)
+	{
+		sides_reserve_inner(sides, inner, FORM_EDGE_INDEX);
+		polygon_index(inner, &sides->inner);
+	}
+	if (inner->kind == VALUE_POINT && outer->kind == VALUE_POLYGON && outer->edges == NULL &&
+		outer->value != 0 && !outer->is_large && refiner->inner_takes_point)
+		polygon_index(outer, &sides->outer.holder);
+	if (!point_judge(refiner, pair, outer, inner) && packs)
+		shapes_judge(refiner, pair, outer, inner);
+}
+
+/* Returns the pair's spheroid, or NULL.  One that may not be asked for yet is left to the primer.
+ */
+static inline const Spheroid *
+spheroid_of(const Refiner *refiner, CandidatePair *pair, const Operand *outer, bool all_wanted)
+{
+	Spheroids *spheroids = refiner->options.spheroids;
+	const Spheroid *spheroid;
+
+	if (spheroids_find(spheroids, outer, &spheroid))
+		return spheroid;
+	if (all_wanted)
+		spheroids_learn(spheroids, outer->srid);
+	else
+		pair->priming = outer->kind == VALUE_POINT ? PRIME_OUTER : PRIME_INNER;
+	spheroids_find(spheroids, outer, &spheroid);
+	return spheroid;
+}
+
+/* On the sphere, one of the two must be a point. */
+static inline void
+sphere_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inner, bool all_wanted)
+{
+	Sides *sides = &refiner->sides;
+	Predicate predicate = refiner->options.predicate;
+	bool inner_is_point = inner->kind == VALUE_POINT, outer_is_point = outer->kind == VALUE_POINT;
+	const GgGeometry *shape = NULL;
+	const Spheroid *spheroid;
+	GgRelateProbe probe;
+
+	if (inner_is_point != outer_is_point)
+	{
+		sides_begin_pair(sides, inner);
+		shape = inner_is_point ? sides_pack_outer(sides, outer) : sides_pack_inner(sides, inner);
+	}
+	if ((shape == NULL && !(inner_is_point && outer_is_point)) || outer->srid != inner->srid ||
+		(spheroid = spheroid_of(refiner, pair, outer, all_wanted)) == NULL)
+		return;
+	if (shape == NULL)
+		pair_job_add_chord(sides_job(sides, JOB_REFINE), pair, spheroid, inner->normal,
+						   outer->normal, Max(outer->distance, 0));
+	else if (geodetic_probe_make(&probe, inner_is_point ? predicate : predicate_converse(predicate),
+								 (inner_is_point ? inner : outer)->normal, shape, spheroid,
+								 outer->distance, point_room(&sides->inner_arena)))
+		pair_job_add_shapes(sides_job(sides, JOB_RELATE), pair, probe);
 }
 
 void
-refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch)
+refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_wanted)
 {
 	bool packs = refiner->options.packs && refiner_job_room(refiner) > 0;
 	const Row *row = NULL;
 	Operand inner = {.kind = VALUE_OTHER};
 
-	if (refiner->options.column == NO_COLUMN)
+	if (!sides_read_rows(&refiner->sides))
 		return;
 	for (CandidatePair *pair = batch->pairs; pair < batch->pairs + batch->count; pair++)
 	{
-		Operand *own = &outer[pair->probe];
-
 		if (pair->row == NULL || (pair->flags & GG_HIT_DECIDED))
 			continue;
 		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
 		if (pair->row != row)
-			inner = inner_operand_read(refiner, row = pair->row);
-		if (inner.kind == VALUE_POLYGON && inner.edges == NULL && inner.value != 0 &&
-			own->kind == VALUE_POINT && refiner->outer_takes_point)
 		{
-			inner_cache_reserve(refiner, &inner, FORM_EDGE_INDEX);
-			polygon_index(&inner, &refiner->inner);
+			inner = sides_read_inner(&refiner->sides, row = pair->row);
+			refiner->rows_seen += inner.kind != VALUE_OTHER;
+			refiner->points_seen += inner.kind == VALUE_POINT;
 		}
-		if (inner.kind == VALUE_POINT && own->kind == VALUE_POLYGON && own->edges == NULL &&
-			own->value != 0 && !own->is_large && refiner->inner_takes_point)
-			polygon_index(own, &refiner->outer.holder);
-		if (!point_judge(refiner, pair, own, &inner) && packs)
-			shapes_judge(refiner, pair, own, &inner);
+		if (refiner->options.spheroids != NULL)
+			sphere_judge(refiner, pair, &outer[pair->probe], &inner, all_wanted);
+		else
+			plane_judge(refiner, pair, &outer[pair->probe], &inner, packs);
 	}
-	waiting_tests_run(refiner);
+	sides_flush(&refiner->sides);
 }

@@ -9,30 +9,18 @@
 #ifndef GG_REFINE_H
 #define GG_REFINE_H
 
-#include "common/counters.h"
-#include "refine/operands.h"
-#include "table/pairs.h"
-
-#define NO_COLUMN (-1)
+#include "refine/geodetic.h"
+#include "refine/sides.h"
 
 typedef struct Refiner Refiner;
 
 typedef struct RefinerOptions
 {
-	const ExactFunction *function; /* that of the first condition */
-	int required, forbidden;       /* see RefineSpec */
-	bool packs;                    /* it may test any two shapes, and not only points */
-	int inner;                     /* which of its first two arguments the scan gives */
-	const RowStore *inner_rows;    /* the layout of the pairs' rows */
-	int column;                    /* that argument's place in them; NO_COLUMN to test keys only */
-	int32 key_srid;                /* of the points that the keys stand in for; or NOT_ON_KEYS */
-	ExprState *outer, *distance;   /* the other argument, and the third or NULL */
-	ExprContext *context;          /* to evaluate them in; it is reset at will */
-	PreparedCache *outer_cache, *inner_cache;
-	Size job_bytes;    /* the budget for the pairs of one job */
-	Size packed_bytes; /* and for the packed geometries of either side */
-	const NameData *index;
-	ScanCounters *counts;
+	Predicate predicate;     /* that of the first condition, as seen from the inner argument */
+	int required, forbidden; /* see RefineSpec */
+	bool packs;              /* it may test any two shapes, and not only points */
+	Spheroids *spheroids;    /* NULL in the plane */
+	SidesOptions sides;
 } RefinerOptions;
 
 /* Allocates in the current memory context. */
@@ -41,8 +29,7 @@ extern Refiner *refiner_create(const RefinerOptions *options);
 /* Returns the flags that the search's GgQuery needs.  Reading more operands may add to them. */
 extern uint32 refiner_query_flags(const Refiner *refiner);
 
-/* Returns how many pairs refine_pairs() may be given if the outer operands may need jobs, and else
- * 0. */
+/* Returns how many pairs refine_pairs() may be given; or 0 if the operands need no job. */
 extern uint32 refiner_job_room(const Refiner *refiner);
 
 /* As outer_operand_is_large(). */
@@ -57,8 +44,9 @@ extern void refiner_release_outer(Refiner *refiner);
 
 /*
  * Sets the verdicts of the pairs that have rows and are not GG_HIT_DECIDED.  `outer` has each
- * probe's operand.  It is quickest if the pairs with one row come together.
+ * probe's operand.  `all_wanted` says that the filter would have run for every pair.  It is
+ * quickest if the pairs with one row come together.
  */
-extern void refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch);
+extern void refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_wanted);
 
 #endif

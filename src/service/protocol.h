@@ -13,7 +13,9 @@
  * A Request stands alone.  Its table names each image by an id that is never reused, and says where
  * the service can copy it from; the backend pins those images until the Reply.  If it gives up
  * sooner, the service may copy an image that is being evicted and overwritten.  No backend can pin
- * that id again, so no later table names the damaged copy.
+ * that id again, so no later table names the damaged copy.  The same goes for the pieces of
+ * attachments; but kernels follow links within those, so the service first makes sure that the
+ * backend has not given up.
  *
  * While it runs a Request, the service keeps the sender's role written in its *status file*, a
  * memfd that the worker reads if the service fails.  The role is 0 between Requests, and for a
@@ -96,14 +98,16 @@ typedef struct Request
 	uint32_t probe_count, node_count, hit_room;
 	uint32_t levels;      /* of the table's tree */
 	uint32_t role;        /* the session's user */
-	uint64_t extra_bytes; /* of visibility masks and attachments, which follow the probes */
+	uint64_t extra_bytes; /* of visibility masks and private attachments, which follow the probes */
+	uint64_t gathered_bytes; /* of shared attachments, which follow those only on the device */
+	uint32_t piece_count;    /* of the latter; each is a NodeSource, filled in as for gg_gather() */
 	Fault fault;
 	bool of_superuser;
 	bool traced;    /* wait after each phase, and time it */
 	bool meets_all; /* its depth-first traversals will, between them, visit most nodes */
 	double sent_at;
 	double most_seconds; /* a time limit, so that the service does not seem hung; or 0 for none */
-	uint64_t probes_at, nodes_at, missing_at, hits_at; /* offsets in the exchange */
+	uint64_t probes_at, nodes_at, pieces_at, missing_at, hits_at; /* offsets in the exchange */
 } Request;
 
 /* Returns the bytes at `probes_at`: the probes, and all that they refer to. */

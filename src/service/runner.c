@@ -12,6 +12,7 @@
 #include "service/runner.h"
 
 #include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,6 +20,7 @@
 #include "engine/clock.h"
 #include "engine/jobs.h"
 #include "engine/order.h"
+#include "service/gather.h"
 
 #define FEWEST_WORTH_ORDERING 8192
 #define FIRST_PAIR_ROOM (1u << 16)
@@ -70,6 +72,7 @@ struct Runner
 {
 	Gpu gpu;
 	Pager pager;
+	Gatherer gatherer;
 	DeviceArray arrays[DEVICE_ARRAYS];
 	PinnedArray pinned[PINNED_ARRAYS];
 
@@ -110,6 +113,7 @@ runner_free(Runner *runner)
 		device_array_free(runner->gpu, &runner->arrays[i]);
 	for (int i = 0; i < PINNED_ARRAYS; i++)
 		pinned_array_free(runner->gpu, &runner->pinned[i]);
+	gatherer_free(&runner->gatherer, runner->gpu);
 	pager_free(&runner->pager);
 	free(runner);
 }
@@ -142,7 +146,7 @@ arrays_reserve(Runner *runner)
 	size_t node_words = request->node_count * sizeof(uint32_t);
 	size_t pairs = runner->launch.pair_room * sizeof(GgPair);
 	const size_t device_bytes[DEVICE_ARRAYS] = {
-		[PROBES] = request_probe_bytes(request),
+		[PROBES] = request_probe_bytes(request) + request->gathered_bytes,
 		[NODES] = request->node_count * sizeof(GgNode),
 		[KEYS] = probe_words,
 		[IDS] = probe_words,
@@ -159,7 +163,7 @@ arrays_reserve(Runner *runner)
 		[COUNTERS] = GG_COUNTERS * sizeof(uint32_t),
 	};
 	const size_t pinned_bytes[PINNED_ARRAYS] = {
-		[HOST_PROBES] = runner->exchange.pinned ? 0 : device_bytes[PROBES],
+		[HOST_PROBES] = runner->exchange.pinned ? 0 : request_probe_bytes(request),
 		[HOST_NODES] = device_bytes[NODES],
 		[HOST_LIST] = node_words,
 		[HOST_COUNTERS] = device_bytes[COUNTERS],
@@ -187,6 +191,23 @@ probes_send(Runner *runner)
 		probes = memcpy(runner->pinned[HOST_PROBES].host, probes, bytes);
 	QUEUE(upload, QUEUE_WORK, BUFFER(PROBES), 0, probes, bytes);
 	QUEUE(zero, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
+}
+
+/* Completes the probes with their shared attachments.  Returns false if those may be damaged. */
+static bool
+attachments_gather(Runner *runner)
+{
+	const Request *request = runner->request;
+	const int *socket = runner->exchange.socket;
+	struct pollfd backend = {socket != NULL ? *socket : -1};
+
+	if (request->piece_count == 0)
+		return true;
+	pieces_gather(&runner->gatherer, &runner->pager,
+				  (const NodeSource *) (runner->exchange.base + request->pieces_at),
+				  request->piece_count, BUFFER(PROBES));
+	poll(&backend, 1, 0);
+	return !(backend.revents & POLLHUP);
 }
 
 static void
@@ -259,6 +280,8 @@ job_kernel(const GgQuery *query)
 			return KERNEL_gg_refine;
 		case JOB_RELATE:
 			return KERNEL_gg_relate;
+		case JOB_MEASURE:
+			return KERNEL_gg_measure;
 		case JOB_KINDS:
 			break;
 	}
@@ -489,6 +512,8 @@ traverse(Runner *runner)
 	if (gpu_failed(runner->gpu))
 		return OUTCOME_HITS_FULL;
 	probes_send(runner);
+	if (!attachments_gather(runner))
+		return OUTCOME_LATE;
 	if (!runner->job->uses_tree)
 		return refine_pairs(runner);
 	/* The host does its part while the probes cross the link. */
@@ -540,6 +565,7 @@ request_is_valid(const Request *request, Exchange exchange)
 		   (request->node_count > 0 || !job_info(&request->query)->uses_tree) &&
 		   exchange_holds(exchange, request->probes_at, request_probe_bytes(request), 1) &&
 		   exchange_holds(exchange, request->nodes_at, request->node_count, sizeof(NodeSource)) &&
+		   exchange_holds(exchange, request->pieces_at, request->piece_count, sizeof(NodeSource)) &&
 		   exchange_holds(exchange, request->missing_at, request->node_count, sizeof(uint32_t)) &&
 		   exchange_holds(exchange, request->hits_at, request_result_bytes(request), 1);
 }

@@ -12,6 +12,7 @@ typedef struct Exchange
 	char *base;
 	size_t bytes;
 	bool pinned;
+	const int *socket; /* which its backend closes if it gives up; or NULL */
 } Exchange;
 
 /*

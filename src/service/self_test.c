@@ -70,7 +70,8 @@ relating_works(Runner *runner, Trial *trial, Request request)
 
 	trial->point = (GgGeometry){.block_count = 1, .box = box, .dimension = GG_POINTS};
 	trial->point_block = (GgVertexBlock){.lanes = 2, .box = box};
-	probe = (GgRelateProbe){meet, ~meet, NO_DISTANCE, GG_LANES, .geometries = {point_at, point_at}};
+	probe = (GgRelateProbe){
+		meet, ~meet, {NO_DISTANCE, NO_DISTANCE}, GG_LANES, .geometries = {point_at, point_at}};
 	memcpy(trial->probes, &probe, sizeof(probe));
 	request.probe_count = request.hit_room = 1;
 	request.node_count = 0;

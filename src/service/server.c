@@ -224,6 +224,7 @@ request_serve(Server *server, size_t place)
 	status_file_write(client->request.of_superuser ? 0 : client->request.role);
 	pinned_bytes = exchange_pin(gpu, client);
 	fault_inject(gpu, client->request.fault);
+	client->exchange.socket = &server->polls[place].fd;
 	reply = runner_run(server->runner, &client->request, client->exchange);
 	if (gpu_failed(gpu))
 		service_fail("%s", gpu.backend->error(gpu.device));

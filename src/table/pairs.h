@@ -4,8 +4,10 @@
 
 #include "table/rows.h"
 
+/* What a doubtful pair's function may be primed with; see refine/primer.h. */
 #define PRIME_INNER 0x08u
 #define PRIME_OUTER 0x10u
+#define PRIME_INNER_FIRST 0x20u /* where the function would keep either */
 
 /* A probe, and an inner row that its search found. */
 typedef struct CandidatePair
@@ -16,8 +18,7 @@ typedef struct CandidatePair
 	uint16 flags; /* the hit's */
 	OffsetNumber line;
 	uint8 verdict; /* a GgVerdict on the scan's exact test; GG_DOUBTFUL until it is refined */
-	uint8 priming; /* PRIME_INNER or PRIME_OUTER, if a doubtful pair needs that; see refine/primer.h
-					*/
+	uint8 priming; /* the flags above */
 } CandidatePair;
 
 /* Pairs with one inner row share its Row. */

@@ -19,10 +19,11 @@
 
 /*
  * Eviction is a clock sweep.  It spares recently used images for GENTLE_STEPS steps, and gives up
- * after MOST_STEPS.
+ * after MOST_STEPS, and one more for each BYTES_PER_STEP that are wanted.
  */
 #define GENTLE_STEPS 256
 #define MOST_STEPS 1024
+#define BYTES_PER_STEP 512
 
 typedef struct Entry
 {
@@ -305,7 +306,7 @@ take_by_evicting(Size bytes)
 {
 	uint32 taken = arena_take(cache.arena, bytes);
 
-	for (int step = 0; taken == NO_EXTENT && step < MOST_STEPS; step++)
+	for (Size step = 0; taken == NO_EXTENT && step < MOST_STEPS + bytes / BYTES_PER_STEP; step++)
 	{
 		uint32 extent = arena_sweep(cache.arena);
 
@@ -340,32 +341,51 @@ outdated_drop(const PageKey *key)
 	return id;
 }
 
+/* Gives the image an extent, with one pin, and the first of `ids` new ids.  It is not listed yet.
+ */
 static bool
-insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size bytes, Image *image)
+entry_take(Size bytes, uint32 ids, Image *image)
 {
 	Entry *entry;
 
 	Assert(LOCK_IS_EXCLUSIVE());
-	image->replaces = outdated_drop(key);
 	image->extent = take_by_evicting(bytes);
 	if (image->extent == NO_EXTENT)
 		return false;
-	image->id = cache_new_id();
-	memcpy(cache.images + cache_offset(image), data, bytes);
+	image->id = pg_atomic_fetch_add_u64(&cache.header->last_id, ids) + 1;
 
 	entry = &cache.entries[image->extent];
 	Assert(pg_atomic_read_u64(&entry->state) == 0 && !entry->listed);
-	entry->key = *key;
-	entry->version = version;
 	entry->replaces = image->replaces;
 	entry->count = image->count;
 	entry->key_check = (KeyCheck){0};
 	entry->bytes = (uint32) arena_rounded(bytes);
 	entry->owner = quota_hold(entry->bytes);
+	pg_atomic_write_u64(&entry->state, image->id << PIN_BITS | 1);
+	return true;
+}
+
+static void
+entry_list(const PageKey *key, PageVersion version, const Image *image)
+{
+	Entry *entry = &cache.entries[image->extent];
+
+	Assert(LOCK_IS_EXCLUSIVE() && *link_to(key) == NO_EXTENT);
+	entry->key = *key;
+	entry->version = version;
 	entry->next = NO_EXTENT;
 	entry->listed = true;
-	pg_atomic_write_u64(&entry->state, image->id << PIN_BITS | 1);
 	*link_to(key) = image->extent;
+}
+
+static bool
+insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size bytes, Image *image)
+{
+	image->replaces = outdated_drop(key);
+	if (!entry_take(bytes, 1, image))
+		return false;
+	memcpy(cache.images + cache_offset(image), data, bytes);
+	entry_list(key, version, image);
 	return true;
 }
 
@@ -384,6 +404,39 @@ cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
 		return false;
 	*image = added;
 	return true;
+}
+
+char *
+cache_reserve(Size bytes, uint32 ids, Image *image)
+{
+	bool taken;
+
+	*image = (Image){0};
+	if (bytes > cache_largest_image())
+		return NULL;
+	cache_lock(LW_EXCLUSIVE);
+	taken = entry_take(bytes, ids, image);
+	cache_unlock();
+	return taken && pin_charge(image) ? cache.images + cache_offset(image) : NULL;
+}
+
+void
+cache_publish(const PageKey *key, PageVersion version, const Image *image)
+{
+	Assert(IS_PINNED(image));
+	cache_lock(LW_EXCLUSIVE);
+	outdated_drop(key);
+	entry_list(key, version, image);
+	cache_unlock();
+}
+
+void
+cache_discard(const Image *image)
+{
+	cache_lock(LW_EXCLUSIVE);
+	cache_unpin(image);
+	evict_unless_pinned(image->extent);
+	cache_unlock();
 }
 
 uint64
@@ -405,6 +458,13 @@ cache_address(const Image *image)
 {
 	Assert(IS_PINNED(image));
 	return cache.images + cache_offset(image);
+}
+
+uint64
+cache_offset_of(const void *address)
+{
+	Assert((Size) ((const char *) address - cache.images) < cache.image_bytes);
+	return (const char *) address - cache.images;
 }
 
 int

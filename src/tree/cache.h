@@ -1,6 +1,7 @@
 /*
  * The image cache.  It is shared by the cluster when the library is preloaded, and is otherwise
- * private to the session.
+ * private to the session.  It holds the images of index pages, and prepared geometries under keys
+ * of their own; see refine/shared.h.
  *
  * The cache never decides that an image is current.  The caller reads the page's version under a
  * share lock on its buffer, and gets only an image of that version.  A pinned image is neither
@@ -94,6 +95,23 @@ extern bool cache_pin(const Image *image);
 extern bool cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
 					  Image *image);
 
+/* Returns the size of the largest image that cache_reserve() takes. */
+static inline Size
+cache_largest_image(void)
+{
+	return (Size) cache_size_kb * 1024 / 8;
+}
+
+/*
+ * Makes room for an image that is to be built in place, sets *image and pins it.  It gets `ids` ids
+ * in a row, from image->id on.  Returns its memory, or NULL where cache_add() would fail.
+ */
+extern char *cache_reserve(Size bytes, uint32 ids, Image *image);
+
+/* These end a reservation.  The first lets others find the image, and the second frees it. */
+extern void cache_publish(const PageKey *key, PageVersion version, const Image *image);
+extern void cache_discard(const Image *image);
+
 /* Releases one of this session's pins, without taking the lock. */
 extern void cache_unpin(const Image *image);
 
@@ -114,6 +132,9 @@ extern uint64 cache_new_id(void);
 
 /* Returns where a pinned image lies in the file of cache_images_fd(). */
 extern uint64 cache_offset(const Image *image);
+
+/* Does the same for an address within a pinned image. */
+extern uint64 cache_offset_of(const void *address);
 
 /* Returns where a pinned image lies in this process. */
 extern const char *cache_address(const Image *image);

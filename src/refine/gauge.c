@@ -1,0 +1,155 @@
+#include "postgres.h"
+
+#include "fmgr.h"
+
+#include "refine/gauge.h"
+
+#define PREFETCH_PAIRS 8
+
+/* A float64 distance is off by far less than this share of the largest coordinate. */
+#define DISTANCE_ROUNDING 0x1p-46
+
+struct Gauge
+{
+	Sides sides;
+	FmgrInfo operator;
+};
+
+Gauge *
+gauge_create(const SidesOptions *options, Oid function)
+{
+	Gauge *gauge = palloc(sizeof(Gauge));
+
+	sides_init(&gauge->sides, options);
+	fmgr_info(function, &gauge->operator);
+	return gauge;
+}
+
+uint32
+gauge_job_room(const Gauge *gauge)
+{
+	return pair_job_room(gauge->sides.options.job_bytes);
+}
+
+Operand *
+gauge_read_outer(Gauge *gauge, ProbeBatch *probes, uint64 batch, uint64 stamp)
+{
+	prepared_cache_age(gauge->sides.inner.cache, batch);
+	return outer_operands_read(&gauge->sides.outer, probes, (InnerForecast){.shapes = true}, stamp);
+}
+
+/* Returns false for two points, whose keys bound their distance well, and for what is not packed.
+ */
+static inline bool
+probe_make(Gauge *gauge, Operand *outer, Operand *inner, GgRelateProbe *probe)
+{
+	const GgGeometry *first, *second;
+
+	if (outer->kind == VALUE_POINT && inner->kind == VALUE_POINT)
+		return false;
+	sides_begin_pair(&gauge->sides, inner);
+	first = sides_pack_inner(&gauge->sides, inner);
+	second = first != NULL ? sides_pack_outer(&gauge->sides, outer) : NULL;
+	if (second == NULL || outer->srid != inner->srid)
+		return false;
+	*probe =
+		relate_probe(first, second, (Cases){cases_with(GG_MEET), ~cases_with(GG_MEET)}, UNMEASURED);
+	gauge->sides.options.counts->distances_bounded++;
+	return true;
+}
+
+void
+gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bounds)
+{
+	const Row *row = NULL;
+	Operand inner = {.kind = VALUE_OTHER};
+
+	for (const CandidatePair *pair = batch->pairs; pair < batch->pairs + batch->count; pair++)
+	{
+		GgRelateProbe probe;
+
+		if (pair->row == NULL || pair->verdict == GG_MISS)
+			continue;
+		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
+			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
+		if (pair->row != row)
+			inner = sides_read_inner(&gauge->sides, row = pair->row);
+		if (probe_make(gauge, &outer[pair->probe], &inner, &probe))
+			pair_job_add_measure(sides_job(&gauge->sides, JOB_MEASURE), &bounds[pair->hit], probe);
+		else
+			bounds[pair->hit] = UNBOUNDED;
+	}
+	sides_flush(&gauge->sides);
+}
+
+GgBracket
+gauge_bound(Gauge *gauge, Operand *outer, Datum value)
+{
+	Operand inner = sides_inner_of(&gauge->sides, value);
+	GgRelateProbe probe;
+	GgBracket bounds =
+		probe_make(gauge, outer, &inner, &probe) ? geometries_measure(&probe) : UNBOUNDED;
+
+	sides_flush(&gauge->sides);
+	return bounds;
+}
+
+/*
+ * The operator takes the least of its distances to each edge, and to some of the vertices: the
+ * first of a line, and any that is repeated.  Those differ between a shape and its nearest edges.
+ * But the distance to an end of an edge is either that edge's own, or more by more than rounding;
+ * unless the point lies nearly abreast of that end, which this finds.
+ */
+static bool
+is_abreast_of_an_end(const Edge *edge, double x, double y, double distance)
+{
+	double dx = edge->to[0] - edge->from[0], dy = edge->to[1] - edge->from[1];
+	double past_from = (x - edge->from[0]) * dx + (y - edge->from[1]) * dy;
+	double past_to = (x - edge->to[0]) * dx + (y - edge->to[1]) * dy;
+	double error = (fabs(x) + fabs(y) + fabs(dx) + fabs(dy) + distance) * DISTANCE_ROUNDING;
+
+	return Min(past_from * past_from, past_to * past_to) <=
+		   (dx * dx + dy * dy) * error * (2 * distance + error);
+}
+
+static uint32
+nearest_edges_find(Sides *sides, Operand *outer, Operand *inner, float distance, Edge *edges)
+{
+	const Operand *point = outer->kind == VALUE_POINT ? outer : inner;
+	const GgGeometry *shape =
+		point == outer ? sides_pack_inner(sides, inner) : sides_pack_outer(sides, outer);
+	uint32 count = 0;
+
+	if (shape != NULL && shape->dimension != GG_POINTS)
+		count = geometry_near_edges(shape, point->x, point->y, distance, edges);
+	sides_flush(sides);
+	for (uint32 i = 0; i < count; i++)
+		if (is_abreast_of_an_end(&edges[i], point->x, point->y, distance))
+			return 0;
+	return count;
+}
+
+/* A small shape is not worth packing again. */
+bool
+gauge_distance(Gauge *gauge, Operand *outer, Datum value, GgBracket bounds, double *distance)
+{
+	const ValueReader *reader = gauge->sides.inner.reader;
+	Operand inner = sides_inner_of(&gauge->sides, value);
+	const Operand *point = outer->kind == VALUE_POINT ? outer : &inner;
+	Edge edges[MOST_NEAR_EDGES];
+	uint32 count;
+
+	*distance = 0;
+	if (bounds.most > 0)
+	{
+		if (bounds.least <= 0 || point->kind != VALUE_POINT ||
+			(point == outer && value_is_small(value)) ||
+			(count = nearest_edges_find(&gauge->sides, outer, &inner, bounds.most, edges)) == 0)
+			return false;
+		*distance = DatumGetFloat8(
+			FunctionCall2(&gauge->operator, reader->lines_make(edges, count, point->srid),
+						  reader->point_make(point->x, point->y, point->srid)));
+	}
+	gauge->sides.options.counts->distances_shortened++;
+	return true;
+}

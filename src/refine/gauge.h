@@ -1,0 +1,40 @@
+/*
+ * The refinement stage of a scan by distance, where a side has lines or polygons.
+ *
+ * A key's box says little about the distance to a long line, and the operator takes long over one.
+ * So kernels first bound each candidate's distance (kernels/measure.h), and the operator is needed
+ * only for a row that may be the next.  From a point, it is then given just the nearest edges.
+ */
+#ifndef GG_GAUGE_H
+#define GG_GAUGE_H
+
+#include "refine/sides.h"
+
+#define UNMEASURED ((GgBracket){-1, -1})
+#define UNBOUNDED ((GgBracket){0, GG_NO_BOUND})
+
+typedef struct Gauge Gauge;
+
+/* Allocates in the current memory context.  `function` is the operator's. */
+extern Gauge *gauge_create(const SidesOptions *options, Oid function);
+
+/* Returns how many pairs gauge_pairs() may be given. */
+extern uint32 gauge_job_room(const Gauge *gauge);
+
+/* As refiner_read_outer().  The operands last until the next call. */
+extern Operand *gauge_read_outer(Gauge *gauge, ProbeBatch *probes, uint64 batch, uint64 stamp);
+
+/* Sets the bounds of each pair that has a row, at the place of its hit. */
+extern void gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bounds);
+
+/* Returns the bounds for one inner value, at once. */
+extern GgBracket gauge_bound(Gauge *gauge, Operand *outer, Datum inner);
+
+/*
+ * Finds the operator's result for a pair with these bounds, without giving it the whole of a shape.
+ * Returns false if it cannot.  It allocates in the current memory context.
+ */
+extern bool gauge_distance(Gauge *gauge, Operand *outer, Datum inner, GgBracket bounds,
+						   double *distance);
+
+#endif
