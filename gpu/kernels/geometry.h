@@ -190,7 +190,8 @@ boxes_meet(GgBox a, GgBox b)
 	return (a.xlo <= b.xhi) & (b.xlo <= a.xhi) & (a.ylo <= b.yhi) & (b.ylo <= a.yhi);
 }
 
-/* Returns the box of the high parts, which meets every block's box that the true edge meets. */
+/* Returns the box of the high parts.  Rounding keeps order, so it meets all that the true one does.
+ */
 GG_INLINE GgBox
 edge_box(GgVertex from, GgVertex to)
 {
@@ -206,8 +207,8 @@ typedef struct GgReach
 	GgBox box;
 
 	/*
-	 * With `casts_ray` the box is a point, and `parity` counts the crossings of the ray from it to
-	 * the right, for all the edges that the descent passes by.
+	 * With `casts_ray`, `parity` counts the crossings of the ray to the right from the box's lower
+	 * right corner, for all the edges that the descent passes by.
 	 */
 	bool casts_ray;
 	uint32_t parity;

@@ -168,31 +168,26 @@ shared_edge_note(GgRelating *test, bool same_side)
 }
 
 /*
- * Looks at an own edge and one of the other's that are neither apart nor crossing.  Returns true if
- * they are the same edge.
+ * Looks at an own edge and one of the other's that share a vertex.  The last two arguments are the
+ * vertex_lanes() of the own edge's ends.
  */
-GG_INLINE bool
+GG_INLINE void
 contact_examine(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t lane,
-				GG_GLOBAL const GgVertexBlock *other, uint32_t other_lane)
+				GG_GLOBAL const GgVertexBlock *other, uint32_t other_lane, uint32_t p_lanes,
+				uint32_t q_lanes)
 {
-	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + 1);
-	GgVertex c = block_vertex(other, other_lane), d = block_vertex(other, other_lane + 1);
-	bool p_is_c = vertices_equal(p, c), p_is_d = vertices_equal(p, d);
-	bool q_is_c = vertices_equal(q, c), q_is_d = vertices_equal(q, d);
-	bool at_p = p_is_c | p_is_d, at_c = p_is_c | q_is_c;
-	GgVector edge = vector_between(p, q), other_edge = vector_between(c, d);
+	bool p_is_c = (p_lanes >> other_lane & 1u) != 0, at_p = (p_lanes >> other_lane & 3u) != 0;
+	bool at_c = ((p_lanes | q_lanes) >> other_lane & 1u) != 0;
+	GgVector edge, other_edge;
 
-	if (!(at_p | q_is_c | q_is_d))
-	{
-		test->doubt = true;
-		return false;
-	}
 	test->facts |= GG_MEET | GG_CONTACT;
-	if (at_p & (q_is_c | q_is_d))
+	if (at_p && (q_lanes >> other_lane & 3u) != 0)
 	{
 		shared_edge_note(test, p_is_c == !((block->flags ^ other->flags) & GG_INTERIOR_LEFT));
-		return true;
+		return;
 	}
+	edge = lane_edge(block->at, (int) lane);
+	other_edge = lane_edge(other->at, (int) other_lane);
 	test->doubt |= !vectors_part(at_p ? edge : vector_back(edge),
 								 at_c ? other_edge : vector_back(other_edge), test->slack);
 	if (test->other->dimension == GG_LINES)
@@ -201,16 +196,12 @@ contact_examine(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t
 
 		test->facts |= (ends & 1u) ? 0u : GG_INTERIORS_MEET;
 	}
-	else if (p_is_c)
-	{
-		GgVertex before = block_vertex(other, other_lane - 1);
-
-		if (!vertices_equal(q, before))
-			corner_place(test,
-						 corner_side(edge, other_edge, vector_between(c, before), test->slack),
-						 other, other_lane);
-	}
-	return false;
+	else if (p_is_c && !(q_lanes >> (other_lane - 1) & 1u))
+		corner_place(test,
+					 corner_side(edge, other_edge,
+								 vector_back(lane_edge(other->at, (int) other_lane - 1)),
+								 test->slack),
+					 other, other_lane);
 }
 
 GG_INLINE void
@@ -226,6 +217,38 @@ crossing_note(GgRelating *test)
 	}
 }
 
+/*
+ * Tests an own edge against a block of the other's.  Returns true if that has the same edge.  Then
+ * it is all that the edge meets of a valid polygon, but for the corners at its ends.
+ */
+GG_INLINE bool
+edge_meet(GgRelating *test, GG_GLOBAL const GgVertexBlock *block, uint32_t lane,
+		  GG_GLOBAL const GgVertexBlock *other)
+{
+	GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + 1);
+	uint32_t near = edges_in_box(other, edge_box(p, q)), at_p, at_q, joined, same;
+
+	if (near == 0)
+		return false;
+	at_p = vertex_lanes(other, p);
+	at_q = vertex_lanes(other, q);
+	joined = near & (at_p | at_p >> 1 | at_q | at_q >> 1);
+	same = near & ((at_p & at_q >> 1) | (at_q & at_p >> 1));
+	if (same != 0 && test->other->dimension == GG_AREAS)
+		near = joined = same;
+	if (near != joined)
+	{
+		uint32_t met = edge_meets_lanes(other, p, q, test->slack);
+
+		if (met >> GG_LANES != 0)
+			crossing_note(test);
+		test->doubt |= (met & near & ~joined & ~(met >> GG_LANES)) != 0;
+	}
+	for (; joined != 0; joined &= joined - 1)
+		contact_examine(test, block, lane, other, gg_lowest_bit(joined), at_p, at_q);
+	return same != 0;
+}
+
 /* Tests the edges of an own block against all of the other's that are near. */
 GG_INLINE void
 block_meet(const GgRelateProbe *probe, GgRelating *test, GG_GLOBAL const GgVertexBlock *block)
@@ -238,19 +261,11 @@ block_meet(const GgRelateProbe *probe, GgRelating *test, GG_GLOBAL const GgVerte
 	while ((other = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
 		for (uint32_t lanes = edges_in_box(block, other->box); lanes != 0; lanes &= lanes - 1)
 		{
-			uint32_t lane = gg_lowest_bit(lanes);
-			uint32_t met = edge_meets_lanes(other, block_vertex(block, lane),
-											block_vertex(block, lane + 1), test->slack);
+			uint32_t lane = gg_lowest_bit(lanes), known = test->facts;
 
 			test->steps--;
-			if (met == 0)
-				continue;
-			if (met >> GG_LANES != 0)
-				crossing_note(test);
-			for (uint32_t left = met & 0xffffu & ~(met >> GG_LANES); left != 0; left &= left - 1)
-				if (contact_examine(test, block, lane, other, gg_lowest_bit(left)))
-					shared |= 1u << lane;
-			if (is_settled(probe, test))
+			shared |= edge_meet(test, block, lane, other) ? 1u << lane : 0u;
+			if (test->facts != known && is_settled(probe, test))
 				return;
 		}
 	if (test->other->dimension == GG_LINES && shared != block->lanes && !test->doubt &&
@@ -381,6 +396,33 @@ relating_begin(GG_GLOBAL const GgGeometry *first, GG_GLOBAL const GgGeometry *se
 	return test;
 }
 
+/*
+ * Places the box of the own geometry in the other, an area, if no edge comes near that.  Most small
+ * shapes lie so, and this takes one descent instead of three.
+ */
+GG_INLINE bool
+box_place(GgRelating *test)
+{
+	GgVertex corner = {test->own->box.xhi, test->own->box.ylo, 0.0f, 0.0f, 0};
+	GgReach reach = reach_of_box(test->own->box);
+	GG_GLOBAL const GgVertexBlock *block;
+	GgDescent descent = descent_make();
+
+	reach.casts_ray = true;
+	while ((block = descent_next(test->other, &descent, &reach, &test->steps)) != NULL)
+	{
+		uint32_t met = ray_meets_lanes(block, corner, test->slack);
+
+		if ((edges_in_box(block, reach.box) | (met & 0xffffu)) != 0)
+			return false;
+		reach.parity += gg_bit_count(met >> GG_LANES);
+	}
+	if (test->steps >= 0)
+		test->facts =
+			test->other_out | (reach.parity % 2 != 0 ? GG_MEET | GG_INTERIORS_MEET : test->own_out);
+	return true;
+}
+
 GG_INLINE void
 passes_run(const GgRelateProbe *probe, GgRelating *test)
 {
@@ -388,6 +430,9 @@ passes_run(const GgRelateProbe *probe, GgRelating *test)
 	bool alike = test->own->dimension == test->other->dimension;
 
 	test->facts = alike ? 0u : test->other_out;
+	if (!measures && test->own->dimension != GG_POINTS && test->other->dimension == GG_AREAS &&
+		test->own->block_count * GG_LANES < test->other->block_count && box_place(test))
+		return;
 	if (measures)
 		own_measure(test, probe->distance);
 	if (measures && test->other->dimension != GG_AREAS)

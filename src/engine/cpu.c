@@ -165,8 +165,8 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 						  [LOOP_WIDE] = (wide)->dfs,                                               \
 						  [LOOP_SETS] = (wide)->sets_dfs,                                          \
 						  [LOOP_MESH] = unit##_mesh_dfs},                                          \
-				  .vertices_pack = unit##_vertices_pack, .rings_check = unit##_rings_check,        \
-				  .near_edges = unit##_near_edges})
+				  .vertices_pack = unit##_vertices_pack, .point_pack = unit##_point_pack,          \
+				  .rings_check = unit##_rings_check, .near_edges = unit##_near_edges})
 
 const CpuVariant *
 cpu_variants(void)

@@ -74,9 +74,13 @@ typedef TraversalStatus BfsLoop(struct Bfs *bfs, const GgNode *nodes, struct Hit
 struct Edge;
 struct GgGeometry;
 struct GgVertexBlock;
+struct PackedPoint;
 
 /* Writes 16 vertices into a block, with their box.  Returns false if a coordinate is refused. */
 typedef bool VerticesPack(struct GgVertexBlock *block, const double *x, const double *y);
+
+/* Does the work of geometry_pack_point(), for coordinates that are not -0. */
+typedef bool PointPack(struct PackedPoint *point, double x, double y);
 
 /* Does the work of geometry_check(). */
 typedef bool RingsCheck(struct GgGeometry *packed, uint32_t first);
@@ -93,6 +97,7 @@ typedef struct CpuVariant
 	BfsLoop *bfs[CPU_LOOPS];
 	DfsLoop *dfs[CPU_LOOPS];
 	VerticesPack *vertices_pack;
+	PointPack *point_pack;
 	RingsCheck *rings_check;
 	NearEdgesFind *near_edges;
 } CpuVariant;

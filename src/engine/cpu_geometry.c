@@ -5,6 +5,31 @@
 #include "engine/cpu_loops.h"
 #include "engine/geometry.h"
 
+GG_INLINE bool
+coordinate_is_refused(double coordinate)
+{
+	double size = fabs(coordinate);
+
+	return (size >= LARGEST_PACKED_LENGTH) | (size != size) |
+		   ((size < SMALLEST_COORDINATE) & (size != 0));
+}
+
+GG_INLINE uint32_t
+coordinate_tail(double coordinate)
+{
+	uint64_t bits;
+
+	memcpy(&bits, &coordinate, sizeof(bits));
+	return (uint32_t) bits & 0xffffu;
+}
+
+/* Returns how far a box must lie beyond a high part. */
+GG_INLINE float
+high_margin(float high)
+{
+	return gg_abs(high) * 0x1p-22f + 0x1p-34f;
+}
+
 /* Writes one axis of a block, and its bits of the tails.  Returns false if a number is refused. */
 GG_INLINE bool
 axis_pack(const double *restrict from, float *restrict high, uint32_t *restrict tails, float *least,
@@ -16,15 +41,10 @@ axis_pack(const double *restrict from, float *restrict high, uint32_t *restrict 
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		double size = fabs(from[lane]);
-		uint64_t bits;
-
-		memcpy(&bits, &from[lane], sizeof(bits));
-		refused |= (size >= LARGEST_PACKED_LENGTH) | (size != size) |
-				   ((size < SMALLEST_COORDINATE) & (size != 0));
+		refused |= coordinate_is_refused(from[lane]);
 		high[lane] = (float) from[lane];
 		high[2 * GG_LANES + lane] = (float) (from[lane] - (float) from[lane]);
-		tails[lane] = (uint32_t) bits & 0xffffu;
+		tails[lane] = coordinate_tail(from[lane]);
 	}
 	/* These integers have the order of their floats, and their least and greatest vectorize. */
 	GG_VECTORIZE
@@ -37,8 +57,8 @@ axis_pack(const double *restrict from, float *restrict high, uint32_t *restrict 
 	}
 	*least = gg_bits_float((uint32_t) (low ^ (low >> 31 & INT32_MAX)));
 	*most = gg_bits_float((uint32_t) (top ^ (top >> 31 & INT32_MAX)));
-	*least -= gg_abs(*least) * 0x1p-22f + 0x1p-34f;
-	*most += gg_abs(*most) * 0x1p-22f + 0x1p-34f;
+	*least -= high_margin(*least);
+	*most += high_margin(*most);
 	return !refused;
 }
 
@@ -53,6 +73,36 @@ vertices_pack(GgVertexBlock *block, const double *x, const double *y)
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 		block->tails[lane] |= y_tails[lane] << 16;
 	return sound;
+}
+
+GG_INLINE GgVertex
+vertex_of(double x, double y)
+{
+	return (GgVertex){(float) x, (float) y, (float) (x - (float) x), (float) (y - (float) y),
+					  coordinate_tail(x) | coordinate_tail(y) << 16};
+}
+
+GG_INLINE bool
+point_pack(PackedPoint *point, double x, double y)
+{
+	GgVertexBlock *block = &point->block;
+	GgVertex p = vertex_of(x, y);
+	GgBox box = {p.x - high_margin(p.x), p.y - high_margin(p.y), p.x + high_margin(p.x),
+				 p.y + high_margin(p.y)};
+
+	GG_VECTORIZE
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+	{
+		block->at[lane] = p.x;
+		block->at[GG_LANES + lane] = p.y;
+		block->at[2 * GG_LANES + lane] = p.x_low;
+		block->at[3 * GG_LANES + lane] = p.y_low;
+		block->tails[lane] = p.tail;
+	}
+	block_begin(block, 1);
+	block->box = box;
+	point->geometry = (GgGeometry){{0, sizeof(PackedPoint)}, 1, 0, box, GG_POINTS, box_slack(box)};
+	return !coordinate_is_refused(x) && !coordinate_is_refused(y);
 }
 
 /* Returns the float64 that a vertex's two floats and 16 last bits stand for. */
@@ -78,7 +128,7 @@ vertex_restore(GgVertex vertex, double *xy)
 GG_INLINE uint32_t
 near_edges(const GgGeometry *packed, double x, double y, float distance, Edge *edges)
 {
-	GgVertex p = {(float) x, (float) y, (float) (x - (float) x), (float) (y - (float) y)};
+	GgVertex p = vertex_of(x, y);
 	float slack = gg_max(packed->slack, box_slack(edge_box(p, p)));
 	GgReach reach = reach_of_edge(p, p, distance, false, slack);
 	GgDescent descent = descent_make();
@@ -103,6 +153,10 @@ near_edges(const GgGeometry *packed, double x, double y, float distance, Edge *e
 	target bool unit##_vertices_pack(GgVertexBlock *block, const double *x, const double *y)       \
 	{                                                                                              \
 		return vertices_pack(block, x, y);                                                         \
+	}                                                                                              \
+	target bool unit##_point_pack(PackedPoint *point, double x, double y)                          \
+	{                                                                                              \
+		return point_pack(point, x, y);                                                            \
 	}                                                                                              \
 	target uint32_t unit##_near_edges(const GgGeometry *packed, double x, double y,                \
 									  float distance, Edge *edges)                                 \

@@ -42,10 +42,31 @@ touch_examine(GgVertexBlock *block, uint32_t lane, const GgVertexBlock *other, u
 											back, slack);
 }
 
+/* Returns the lanes of `other` that have an edge itself, and the two beside it in its ring. */
+GG_INLINE uint32_t
+neighbour_lanes(const GgGeometry *packed, const GgVertexBlock *block, uint32_t lane,
+				const GgVertexBlock *other)
+{
+	const GgVertexBlock *end = geometry_block(packed, packed->block_count);
+	uint32_t lanes = other == block ? 7u << (lane - 1) : 0;
+
+	if (other->ring != block->ring)
+		return 0;
+	if (lane == 1 &&
+		((block->flags & GG_STARTS_PATH) ? other + 1 == end || other[1].ring != other->ring
+										 : other + 1 == block))
+		lanes |= (other->lanes + 2) / 2;
+	if (block->lanes >> lane == 1 &&
+		(block + 1 == end || block[1].ring != block->ring ? (other->flags & GG_STARTS_PATH) != 0
+														  : other == block + 1))
+		lanes |= 2;
+	return lanes;
+}
+
 /*
- * In its own ring, each edge of the block must be certainly apart from all but itself and its two
- * neighbours.  An edge that folds back on its neighbour makes a third touch one of them, unless the
- * ring has no area.
+ * In its own ring, each edge of the block must be certainly apart from all but its two neighbours.
+ * An edge that folds back on its neighbour makes a third touch one of them, unless the ring has no
+ * area.
  */
 GG_INLINE bool
 block_is_simple(const GgGeometry *packed, GgVertexBlock *block, int32_t *steps)
@@ -53,25 +74,25 @@ block_is_simple(const GgGeometry *packed, GgVertexBlock *block, int32_t *steps)
 	GgReach reach = reach_of_box(block->box);
 	GgDescent descent = descent_make();
 	const GgVertexBlock *other;
-	uint32_t in_ring = 0;
 
 	while ((other = descent_next(packed, &descent, &reach, steps)) != NULL)
-		for (uint32_t lanes = edges_in_box(block, other->box); lanes != 0; lanes &= lanes - 1)
+		for (uint32_t lanes = other == block ? block->lanes : edges_in_box(block, other->box);
+			 lanes != 0; lanes &= lanes - 1)
 		{
 			uint32_t lane = gg_lowest_bit(lanes);
-			uint32_t met = edge_meets_lanes(other, block_vertex(block, lane),
-											block_vertex(block, lane + 1), packed->slack) &
-						   0xffffu;
+			GgVertex p = block_vertex(block, lane), q = block_vertex(block, lane + 1);
+			uint32_t met =
+				edges_in_box(other, edge_box(p, q)) & ~neighbour_lanes(packed, block, lane, other);
 
 			--*steps;
-			if (other->ring == block->ring)
-				in_ring += gg_bit_count(met);
-			else
-				for (; met != 0; met &= met - 1)
-					if (!touch_examine(block, lane, other, gg_lowest_bit(met), packed->slack))
-						return false;
+			if (met != 0)
+				met &= edge_meets_lanes(other, p, q, packed->slack);
+			for (; met != 0; met &= met - 1)
+				if (other->ring == block->ring ||
+					!touch_examine(block, lane, other, gg_lowest_bit(met), packed->slack))
+					return false;
 		}
-	return in_ring == 3 * gg_bit_count(block->lanes);
+	return true;
 }
 
 /*

@@ -26,7 +26,7 @@ typedef struct Packer
 	bool sound;
 
 	/* The vertices of the block in the making. */
-	double x[GG_LANES], y[GG_LANES];
+	double *x, *y;
 	uint32_t filled;
 } Packer;
 
@@ -100,9 +100,7 @@ block_close(Packer *packer, uint32_t count)
 	while (packer->filled < GG_LANES)
 		vertex_add(packer, last);
 	packer->sound &= cpu_variants()->vertices_pack(block, packer->x, packer->y);
-	block->at[4 * GG_LANES] = block->ring_y = 0;
-	block->lanes = (2u << count) - 2u;
-	block->marks = block->flags = block->ring = block->shell = block->own_touches = 0;
+	block_begin(block, count);
 	return block;
 }
 
@@ -307,7 +305,8 @@ geometry_pack(GgGeometry *packed, const Geometry *geometry)
 {
 	const Polygon *paths = &geometry->paths;
 	int32_t steps = MOST_BOUNDARY_STEPS;
-	Packer packer = {packed, (GgVertexBlock *) (packed + 1), paths, .steps = &steps, .sound = true};
+	double x[GG_LANES], y[GG_LANES];
+	Packer packer = {packed, (GgVertexBlock *) (packed + 1), paths, 0, &steps, true, x, y};
 
 	GG_ASSERT(geometry_bytes(geometry) > 0);
 	*packed = (GgGeometry){.dimension = geometry->dimension};
@@ -328,10 +327,7 @@ geometry_pack(GgGeometry *packed, const Geometry *geometry)
 bool
 geometry_pack_point(PackedPoint *point, double x, double y)
 {
-	double xy[] = {x, y};
-
-	return geometry_pack(&point->geometry,
-						 &(Geometry){{&(Ring){(char *) xy, 1}, 1, sizeof(xy)}, GG_POINTS});
+	return cpu_variants()->point_pack(point, x + 0.0, y + 0.0);
 }
 
 bool

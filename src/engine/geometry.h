@@ -70,6 +70,15 @@ extern uint32_t geometry_near_edges(const GgGeometry *packed, double x, double y
 extern GgVerdict geometries_relate(const GgRelateProbe *probe);
 extern GgBracket geometries_measure(const GgRelateProbe *probe);
 
+/* Sets all of a block but its vertices and its box, for `count` points or edges. */
+GG_INLINE void
+block_begin(GgVertexBlock *block, uint32_t count)
+{
+	block->at[4 * GG_LANES] = block->ring_y = 0;
+	block->lanes = (2u << count) - 2u;
+	block->marks = block->flags = block->ring = block->shell = block->own_touches = 0;
+}
+
 /* Returns the `slack` of the rounding bound, for a geometry with this box. */
 GG_INLINE float
 box_slack(GgBox box)

@@ -40,7 +40,7 @@ typedef struct __attribute__((aligned(64))) Projection
 /* Returns false if the bounds do not hold for these semi-axes. */
 extern bool spheroid_make(Spheroid *spheroid, double major, double minor);
 
-/* Returns the normal at a longitude and a latitude in degrees. */
+/* Returns the normal at a longitude from -180 to 180 degrees, and a latitude from -90 to 90. */
 extern Vector3 normal_at(double longitude, double latitude);
 
 /* Makes a probe for JOB_REFINE, which tests whether two points are within a distance. */

@@ -102,6 +102,7 @@ expressions_prepare(const JoinSpec *spec, PlanState *node)
 												 ExecInitExpr(spec->refine.on_spheroid, node)};
 	expressions->refine_inner = ExecInitExpr(spec->refine.value, node);
 	expressions->refine_rest = ExecInitQual(spec->refine.rest, node);
+	expressions->refine_screen = ExecInitQual(spec->refine.screen, node);
 	if (spec->distance != NULL)
 		distance_prepare(expressions, spec->distance, node);
 	return expressions;

@@ -17,7 +17,7 @@ typedef struct JoinExpressions
 	ExprState **operands; /* of the index conditions, and then of the order */
 	ExprState *guard;
 	OuterArguments refine_outer;
-	ExprState *refine_inner, *refine_rest;
+	ExprState *refine_inner, *refine_rest, *refine_screen;
 
 	/* For a scan by distance. */
 	ExprState *distance;

@@ -8,6 +8,7 @@
 #include "engine/prefetch.h"
 #include "executor/budget.h"
 #include "executor/match_sink.h"
+#include "refine/sides.h"
 
 StaticAssertDecl(sizeof(Match) <= SINK_BYTES_PER_HIT, "a match is within its budget");
 
@@ -15,6 +16,9 @@ StaticAssertDecl(sizeof(Match) <= SINK_BYTES_PER_HIT, "a match is within its bud
 
 /* The first sub-batch's rows are of unknown size, and may take this many times their budget. */
 #define OVERDRAFT 2
+
+/* Rows that may be rejected are tested while they are still in the processor's cache. */
+#define MOST_PASSING_BYTES (1 << 20)
 
 /* In MatchRange.next, until a probe's hits have come. */
 #define UNPLACED PG_UINT32_MAX
@@ -84,9 +88,37 @@ match_count(MatchSink *sink, uint32 probe)
 	sink->hits_counted++;
 }
 
+static inline bool
+rows_pass(const MatchSink *sink)
+{
+	return sink->input.refines_rows && !sink->spec->index_only;
+}
+
+/* Keeps a match's passing row, or leaves it to be read again if there is no room. */
+static inline void
+match_keep_row(MatchSink *sink, Match *match)
+{
+	const Row *row = match->row;
+	bool whole = !(match->flags & MATCH_PASSED) &&
+				 (match->flags & (GG_HIT_DECIDED | HIT_RECHECK)) != GG_HIT_DECIDED;
+
+	if (row != sink->last_row || (whole && !sink->last_was_whole))
+	{
+		sink->last_row = row;
+		sink->last_was_whole = whole;
+		sink->last_copy =
+			sink->rows.bytes < OVERDRAFT * sink->input.row_bytes
+				? rows_add_copy(&sink->rows, row, whole ? NO_COLUMN : sink->test_place)
+				: NULL;
+	}
+	match->row = sink->last_copy;
+	sink->rows_unread += match->row == NULL;
+}
+
 /* Keeps or counts a pair whose row is visible. */
 static inline void
-match_add(MatchSink *sink, const CandidatePair *pair, const Row *row, uint16 flags)
+match_add(MatchSink *sink, const HitBatch *hits, const CandidatePair *pair, const Row *row,
+		  uint16 flags)
 {
 	uint16 decisive = sink->input.decisive_flags;
 	Match *match;
@@ -101,6 +133,13 @@ match_add(MatchSink *sink, const CandidatePair *pair, const Row *row, uint16 fla
 	match = &sink->matches[sink->input.depth_first ? pair->hit : sink->ranges[pair->probe].end++];
 	match->row = row;
 	match->flags = flags;
+	if (!rows_pass(sink))
+		return;
+	match_keep_row(sink, match);
+	if (match->row != NULL)
+		return;
+	match->block = hits->hits[pair->hit].block;
+	match->offset = pair->line;
 }
 
 /* The row of an index-only scan is its key; a point's key starts with the point. */
@@ -149,7 +188,7 @@ matches_take_hits(Sink *base, const HitBatch *hits, uint64 *items, FetchRequest 
 		else if (sink->spec->counts_only && !(hit->entry & HIT_RECHECK))
 			match_count(sink, hit->probe);
 		else
-			match_add(sink, &(CandidatePair){NULL, i, hit->probe, hit->entry},
+			match_add(sink, hits, &(CandidatePair){NULL, i, hit->probe, hit->entry},
 					  key_row(sink, hits, i), 0);
 	}
 	hits_count(sink, hits->end - hits->first, doubtful, decided, count);
@@ -157,6 +196,12 @@ matches_take_hits(Sink *base, const HitBatch *hits, uint64 *items, FetchRequest 
 	fetch->count = count;
 	fetch->store = sink->spec->index_only ? &sink->no_columns : &sink->rows;
 	fetch->store_limit = sink->spec->index_only ? SIZE_MAX : OVERDRAFT * sink->input.row_bytes;
+	if (rows_pass(sink))
+	{
+		rows_reset(&sink->passing);
+		fetch->store = &sink->passing;
+		fetch->store_limit = Min(sink->input.row_bytes + 1, MOST_PASSING_BYTES);
+	}
 	fetch->grouping = sink->input.may_filter_early ? GROUP_LARGE_ROWS : GROUP_NO_ROWS;
 }
 
@@ -175,14 +220,14 @@ is_filtered_early(const MatchSink *sink, const CandidatePair *pair)
 
 /* Priming with the outer row would undo that grouping, in a function that can keep either. */
 static pg_noinline void
-pair_filter(MatchSink *sink, const CandidatePair *pair)
+pair_filter(MatchSink *sink, const HitBatch *hits, const CandidatePair *pair)
 {
 	CHECK_FOR_INTERRUPTS();
 	outer_row_bind(&sink->input.probes->outer, pair->probe);
 	scan_tuple_load(sink->tuple, &(Match){pair->row});
 	if (scan_tuple_passes_recheck(sink->tuple, pair->flags) &&
 		scan_tuple_passes_filter(sink->tuple, pair->priming | PRIME_INNER_FIRST))
-		match_add(sink, pair, pair->row, MATCH_PASSED);
+		match_add(sink, hits, pair, pair->row, MATCH_PASSED);
 }
 
 static void
@@ -222,16 +267,18 @@ matches_take_pairs(Sink *base, const HitBatch *hits, const PairBatch *batch)
 		else if (pair->verdict == GG_CERTAIN)
 		{
 			certain++;
-			match_add(sink, pair, pair->row, GG_HIT_DECIDED);
+			match_add(sink, hits, pair, pair->row, GG_HIT_DECIDED);
 		}
 		else if (sink->spec->index_only)
-			match_add(sink, pair, key_row(sink, hits, pair->hit), 0);
+			match_add(sink, hits, pair, key_row(sink, hits, pair->hit), 0);
 		else if (is_filtered_early(sink, pair))
-			pair_filter(sink, pair);
+			pair_filter(sink, hits, pair);
 		else
-			match_add(sink, pair, pair->row, pair->priming);
+			match_add(sink, hits, pair, pair->row, pair->priming);
 	}
 	rows_reset(&sink->no_columns);
+	rows_reset(&sink->passing);
+	sink->last_row = NULL;
 	sink->counts->of[COUNT_EXACT_PAIRS] -= certain + misses;
 	sink->counts->of[COUNT_KERNEL_PAIRS] += certain + misses;
 	InstrCountFiltered1(sink->tuple->scan, misses);
@@ -280,6 +327,9 @@ match_sink_create(const JoinSpec *spec, ScanTuple *tuple, ScanCounters *counts)
 	*sink = (MatchSink){
 		{&methods}, .spec = spec, .tuple = tuple, .counts = counts, .range_space = scratch_make()};
 	rows_init(&sink->rows, tuple->slot->tts_tupleDescriptor, spec->columns);
+	rows_init(&sink->passing, tuple->slot->tts_tupleDescriptor, spec->columns);
+	sink->test_place =
+		spec->test_column > 0 ? rows_column(&sink->rows, spec->test_column) : NO_COLUMN;
 	rows_init(&sink->no_columns, NULL, NIL);
 	return sink;
 }

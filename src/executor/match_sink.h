@@ -30,6 +30,10 @@ typedef struct MatchSink
 	ScanCounters *counts;
 	SinkInput input;
 	RowStore rows;
+	RowStore passing; /* for the rows of one batch of pairs, where only those of matches are kept */
+	int test_place;   /* that of JoinSpec.test_column in a row, or NO_COLUMN */
+	const Row *last_row, *last_copy;
+	bool last_was_whole;
 	RowStore no_columns; /* for the heap rows of an index-only scan, which only show visibility */
 	Scratch range_space;
 	uint32 hits_counted;

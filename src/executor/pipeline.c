@@ -41,6 +41,16 @@ decisive_flags(const Pipeline *pipeline)
 	return pipeline->scan->ps.qual != NULL ? GG_HIT_DECIDED : 0;
 }
 
+/* Returns a context in which a stage can evaluate expressions on the pairs' rows. */
+static ExprContext *
+row_context_create(const Pipeline *pipeline)
+{
+	ExprContext *context = CreateExprContext(pipeline->scan->ps.state);
+
+	context->ecxt_scantuple = pipeline->scan->ss_ScanTupleSlot;
+	return context;
+}
+
 /* `value` is a column, an expression of the index, or NULL. */
 static InnerArgument
 inner_argument(const Pipeline *pipeline, ExprState *value)
@@ -52,8 +62,7 @@ inner_argument(const Pipeline *pipeline, ExprState *value)
 	else if (value != NULL)
 	{
 		argument.computed = value;
-		argument.context = CreateExprContext(pipeline->scan->ps.state);
-		argument.context->ecxt_scantuple = pipeline->scan->ss_ScanTupleSlot;
+		argument.context = row_context_create(pipeline);
 	}
 	return argument;
 }
@@ -122,6 +131,9 @@ refiner_open(Pipeline *pipeline)
 								  expressions->refine_outer);
 	options.sides.key_srid = spec->key_srid;
 	pipeline->refiner = refiner_create(&options);
+	if (expressions->refine_screen != NULL)
+		pipeline->screen = (Screen){expressions->refine_screen, pipeline->options.inner_rows,
+									row_context_create(pipeline)};
 	pipeline->maker.clauses.query.flags |= refiner_query_flags(pipeline->refiner);
 }
 
@@ -338,6 +350,8 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 	{
 		if (pairs.pairs[0].row != NULL && pgstat_should_count_relation(pipeline->index))
 			INDEX_COUNTS(pipeline->index, tuples_fetched) += pairs.count;
+		if (pipeline->screen.conditions != NULL && refiner_packs_rows(pipeline->refiner))
+			screen_pairs(&pipeline->screen, &batch->request.probes.outer, &pairs);
 		if (pipeline->refiner != NULL)
 			refine_pairs(pipeline->refiner,
 						 pipeline->operands + (batch->first_row - pipeline->ready_first), &pairs,
@@ -393,15 +407,17 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 		bounds_begin(pipeline, batch);
 	if (probes->pair_counts != NULL)
 		memset(probes->pair_counts, 0, probes->count * sizeof(GgPairCounts));
-	sink->methods->begin(sink, &(SinkInput){
-								   .probes = probes,
-								   .depth_first = batch->request.query.keep > 0,
-								   .most_hits = pipeline->search_options.hit_room,
-								   .row_bytes = pipeline_budget(pipeline, SHARE_INNER_ROWS),
-								   .decisive_flags = decisive_flags(pipeline),
-								   .refines = pipeline->refiner != NULL,
-								   .may_filter_early = batch->may_filter_early,
-							   });
+	sink->methods->begin(sink,
+						 &(SinkInput){
+							 .probes = probes,
+							 .depth_first = batch->request.query.keep > 0,
+							 .most_hits = pipeline->search_options.hit_room,
+							 .row_bytes = pipeline_budget(pipeline, SHARE_INNER_ROWS),
+							 .decisive_flags = decisive_flags(pipeline),
+							 .refines = pipeline->refiner != NULL,
+							 .refines_rows = pipeline->gauge == NULL && job_room_of(pipeline) > 0,
+							 .may_filter_early = batch->may_filter_early,
+						 });
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));
 	status = stages_run(pipeline, batch, resumes, sink);
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));

@@ -12,6 +12,7 @@
 #include "refine/gauge.h"
 #include "refine/primer.h"
 #include "refine/refine.h"
+#include "refine/screen.h"
 
 /* What a pipeline is built from. */
 typedef struct PipelineOptions
@@ -38,6 +39,7 @@ typedef struct Pipeline
 	CostClient client;
 	ProbeMaker maker;
 	Refiner *refiner; /* or NULL */
+	Screen screen;    /* its conditions may be NULL */
 	Primer primer;
 	Gauge *gauge;                   /* NULL until pipeline_start_gauge() */
 	const JobKindInfo *depth_first; /* the kind of its depth-first jobs */

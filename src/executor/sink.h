@@ -22,7 +22,8 @@ typedef struct SinkInput
 
 	/* A hit is a match without more tests if it has these flags, and lacks HIT_RECHECK. */
 	uint16 decisive_flags;
-	bool refines; /* there is a refinement stage */
+	bool refines;      /* there is a refinement stage */
+	bool refines_rows; /* which tests the rows that are fetched, and rejects many */
 
 	/* The filter is sure to run for every pair, and may do so early. */
 	bool may_filter_early;

@@ -72,6 +72,10 @@ typedef struct RefineSpec
 	Expr *distance, *on_spheroid; /* the third and the fourth, or NULL */
 	List *rest;                   /* the filter without the test */
 
+	/* The conditions of `rest` that come before the test, and may run early; see refine/screen.h.
+	 */
+	List *screen;
+
 	/* The function of each later condition that is part of the test, and its `inner`. */
 	List *more_functions, *more_inners;
 
@@ -114,6 +118,7 @@ typedef struct JoinSpec
 	List *columns;    /* those of its scan tuple that anything reads */
 	List *recheck;    /* `conditions`, on the scan tuple */
 	OpExpr *distance; /* `order`, on the scan tuple */
+	int test_column;  /* one of `columns` that only the exact test and the recheck read; or 0 */
 	bool counts_only; /* one row stands for all of a probe's matches; see planner/counts.c */
 
 	/* How it is used. */

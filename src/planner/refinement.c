@@ -192,6 +192,10 @@ condition_refinement(const RefinedScan *scan, int place)
 		}
 		else if (foreach_current_index(cell) != place)
 			spec.rest = lappend(spec.rest, lfirst(cell));
+		if (foreach_current_index(cell) < place &&
+			bms_is_subset(params_read(lfirst(cell)), scan->params) &&
+			expression_effects(scan->rewrite, lfirst(cell)) == EFFECTS_NONE)
+			spec.screen = lappend(spec.screen, lfirst(cell));
 	}
 	return spec;
 }

@@ -207,11 +207,13 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 																	  : OBSTACLE_NONE;
 }
 
-/* The columns of the scan tuple that matter.  Plain columns that the parent ignores stay NULL. */
+/* The columns that these conditions read, and those of the result that the parent does not ignore.
+ */
 static Bitmapset *
-scan_columns_read(const CustomScan *replay, const IndexUse *use, const Bitmapset *wanted)
+scan_columns_read(const CustomScan *replay, const IndexUse *use, List *conditions,
+				  const Bitmapset *wanted)
 {
-	List *expressions = list_make3(replay->scan.plan.qual, use->recheck, use->distance);
+	List *expressions = list_make2(conditions, use->distance);
 	ListCell *cell;
 
 	foreach(cell, replay->scan.plan.targetlist)
@@ -242,7 +244,8 @@ expressions_share(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 	replay->scan.plan.targetlist = scan->targetlist;
 	replay->scan.plan.qual = scan->qual;
 	replay->custom_scan_tlist = use->index_columns;
-	columns = scan_columns_read(replay, use, wanted);
+	columns =
+		scan_columns_read(replay, use, list_make2(replay->scan.plan.qual, use->recheck), wanted);
 	if (use->index_columns == NIL ||
 		bms_next_member(columns, COLUMN_MEMBER(use->plane != NULL)) < 0)
 		return columns;
@@ -253,7 +256,7 @@ expressions_share(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 	use->recheck = (List *) index_column_replace((Node *) use->recheck, use->index_columns);
 	use->distance = (List *) index_column_replace((Node *) use->distance, use->index_columns);
 	replay->custom_scan_tlist = NIL;
-	return scan_columns_read(replay, use, wanted);
+	return scan_columns_read(replay, use, list_make2(replay->scan.plan.qual, use->recheck), wanted);
 }
 
 static Param *
@@ -377,6 +380,23 @@ spec_describe_search(Rewrite *rewrite, CustomScan *replay, IndexUse *use, const 
 	spec->own_filter = !bms_overlap(params_read((Node *) replay->scan.plan.qual), place.changing);
 }
 
+static int
+test_column_of(const CustomScan *replay, const IndexUse *use, const Bitmapset *wanted)
+{
+	const RefineSpec *test = &use->spec->refine;
+	Bitmapset *tested, *others;
+	int member;
+
+	if (test->value == NULL)
+		return 0;
+	tested = columns_read((Node *) test->value, (int) replay->scan.scanrelid);
+	others = scan_columns_read(replay, use, test->rest, wanted);
+	if (bms_is_member(COLUMN_MEMBER(InvalidAttrNumber), others) ||
+		!bms_get_singleton_member(bms_difference(tested, others), &member))
+		return 0;
+	return member - COLUMN_MEMBER(0);
+}
+
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
@@ -391,6 +411,7 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	if (!role_may_evaluate(ACL_ID_PUBLIC, (Node *) use->index_columns))
 		return OBSTACLE_INDEX_EXPRESSION;
 	spec_describe_search(rewrite, replay, use, feed, place);
+	spec->test_column = test_column_of(replay, use, place.columns);
 	spec->columns =
 		columns_list(columns, spec->index_only ? 1 : RelationGetNumberOfAttributes(heap));
 	if (feed != NULL)

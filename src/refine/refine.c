@@ -69,6 +69,13 @@ refiner_job_room(const Refiner *refiner)
 }
 
 bool
+refiner_packs_rows(const Refiner *refiner)
+{
+	return refiner->options.packs && !is_fused(refiner) && refiner->sides.outer.met_shape &&
+		   (refiner->rows_seen == 0 || refiner->points_seen < refiner->rows_seen);
+}
+
+bool
 refiner_operand_is_large(const Refiner *refiner)
 {
 	return outer_operand_is_large(&refiner->sides.outer);
@@ -131,30 +138,32 @@ point_judge(Refiner *refiner, CandidatePair *pair, const Operand *outer, const O
 	return true;
 }
 
-/* A point is tested by other code, which would gain nothing by a shape that it cannot take. */
+/* A point is tested by other code, which would gain nothing by a shape that is not packed. */
 static inline bool
-may_prime(const Operand *shape, const Operand *other)
+may_prime(const Operand *shape, const GgGeometry *packed, const Operand *other)
 {
-	return shape->is_readable && (shape->packed != NULL ? shape->packed->dimension != GG_POINTS
-														: other->kind != VALUE_POINT);
+	return shape->is_readable &&
+		   (packed != NULL ? packed->dimension != GG_POINTS : other->kind != VALUE_POINT);
 }
 
 /* A large shape that only the function takes must stay prepared there, even if it cannot prime. */
 static inline uint32
-priming_weight(const Operand *shape, bool primes)
+priming_weight(const Operand *shape, const GgGeometry *packed, bool primes)
 {
-	if (shape->packed != NULL)
-		return primes ? shape->packed->block_count : 0;
+	if (packed != NULL)
+		return primes ? packed->block_count : 0;
 	return shape->is_large ? PG_UINT32_MAX : primes ? SMALL_SHAPE_BLOCKS : 0;
 }
 
 static inline uint8
-priming_of(const Operand *outer, const Operand *inner)
+priming_of(const Operand *outer, const GgGeometry *packed, const Operand *inner)
 {
-	bool with_inner = may_prime(inner, outer), with_outer = may_prime(outer, inner);
+	bool with_inner = may_prime(inner, inner->packed, outer),
+		 with_outer = may_prime(outer, packed, inner);
 
 	return (with_inner ? PRIME_INNER : 0) | (with_outer ? PRIME_OUTER : 0) |
-		   (priming_weight(inner, with_inner) > priming_weight(outer, with_outer)
+		   (priming_weight(inner, inner->packed, with_inner) >
+					priming_weight(outer, packed, with_outer)
 				? PRIME_INNER_FIRST
 				: 0);
 }
@@ -189,7 +198,7 @@ shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 	second = sides_pack_outer(sides, outer);
 	if (outer->srid != inner->srid || !srid_is_known(outer) || !srid_is_known(inner))
 		return;
-	pair->priming = priming_of(outer, inner);
+	pair->priming = priming_of(outer, second, inner);
 	if (first == NULL || second == NULL || outer->distance >= LARGEST_PACKED_LENGTH)
 		return;
 	if (!refiner->has_cases)
@@ -275,7 +284,7 @@ refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_
 		return;
 	for (CandidatePair *pair = batch->pairs; pair < batch->pairs + batch->count; pair++)
 	{
-		if (pair->row == NULL || (pair->flags & GG_HIT_DECIDED))
+		if (pair->row == NULL || pair->verdict == GG_MISS || (pair->flags & GG_HIT_DECIDED))
 			continue;
 		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);

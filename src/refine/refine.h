@@ -32,6 +32,9 @@ extern uint32 refiner_query_flags(const Refiner *refiner);
 /* Returns how many pairs refine_pairs() may be given; or 0 if the operands need no job. */
 extern uint32 refiner_job_room(const Refiner *refiner);
 
+/* Are its pairs likely to be of two shapes, whose test takes far longer than a comparison? */
+extern bool refiner_packs_rows(const Refiner *refiner);
+
 /* As outer_operand_is_large(). */
 extern bool refiner_operand_is_large(const Refiner *refiner);
 
@@ -43,9 +46,9 @@ extern Operand *refiner_read_outer(Refiner *refiner, ProbeBatch *probes, uint64 
 extern void refiner_release_outer(Refiner *refiner);
 
 /*
- * Sets the verdicts of the pairs that have rows and are not GG_HIT_DECIDED.  `outer` has each
- * probe's operand.  `all_wanted` says that the filter would have run for every pair.  It is
- * quickest if the pairs with one row come together.
+ * Sets the verdicts of the pairs that have rows, and are neither misses nor GG_HIT_DECIDED. `outer`
+ * has each probe's operand.  `all_wanted` says that the filter would have run for every pair.  It
+ * is quickest if the pairs with one row come together.
  */
 extern void refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_wanted);
 

@@ -43,6 +43,19 @@ sides_job_create(Sides *sides, JobKind kind)
 	return sides->jobs[kind];
 }
 
+/* Most small shapes have one pair, and fresh memory to keep them in costs as much as packing. */
+const GgGeometry *
+sides_pack_outer_shape(Sides *sides, Operand *outer)
+{
+	bool keeps = outer->is_large || outer->is_readable;
+	const GgGeometry *packed;
+
+	operand_pack(outer, keeps ? &sides->outer.arena : &sides->inner_arena, &sides->outer.holder);
+	packed = outer->packed;
+	outer->packed = keeps ? packed : NULL;
+	return packed;
+}
+
 /* The expression was evaluated for this row when that was indexed, so it raises no error now. */
 Datum
 sides_compute_inner(const Sides *sides, const Row *row, bool *null)

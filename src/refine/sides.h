@@ -56,7 +56,8 @@ extern void sides_clear_inner(Sides *sides, Operand *inner);
 /* Makes room in the cache for a form of the inner operand, if need be in that way. */
 extern void sides_reserve_inner(Sides *sides, Operand *inner, PreparedForm form);
 
-/* These two are for the inline functions below. */
+/* These three are for the inline functions below. */
+extern const GgGeometry *sides_pack_outer_shape(Sides *sides, Operand *outer);
 extern PairJob *sides_job_create(Sides *sides, JobKind kind);
 extern Datum sides_compute_inner(const Sides *sides, const Row *row, bool *null);
 
@@ -126,9 +127,8 @@ sides_pack_outer(Sides *sides, Operand *outer)
 {
 	if (outer->kind == VALUE_POINT)
 		return point_pack(&sides->inner_arena, outer->x, outer->y);
-	if (outer->packed == NULL && may_be_packed(outer))
-		operand_pack(outer, &sides->outer.arena, &sides->outer.holder);
-	return outer->packed;
+	return outer->packed != NULL || !may_be_packed(outer) ? outer->packed
+														  : sides_pack_outer_shape(sides, outer);
 }
 
 #endif

@@ -23,7 +23,7 @@ typedef struct FetchRequest
 	const uint64 *items; /* keyed_item(block, place in `hits`), grouped by block */
 	uint32 count;
 	RowStore *store;   /* that the rows are copied into */
-	Size store_limit;  /* once it holds so many bytes, further rows are left unread */
+	Size store_limit;  /* at so many bytes a batch ends; unless it is emptied, no more are read */
 	uint32 batch_size; /* the most pairs to return at once */
 	RowGrouping grouping;
 } FetchRequest;

@@ -123,28 +123,41 @@ varlena_copy(RowStore *store, Row *row, struct varlena *value)
 	return bytes_copy(store, value, VARSIZE_ANY(value));
 }
 
+static inline void
+value_copy(RowStore *store, Row *row, int place, Datum value, bool null)
+{
+	RowColumn column = store->columns[place];
+
+	((bool *) row_nulls(store, row))[place] = null;
+	if (column.by_value || null)
+		row->values[place] = value;
+	else if (column.length == -1)
+		row->values[place] = varlena_copy(store, row, (struct varlena *) DatumGetPointer(value));
+	else
+		row->values[place] = bytes_copy(store, DatumGetPointer(value),
+										column.length > 0 ? (Size) column.length
+														  : strlen(DatumGetCString(value)) + 1);
+}
+
 static inline Row *
-row_make(RowStore *store, const Datum *values, const bool *from_nulls)
+row_make(RowStore *store, const Datum *values, const bool *nulls)
 {
 	Row *row = (Row *) space_take(store, store->head_bytes);
-	bool *nulls = (bool *) row_nulls(store, row);
 
 	row->size_class = 0;
 	for (int i = 0; i < store->column_count; i++)
-	{
-		RowColumn column = store->columns[i];
-		Datum value = values[column.index];
+		value_copy(store, row, i, values[store->columns[i].index], nulls[store->columns[i].index]);
+	return row;
+}
 
-		nulls[i] = from_nulls[column.index];
-		if (column.by_value || nulls[i])
-			row->values[i] = value;
-		else if (column.length == -1)
-			row->values[i] = varlena_copy(store, row, (struct varlena *) DatumGetPointer(value));
-		else
-			row->values[i] = bytes_copy(store, DatumGetPointer(value),
-										column.length > 0 ? (Size) column.length
-														  : strlen(DatumGetCString(value)) + 1);
-	}
+Row *
+rows_add_copy(RowStore *store, const Row *from, int dropped)
+{
+	Row *row = (Row *) space_take(store, store->head_bytes);
+
+	*row = (Row){from->tid};
+	for (int i = 0; i < store->column_count; i++)
+		value_copy(store, row, i, from->values[i], i == dropped || row_nulls(store, from)[i]);
 	return row;
 }
 
