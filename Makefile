@@ -92,9 +92,11 @@ build/asan-first.so:
 	@mkdir -p $(@D)
 	echo 'int first;' | $(CC) -x c - -fPIC -shared -fsanitize=address -Wl,-z,initfirst -o $@
 
-# The adapters under sanitizers, for the tests.
-build/fuzz.so: test/fuzz/decoders.c $(wildcard src/opclass/*.[ch]) src/tree/page.c src/tree/root.c \
-		src/engine/image.c src/engine/wide_image.c $(KERNELS)
+# The adapters and the preparing of geometries under sanitizers, for the tests.  The rest of the engine is only linked.
+FUZZED = tree/page tree/root refine/packing refine/record $(addprefix engine/,cpu_geometry cpu_relate cpu_validity \
+	edge_index edge_index_float64 geometry image sphere wide_image)
+build/fuzz.so: $(addprefix test/fuzz/,decoders.c values.c spoiling.h) $(wildcard src/opclass/*.[ch]) $(FUZZED:%=src/%.c) \
+		$(filter-out $(FUZZED:%=$(SERVER_BUILD)/src/%.o),$(filter $(SERVER_BUILD)/src/engine/%,$(OBJS))) $(KERNELS)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(CPPFLAGS) -O1 -fPIC -shared -Wl,-Bsymbolic -fsanitize=address,undefined $(filter %.c,$^) -o $@
+	$(CC) $(CFLAGS) $(CPPFLAGS) -O1 -fPIC -shared -Wl,-Bsymbolic -fsanitize=address,undefined $(filter %.c %.o,$^) -o $@
 endif

@@ -22,6 +22,7 @@ from cluster import Session, throwaway_cluster, throwaway_folder
 from harness import SETTINGS, table_load
 from suite import report
 from suite.measure import ENOUGH_SECONDS, Figures, stopwatch
+from suite.peer import peer_run
 from suite.postgres import Postgres
 from suite.workloads import PLACES, WORKLOADS, Workload, scaled
 
@@ -74,22 +75,7 @@ class Run:
     def peer(self, job: dict[str, object], limit: float) -> Figures:
         job |= {"folder": str(self.folder), "expected": self.postgres.expected}
         job |= {"cores": self.options.cores, "rounds": self.options.rounds}
-        command = [self.options.peers, "-W", "ignore", "-m", "suite.peer"]
-        try:
-            done = subprocess.run(
-                command,
-                input=json.dumps(job),
-                cwd=BENCH,
-                capture_output=True,
-                text=True,
-                timeout=limit,
-            )
-        except subprocess.TimeoutExpired:
-            return {"status": f"stopped after {limit:.0f} s"}
-        if done.returncode != 0:
-            print(done.stderr, file=sys.stderr)
-            return {"status": "failed", "cause": done.stderr}
-        figures: Figures = json.loads(done.stdout)
+        figures = peer_run(self.options.peers, job, limit)
         if "version" in figures:
             self.results["machine"][job["peer"]] = figures.pop("version")
         return figures

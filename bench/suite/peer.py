@@ -9,9 +9,11 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.resources
 import json
+import subprocess
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from suite.measure import Figures, measure, stopwatch
@@ -114,6 +116,32 @@ def strtree(job: Job) -> Ready:
     return query, seconds
 
 
+def strtree_pairs(job: Job) -> Ready:
+    """For any two kinds of shape.  job["probes"] names the side that is prepared, and asks."""
+    import numpy
+    import shapely
+
+    arrays = Arrays(job)
+    a, b = (shapely.from_wkt(table["wkt"]) for table in (arrays.a, arrays.b))
+    probes, entries = (a, b) if job["probes"] == "a" else (b, a)
+    seconds, tree = stopwatch(lambda: shapely.STRtree(entries))
+    shapely.prepare(probes)
+    distance = [float(arrays.argument)] if arrays.argument else []
+
+    def query() -> Any:
+        if job["answer"] == "ordered":
+            asked, found = tree.query(probes)
+            asked, found = (each[asked < found] for each in (asked, found))
+            passed = getattr(shapely, arrays.method)(probes[asked], entries[found])
+            return arrays.digest(asked[passed], found[passed])
+        pairs = tree.query(probes, arrays.method, *distance)
+        in_a, in_b = pairs if job["probes"] == "a" else pairs[::-1]
+        totals = numpy.bincount(in_a, arrays.b["id"][in_b] if job["answer"] == "sums" else None)
+        return zip(arrays.a["id"][totals.nonzero()], totals[totals.nonzero()], strict=True)
+
+    return query, seconds
+
+
 def kdtree(job: Job) -> Ready:
     import numpy
     from scipy.spatial import cKDTree
@@ -137,6 +165,7 @@ PEERS = {
     "SedonaDB": (sedona, "sedonadb"),
     "DuckDB": (duck, "duckdb"),
     "Shapely": (strtree, "shapely"),
+    "Shapely pairs": (strtree_pairs, "shapely"),
     "cKDTree": (kdtree, "scipy"),
 }
 
@@ -149,6 +178,26 @@ def figures_of(job: Job) -> Figures:
         return {"status": "missing", "cause": str(error)}
     figures, _ = measure(query, job["expected"], job["rounds"])
     return {**figures, "build": build_seconds, "version": importlib.metadata.version(package)}
+
+
+def peer_run(python: str, job: Job, limit: float) -> Figures:
+    """Runs this module in that Python, for up to `limit` seconds."""
+    try:
+        done = subprocess.run(
+            [python, "-W", "ignore", "-m", "suite.peer"],
+            input=json.dumps(job),
+            cwd=Path(__file__).resolve().parents[1],
+            capture_output=True,
+            text=True,
+            timeout=limit,
+        )
+    except subprocess.TimeoutExpired:
+        return {"status": f"stopped after {limit:.0f} s"}
+    if done.returncode != 0:
+        print(done.stderr, file=sys.stderr)
+        return {"status": "failed", "cause": done.stderr}
+    figures: Figures = json.loads(done.stdout)
+    return figures
 
 
 if __name__ == "__main__":

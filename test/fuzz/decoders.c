@@ -4,24 +4,19 @@
  */
 #include "postgres.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include "access/genam.h"
 #include "access/gist_private.h"
-#include "common/pg_prng.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "spoiling.h"
 #include "tree/page.h"
 #include "tree/root.h"
 
 PG_MODULE_MAGIC;
 
 PG_FUNCTION_INFO_V1(gpugist_fuzz);
-
-#define MOST_GROWTH 24
-#define GUARD_BYTES 2048
 
 typedef struct Fuzzer
 {
@@ -30,44 +25,17 @@ typedef struct Fuzzer
 	int64 tried, refused;
 } Fuzzer;
 
-static Size
-below(Fuzzer *fuzzer, Size limit)
-{
-	return pg_prng_uint64_range(&fuzzer->random, 0, limit - 1);
-}
-
-/* Headers are at the front, and a range's flags at the back. */
-static void
-bytes_spoil(Fuzzer *fuzzer, char *bytes, Size size)
-{
-	static const uint8 edges[] = {0, 1, 2, 4, 0x7f, 0x80, 0xff};
-
-	for (Size changes = below(fuzzer, 4); changes > 0 && size > 0; changes--)
-	{
-		Size where = below(fuzzer, 3);
-		Size at = where == 0 ? size - 1 : below(fuzzer, where == 1 ? size : Min(size, 16));
-
-		bytes[at] =
-			(char) (below(fuzzer, 2) ? edges[below(fuzzer, lengthof(edges))] : below(fuzzer, 256));
-	}
-}
-
 static void
 key_fuzz(Fuzzer *fuzzer, GgKey key)
 {
 	const GgOpclass *opclass = fuzzer->column->opclass;
-	Size size = below(fuzzer, 2) ? key.size : below(fuzzer, key.size + MOST_GROWTH);
-	Size offset = 1 + below(fuzzer, sizeof(double));
-	char *memory = calloc(offset + size + GUARD_BYTES, 1);
+	Size size = size_spoil(&fuzzer->random, key.size);
+	Size offset = 1 + below(&fuzzer->random, sizeof(double));
+	char *memory = guarded_allocate(offset + size);
 	GgShape shape;
 
-	if (memory == NULL)
-		elog(ERROR, "out of memory");
-	__asan_poison_memory_region(memory + offset + size, GUARD_BYTES);
-	if (!__asan_address_is_poisoned(memory + offset + size))
-		elog(ERROR, "reading past a key would go unnoticed");
 	memcpy(memory + offset, key.data, Min(size, key.size));
-	bytes_spoil(fuzzer, memory + offset, size);
+	bytes_spoil(&fuzzer->random, memory + offset, size);
 	key = (GgKey){memory + offset, size, key.leaf};
 	shape_clear(&shape, opclass->family);
 	fuzzer->refused += !opclass->decode(&fuzzer->column->info, key, &shape);
@@ -115,7 +83,7 @@ gpugist_fuzz(PG_FUNCTION_ARGS)
 		MemoryContext before;
 
 		CHECK_FOR_INTERRUPTS();
-		buffer = ReadBuffer(index, below(&fuzzer, RelationGetNumberOfBlocks(index)));
+		buffer = ReadBuffer(index, below(&fuzzer.random, RelationGetNumberOfBlocks(index)));
 		before = MemoryContextSwitchTo(scrap);
 
 		LockBuffer(buffer, GIST_SHARE);

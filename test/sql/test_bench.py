@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import geometry
 import never_slower
 from helpers import DEVICES, PROJECT
 from never_slower_queries import SHAPES
@@ -48,6 +49,13 @@ def test_each_route_is_swept(tmp_path):
         f"{route}, {sweep}" for route in ("cpu", DEVICES[0]) for sweep in report.SWEEPS
     }
     assert (tmp_path / "sweeps.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_every_geometry_join_is_raced():
+    command = [sys.executable, PROJECT / "bench/geometry.py", "--scale=0.01", "--rounds=1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count(" cpu ") == done.stdout.count(" stock ") == len(geometry.RACES)
 
 
 def test_a_wrong_answer_is_not_timed():

@@ -1,22 +1,20 @@
 """Predicates and distances between any two shapes, against PostGIS.
 
-GPUGIST_PAIRS says about how many pairs each kind of shape gives.  GPUGIST_BORDERS and
-GPUGIST_RIVERS name gzipped CSVs of real polygons and lines, with WKT in their last column.
+GPUGIST_BORDERS and GPUGIST_RIVERS name gzipped CSVs of real polygons and lines, with WKT in their
+last column.
 """
 
 import csv
 import gzip
-import math
 import os
 
 import psycopg2
 import pytest
 
-from helpers import ONE_OF_EACH_BACK_END, assert_batched, counts, device_row, using
+from geometries import CORNERS, JOIN, LARGE, PAIRS, assert_agrees, shapes_make
+from helpers import FULL, ONE_OF_EACH_BACK_END, SEED, assert_batched, using
+from sanitized import sanitized_server
 
-PAIRS = int(os.environ.get("GPUGIST_PAIRS", "12000"))
-GROUP = 60  # shapes that lie together, apart from all others
-ROUTES = ["cpu", *ONE_OF_EACH_BACK_END]
 PREDICATES = [
     *(
         f"ST_{name}(a.geom, b.geom)"
@@ -30,43 +28,8 @@ PREDICATES = [
     "ST_DWithin(b.geom, a.geom, 0.037)",
     "ST_Intersects(a.geom, b.geom) AND NOT ST_Touches(b.geom, a.geom)",
     "a.geom && b.geom AND NOT ST_Covers(b.geom, a.geom) AND NOT ST_Crosses(a.geom, b.geom)",
+    "ST_Intersects(a.geom, b.geom) AND NOT ST_Contains(b.geom, a.geom)",
 ]
-
-# Each gives the corners of one kind of shape, within the unit square.
-CORNERS = {
-    "lattice": "(random() * 6)::int / 10.0, (random() * 6)::int / 10.0",
-    "last bits": """(random() * 4)::int / 7.0 * (1 + (random() * 4 - 2)::int * 2 ^ -52),
-                    (random() * 4)::int / 7.0
-                      * (1 + (random() * 1.2)::int * 2 ^ -(random() * 52))""",
-    "slivers": "random(), (random() * 2)::int / 4.0 + random() * 10 ^ -(random() * 15)",
-    "anywhere": "random() * 0.8, random() * 0.8",
-}
-SHAPES = """
-    CREATE FUNCTION corner() RETURNS geometry LANGUAGE sql AS 'SELECT ST_Point({corner})';
-    CREATE FUNCTION corners(n int) RETURNS geometry[] LANGUAGE sql
-      AS 'SELECT array_agg(corner()) FROM generate_series(1, n)';
-    CREATE FUNCTION ring(n int) RETURNS geometry LANGUAGE sql AS
-      'SELECT ST_AddPoint(l, ST_StartPoint(l)) FROM (SELECT ST_MakeLine(corners(n)) l OFFSET 0) s';
-    CREATE FUNCTION hull(n int) RETURNS geometry LANGUAGE sql
-      AS 'SELECT ST_ConvexHull(ST_Collect(corners(n)))';
-    CREATE TABLE made AS SELECT i AS id, ST_Translate(CASE i % 12
-        WHEN 0 THEN corner()
-        WHEN 1 THEN ST_Collect(corners(1 + (random() ^ 4 * 20)::int))
-        WHEN 2 THEN ST_MakeLine(corners(2))
-        WHEN 3 THEN ST_MakeLine(corners(3 + (random() ^ 8 * 30)::int))
-        WHEN 4 THEN ST_Collect(ST_MakeLine(corners(2)), ST_MakeLine(corners(2)))
-        WHEN 5 THEN ring(3)
-        WHEN 6 THEN ST_Reverse(hull(3))
-        WHEN 7 THEN ST_Force3D(hull(9))
-        WHEN 8 THEN ST_MakePolygon(ring(4 + (random() * 2)::int))
-        WHEN 9 THEN ST_MakePolygon(ST_Boundary(ST_MakeEnvelope(-0.1, -0.1, 0.9, 0.9)),
-                                   ARRAY[ring(3)])
-        WHEN 10 THEN ST_Collect(ST_MakePolygon(ring(3)), ST_MakePolygon(ring(3)))
-        ELSE ST_Segmentize(ST_Envelope(ST_Collect(corners(2))), 0.05) END,
-      (i / {group}) % 50 * 2 * 10 ^ (i / {group} % 4 * 2), i / {group} * 2) AS geom
-    FROM generate_series(0, {count} - 1) i;
-    CREATE TABLE shapes AS SELECT * FROM made WHERE ST_IsValid(geom, 0);
-    CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
 
 # Zones share their borders, and pieces of lines their ends.
 REAL = """
@@ -77,70 +40,10 @@ REAL = """
       UNION ALL SELECT geom FROM given WHERE ST_NPoints(geom) < 3000) s WHERE ST_IsValid(geom, 0);
     CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
 
-JOIN = "SELECT a.id AS a, b.id AS b FROM {outer} a JOIN shapes b ON {test}"
-DIFFERENCES = """WITH got AS ({query})
-                 (TABLE got EXCEPT ALL TABLE truth) UNION ALL (TABLE truth EXCEPT ALL TABLE got)"""
-
-# GEOS can fail even for valid shapes.  This keeps the outer ones for which it does not.
-ANSWERED = """
-    DROP TABLE IF EXISTS answered; CREATE TABLE answered (LIKE shapes);
-    DO $$ DECLARE a shapes; BEGIN FOR a IN TABLE shapes LOOP BEGIN
-      PERFORM count(*) FROM shapes b WHERE {test};
-      INSERT INTO answered SELECT a.*;
-    EXCEPTION WHEN internal_error THEN NULL; END; END LOOP; END $$"""
-
 
 @pytest.fixture(autouse=True)
 def by_index(db):
     db.set({"enable_seqscan": "off"})
-
-
-def shapes_make(db, kind, pairs=PAIRS):
-    count = GROUP * math.ceil(pairs / GROUP**2 * 2.5)
-    db.rows(SHAPES.format(corner=CORNERS[kind], group=GROUP, count=count))
-
-
-def truth_make(db, test):
-    """Returns a query that PostGIS can answer, and leaves its answer in a table."""
-    with using(db, {"gpugist.mode": "off"}):
-        db.rows("DROP TABLE IF EXISTS truth")
-        try:
-            query = JOIN.format(outer="shapes", test=test)
-            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
-        except psycopg2.InternalError as error:
-            assert "TopologyException" in str(error)
-            db.rows(ANSWERED.format(test=test))
-            query = JOIN.format(outer="answered", test=test)
-            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
-    return query
-
-
-def is_left_to_postgis(db, test, a, b):
-    """Next to a border its own answer can depend on whether it has prepared either shape yet."""
-    db.rows(f"""CREATE TABLE one AS SELECT * FROM shapes WHERE id = {a};
-                CREATE TABLE other AS SELECT * FROM shapes WHERE id = {b};
-                CREATE INDEX ON other USING gist (geom)""")
-    found = counts(db, f"SELECT FROM one a, LATERAL (SELECT FROM other b WHERE {test} OFFSET 0) b")
-    db.rows("DROP TABLE one, other")
-    return found["Probes"] == 1 and found["Kernel Pairs"] == 0
-
-
-def assert_agrees(db, kind, least_share):
-    """Every route gives PostGIS's pairs, and decides at least that share of them itself."""
-    db.set({"statement_timeout": 0})
-    fallbacks = {name: device_row(db, "fallbacks", name) for name in ROUTES[1:]}
-    for test in PREDICATES:
-        query = truth_make(db, test)
-        for route in ROUTES:
-            with using(db, {"gpugist.device": route}):
-                for a, b in db.rows(DIFFERENCES.format(query=query)):
-                    shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
-                    assert is_left_to_postgis(db, test, a, b), (test, route, db.rows(shapes))
-        found = counts(db, query)
-        pairs = found["Kernel Pairs"] + found["Exact Pairs"]
-        print(f"{kind}: {test}: {pairs} pairs, {found['Kernel Pairs']} by kernels")
-        assert found["Kernel Pairs"] >= least_share * pairs, test
-    assert all(device_row(db, "fallbacks", name) == fallbacks[name] for name in ROUTES[1:])
 
 
 @pytest.mark.parametrize(
@@ -149,7 +52,7 @@ def assert_agrees(db, kind, least_share):
 )
 def test_generated_shapes_agree_with_postgis(db, kind, least_share):
     shapes_make(db, kind)
-    assert_agrees(db, kind, least_share)
+    assert_agrees(db, kind, PREDICATES, least_share)
 
 
 def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
@@ -166,7 +69,7 @@ def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
         INSERT INTO given SELECT ST_MakeLine(ST_Point(i / 30.0, 4 + 3 * sin(i / 9.0)) ORDER BY i)
           FROM generate_series(1, 240) i""")
     db.rows(REAL)
-    assert_agrees(db, "borders", 0.4)
+    assert_agrees(db, "borders", PREDICATES, 0.4)
 
 
 @pytest.mark.parametrize("device", ONE_OF_EACH_BACK_END)
@@ -229,7 +132,7 @@ def test_a_large_shape_that_is_left_to_postgis_stays_prepared(db, tables):
     """A call with another shape in between would have PostGIS prepare it again for each pair."""
     db.rows("""
         CREATE TABLE land AS SELECT ST_Collect(ST_Buffer(ST_Point(0, 0), 10, 200),
-                                               'POLYGON((10 0,12 0,12 1,10 0))') AS geom;
+                                               'POLYGON((1e-300 20,2 20,2 21,1e-300 20))') AS geom;
         CREATE TABLE lots AS SELECT ST_Buffer(ST_Point(i / 9.0, 0), 1, 2) AS geom
           FROM generate_series(1, 40) i;
         CREATE INDEX ON lots USING gist (geom); CREATE INDEX ON land USING gist (geom)""")
@@ -267,16 +170,6 @@ def test_unequal_srids_raise_the_error_of_postgis(db):
     db.rows("CREATE TABLE other AS SELECT ST_SetSRID(geom, 4326) AS geom FROM shapes")
     with pytest.raises(psycopg2.Error, match="mixed SRID"):
         db.rows("SELECT count(*) FROM other a JOIN shapes b ON ST_Crosses(a.geom, b.geom)")
-
-
-LARGE = """
-    CREATE TABLE large AS SELECT k AS id,
-      ST_MakePolygon(ST_AddPoint(line, ST_StartPoint(line))) AS geom
-    FROM generate_series(1, {count}) k, LATERAL (SELECT ST_MakeLine(ST_Point(
-      k * 0.01 + 0.4 + r * cos(t), 0.4 + r * sin(t)) ORDER BY t) AS line
-      FROM (SELECT 2 * pi() * i / {vertices} AS t, 0.3 + 0.05 * sin(i * 200.0 / {vertices}) AS r
-            FROM generate_series(1, {vertices}) i) s) s;
-    CREATE INDEX ON large USING gist (geom)"""
 
 
 @pytest.mark.parametrize(
@@ -317,3 +210,116 @@ def test_a_polygon_of_a_million_vertices_is_decided(db):
                WHERE ST_Intersects(a.geom, b.geom) OFFSET 0) b"""
     found = assert_batched(db, query)
     assert found["Kernel Pairs"] > 9 * found["Exact Pairs"]
+
+
+LATERAL = "SELECT a.id, b.id FROM {} a, LATERAL (SELECT id FROM {} b WHERE {} OFFSET 0) b"
+SQUARE = "(0 0,8 0,8 8,4 8,0 8,0 0)"
+
+
+@pytest.mark.parametrize(
+    ("polygon", "is_valid"),
+    [
+        (f"POLYGON({SQUARE},(0 0,3 1,1 3,0 0))", True),
+        (f"POLYGON({SQUARE},(1 1,4 4,1 4,1 1),(4 4,7 4,7 7,4 4))", True),
+        (f"MULTIPOLYGON(({SQUARE}),((8 8,9 8,9 9,8 8)))", True),
+        (f"POLYGON({SQUARE},(0 0,5 3,8 8,3 5,0 0))", False),  # the hole cuts it in two
+        (f"POLYGON({SQUARE},(0 0,-3 -1,-1 -3,0 0))", False),
+        (f"POLYGON({SQUARE},(1 1,6 1,6 6,1 1),(1 1,5 2,5 3,1 1))", False),
+        (f"MULTIPOLYGON(({SQUARE}),((8 8,7 5,5 7,8 8)))", False),
+        (f"MULTIPOLYGON(({SQUARE}),((8 0,9 4,8 8,8 0)))", False),
+    ],
+)
+def test_rings_may_touch_at_a_vertex_where_that_is_valid(db, polygon, is_valid):
+    db.rows("CREATE TABLE land AS SELECT 1 AS id, %s::geometry AS geom", polygon)
+    db.rows("""
+        CREATE TABLE lots AS SELECT i AS id,
+          ST_Buffer(ST_Point(random() * 8, random() * 8), 0.2, 1) AS geom
+        FROM generate_series(1, 300) i; CREATE INDEX ON lots USING gist (geom)""")
+    assert db.value("SELECT ST_IsValid(geom, 0) FROM land") == is_valid
+    found = assert_batched(db, LATERAL.format("land", "lots", "ST_DWithin(a.geom, b.geom, 0.01)"))
+    assert (found["Kernel Pairs"] > 290) == is_valid == (found["Exact Pairs"] < 300)
+
+
+def test_a_ring_with_an_edge_of_a_few_last_bits_is_left_to_postgis(db):
+    shapes_make(db, "anywhere")
+    db.rows("""CREATE TABLE land AS SELECT 1 AS id,
+               'POLYGON((0 0,0.7 0.1,0.7000000000000001 0.10000000000000002,0.2 0.7,0 0))'::geometry
+               AS geom""")
+    query = LATERAL.format("land", "shapes", "b.id % 12 > 1 AND ST_Intersects(a.geom, b.geom)")
+    found = assert_batched(db, query)
+    assert found["Exact Pairs"] > 3 * found["Kernel Pairs"]
+
+
+def test_two_predicates_that_postgis_prepares_for_are_one_test(db):
+    shapes_make(db, "anywhere")
+    test = "ST_Intersects(a.geom, b.geom) AND NOT ST_Contains(a.geom, b.geom)"
+    query = LATERAL.format("shapes", "shapes", f"a.id <> b.id AND {test}")
+    db.set({"track_functions": "all"})
+    db.rows("BEGIN")
+    matches = len(db.rows(query))
+    calls = db.value("""SELECT coalesce(sum(calls), 0) FROM pg_stat_xact_user_functions
+                        WHERE funcname = 'st_contains'""")
+    db.rows("COMMIT")
+    assert calls < matches / 10
+
+
+@pytest.mark.parametrize(
+    "key", ["ST_Reverse(geom)", "ST_Buffer(geom, 0.01, 1)", "ST_Centroid(geom)"]
+)
+def test_the_values_of_an_expression_index_are_tested(db, key, device):
+    shapes_make(db, "anywhere")
+    db.rows(f"""CREATE TABLE keyed AS TABLE shapes;
+                CREATE INDEX ON keyed USING gist ({key}); ANALYZE keyed""")
+    db.set({"gpugist.device": device})
+    inner = key.replace("geom", "b.geom")
+    for test in (f"ST_Intersects(a.geom, {inner})", f"ST_DWithin({inner}, a.geom, 0.05)"):
+        found = assert_batched(db, LATERAL.format("shapes", "keyed", test))
+        assert found["Kernel Pairs"] > 5 * found["Exact Pairs"]
+
+
+def test_a_cheap_condition_rejects_pairs_before_their_exact_test(db):
+    """Curves have no kernel, so only the condition can have decided a pair."""
+    db.rows("""
+        CREATE TABLE arcs AS SELECT i AS id,
+          ST_Translate('CIRCULARSTRING(0 0,1 1,2 0)'::geometry, random(), random()) AS geom
+        FROM generate_series(1, 40) i; CREATE INDEX ON arcs USING gist (geom)""")
+    query = LATERAL.format("arcs", "arcs", "a.id < b.id AND ST_Intersects(a.geom, b.geom)")
+    assert assert_batched(db, query)["Exact Pairs"] == 40 * 39 / 2
+    fails = "a.id <> b.id AND 1 / (a.id - b.id) <> 7 AND ST_Intersects(a.geom, b.geom)"
+    assert_batched(db, LATERAL.format("arcs", "arcs", fails))
+
+
+def test_rows_that_do_not_fit_in_memory_are_still_tested_by_kernels(db):
+    shapes_make(db, "anywhere")
+    db.rows("""CREATE TABLE wide AS SELECT *, repeat(md5(id::text), 50) AS note FROM shapes;
+               CREATE INDEX ON wide USING gist (geom)""")
+    db.set({"work_mem": "64kB"})
+    query = """SELECT a.id, b.* FROM shapes a, LATERAL (SELECT id, note, geom FROM wide b
+               WHERE ST_Intersects(a.geom, b.geom) OFFSET 0) b"""
+    found = assert_batched(db, query)
+    assert found["Kernel Pairs"] > 9 * found["Exact Pairs"]
+
+
+@pytest.mark.pocl_host
+def test_no_decoder_reads_past_its_value(folder):
+    copies = 20_000 if FULL else 400
+    with sanitized_server("fuzz.so", folder, True) as (cluster, library):
+        db = cluster.connect()
+        db.rows(
+            """CREATE FUNCTION fuzz(regprocedure, anyelement, int, int) RETURNS bigint LANGUAGE C
+               AS %s, 'gpugist_fuzz_value'""",
+            library,
+        )
+        shapes_make(db, "lattice", 1)
+        db.rows(LARGE.format(count=1, vertices=300))
+        db.rows("""INSERT INTO made TABLE large;
+                   INSERT INTO made SELECT id, ST_Force4D(ST_Multi(geom)) FROM made;
+                   INSERT INTO made SELECT id, postgis_dropbbox(geom) FROM made""")
+        for kind in ("geometry", "geography"):
+            share = (
+                db.value(f"""
+                SELECT avg(fuzz('ST_Covers({kind}, {kind})', geom::{kind}, {copies}, id + {SEED}))
+                FROM made""")
+                / copies
+            )
+            assert 0.02 < share < 0.5, kind

@@ -54,6 +54,30 @@ arena_pieces_never_overlap_and_all_space_comes_back(void **state)
 	free(arena);
 }
 
+/* Free pieces of 64 KB and more share one list, in which the first may be too short. */
+static void
+arena_finds_room_for_a_long_piece(void **state)
+{
+	enum
+	{
+		PIECE = 1 << 17
+	};
+	Arena *arena = must_alloc(arena_size(7 * PIECE), 1);
+	uint32_t longer, shorter;
+
+	arena_init(arena, 7 * PIECE);
+	longer = arena_take(arena, 3 * PIECE);
+	arena_take(arena, PIECE);
+	shorter = arena_take(arena, 2 * PIECE);
+	arena_take(arena, PIECE);
+	arena_give_back(arena, longer);
+	arena_give_back(arena, shorter);
+	assert_int_equal(arena_take(arena, 3 * PIECE + 1), NO_EXTENT);
+	assert_int_equal(arena_offset(arena, arena_take(arena, 2 * PIECE + 1)), 0);
+	assert_int_equal(arena_offset(arena, arena_take(arena, 2 * PIECE)), 4 * PIECE);
+	free(arena);
+}
+
 static void
 arena_reuses_space_before_touching_more(void **state)
 {
@@ -303,6 +327,7 @@ inner_nodes_and_used_leaves_outlast_a_stream_of_others(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(arena_pieces_never_overlap_and_all_space_comes_back),
+		  cmocka_unit_test(arena_finds_room_for_a_long_piece),
 		  cmocka_unit_test(arena_reuses_space_before_touching_more),
 		  cmocka_unit_test(an_image_crosses_once_however_little_fits),
 		  cmocka_unit_test(a_corner_pages_in_little_and_only_once),

@@ -1,0 +1,121 @@
+"""Generated shapes, and the comparison of their pairs with PostGIS's on every route.
+
+GPUGIST_PAIRS says about how many pairs each kind of shape gives.
+"""
+
+import math
+import os
+
+import psycopg2
+
+from helpers import ONE_OF_EACH_BACK_END, counts, device_row, using
+
+PAIRS = int(os.environ.get("GPUGIST_PAIRS", "12000"))
+GROUP = 60  # shapes that lie together, apart from all others
+ROUTES = ["cpu", *ONE_OF_EACH_BACK_END]
+
+# Each gives the corners of one kind of shape, within the unit square.
+CORNERS = {
+    "lattice": "(random() * 6)::int / 10.0, (random() * 6)::int / 10.0",
+    "last bits": """(random() * 4)::int / 7.0 * (1 + (random() * 4 - 2)::int * 2 ^ -52),
+                    (random() * 4)::int / 7.0
+                      * (1 + (random() * 1.2)::int * 2 ^ -(random() * 52))""",
+    "slivers": "random(), (random() * 2)::int / 4.0 + random() * 10 ^ -(random() * 15)",
+    "anywhere": "random() * 0.8, random() * 0.8",
+}
+SHAPES = """
+    CREATE FUNCTION corner() RETURNS geometry LANGUAGE sql AS 'SELECT ST_Point({corner})';
+    CREATE FUNCTION corners(n int) RETURNS geometry[] LANGUAGE sql
+      AS 'SELECT array_agg(corner()) FROM generate_series(1, n)';
+    CREATE FUNCTION ring(n int) RETURNS geometry LANGUAGE sql AS
+      'SELECT ST_AddPoint(l, ST_StartPoint(l)) FROM (SELECT ST_MakeLine(corners(n)) l OFFSET 0) s';
+    CREATE FUNCTION hull(n int) RETURNS geometry LANGUAGE sql
+      AS 'SELECT ST_ConvexHull(ST_Collect(corners(n)))';
+    CREATE TABLE made AS SELECT i AS id, ST_Translate(CASE i % 12
+        WHEN 0 THEN corner()
+        WHEN 1 THEN ST_Collect(corners(1 + (random() ^ 4 * 20)::int))
+        WHEN 2 THEN ST_MakeLine(corners(2))
+        WHEN 3 THEN ST_MakeLine(corners(3 + (random() ^ 8 * 30)::int))
+        WHEN 4 THEN ST_Collect(ST_MakeLine(corners(2)), ST_MakeLine(corners(2)))
+        WHEN 5 THEN ring(3)
+        WHEN 6 THEN ST_Reverse(hull(3))
+        WHEN 7 THEN ST_Force3D(hull(9))
+        WHEN 8 THEN ST_MakePolygon(ring(4 + (random() * 2)::int))
+        WHEN 9 THEN ST_MakePolygon(ST_Boundary(ST_MakeEnvelope(-0.1, -0.1, 0.9, 0.9)),
+                                   ARRAY[ring(3)])
+        WHEN 10 THEN ST_Collect(ST_MakePolygon(ring(3)), ST_MakePolygon(ring(3)))
+        ELSE ST_Segmentize(ST_Envelope(ST_Collect(corners(2))), 0.05) END,
+      (i / {group}) % 50 * 2 * 10 ^ (i / {group} % 4 * 2), i / {group} * 2) AS geom
+    FROM generate_series(0, {count} - 1) i;
+    CREATE TABLE shapes AS SELECT * FROM made WHERE ST_IsValid(geom, 0);
+    CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
+
+LARGE = """
+    CREATE TABLE large AS SELECT k AS id,
+      ST_MakePolygon(ST_AddPoint(line, ST_StartPoint(line))) AS geom
+    FROM generate_series(1, {count}) k, LATERAL (SELECT ST_MakeLine(ST_Point(
+      k * 0.01 + 0.4 + r * cos(t), 0.4 + r * sin(t)) ORDER BY t) AS line
+      FROM (SELECT 2 * pi() * i / {vertices} AS t, 0.3 + 0.05 * sin(i * 200.0 / {vertices}) AS r
+            FROM generate_series(1, {vertices}) i) s) s;
+    CREATE INDEX ON large USING gist (geom)"""
+
+
+JOIN = "SELECT a.id AS a, b.id AS b FROM {outer} a JOIN shapes b ON {test}"
+DIFFERENCES = """WITH got AS ({query})
+                 (TABLE got EXCEPT ALL TABLE truth) UNION ALL (TABLE truth EXCEPT ALL TABLE got)"""
+
+# GEOS can fail even for valid shapes.  This keeps the outer ones for which it does not.
+ANSWERED = """
+    DROP TABLE IF EXISTS answered; CREATE TABLE answered (LIKE shapes);
+    DO $$ DECLARE a shapes; BEGIN FOR a IN TABLE shapes LOOP BEGIN
+      PERFORM count(*) FROM shapes b WHERE {test};
+      INSERT INTO answered SELECT a.*;
+    EXCEPTION WHEN internal_error THEN NULL; END; END LOOP; END $$"""
+
+
+def shapes_make(db, kind, pairs=PAIRS):
+    count = GROUP * math.ceil(pairs / GROUP**2 * 2.5)
+    db.rows(SHAPES.format(corner=CORNERS[kind], group=GROUP, count=count))
+
+
+def truth_make(db, test):
+    """Returns a query that PostGIS can answer, and leaves its answer in a table."""
+    with using(db, {"gpugist.mode": "off"}):
+        db.rows("DROP TABLE IF EXISTS truth")
+        try:
+            query = JOIN.format(outer="shapes", test=test)
+            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
+        except psycopg2.InternalError as error:
+            assert "TopologyException" in str(error)
+            db.rows(ANSWERED.format(test=test))
+            query = JOIN.format(outer="answered", test=test)
+            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
+    return query
+
+
+def is_left_to_postgis(db, test, a, b):
+    """Next to a border its own answer can depend on whether it has prepared either shape yet."""
+    db.rows(f"""CREATE TABLE one AS SELECT * FROM shapes WHERE id = {a};
+                CREATE TABLE other AS SELECT * FROM shapes WHERE id = {b};
+                CREATE INDEX ON other USING gist (geom)""")
+    found = counts(db, f"SELECT FROM one a, LATERAL (SELECT FROM other b WHERE {test} OFFSET 0) b")
+    db.rows("DROP TABLE one, other")
+    return found["Probes"] == 1 and found["Kernel Pairs"] == 0
+
+
+def assert_agrees(db, kind, tests, least_share):
+    """Every route gives PostGIS's pairs, and decides at least that share of them itself."""
+    db.set({"statement_timeout": 0})
+    fallbacks = {name: device_row(db, "fallbacks", name) for name in ROUTES[1:]}
+    for test in tests:
+        query = truth_make(db, test)
+        for route in ROUTES:
+            with using(db, {"gpugist.device": route}):
+                for a, b in db.rows(DIFFERENCES.format(query=query)):
+                    shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
+                    assert is_left_to_postgis(db, test, a, b), (test, route, db.rows(shapes))
+        found = counts(db, query)
+        pairs = found["Kernel Pairs"] + found["Exact Pairs"]
+        print(f"{kind}: {test}: {pairs} pairs, {found['Kernel Pairs']} by kernels")
+        assert found["Kernel Pairs"] >= least_share * pairs, test
+    assert all(device_row(db, "fallbacks", name) == fallbacks[name] for name in ROUTES[1:])
