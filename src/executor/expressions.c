@@ -48,28 +48,47 @@ swapped_distance(Expr *call)
 	return (Expr *) either;
 }
 
+/* It goes only into calls, because CASE and domains give the two placeholders other values. */
+static Expr *
+distances_replace(JoinExpressions *expressions, Expr *part, const OpExpr *distance)
+{
+	const Node *key = linitial(distance->args), *operand = lsecond(distance->args);
+	List *arguments = IsA(part, OpExpr)     ? ((OpExpr *) part)->args
+					  : IsA(part, FuncExpr) ? ((FuncExpr *) part)->args
+											: NIL;
+	ListCell *cell;
+
+	if (is_distance_of(part, distance, key, operand))
+	{
+		CaseTestExpr *known = makeNode(CaseTestExpr);
+
+		known->typeId = exprType((const Node *) distance);
+		known->typeMod = -1;
+		return (Expr *) known;
+	}
+	if (is_distance_of(part, distance, operand, key))
+	{
+		expressions->projects_swapped = true;
+		return swapped_distance(part);
+	}
+	check_stack_depth();
+	foreach(cell, arguments)
+		lfirst(cell) = distances_replace(expressions, lfirst(cell), distance);
+	return part;
+}
+
 /* The target list has the distance too, which need not be computed twice. */
 static void
 projection_prepare(JoinExpressions *expressions, const OpExpr *distance, PlanState *node)
 {
-	const Node *key = linitial(distance->args), *operand = lsecond(distance->args);
 	List *entries = copyObject(node->plan->targetlist);
-	CaseTestExpr *known = makeNode(CaseTestExpr);
 	ListCell *cell;
 
-	known->typeId = exprType((const Node *) distance);
-	known->typeMod = -1;
 	foreach(cell, entries)
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		if (is_distance_of(entry->expr, distance, key, operand))
-			entry->expr = (Expr *) known;
-		else if (is_distance_of(entry->expr, distance, operand, key))
-		{
-			entry->expr = swapped_distance(entry->expr);
-			expressions->projects_swapped = true;
-		}
+		entry->expr = distances_replace(expressions, entry->expr, distance);
 	}
 	expressions->projection = ExecBuildProjectionInfo(
 		entries, node->ps_ExprContext, node->ps_ResultTupleSlot, node, node->scandesc);

@@ -132,7 +132,7 @@ def test_a_large_shape_that_is_left_to_postgis_stays_prepared(db, tables):
     """A call with another shape in between would have PostGIS prepare it again for each pair."""
     db.rows("""
         CREATE TABLE land AS SELECT ST_Collect(ST_Buffer(ST_Point(0, 0), 10, 200),
-                                               'POLYGON((1e-300 20,2 20,2 21,1e-300 20))') AS geom;
+                                               'LINESTRING(10 0,12 1)') AS geom;
         CREATE TABLE lots AS SELECT ST_Buffer(ST_Point(i / 9.0, 0), 1, 2) AS geom
           FROM generate_series(1, 40) i;
         CREATE INDEX ON lots USING gist (geom); CREATE INDEX ON land USING gist (geom)""")
@@ -278,15 +278,15 @@ def test_the_values_of_an_expression_index_are_tested(db, key, device):
 
 
 def test_a_cheap_condition_rejects_pairs_before_their_exact_test(db):
-    """Curves have no kernel, so only the condition can have decided a pair."""
+    """No kernel takes a bow tie, so only the condition can have decided a pair."""
     db.rows("""
-        CREATE TABLE arcs AS SELECT i AS id,
-          ST_Translate('CIRCULARSTRING(0 0,1 1,2 0)'::geometry, random(), random()) AS geom
-        FROM generate_series(1, 40) i; CREATE INDEX ON arcs USING gist (geom)""")
-    query = LATERAL.format("arcs", "arcs", "a.id < b.id AND ST_Intersects(a.geom, b.geom)")
+        CREATE TABLE ties AS SELECT i AS id,
+          ST_Translate('POLYGON((0 0,3 3,3 0,0 3,0 0))'::geometry, random(), random()) AS geom
+        FROM generate_series(1, 40) i; CREATE INDEX ON ties USING gist (geom)""")
+    query = LATERAL.format("ties", "ties", "a.id < b.id AND ST_DWithin(a.geom, b.geom, 1)")
     assert assert_batched(db, query)["Exact Pairs"] == 40 * 39 / 2
-    fails = "a.id <> b.id AND 1 / (a.id - b.id) <> 7 AND ST_Intersects(a.geom, b.geom)"
-    assert_batched(db, LATERAL.format("arcs", "arcs", fails))
+    fails = "a.id <> b.id AND 1 / (a.id - b.id) <> 7 AND ST_DWithin(a.geom, b.geom, 1)"
+    assert_batched(db, LATERAL.format("ties", "ties", fails))
 
 
 def test_rows_that_do_not_fit_in_memory_are_still_tested_by_kernels(db):

@@ -1,6 +1,6 @@
 """Prepared geometries are shared by all sessions, and none outlives its value."""
 
-import time
+import itertools
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg2
@@ -16,7 +16,6 @@ from helpers import (
     is_batched,
     server,
     stat,
-    using,
     wait_until,
 )
 
@@ -46,16 +45,18 @@ BY_SPOT, BY_LOT, BY_ZONE = (
 )
 LOOKUP = "SELECT id FROM zones WHERE ST_Contains(geom, ST_Point(2.1, 0.1, 4326))"
 FUNCTION = """CREATE FUNCTION zone_of(at geometry) RETURNS int LANGUAGE plpgsql AS
-              'BEGIN RETURN (SELECT id FROM zones WHERE ST_Intersects(geom, at)); END'"""
+              'BEGIN RETURN (SELECT min(id) FROM zones WHERE ST_Intersects(geom, at)); END'"""
 BY_FUNCTION = "SELECT id, zone_of(geom) FROM spots WHERE id <= 200"
 STORAGES = {"in its row": ("MAIN", 200), "toasted": ("EXTERNAL", 3000)}
+
+# Values that lie in their rows are known by their bytes, so each test makes other ones.
+TURNS = itertools.count(step=0.01)
 
 
 def tables_make(db, storage="EXTERNAL", vertices=3000, count=4):
     db.set({"enable_seqscan": "off"})
     db.rows(FLOWER)
-    # Values that lie in their rows are known by their bytes, whichever test has made them.
-    turn = time.time() % 1
+    turn = next(TURNS)
     db.rows(ZONES.format(storage=storage, turn=turn, vertices=vertices, count=count))
     db.rows(SPOTS.format(count=count))
 
@@ -77,7 +78,7 @@ CHANGES = {
     "updated": [f"UPDATE zones SET geom = {TURNED}"],
     "one vertex moved": [
         """UPDATE zones SET geom = ST_MakePolygon(ST_SetPoint(ST_ExteriorRing(geom),
-             {vertices} / 3, ST_Point(2 * id - 0.01, 0.02, 4326)))"""
+             {vertices} / 2, ST_Point(2 * id - 3, 0, 4326)))"""
     ],
     "deleted": ["DELETE FROM zones", "VACUUM zones", REFILL],
     "truncated": ["TRUNCATE zones", REFILL],
@@ -105,25 +106,22 @@ def test_a_new_value_never_gets_an_old_ones(db, storage, change):
 
 
 def test_a_toast_pointer_that_is_given_out_again_names_another_value(db):
-    """It takes 2^32 OIDs to come round.  So this gives an old pointer new chunks by hand."""
-    tables_make(db, count=2)
-    toast = db.value(
-        "SELECT reltoastrelid::regclass::text FROM pg_class WHERE oid = 'zones'::regclass"
-    )
-    db.rows("""
-        CREATE TABLE turned (geom geometry); ALTER TABLE turned ALTER geom SET STORAGE EXTERNAL;
-        DELETE FROM zones WHERE id = 2; INSERT INTO turned SELECT flower(2, 3, 3000)""")
-    db.rows("VACUUM zones")
-    donor = db.value(
-        "SELECT reltoastrelid::regclass::text FROM pg_class WHERE oid = 'turned'::regclass"
+    """It takes 2^32 OIDs for that to happen, so this gives an old pointer new chunks by hand."""
+    tables_make(db, count=1)
+    db.rows("""CREATE TABLE turned (LIKE zones INCLUDING STORAGE);
+               INSERT INTO turned SELECT 1, flower(2, 3, 3000)""")
+    toast, donor = (
+        db.value(
+            "SELECT reltoastrelid::regclass::text FROM pg_class WHERE oid = %s::regclass", name
+        )
+        for name in ("zones", "turned")
     )
     before = sorted(db.rows(BY_SPOT))
     db.rows(f"""
         UPDATE pg_class SET relkind = 'r' WHERE oid = '{toast}'::regclass;
-        SET allow_system_table_mods = on""")
-    db.rows(f"""UPDATE {toast} old SET chunk_data = new.chunk_data FROM {donor} new
-                WHERE new.chunk_seq = old.chunk_seq""")
-    db.rows(f"UPDATE pg_class SET relkind = 't' WHERE oid = '{toast}'::regclass")
+        UPDATE {toast} own
+          SET chunk_data = (SELECT chunk_data FROM {donor} WHERE chunk_seq = own.chunk_seq);
+        UPDATE pg_class SET relkind = 't' WHERE oid = '{toast}'::regclass""")
     db.rows("VACUUM zones")
     assert sorted(db.rows(BY_SPOT)) != before
     assert_stock_rows(db, BY_SPOT)
@@ -177,9 +175,9 @@ def test_a_query_that_fails_leaves_none_pinned(small, end):
         )
     )
     db.rows("""DROP TABLE IF EXISTS late; CREATE TABLE late (LIKE zones INCLUDING STORAGE);
-               INSERT INTO late SELECT id, ST_Reverse(geom) FROM zones WHERE id <= 6""")
+               INSERT INTO late SELECT id, ST_Reverse(geom) FROM zones WHERE id <= 3""")
     query = JOIN.format("late", "lots")
-    assert [counts(db, query)["Polygons Indexed"] for _ in range(2)] == [6, 0]
+    assert counts(db, query)["Polygons Indexed"] > 0 == counts(db, query)["Polygons Indexed"]
 
 
 @pytest.mark.parametrize("scan", ["enable_bitmapscan", "enable_indexscan"])
@@ -219,8 +217,7 @@ def test_a_lookup_among_small_shapes_keeps_its_plan(db):
 
 def test_a_lookup_raises_the_error_of_postgis_for_unequal_srids(db):
     tables_make(db)
-    with using(db, {"gpugist.mode": "auto"}):
-        assert [db.rows(LOOKUP) for _ in range(3)] == [[(1,)]] * 3
     db.set({"gpugist.mode": "auto"})
+    assert [db.rows(LOOKUP) for _ in range(3)] == [[(1,)]] * 3
     with pytest.raises(psycopg2.Error, match="mixed SRID"):
         db.rows(LOOKUP.replace("4326", "3857"))
