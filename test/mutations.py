@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 PROJECT = Path(__file__).resolve().parents[1]
 CACHE, VIEW, VISIBILITY = "src/tree/cache.c", "src/tree/view.c", "src/tree/visibility.c"
-FETCH, SEARCH = "src/table/fetch.c", "src/search/search.c"
+FETCH, SEARCH, SHARED = "src/table/fetch.c", "src/search/search.c", "src/refine/shared.c"
 
 
 class Mutation(NamedTuple):
@@ -159,6 +159,16 @@ MUTATIONS = [
         "7: idx_scan stops counting",
         "index_statistics_keep_counting",
         [("src/executor/pipeline.c", "numscans) += resumes ?", "numscans) += true ?")],
+    ),
+    Mutation(
+        "9: no xmin in a toasted value's name",
+        "given_out_again",
+        [(SHARED, "HeapTupleHeaderGetRawXmin(chunk->t_data)", "FirstNormalTransactionId")],
+    ),
+    Mutation(
+        "9: a value's bytes are not compared",
+        "old_ones and vertex and row",
+        [(SHARED, "VARSIZE_ANY(DatumGetPointer(value))) == 0", "0) == 0")],
     ),
 ]
 

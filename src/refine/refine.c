@@ -155,11 +155,17 @@ priming_weight(const Operand *shape, const GgGeometry *packed, bool primes)
 	return shape->is_large ? PG_UINT32_MAX : primes ? SMALL_SHAPE_BLOCKS : 0;
 }
 
+/*
+ * PostgreSQL's own plan seldom meets one small inner row twice running.  So that row primes only
+ * where the function could otherwise fail, which takes a polygon.
+ */
 static inline uint8
 priming_of(const Operand *outer, const GgGeometry *packed, const Operand *inner)
 {
-	bool with_inner = may_prime(inner, inner->packed, outer),
-		 with_outer = may_prime(outer, packed, inner);
+	bool with_outer = may_prime(outer, packed, inner);
+	bool with_inner =
+		may_prime(inner, inner->packed, outer) &&
+		(inner->is_large || inner->kind == VALUE_POLYGON || outer->kind == VALUE_POLYGON);
 
 	return (with_inner ? PRIME_INNER : 0) | (with_outer ? PRIME_OUTER : 0) |
 		   (priming_weight(inner, inner->packed, with_inner) >

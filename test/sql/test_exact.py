@@ -306,7 +306,7 @@ def test_edge_indexes_stay_within_their_memory(db, index):
     points_make(db, index=index)
     db.set({"work_mem": "256kB", "hash_mem_multiplier": 1, "gpugist.batch_size": 500})
     found = assert_same_as_function(db, TESTS[0])
-    assert found["Polygons Indexed"] == 40 if index else found["Polygons Indexed"] > 40
+    assert found["Polygons Indexed"] == 40
     db.rows(f"BEGIN; DECLARE pairs CURSOR FOR {PAIRS + TESTS[0]}; MOVE 4000 IN pairs")
     held = db.value("""SELECT sum(total_bytes) FROM pg_backend_memory_contexts
                        WHERE name = 'gpugist prepared geometries'""")

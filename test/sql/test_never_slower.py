@@ -56,9 +56,9 @@ def test_a_guess_displaces_no_hash_join(auto, query):
 def test_a_guess_displaces_no_btree_lookup(auto):
     auto.rows("""
         CREATE TABLE lots AS SELECT id, id / 40 AS k, b[0]::geometry AS g FROM boxes;
-        CREATE TABLE few AS SELECT * FROM lots WHERE id % 40 = 0;
-        CREATE INDEX ON lots USING gist (g); CREATE INDEX ON lots (id); ANALYZE lots, few""")
-    query = """SELECT count(*) FROM few p JOIN lots l ON l.g && ST_Expand(p.g, 300)
+        CREATE TABLE spots AS TABLE lots;
+        CREATE INDEX ON lots USING gist (g); CREATE INDEX ON lots (id); ANALYZE lots, spots""")
+    query = """SELECT count(*) FROM spots p JOIN lots l ON l.g && ST_Expand(p.g, 300)
                WHERE l.id BETWEEN 1 AND 2"""
     assert not is_batched(auto, query)
     assert_stock_plan(auto, query)

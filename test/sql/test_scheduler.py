@@ -235,7 +235,7 @@ def test_a_cold_index_is_imaged_once_small_joins_have_paid_for_that():
         )
 
 
-def test_a_trace_is_chrome_json_with_predicted_and_real_times(db):
+def test_a_trace_is_chrome_json_with_predicted_and_real_times(default_prices, db):
     name = 'odd "name\\ é'
     make_boxes(db, "lots", 5000, 30, index=False)
     db.rows('CREATE INDEX "odd ""name\\ é" ON lots USING gist (b)')

@@ -128,6 +128,8 @@ def test_the_manual_s_examples(db):
         CREATE INDEX ON sites USING gist (geom); CREATE INDEX ON pings USING gist (geom); ANALYZE;
         SET gpugist.mode = auto; SET enable_seqscan = off""")
     blocks = re.findall(r"```sql\n(.*?)```", (PROJECT / "docs/queries.md").read_text(), re.S)
-    for block, batched in zip(blocks[:2], (True, False), strict=True):
+    for block, batched in zip(
+        [b for b in blocks if b.startswith("--")], (True, False), strict=True
+    ):
         for query in block.split(";\n")[:-1]:
             assert {row[2] for row in why(db, query)} == {batched}, query
