@@ -74,9 +74,11 @@ typedef struct __attribute__((aligned(64))) GgGeometry
 {
 	GgAttachment attachment;
 	uint32_t block_count, node_count;
+	float grid_scale_x, grid_scale_y;
 	GgBox box;
 	uint32_t dimension;
 	float slack;
+	uint32_t grid_side; /* 0 if it has no grid; see engine/grid.h */
 } GgGeometry;
 
 typedef struct GgVertex

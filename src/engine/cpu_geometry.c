@@ -101,7 +101,8 @@ point_pack(PackedPoint *point, double x, double y)
 	}
 	block_begin(block, 1);
 	block->box = box;
-	point->geometry = (GgGeometry){{0, sizeof(PackedPoint)}, 1, 0, box, GG_POINTS, box_slack(box)};
+	point->geometry =
+		(GgGeometry){{0, sizeof(PackedPoint)}, 1, .box = box, GG_POINTS, box_slack(box)};
 	return !coordinate_is_refused(x) && !coordinate_is_refused(y);
 }
 

@@ -7,6 +7,7 @@
  * needed.
  */
 #include <math.h>
+#include <stdlib.h>
 
 #include "engine/cpu_loops.h"
 #include "engine/geometry.h"
@@ -140,6 +141,37 @@ ring_fits(const GgGeometry *packed, const GgVertexBlock *last, int32_t *steps)
 							steps);
 }
 
+/*
+ * Returns true for a lone ring that goes round the middle of its box once, and always the same way.
+ * Each edge then has a sector to itself, so the ring is simple.  Most small polygons are such.
+ */
+GG_INLINE bool
+ring_is_star(const GgGeometry *packed)
+{
+	GgVertex middle = {(packed->box.xlo + packed->box.xhi) / 2,
+					   (packed->box.ylo + packed->box.yhi) / 2};
+	int edges = 0, turns = 0, crossings = 0;
+
+	for (uint32_t i = 0; i < packed->block_count && abs(turns) == edges; i++)
+	{
+		const GgVertexBlock *block = geometry_block(packed, i);
+		int count = (int) gg_bit_count(block->lanes);
+
+		GG_VECTORIZE_LONG
+		for (int lane = 0; lane < (int) GG_LANES; lane++)
+		{
+			GgVector from = vector_to_lane(middle, block->at, lane);
+			GgVector to = vector_to_lane(middle, block->at, lane + 1);
+			int is_edge = (lane > 0) & (lane <= count);
+
+			turns += vector_turn(from, lane_edge(block->at, lane), packed->slack) & -is_edge;
+			crossings += ((from.y > 0.0f) ^ (to.y > 0.0f)) & is_edge;
+		}
+		edges += count;
+	}
+	return abs(turns) == edges && crossings == 2;
+}
+
 GG_INLINE bool
 rings_check(GgGeometry *packed, uint32_t first)
 {
@@ -149,6 +181,8 @@ rings_check(GgGeometry *packed, uint32_t first)
 	bool has_one_ring = blocks[count - 1].ring == 0;
 	int32_t steps = BLOCKS_A_CHECK * STEPS_A_BLOCK;
 
+	if (has_one_ring && count <= BLOCKS_A_CHECK && ring_is_star(packed))
+		return true;
 	for (uint32_t i = first; i < end; i++)
 	{
 		bool ends_ring = i + 1 == count || blocks[i + 1].ring != blocks[i].ring;

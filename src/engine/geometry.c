@@ -6,6 +6,7 @@
 #include "engine/asserts.h"
 #include "engine/bfs.h"
 #include "engine/cpu.h"
+#include "engine/grid.h"
 #include "engine/image.h"
 
 /* Lines with so many ends in one place that marking them takes more are refused. */
@@ -26,8 +27,8 @@ typedef struct Packer
 	bool sound;
 
 	/* The vertices of the block in the making. */
-	double *x, *y;
 	uint32_t filled;
+	double x[2 * GG_LANES], y[2 * GG_LANES];
 } Packer;
 
 static uint32_t
@@ -58,7 +59,7 @@ geometry_bytes(const Geometry *geometry)
 		for (uint32_t i = 0; i < paths->ring_count; i++)
 			blocks += ((size_t) paths->rings[i].count + GG_VERTEX_BLOCK_EDGES - 1) /
 					  GG_VERTEX_BLOCK_EDGES;
-	bytes = packed_bytes(blocks);
+	bytes = packed_bytes(blocks) + (geometry->dimension == GG_AREAS ? grid_bytes(blocks) : 0);
 	return blocks > 0 && bytes <= MOST_GEOMETRY_BYTES ? bytes : 0;
 }
 
@@ -86,8 +87,11 @@ points_equal(Point2 a, Point2 b)
 static inline void
 vertex_add(Packer *packer, Point2 point)
 {
-	packer->x[packer->filled] = point.x + 0.0;
-	packer->y[packer->filled++] = point.y + 0.0;
+	uint32_t lane = packer->filled;
+
+	packer->x[lane] = point.x + 0.0;
+	packer->y[lane] = point.y + 0.0;
+	packer->filled = lane + 1;
 }
 
 /* Makes a block of the vertices so far, which give it `count` edges or points. */
@@ -95,11 +99,15 @@ static GgVertexBlock *
 block_close(Packer *packer, uint32_t count)
 {
 	GgVertexBlock *block = &packer->blocks[packer->packed->block_count++];
-	Point2 last = {packer->x[packer->filled - 1], packer->y[packer->filled - 1]};
+	double *x = packer->x, *y = packer->y;
+	Point2 last = {x[packer->filled - 1], y[packer->filled - 1]};
 
-	while (packer->filled < GG_LANES)
-		vertex_add(packer, last);
-	packer->sound &= cpu_variants()->vertices_pack(block, packer->x, packer->y);
+	/* The arrays have room to spare, so that this takes a few vector stores. */
+	for (size_t i = 0, filled = packer->filled; i < GG_LANES; i++)
+		x[filled + i] = last.x;
+	for (size_t i = 0, filled = packer->filled; i < GG_LANES; i++)
+		y[filled + i] = last.y;
+	packer->sound &= cpu_variants()->vertices_pack(block, x, y);
 	block_begin(block, count);
 	return block;
 }
@@ -153,6 +161,7 @@ edges_pack(Packer *packer, const Ring *path, uint32_t count, bool closed)
 {
 	Point2 start = point_read(packer, path, 0), last = start;
 	double area = 0, size = 0;
+	bool has_tiny = false;
 
 	packer->filled = 0;
 	vertex_add(packer, closed ? point_read(packer, path, count - 1) : start);
@@ -165,13 +174,13 @@ edges_pack(Packer *packer, const Ring *path, uint32_t count, bool closed)
 
 		if (points_equal(point, last))
 			continue;
-		packer->sound &= !(closed & edge_is_tiny(last, point));
+		has_tiny |= edge_is_tiny(last, point);
 		edge_add(packer, point);
 		area += first - second;
 		size += fabs(first) + fabs(second);
 		last = point;
 	}
-	packer->sound &= packer->filled > 2 && !(closed && edge_is_tiny(last, start));
+	packer->sound &= packer->filled > 2 && !(closed && (has_tiny || edge_is_tiny(last, start)));
 	if (closed)
 		edge_add(packer, start);
 	block_close(packer, packer->filled - 2);
@@ -305,10 +314,15 @@ geometry_pack(GgGeometry *packed, const Geometry *geometry)
 {
 	const Polygon *paths = &geometry->paths;
 	int32_t steps = MOST_BOUNDARY_STEPS;
-	double x[GG_LANES], y[GG_LANES];
-	Packer packer = {packed, (GgVertexBlock *) (packed + 1), paths, 0, &steps, true, x, y};
+	Packer packer; /* whose arrays take long to clear */
 
 	GG_ASSERT(geometry_bytes(geometry) > 0);
+	packer.packed = packed;
+	packer.blocks = (GgVertexBlock *) (packed + 1);
+	packer.paths = paths;
+	packer.shell = 0;
+	packer.steps = &steps;
+	packer.sound = true;
 	*packed = (GgGeometry){.dimension = geometry->dimension};
 	if (geometry->dimension == GG_POINTS)
 		points_pack(&packer);

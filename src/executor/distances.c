@@ -78,8 +78,7 @@ gauge_consider(Distances *distances)
 
 	distances->gauge_trials++;
 	if (arguments_read(distances, &key, &operand) &&
-		Max(operand_of(reader, key, NO_DISTANCE).kind,
-			operand_of(reader, operand, NO_DISTANCE).kind) >= VALUE_POLYGON)
+		Max(value_summary(reader, key).kind, value_summary(reader, operand).kind) >= VALUE_POLYGON)
 	{
 		pipeline_start_gauge(distances->pipeline);
 		distances->gauge_trials = MOST_GAUGE_TRIALS;
@@ -124,7 +123,7 @@ is_symmetric(const Distances *distances)
 	if (distances->outer != NULL && distances->outer->kind == VALUE_POINT)
 		return true;
 	key = distances->reader != NULL && distances->column > 0 ? key_value(distances, &null) : 0;
-	return !null && operand_of(distances->reader, key, NO_DISTANCE).kind == VALUE_POINT;
+	return !null && value_summary(distances->reader, key).kind == VALUE_POINT;
 }
 
 void

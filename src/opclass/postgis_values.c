@@ -36,7 +36,7 @@ typedef struct Header
 } Header;
 
 /* Reads the header of a value that is neither compressed nor out of line, and leaves the rest. */
-static inline bool
+static pg_attribute_always_inline bool
 value_open(Datum value, bool geodetic, Header *header, GgKey *rest)
 {
 	Size box_bytes = sizeof(float) * (geodetic ? 6 : 4);

@@ -40,7 +40,7 @@ gauge_read_outer(Gauge *gauge, ProbeBatch *probes, uint64 batch, uint64 stamp)
 
 /* Returns false for two points, whose keys bound their distance well, and for what is not packed.
  */
-static inline bool
+static pg_attribute_always_inline bool
 probe_make(Gauge *gauge, Operand *outer, Operand *inner, GgRelateProbe *probe)
 {
 	const GgGeometry *first, *second;
@@ -73,9 +73,11 @@ gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bou
 		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
 		if (pair->row != row)
-			inner = sides_read_inner(&gauge->sides, row = pair->row);
+			sides_read_inner(&gauge->sides, row = pair->row, &inner);
 		if (probe_make(gauge, &outer[pair->probe], &inner, &probe))
-			pair_job_add_measure(sides_job(&gauge->sides, JOB_MEASURE), &bounds[pair->hit], probe);
+			job_probe_write(
+				pair_job_add_measure(sides_job(&gauge->sides, JOB_MEASURE), &bounds[pair->hit]),
+				&probe);
 		else
 			bounds[pair->hit] = UNBOUNDED;
 	}
@@ -85,11 +87,12 @@ gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bou
 GgBracket
 gauge_bound(Gauge *gauge, Operand *outer, Datum value)
 {
-	Operand inner = sides_inner_of(&gauge->sides, value);
 	GgRelateProbe probe;
-	GgBracket bounds =
-		probe_make(gauge, outer, &inner, &probe) ? geometries_measure(&probe) : UNBOUNDED;
+	GgBracket bounds;
+	Operand inner;
 
+	sides_set_inner(&gauge->sides, value, &inner);
+	bounds = probe_make(gauge, outer, &inner, &probe) ? geometries_measure(&probe) : UNBOUNDED;
 	sides_flush(&gauge->sides);
 	return bounds;
 }
@@ -134,11 +137,12 @@ bool
 gauge_distance(Gauge *gauge, Operand *outer, Datum value, GgBracket bounds, double *distance)
 {
 	const ValueReader *reader = gauge->sides.inner.reader;
-	Operand inner = sides_inner_of(&gauge->sides, value);
+	Operand inner;
 	const Operand *point = outer->kind == VALUE_POINT ? outer : &inner;
 	Edge edges[MOST_NEAR_EDGES];
 	uint32 count;
 
+	sides_set_inner(&gauge->sides, value, &inner);
 	*distance = 0;
 	if (bounds.most > 0)
 	{

@@ -39,7 +39,7 @@ operand_read(const OuterReader *reader, Operand *operand)
 		*operand = (Operand){.kind = VALUE_OTHER};
 		return 0;
 	}
-	*operand = operand_of(reader->holder.reader, value, distance);
+	operand_set(operand, reader->holder.reader, value, distance);
 	operand->is_round = is_round;
 	if (operand->kind != VALUE_POINT && reader->holder.reader->geometry != NULL)
 		operand->is_large = !value_is_small(value);

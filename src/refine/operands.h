@@ -60,26 +60,36 @@ typedef struct InnerForecast
 	bool shapes; /* any others */
 } InnerForecast;
 
-/* Reads a value that is not NULL.  A shape's `value` is left for the caller to set. */
-static inline Operand
-operand_of(const ValueReader *reader, Datum value, double distance)
+/*
+ * Reads a value that is not NULL.  A shape's `value` is left for the caller to set.  It writes in
+ * place, because to copy a struct that has just been written field by field stalls the processor.
+ */
+static inline void
+operand_set(Operand *operand, const ValueReader *reader, Datum value, double distance)
 {
-	Operand operand = {.distance = distance};
 	ValueSummary summary = {VALUE_OTHER};
 
 	reader->summarize(value, &summary);
-	operand.srid = summary.srid;
-	operand.kind = summary.kind;
-	if (summary.kind == VALUE_CIRCLE)
-		operand.distance = summary.radius;
+	memset(operand, 0, sizeof(Operand));
+	operand->distance = summary.kind == VALUE_CIRCLE ? summary.radius : distance;
+	operand->srid = summary.srid;
+	operand->kind = summary.kind;
 	if (summary.kind == VALUE_POINT && reader->spheroid != NULL)
-		operand.normal = normal_at(summary.x, summary.y);
+		operand->normal = normal_at(summary.x, summary.y);
 	else if (summary.kind < VALUE_POLYGON)
 	{
-		operand.x = summary.x;
-		operand.y = summary.y;
+		operand->x = summary.x;
+		operand->y = summary.y;
 	}
-	return operand;
+}
+
+static inline ValueSummary
+value_summary(const ValueReader *reader, Datum value)
+{
+	ValueSummary summary = {VALUE_OTHER};
+
+	reader->summarize(value, &summary);
+	return summary;
 }
 
 static inline bool

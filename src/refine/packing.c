@@ -6,6 +6,7 @@
 
 #include "common/memory.h"
 #include "compat.h"
+#include "engine/grid.h"
 #include "refine/packing.h"
 
 #define MOST_SMALL_BYTES 1024
@@ -96,7 +97,11 @@ sphere_prepare(GgGeometry *packed, const Geometry *geometry)
 bool
 geometry_prepare(GgGeometry *packed, const Geometry *geometry, bool on_sphere)
 {
-	return (on_sphere ? sphere_prepare : plane_prepare)(packed, geometry);
+	if (!(on_sphere ? sphere_prepare : plane_prepare)(packed, geometry))
+		return false;
+	if (packed->block_count > 1)
+		grid_build(packed);
+	return true;
 }
 
 PreparedGeometry

@@ -97,21 +97,19 @@ pair_job_add_chord(PairJob *job, CandidatePair *pair, const Spheroid *spheroid, 
 	ball_probe_make(test_add(job, pair), spheroid, first, second, distance);
 }
 
-void
-pair_job_add_shapes(PairJob *job, CandidatePair *pair, GgRelateProbe probe)
+GgRelateProbe *
+pair_job_add_shapes(PairJob *job, CandidatePair *pair)
 {
-	Assert(job->kind == JOB_RELATE && probe.distance.most <= LARGEST_PACKED_LENGTH);
-	probe.steps = STEPS_IN_A_JOB;
-	*(GgRelateProbe *) test_add(job, pair) = probe;
+	Assert(job->kind == JOB_RELATE);
+	return (GgRelateProbe *) test_add(job, pair);
 }
 
-void
-pair_job_add_measure(PairJob *job, GgBracket *bounds, GgRelateProbe probe)
+GgRelateProbe *
+pair_job_add_measure(PairJob *job, GgBracket *bounds)
 {
 	Assert(job->kind == JOB_MEASURE);
-	probe.steps = STEPS_IN_A_JOB;
 	job->tests[job->count].bounds = bounds;
-	*(GgRelateProbe *) probe_add(job) = probe;
+	return (GgRelateProbe *) probe_add(job);
 }
 
 static void

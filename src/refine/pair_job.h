@@ -19,15 +19,15 @@ extern PairJob *pair_job_create(JobKind kind, uint32 room, const NameData *index
 
 /*
  * These add a test to a job, which must have room.  The first two are for a JOB_REFINE, the third
- * for a JOB_RELATE and the last for a JOB_MEASURE.  All that they point to must last until it has
- * run.
+ * for a JOB_RELATE and the last for a JOB_MEASURE; those two return a place for job_probe_write().
+ * All that a test points to must last until it has run.
  */
 extern void pair_job_add_point(PairJob *job, CandidatePair *pair, const GgEdgeIndex *edges,
 							   double x, double y, double distance);
 extern void pair_job_add_chord(PairJob *job, CandidatePair *pair, const Spheroid *spheroid,
 							   Vector3 first, Vector3 second, double distance);
-extern void pair_job_add_shapes(PairJob *job, CandidatePair *pair, GgRelateProbe probe);
-extern void pair_job_add_measure(PairJob *job, GgBracket *bounds, GgRelateProbe probe);
+extern GgRelateProbe *pair_job_add_shapes(PairJob *job, CandidatePair *pair);
+extern GgRelateProbe *pair_job_add_measure(PairJob *job, GgBracket *bounds);
 
 /* Gives each pair its verdict or its bounds, and empties the job. */
 extern void pair_job_run(PairJob *job);
@@ -44,6 +44,21 @@ relate_probe(const GgGeometry *first, const GgGeometry *second, Cases cases, GgB
 {
 	return (GgRelateProbe){cases.passes, cases.fails, distance, STEPS_ON_THE_HOST,
 						   .geometries = {(uintptr_t) first, (uintptr_t) second}};
+}
+
+/* It goes field by field, for the reason that operand_set() gives. */
+static inline void
+job_probe_write(GgRelateProbe *place, const GgRelateProbe *probe)
+{
+	Assert(probe->distance.most <= LARGEST_PACKED_LENGTH);
+	place->passes = probe->passes;
+	place->fails = probe->fails;
+	place->distance.least = probe->distance.least;
+	place->distance.most = probe->distance.most;
+	place->steps = STEPS_IN_A_JOB;
+	place->unused = 0;
+	place->geometries[0] = probe->geometries[0];
+	place->geometries[1] = probe->geometries[1];
 }
 
 #endif

@@ -84,10 +84,9 @@ primer_run(const Primer *primer, uint16 flags, ExprContext *context)
 	inner = ExecEvalExpr(primer->inner, context, &no_inner);
 	outer = ExecEvalExpr(primer->outer, context, &no_outer);
 	if (primer->spheroids != NULL)
-		spheroids_learn(primer->spheroids,
-						operand_of(primer->spheroids->reader, (flags & PRIME_INNER) ? inner : outer,
-								   NO_DISTANCE)
-							.srid);
+		spheroids_learn(
+			primer->spheroids,
+			value_summary(primer->spheroids->reader, (flags & PRIME_INNER) ? inner : outer).srid);
 	foreach(cell, no_inner || no_outer ? NIL : primer->calls)
 		*primer->count += call_prime(lfirst(cell), flags, inner, outer);
 	MemoryContextSwitchTo(before);

@@ -2,6 +2,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "engine/grid.h"
 #include "refine/refine.h"
 
 #define PREFETCH_PAIRS 8
@@ -191,13 +192,25 @@ cases_fill(Refiner *refiner)
 	refiner->has_cases = true;
 }
 
-/* Adds the pair to the job for any two geometries, if both can be packed. */
+static pg_attribute_always_inline void
+probe_judge(Sides *sides, CandidatePair *pair, const GgRelateProbe *probe)
+{
+	GgVerdict verdict = probe->distance.most < 0 ? grid_relate(probe) : GG_DOUBTFUL;
+
+	if (verdict != GG_DOUBTFUL)
+		pair->verdict = verdict;
+	else
+		job_probe_write(pair_job_add_shapes(sides_job(sides, JOB_RELATE), pair), probe);
+}
+
+/* Tests the pair as any two geometries, if both can be packed. */
 static void
 shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inner)
 {
 	Sides *sides = &refiner->sides;
 	const GgGeometry *first, *second;
 	float distance = (float) outer->distance;
+	GgRelateProbe probe;
 
 	sides_begin_pair(sides, inner);
 	first = sides_pack_inner(sides, inner);
@@ -209,10 +222,9 @@ shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 		return;
 	if (!refiner->has_cases)
 		cases_fill(refiner);
-	pair_job_add_shapes(sides_job(sides, JOB_RELATE), pair,
-						relate_probe(first, second,
-									 refiner->cases[first->dimension][second->dimension],
-									 (GgBracket){distance, distance}));
+	probe = relate_probe(first, second, refiner->cases[first->dimension][second->dimension],
+						 (GgBracket){distance, distance});
+	probe_judge(sides, pair, &probe);
 }
 
 static inline void
@@ -276,7 +288,7 @@ sphere_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 	else if (geodetic_probe_make(&probe, inner_is_point ? predicate : predicate_converse(predicate),
 								 (inner_is_point ? inner : outer)->normal, shape, spheroid,
 								 outer->distance, point_room(&sides->inner_arena)))
-		pair_job_add_shapes(sides_job(sides, JOB_RELATE), pair, probe);
+		probe_judge(sides, pair, &probe);
 }
 
 void
@@ -296,7 +308,7 @@ refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
 		if (pair->row != row)
 		{
-			inner = sides_read_inner(&refiner->sides, row = pair->row);
+			sides_read_inner(&refiner->sides, row = pair->row, &inner);
 			refiner->rows_seen += inner.kind != VALUE_OTHER;
 			refiner->points_seen += inner.kind == VALUE_POINT;
 		}

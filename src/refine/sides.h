@@ -74,26 +74,27 @@ sides_job(Sides *sides, JobKind kind)
 	return likely(sides->jobs[kind] != NULL) ? sides->jobs[kind] : sides_job_create(sides, kind);
 }
 
-static inline Operand
-sides_inner_of(const Sides *sides, Datum value)
+static inline void
+sides_set_inner(const Sides *sides, Datum value, Operand *inner)
 {
-	Operand operand = operand_of(sides->inner.reader, value, NO_DISTANCE);
-
-	if (operand.kind >= VALUE_POLYGON)
-		operand.value = value;
-	return operand;
+	operand_set(inner, sides->inner.reader, value, NO_DISTANCE);
+	if (inner->kind >= VALUE_POLYGON)
+		inner->value = value;
 }
 
-/* Returns a row's operand, which lasts until the next is read. */
-static inline Operand
-sides_read_inner(const Sides *sides, const Row *row)
+/* Reads a row's operand, which lasts until the next is read. */
+static inline void
+sides_read_inner(const Sides *sides, const Row *row, Operand *inner)
 {
 	const InnerArgument *argument = &sides->options.inner;
 	bool null = argument->column != NO_COLUMN && row_nulls(argument->rows, row)[argument->column];
 	Datum value = argument->column != NO_COLUMN ? row->values[argument->column]
 												: sides_compute_inner(sides, row, &null);
 
-	return null ? (Operand){.kind = VALUE_OTHER} : sides_inner_of(sides, value);
+	if (null)
+		*inner = (Operand){.kind = VALUE_OTHER};
+	else
+		sides_set_inner(sides, value, inner);
 }
 
 static inline bool

@@ -91,7 +91,7 @@ call_judge(StandIn *stand_in, const NullableDatum *arguments, int count)
 
 	if (value_is_small(shape) || (count > 2 && !distance_is_taken(distance)))
 		return GG_DOUBTFUL;
-	point = operand_of(reader, arguments[1 - stand_in->inner].value, distance);
+	operand_set(&point, reader, arguments[1 - stand_in->inner].value, distance);
 	point.is_round = count > 3 && !DatumGetBool(arguments[3].value);
 	if (point.kind != VALUE_POINT)
 		return GG_DOUBTFUL;

@@ -145,10 +145,14 @@ page_prefetch(const HeapReader *reader, const PageVisit *visit)
 	for (uint32 i = 0; i < visit->count; i++)
 	{
 		OffsetNumber line = Min(visit_line(reader, visit, i), MaxHeapTuplesPerPage);
-		const char *tuple = (char *) page + ItemIdGetOffset(PageGetItemId(page, line));
+		ItemIdData item = *PageGetItemId(page, line);
+		const char *tuple = (char *) page + ItemIdGetOffset(&item);
 
 		PREFETCH(tuple + offsetof(HeapTupleHeaderData, t_infomask2));
 		PREFETCH(tuple + 56);
+		if (ItemIdGetLength(&item) > 120 && reader->request.store->column_count > 0)
+			for (int at = 120; at <= 248; at += 64)
+				PREFETCH(tuple + at);
 	}
 }
 

@@ -104,6 +104,7 @@ def test_invalid_polygons_are_left_to_postgis(db, kind):
           ('MULTIPOLYGON(((0 0,9 0,9 9,0 9,0 0)),((20 20,30 20,30 30,20 20),(2 2,3 2,3 3,2 2)))'),
           ('MULTIPOLYGON(((0 0,9 0,9 9,0 9,0 0),(1 1,8 1,8 8,1 8,1 1),(4 3,5 3,5 4,4 3)),
                          ((2 2,7 2,7 7,2 7,2 2)))'),
+          ('POLYGON((0 10,6 -8,-10 3,10 3,-6 -8,0 10))'),
           ('POLYGON((0 0,4 0,4 4,6 6,4 4,0 4,0 0))');
         CREATE INDEX ON invalid USING gist (geom)""")
     found = assert_batched(db, INVALID)
