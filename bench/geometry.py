@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cluster import Session, throwaway_cluster
@@ -16,7 +16,7 @@ from harness import SETTINGS, table_load
 from suite.measure import Answer, Figures, measure
 from suite.peer import peer_run
 
-PEER_SECONDS = 90
+PEER_SECONDS = 60
 
 # Each city has one small building near it.  Districts tile Europe, with 12 edges to a wavy side.
 TABLES = """
@@ -45,6 +45,10 @@ ANSWERS = {
     "sums": "SELECT a.id, sum(b.id) FROM {a} JOIN {b} ON {test} GROUP BY a.id",
     "ordered": """SELECT count(*), sum(a.id::bigint + b.id) FROM {a} JOIN {b}
                   ON {test} AND a.id < b.id""",
+    # With that condition in its join, DuckDB would not use its spatial join.
+    "filtered": """SELECT count(*) FILTER (WHERE a.id < b.id),
+                          sum(a.id::bigint + b.id) FILTER (WHERE a.id < b.id)
+                   FROM {a} JOIN {b} ON {test}""",
     "nearest": """SELECT sum((d * 1e6)::bigint) FROM {a},
                   LATERAL (SELECT {test} AS d FROM {b} ORDER BY 1 LIMIT 1) b""",
 }
@@ -90,10 +94,10 @@ def peers_race(
         geometry = "ST_GeomFromText(wkt) AS geom"
         job = {"folder": folder, "expected": expected, "cores": 1, "rounds": options.rounds}
         job |= {"a": geometry, "b": geometry, "query": race.query("a", "b"), "answer": race.answer}
-        found = {
-            peer: peer_run(options.peers, {**job, "peer": peer}, PEER_SECONDS)
-            for peer in ("SedonaDB", "DuckDB")
-        }
+        found = {"SedonaDB": peer_run(options.peers, {**job, "peer": "SedonaDB"}, PEER_SECONDS)}
+        if race.answer == "ordered":
+            job["query"] = replace(race, answer="filtered").query("a", "b")
+        found["DuckDB"] = peer_run(options.peers, {**job, "peer": "DuckDB"}, PEER_SECONDS)
         job |= {"peer": "Shapely pairs", "query": race.shapely}
         sides = [
             peer_run(options.peers, {**job, "probes": side}, PEER_SECONDS)

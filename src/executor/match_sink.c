@@ -259,6 +259,7 @@ matches_take_pairs(Sink *base, const HitBatch *hits, const PairBatch *batch)
 		/* Pairs come in the order of the heap, and their probes lie anywhere in the batch. */
 		if (pair < prefetch_end)
 		{
+			PREFETCH(pair[PREFETCH_PAIRS].row);
 			PREFETCH(&sink->ranges[pair[2 * PREFETCH_PAIRS].probe]);
 			PREFETCH(&sink->matches[sink->ranges[pair[PREFETCH_PAIRS].probe].end], 1);
 		}

@@ -125,6 +125,7 @@ outer_operands_read(OuterReader *reader, ProbeBatch *probes, InnerForecast forec
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(reader->context);
+		outer_rows_prefetch(&probes->outer, i, probes->count);
 		outer_row_bind(&probes->outer, i);
 		value = operand_read(reader, operand);
 		/* A small polygon that may meet no point gets its edge index only when it does. */

@@ -305,7 +305,11 @@ refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_
 		if (pair->row == NULL || pair->verdict == GG_MISS || (pair->flags & GG_HIT_DECIDED))
 			continue;
 		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
+		{
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
+			PREFETCH(pair[PREFETCH_PAIRS].row);
+			PREFETCH((const char *) pair[PREFETCH_PAIRS].row + PG_CACHE_LINE_SIZE / 2);
+		}
 		if (pair->row != row)
 		{
 			sides_read_inner(&refiner->sides, row = pair->row, &inner);

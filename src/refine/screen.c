@@ -7,7 +7,7 @@
 
 #define PAIRS_TO_JUDGE 1024
 #define TESTS_A_REJECTION 8
-#define PREFETCH_PAIRS 8
+#define PREFETCH_PAIRS 16
 
 void
 screen_pairs(Screen *screen, const OuterRows *outer, const PairBatch *batch)

@@ -219,6 +219,7 @@ probes_make(ProbeMaker *maker, OuterRows outer, uint32 count, const ProbeOptions
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(maker->context);
+		outer_rows_prefetch(&outer, (uint32) i, batch.count);
 		outer_row_bind(&outer, (uint32) i);
 		batch.kinds[i] = probe_make(maker, &batch.boxes[i * batch.stride],
 									batch.memos != NULL ? &batch.memos[2 * i] : NULL);

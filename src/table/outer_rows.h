@@ -7,6 +7,7 @@
 
 #include "nodes/params.h"
 
+#include "engine/prefetch.h"
 #include "table/rows.h"
 
 typedef struct OuterParam
@@ -23,6 +24,16 @@ typedef struct OuterRows
 	const OuterParam *params;
 	int param_count;
 } OuterRows;
+
+/* For a pass over `count` rows in their order.  The processor loses track of wide ones. */
+static inline void
+outer_rows_prefetch(const OuterRows *outer, uint32 place, uint32 count)
+{
+	const char *ahead = (const char *) outer->rows[Min(place + 16, count - 1)];
+
+	PREFETCH(ahead);
+	PREFETCH(ahead + 64);
+}
 
 /* Sets the parameters to the values of rows[place]. */
 static inline void

@@ -12,7 +12,7 @@ import psycopg2
 import pytest
 
 from geometries import CORNERS, JOIN, LARGE, PAIRS, assert_agrees, shapes_make
-from helpers import FULL, ONE_OF_EACH_BACK_END, SEED, assert_batched, using
+from helpers import FULL, ONE_OF_EACH_BACK_END, SEED, assert_batched, replays, using
 from sanitized import sanitized_server
 
 PREDICATES = [
@@ -186,6 +186,30 @@ def test_large_shapes_are_decided_in_little_memory(db, tables):
                     WHERE {test}(b.geom, a.geom) OFFSET 0) b"""
         found = assert_batched(db, query, may_be_empty=True)
         assert found["Kernel Pairs"] > 9 * found["Exact Pairs"]
+
+
+# Islands with lakes, and with a coast of some thousand vertices; and small shapes all over them.
+ISLANDS = """
+    CREATE TABLE shapes AS SELECT id, ST_Translate(geom, {origin}, 0) AS geom FROM (
+      SELECT -k AS id, ST_Difference(ST_Union(ST_Buffer(spot, 1.5, 20 * k)),
+                                     ST_Union(ST_Buffer(spot, 0.5, 20 * k))) AS geom
+      FROM (SELECT i % 3 + 1 AS k, ST_Point(random() * 12, random() * 12) AS spot
+            FROM generate_series(1, 36) i) s GROUP BY k
+      UNION ALL SELECT i, CASE i % 3 WHEN 0 THEN ST_Buffer(spot, size, 1)
+          WHEN 1 THEN ST_MakeLine(spot, ST_Translate(spot, size, -size))
+          ELSE ST_Collect(spot, ST_Translate(spot, size, size)) END
+      FROM (SELECT i, ST_Point(random() * 14 - 1, random() * 14 - 1) AS spot,
+                   0.001 + random() ^ 6 / 2 AS size FROM generate_series(1, 900) i) s) s;
+    CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
+
+
+@pytest.mark.parametrize("origin", [0, 20000])
+def test_a_grid_places_most_small_shapes_in_large_polygons(db, origin):
+    db.rows(ISLANDS.format(origin=origin))
+    assert_agrees(db, "islands", PREDICATES, 0.9)
+    query = LATERAL.format("shapes", "shapes", "a.id < 0 AND ST_Intersects(a.geom, b.geom)")
+    (replay,) = replays(db.plan_nodes(query))
+    assert replay["Devices"][0]["Pairs Run"] < 0.7 * replay["Kernel Pairs"]
 
 
 def test_lines_are_measured_from_the_points_of_a_typed_column(db):
