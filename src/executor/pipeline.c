@@ -353,9 +353,7 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 		if (pipeline->screen.conditions != NULL && refiner_packs_rows(pipeline->refiner))
 			screen_pairs(&pipeline->screen, &batch->request.probes.outer, &pairs);
 		if (pipeline->refiner != NULL)
-			refine_pairs(pipeline->refiner,
-						 pipeline->operands + (batch->first_row - pipeline->ready_first), &pairs,
-						 batch->all_wanted);
+			refine_pairs(pipeline->refiner, batch->operands, &pairs, batch->all_wanted);
 		if (batch->bounds != NULL)
 			gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds);
 		sink->methods->take_pairs(sink, hits, &pairs);
@@ -403,6 +401,8 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 
 	Assert(batch_has_row(&pipeline->ready, pipeline->ready_first, batch->first_row));
 	batch->request.delivers_early = job_room_of(pipeline) == 0;
+	if (pipeline->refiner != NULL)
+		batch->operands = pipeline->operands + (batch->first_row - pipeline->ready_first);
 	if (pipeline->gauge != NULL)
 		bounds_begin(pipeline, batch);
 	if (probes->pair_counts != NULL)
@@ -433,6 +433,15 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 		INDEX_COUNTS(pipeline->index, tuples_returned) += batch->hit_count;
 	}
 	return status;
+}
+
+void
+pipeline_prime(const Pipeline *pipeline, const SubBatch *batch, uint32 probe, ExprContext *context)
+{
+	if (batch->operands == NULL || !batch->operands[probe].is_readable)
+		return;
+	outer_row_bind(&batch->request.probes.outer, probe);
+	primer_run_for_outer(&pipeline->primer, context);
 }
 
 void

@@ -69,10 +69,10 @@ typedef struct SubBatch
 
 	/* pipeline_run() sets these. */
 	uint32 hit_count;
-	double row_share; /* as SinkMethods.finish returns */
+	double row_share;  /* as SinkMethods.finish returns */
+	Operand *operands; /* the refiner's, for each probe; or NULL */
 
-	/* With a gauge, each probe's operand and each hit's bounds, which may be UNMEASURED; else NULL.
-	 */
+	/* With a gauge, each probe's operand, and each hit's bounds or UNMEASURED; else NULL. */
 	Operand *gauge_operands;
 	GgBracket *bounds;
 } SubBatch;
@@ -104,6 +104,10 @@ extern ProbeBatch pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afr
  * bound to any row.
  */
 extern SearchStatus pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink);
+
+/* Readies the filter for more of a probe's candidates than its sub-batch has refined. */
+extern void pipeline_prime(const Pipeline *pipeline, const SubBatch *batch, uint32 probe,
+						   ExprContext *context);
 
 /* Says that a sub-batch will not be run again, so that its probes' polygons may be dropped. */
 extern void pipeline_release(Pipeline *pipeline, const SubBatch *batch);

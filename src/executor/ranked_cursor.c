@@ -360,8 +360,12 @@ candidates_refill(RankedCursor *cursor)
 		index_scan_step(cursor);
 		return;
 	}
-	cursor->use->resumed += cursor->matches == cursor->sink->matches;
-	cursor->pipeline->counts->of[COUNT_RESUMED] += cursor->matches == cursor->sink->matches;
+	if (cursor->matches == cursor->sink->matches)
+	{
+		cursor->use->resumed++;
+		cursor->pipeline->counts->of[COUNT_RESUMED]++;
+		pipeline_prime(cursor->pipeline, cursor->batch, cursor->probe, cursor->tuple->context);
+	}
 	candidates_remember(cursor);
 	(cursor->source == NEXT_DFS ? further_candidates_take : index_scan_start)(cursor);
 }

@@ -39,13 +39,17 @@ shape_append(StringInfo buffer, uint32 type, uint32 count)
 	APPEND(buffer, shape);
 }
 
-/* PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that. */
+/*
+ * PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that.
+ * Each dummy differs from the last, which may still be in that cache, and would then be prepared.
+ */
 Datum
 geometry_dummy(Datum like, bool within)
 {
+	static uint32 serial;
 	const double far = 16 * LARGEST_PACKED_LENGTH;
 	const float side = (float) (within ? far : -far), box[] = {side, -side, side, -side};
-	const Edge edge = {{far, far}, {2 * far, far}};
+	const Edge edge = {{far, far}, {2 * far, far + serial++}};
 	StringInfoData buffer =
 		value_begin(head_srid(VARDATA_ANY(PG_DETOAST_DATUM_SLICE(like, 0, HEAD_BYTES))), FLAG_BOX);
 

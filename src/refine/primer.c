@@ -91,3 +91,16 @@ primer_run(const Primer *primer, uint16 flags, ExprContext *context)
 		*primer->count += call_prime(lfirst(cell), flags, inner, outer);
 	MemoryContextSwitchTo(before);
 }
+
+void
+primer_run_for_outer(const Primer *primer, ExprContext *context)
+{
+	MemoryContext before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
+	bool null = true;
+	Datum outer = primer->calls != NIL ? ExecEvalExpr(primer->outer, context, &null) : 0;
+	ListCell *cell;
+
+	foreach(cell, null ? NIL : primer->calls)
+		*primer->count += call_prime(lfirst(cell), PRIME_OUTER, outer, outer);
+	MemoryContextSwitchTo(before);
+}

@@ -37,4 +37,10 @@ extern bool primer_add(Primer *primer, ExprState *filter, Oid function, int inne
 /* Primes each call for the pair that the context is at, as far as its PRIME_ flags allow. */
 extern void primer_run(const Primer *primer, uint16 flags, ExprContext *context);
 
+/*
+ * Primes each call with the bound outer row's shape, which must be well formed, for pairs that have
+ * not been refined at all.
+ */
+extern void primer_run_for_outer(const Primer *primer, ExprContext *context);
+
 #endif

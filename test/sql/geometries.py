@@ -5,6 +5,7 @@ GPUGIST_PAIRS says about how many pairs each kind of shape gives.
 
 import math
 import os
+import re
 
 import psycopg2
 
@@ -61,7 +62,8 @@ LARGE = """
 
 
 JOIN = "SELECT a.id AS a, b.id AS b FROM {outer} a JOIN shapes b ON {test}"
-DIFFERENCES = """WITH got AS ({query})
+DIGEST = "SELECT count(*), sum(hashint8(a::int8 << 32 | b)) FROM ({query}) s"
+DIFFERENCES = """CREATE TABLE got AS {query};
                  (TABLE got EXCEPT ALL TABLE truth) UNION ALL (TABLE truth EXCEPT ALL TABLE got)"""
 
 # GEOS can fail even for valid shapes.  This keeps the outer ones for which it does not.
@@ -80,17 +82,22 @@ def shapes_make(db, kind, pairs=PAIRS):
 
 def truth_make(db, test):
     """Returns a query that PostGIS can answer, and leaves its answer in a table."""
+    outer = "shapes"
     with using(db, {"gpugist.mode": "off"}):
         db.rows("DROP TABLE IF EXISTS truth")
-        try:
-            query = JOIN.format(outer="shapes", test=test)
-            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
-        except psycopg2.InternalError as error:
-            assert "TopologyException" in str(error)
-            db.rows(ANSWERED.format(test=test))
-            query = JOIN.format(outer="answered", test=test)
-            db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
-    return query
+        while True:
+            query = JOIN.format(outer=outer, test=test)
+            try:
+                db.rows(f"CREATE UNLOGGED TABLE truth AS {query}")
+                return query
+            except psycopg2.InternalError as error:
+                place = re.search(r"TopologyException: .* at (\S+) (\S+\d)", str(error)).groups()
+            # Whether it fails can also hang on the outer row before.
+            if outer == "answered":
+                db.rows("DELETE FROM answered WHERE geom <#> ST_Point(%s, %s) < 0.1", *place)
+            else:
+                db.rows(ANSWERED.format(test=test))
+            outer = "answered"
 
 
 def is_left_to_postgis(db, test, a, b):
@@ -103,6 +110,19 @@ def is_left_to_postgis(db, test, a, b):
     return found["Probes"] == 1 and found["Kernel Pairs"] == 0
 
 
+def pairs_compare(db, test, query):
+    """Returns the numbers of pairs that kernels and PostGIS have decided."""
+    tally = "SELECT kernel_pairs, exact_pairs FROM gpugist.stats"
+    before, digest, after = (db.rows(each) for each in (tally, DIGEST.format(query=query), tally))
+    if digest != db.rows(DIGEST.format(query="TABLE truth")):
+        for a, b in db.rows(DIFFERENCES.format(query=query)):
+            shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
+            assert is_left_to_postgis(db, test, a, b), (test, db.rows(shapes))
+            print(f"PostGIS has two answers for {test}: {db.rows(shapes)}")
+        db.rows("DROP TABLE got")
+    return [now - then for now, then in zip(after[0], before[0], strict=True)]
+
+
 def assert_agrees(db, kind, tests, least_share):
     """Every route gives PostGIS's pairs, and decides at least that share of them itself."""
     db.set({"statement_timeout": 0})
@@ -111,11 +131,7 @@ def assert_agrees(db, kind, tests, least_share):
         query = truth_make(db, test)
         for route in ROUTES:
             with using(db, {"gpugist.device": route}):
-                for a, b in db.rows(DIFFERENCES.format(query=query)):
-                    shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
-                    assert is_left_to_postgis(db, test, a, b), (test, route, db.rows(shapes))
-        found = counts(db, query)
-        pairs = found["Kernel Pairs"] + found["Exact Pairs"]
-        print(f"{kind}: {test}: {pairs} pairs, {found['Kernel Pairs']} by kernels")
-        assert found["Kernel Pairs"] >= least_share * pairs, test
+                decided, left = pairs_compare(db, test, query)
+            print(f"{kind}: {test}: {route}: {decided + left} pairs, {decided} by kernels")
+            assert decided >= least_share * (decided + left) and decided + left > 0, (test, route)
     assert all(device_row(db, "fallbacks", name) == fallbacks[name] for name in ROUTES[1:])
