@@ -13,6 +13,7 @@
 #include "engine/order.h"
 #include "executor/budget.h"
 #include "executor/pipeline.h"
+#include "refine/call_order.h"
 #include "tree/gist_source.h"
 #include "tree/root.h"
 
@@ -238,7 +239,7 @@ pipeline_start(Pipeline *pipeline)
 
 	Assert(pipeline->tree == NULL);
 	pipeline->tree = tree_open(pipeline);
-	pipeline->scratch = scratch_make();
+	pipeline->scratch = pipeline->order_scratch = scratch_make();
 	pipeline->dispatcher =
 		(Dispatcher){CurrentMemoryContext, &pipeline->client, pipeline->counts, &pipeline->scratch};
 	pipeline->search = search_create(pipeline->tree, &pipeline->maker, &pipeline->dispatcher,
@@ -337,6 +338,7 @@ static void
 hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Sink *sink)
 {
 	uint64 *items = scratch_items(&pipeline->scratch, hits->end - hits->first);
+	CallOrder order = {hits, batch->request.probes.count, &pipeline->order_scratch};
 	FetchRequest fetch = {hits->hits};
 	PairBatch pairs;
 
@@ -354,6 +356,8 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 			screen_pairs(&pipeline->screen, &batch->request.probes.outer, &pairs);
 		if (pipeline->refiner != NULL)
 			refine_pairs(pipeline->refiner, batch->operands, &pairs, batch->all_wanted);
+		if (pipeline->primer.calls != NIL)
+			call_order_apply(&order, &pairs);
 		if (batch->bounds != NULL)
 			gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds);
 		sink->methods->take_pairs(sink, hits, &pairs);

@@ -47,7 +47,7 @@ typedef struct Pipeline
 
 	/* These are made by pipeline_start(), so that a scan that stays stock pays for none of them. */
 	TreeSource *tree;
-	Scratch scratch;
+	Scratch scratch, order_scratch;
 	Dispatcher dispatcher;
 	Search *search;
 	HeapReader *reader;

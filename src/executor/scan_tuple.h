@@ -13,7 +13,7 @@
 #define MATCH_PASSED 0x0001u      /* it has passed the recheck and the filter already */
 #define MATCH_HIDDEN 0x0002u      /* its row is not visible */
 #define MATCH_NO_DISTANCE 0x0004u /* its distance is NULL, which counts as infinite */
-#define MATCH_BOUNDED 0x0040u     /* its exact distance is still to be found */
+#define MATCH_BOUNDED 0x0100u     /* its exact distance is still to be found */
 
 /* An inner row that a probe has found, and that no test so far has rejected. */
 typedef struct Match
@@ -82,7 +82,7 @@ scan_tuple_passes_recheck(ScanTuple *tuple, uint16 flags)
 static inline bool
 scan_tuple_passes_filter(ScanTuple *tuple, uint16 flags)
 {
-	if (unlikely(flags & (PRIME_INNER | PRIME_OUTER)))
+	if (unlikely(flags & (PRIME_INNER | PRIME_OUTER | PRIME_FRESH_INNER)))
 		primer_run(tuple->primer, flags, tuple->context);
 	if (ExecQual((flags & GG_HIT_DECIDED) ? tuple->rest : tuple->scan->ps.qual, tuple->context))
 		return true;

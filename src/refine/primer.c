@@ -51,6 +51,23 @@ primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 	return true;
 }
 
+/* Calls it with two dummies, if PostgreSQL's own plan would have had neither shape prepared. */
+static bool
+call_clear(const PrimedCall *call, uint16 flags, Datum like)
+{
+	Predicate predicate = call->function->predicate;
+	Datum dummies[2];
+
+	if ((predicate_prepares(predicate, call->inner) && !(flags & PRIME_FRESH_INNER)) ||
+		(predicate_prepares(predicate, 1 - call->inner) && !(flags & PRIME_FRESH_OUTER)))
+		return false;
+	for (int argument = 0; argument < 2; argument++)
+		dummies[argument] = call->function->readers[argument]->dummy(
+			like, !predicate_prepares(predicate, argument));
+	FunctionCall2(call->call, dummies[0], dummies[1]);
+	return true;
+}
+
 /* The dummy takes its SRID from the other shape, which is the quicker to detoast. */
 static bool
 call_prime(const PrimedCall *call, uint16 flags, Datum inner, Datum outer)
@@ -88,7 +105,8 @@ primer_run(const Primer *primer, uint16 flags, ExprContext *context)
 			primer->spheroids,
 			value_summary(primer->spheroids->reader, (flags & PRIME_INNER) ? inner : outer).srid);
 	foreach(cell, no_inner || no_outer ? NIL : primer->calls)
-		*primer->count += call_prime(lfirst(cell), flags, inner, outer);
+		*primer->count +=
+			call_clear(lfirst(cell), flags, outer) || call_prime(lfirst(cell), flags, inner, outer);
 	MemoryContextSwitchTo(before);
 }
 

@@ -1,12 +1,12 @@
 /*
  * Keeping the SQL function on the code path that it would be on without us.
  *
- * Some functions prepare an argument that they get twice in a row, and the code for that is the
- * more robust: the other can raise an error for an invalid shape, or for a valid one that nearly
- * touches. Once kernels have decided most pairs, a doubtful one would reach the function alone, and
- * so could fail where PostgreSQL's own plan does not.  So could one that the batch's order has made
- * the first of its outer row.  The function is therefore first *primed*: it is called with one of
- * the pair's shapes, which is known to be well formed, and with a dummy that it rejects at once.
+ * Some functions prepare an argument that they get twice in a row, and then run other code.  For
+ * shapes that nearly touch, the two can differ, and the code without preparation can even fail.
+ * Once kernels have decided most pairs, a doubtful one would reach the function alone.  So that is
+ * first *primed*: it is called with one of the pair's shapes, which is known to be well formed, and
+ * with a dummy that it rejects at once.  Where PostgreSQL's own plan would have had neither shape
+ * prepared (call_order.h), it gets two dummies instead; but an invalid shape never goes unprepared.
  *
  * A function on the sphere is not primed.  That moment is when its spheroid is asked for instead.
  */

@@ -220,6 +220,7 @@ shapes_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 	pair->priming = priming_of(outer, second, inner);
 	if (first == NULL || second == NULL || outer->distance >= LARGEST_PACKED_LENGTH)
 		return;
+	pair->priming |= PRIME_FRESH_INNER | PRIME_FRESH_OUTER;
 	if (!refiner->has_cases)
 		cases_fill(refiner);
 	probe = relate_probe(first, second, refiner->cases[first->dimension][second->dimension],

@@ -9,6 +9,10 @@
 #define PRIME_OUTER 0x10u
 #define PRIME_INNER_FIRST 0x20u /* where the function would keep either */
 
+/* Both shapes are valid, and PostgreSQL's own plan would not have had that one prepared. */
+#define PRIME_FRESH_INNER 0x40u
+#define PRIME_FRESH_OUTER 0x80u
+
 /* A probe, and an inner row that its search found. */
 typedef struct CandidatePair
 {

@@ -118,7 +118,7 @@ def pairs_compare(db, test, query):
         for a, b in db.rows(DIFFERENCES.format(query=query)):
             shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
             assert is_left_to_postgis(db, test, a, b), (test, db.rows(shapes))
-            print(f"PostGIS has two answers for {test}: {db.rows(shapes)}")
+            print(f"{test}: PostGIS's answer for {a} and {b} goes by the order of its calls")
         db.rows("DROP TABLE got")
     return [now - then for now, then in zip(after[0], before[0], strict=True)]
 

@@ -126,6 +126,36 @@ def test_an_invalid_shape_among_valid_ones_raises_no_new_error(db, test):
     assert (found["Kernel Pairs"], found["Exact Pairs"], found["Priming Calls"]) == (39, 1, 1)
 
 
+# With GEOS 3.11, the triangle contains the line only if it is prepared, or only if it is not.
+TRIANGLE = "POLYGON((48 48.1,48.4 48.1,48.6 48.4,48 48.1))"
+LINE = "LINESTRING(48.2 48.2,48.4 48.2,48.5 48.3)"
+AROUND = "POLYGON((40 40,60 40,60 60,40 60,40 40))"
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner", "predicate"),
+    [
+        ([LINE] * 3, [TRIANGLE, AROUND], "ST_Within"),
+        (
+            [TRIANGLE, AROUND.replace("0", "9"), TRIANGLE],
+            [LINE, "LINESTRING(55 55,56 57)"],
+            "ST_Contains",
+        ),
+    ],
+    ids=["among several hits", "as the only hit"],
+)
+def test_valid_shapes_are_not_prepared_where_the_stock_scan_has_not(db, outer, inner, predicate):
+    for name, shapes in (("land", outer), ("lots", inner)):
+        db.rows(
+            f"""CREATE TABLE {name} AS SELECT id, geom::geometry
+                FROM unnest(%s::text[]) WITH ORDINALITY s(geom, id)""",
+            shapes,
+        )
+    db.rows("CREATE INDEX ON lots USING gist (geom)")
+    found = assert_batched(db, LATERAL.format("land", "lots", f"{predicate}(a.geom, b.geom)"))
+    assert found["Exact Pairs"] >= 2
+
+
 def test_a_resumed_probe_raises_no_new_error(db):
     """Its batch keeps only the first few lots, which kernels decide.  The bow tie comes next."""
     db.rows("""
