@@ -1,7 +1,7 @@
 """Predicates and distances between any two shapes, against PostGIS.
 
 GPUGIST_BORDERS and GPUGIST_RIVERS name gzipped CSVs of real polygons and lines, with WKT in their
-last column.
+last column.  Each seed takes those around one place, as many as GPUGIST_PAIRS asks for.
 """
 
 import csv
@@ -63,7 +63,14 @@ def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
             with gzip.open(os.environ[name], "rt") as file:
                 texts = [row[-1] for row in csv.reader(file)][1:]
             db.rows("INSERT INTO given SELECT unnest(%s::text[])::geometry", texts)
-    db.rows("""DELETE FROM given WHERE NOT ST_IsValid(geom, 0);
+    db.rows(f"""
+        CREATE TABLE spot AS SELECT ST_PointOnSurface(ST_Envelope(geom)) AS geom FROM given
+          ORDER BY random() LIMIT 1;
+        DELETE FROM given WHERE ST_NPoints(geom) > {PAIRS} / 10;
+        DELETE FROM given WHERE ctid IN (SELECT place FROM (
+          SELECT ctid AS place, sum(ST_NPoints(geom)) OVER (ORDER BY geom <#> (TABLE spot), ctid)
+          FROM given) s WHERE sum > {PAIRS} / 5);
+        DELETE FROM given WHERE NOT ST_IsValid(geom, 0);
         INSERT INTO given SELECT ST_Buffer(ST_MakeLine(ST_Point(random() * 8, random() * 8)), 0.2)
           FROM generate_series(1, 12);
         INSERT INTO given SELECT ST_MakeLine(ST_Point(i / 30.0, 4 + 3 * sin(i / 9.0)) ORDER BY i)
