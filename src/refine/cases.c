@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "port/pg_bitutils.h"
+
 #include "refine/cases.h"
 
 /* Returns the mask of the cases in which a fact is true. */
@@ -75,19 +77,55 @@ predicate_cases(Predicate predicate, uint32 first, uint32 second)
 	pg_unreachable();
 }
 
+/* Returns the cases that are in the mask whatever further facts are true. */
+static uint64
+settled(uint64 cases)
+{
+	for (uint32 fact = 1; fact < GG_FACT_SETS; fact *= 2)
+		cases &= when(fact) | cases >> fact;
+	return cases;
+}
+
+/*
+ * A test that is in doubt still rejects a pair if it would fail either way.  But in doubt two SQL
+ * functions may contradict each other, so it must fail one and the same condition either way, as
+ * the cases in `by_one` do.  Takes the largest of the other such cases out of `fails`, which
+ * unsettles those below them.  Unless two lines share an edge, no pair has those largest cases.
+ */
+static uint64
+fails_unsettle(uint64 fails, uint64 by_one)
+{
+	uint64 unsound;
+
+	while ((unsound = settled(fails) & ~by_one) != 0)
+		fails &= ~(UINT64CONST(1) << pg_leftmost_one_pos64(unsound));
+	return fails;
+}
+
 Cases
 cases_of(int required, int forbidden, uint32 first, uint32 second)
 {
 	Cases all = {~UINT64CONST(0), 0};
+	uint64 by_one = 0;
 
 	for (Predicate predicate = 0; predicate < PREDICATES; predicate++)
 	{
-		Cases own = predicate_cases(predicate, first, second);
+		Cases own;
 
+		if (!((required | forbidden) & PREDICATE_BIT(predicate)))
+			continue;
+		own = predicate_cases(predicate, first, second);
 		if (required & PREDICATE_BIT(predicate))
+		{
 			all = (Cases){all.passes & own.passes, all.fails | own.fails};
+			by_one |= settled(own.fails);
+		}
 		if (forbidden & PREDICATE_BIT(predicate))
+		{
 			all = (Cases){all.passes & own.fails, all.fails | own.passes};
+			by_one |= settled(own.passes);
+		}
 	}
+	all.fails = fails_unsettle(all.fails, by_one);
 	return all;
 }

@@ -327,6 +327,22 @@ def test_a_ring_with_an_edge_of_a_few_last_bits_is_left_to_postgis(db):
     assert found["Exact Pairs"] > 3 * found["Kernel Pairs"]
 
 
+def test_a_doubtful_pair_is_not_rejected_because_two_predicates_exclude_each_other(db):
+    """One point lies a last bit from the hole.  PostGIS says neither "covers" nor "crosses"."""
+    db.rows("""
+        CREATE TABLE spots AS SELECT 1 AS id,
+          'MULTIPOINT(0.5 100,0.14285714285714288 100.28571428571429)'::geometry AS geom
+          UNION ALL SELECT 2, 'MULTIPOINT(0.5 100,0.6 100)';
+        CREATE TABLE land AS SELECT 1 AS id, 'POLYGON((0 99,0 101,1 101,1 99,0 99),
+          (0.14285714285714282 100.15168352334408,0.4285714285714287 100.42857142857143,
+           0.1428571428571429 100.28571428571429,0.14285714285714282 100.15168352334408))'::geometry
+          AS geom;
+        CREATE INDEX ON land USING gist (geom)""")
+    test = "a.geom && b.geom AND NOT ST_Covers(b.geom, a.geom) AND NOT ST_Crosses(a.geom, b.geom)"
+    found = assert_batched(db, LATERAL.format("spots", "land", test), may_be_empty=True)
+    assert (found["Kernel Pairs"], found["Exact Pairs"]) == (1, 1)
+
+
 def test_two_predicates_that_postgis_prepares_for_are_one_test(db):
     shapes_make(db, "anywhere")
     test = "ST_Intersects(a.geom, b.geom) AND NOT ST_Contains(a.geom, b.geom)"
