@@ -67,8 +67,9 @@ DIFFERENCES = """CREATE TABLE got AS {query};
                  (TABLE got EXCEPT ALL TABLE truth) UNION ALL (TABLE truth EXCEPT ALL TABLE got)"""
 
 # GEOS can fail even for valid shapes.  This keeps the outer ones for which it does not.
+# ST_Equals uses an index only on its first argument.
 ANSWERED = """
-    DROP TABLE IF EXISTS answered; CREATE TABLE answered (LIKE shapes);
+    DROP TABLE IF EXISTS answered; CREATE TABLE answered (LIKE shapes INCLUDING INDEXES);
     DO $$ DECLARE a shapes; BEGIN FOR a IN TABLE shapes LOOP BEGIN
       PERFORM count(*) FROM shapes b WHERE {test};
       INSERT INTO answered SELECT a.*;
