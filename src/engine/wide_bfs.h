@@ -13,6 +13,10 @@
 #include "engine/prefetch.h"
 
 #define PAIRS_BETWEEN_PAUSES 65536
+#define PREFETCH_STEPS 4
+
+#define SPACE_AXES 3
+#define SPACE_ROWS (1 + 2 * SPACE_AXES)
 
 struct Visitor
 {
@@ -24,27 +28,28 @@ struct Visitor
 
 /* Appends the hits among some lanes of a leaf's block.  Returns false if they do not fit. */
 GG_INLINE bool
-lanes_emit(Bfs *bfs, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place, uint32_t lanes,
-		   HitList *found)
+lanes_emit(Bfs *bfs, const GgQuery *query, bool mesh, GgPair pair, const GgNode *leaf,
+		   uint32_t place, uint32_t lanes, HitList *found)
 {
-	const GgQuery *query = &bfs->query;
 	const GgBlock *block = image_entry_block(node_image(leaf), leaf->count, query->rows, place);
+	const GgTarget *targets = image_targets(node_image(leaf), leaf->count, query->rows);
+	const GgBox *probe = &bfs->probes[(size_t) pair.probe * query->probe_boxes];
+	uint32_t count = found->count;
 
 	for (; lanes != 0; lanes &= lanes - 1)
 	{
 		uint32_t entry = place * GG_LANES + gg_lowest_bit(lanes);
-		GgVerdict verdict = wide_judge(query, mesh, block, entry % GG_LANES,
-									   &bfs->probes[(size_t) pair.probe * query->probe_boxes]);
+		GgVerdict verdict = wide_judge(query, mesh, block, entry % GG_LANES, probe);
 
 		if (verdict == GG_MISS)
 			continue;
-		if (found->count == found->room)
-			return false;
-		found->hits[found->count++] = hit_make(
-			pair, entry, image_targets(node_image(leaf), leaf->count, query->rows)[entry], verdict);
-		bfs->hit_count++;
+		if (count == found->room)
+			break;
+		found->hits[count++] = hit_make(pair, entry, targets[entry], verdict);
 	}
-	return true;
+	bfs->hit_count += count - found->count;
+	found->count = count;
+	return lanes == 0;
 }
 
 /*
@@ -52,9 +57,9 @@ lanes_emit(Bfs *bfs, bool mesh, GgPair pair, const GgNode *leaf, uint32_t place,
  * the hits do not fit.
  */
 GG_INLINE bool
-block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t place, HitList *found)
+block_search(Bfs *bfs, const GgQuery *query, bool mesh, GgPair pair, const GgNode *node,
+			 uint32_t place, HitList *found)
 {
-	const GgQuery *query = &bfs->query;
 	uint32_t lanes = wide_test(
 		query, mesh, image_entry_block(node_image(node), node->count, query->rows, place),
 		node->count - place * GG_LANES, &bfs->probes[(size_t) pair.probe * query->probe_boxes],
@@ -62,7 +67,7 @@ block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t plac
 
 	GG_ASSERT((node->flags & GG_NODE_READY) && place < image_entry_blocks(node->count));
 	if (node->flags & GG_NODE_LEAF)
-		return lanes_emit(bfs, mesh, pair, node, place, lanes, found);
+		return lanes_emit(bfs, query, mesh, pair, node, place, lanes, found);
 	for (; lanes != 0; lanes &= lanes - 1)
 		bfs->stack[bfs->stack_count++] =
 			(GgPair){pair.probe, node->first_child + place * GG_LANES + gg_lowest_bit(lanes)};
@@ -74,11 +79,9 @@ block_search(Bfs *bfs, bool mesh, GgPair pair, const GgNode *node, uint32_t plac
  * the list.  `number` is the pair's place in the chunk.
  */
 GG_INLINE uint32_t *
-blocks_list(const Bfs *bfs, bool mesh, uint32_t number, GgPair pair, const GgNode *node,
-			uint32_t *steps)
+blocks_list(const Bfs *bfs, const GgQuery *query, bool mesh, uint32_t number, GgPair pair,
+			const GgNode *node, uint32_t *steps)
 {
-	const GgQuery *query = &bfs->query;
-
 	for (uint32_t group = 0; group < image_bound_blocks(node->count); group++)
 		for (uint32_t blocks = blocks_test(query, mesh, *node, node_image(node), group,
 										   &bfs->probes[(size_t) pair.probe * query->probe_boxes]);
@@ -105,9 +108,9 @@ flat_leaf_search(Bfs *bfs, uint32_t number, const GgNode *leaf, HitList *found)
 		GgPair pair = {bfs->fed_ids[i], number};
 
 		for (const uint32_t *step = bfs->block_steps,
-							*end = blocks_list(bfs, false, 0, pair, leaf, bfs->block_steps);
+							*end = blocks_list(bfs, query, false, 0, pair, leaf, bfs->block_steps);
 			 step < end; step++)
-			fit &= block_search(bfs, false, pair, leaf, *step, found);
+			fit &= block_search(bfs, query, false, pair, leaf, *step, found);
 	}
 	for (uint32_t place = 0; filtered && place < image_entry_blocks(leaf->count); place++)
 	{
@@ -118,9 +121,10 @@ flat_leaf_search(Bfs *bfs, uint32_t number, const GgNode *leaf, HitList *found)
 					 leaf->count - place * GG_LANES, passed);
 		for (uint32_t word = 0; word < FILTER_WORDS; word++)
 			for (uint64_t bits = passed[word]; bits != 0; bits &= bits - 1)
-				fit &= block_search(
-					bfs, false, (GgPair){bfs->fed_ids[64 * word + __builtin_ctzll(bits)], number},
-					leaf, place, found);
+				fit &=
+					block_search(bfs, query, false,
+								 (GgPair){bfs->fed_ids[64 * word + __builtin_ctzll(bits)], number},
+								 leaf, place, found);
 	}
 	return fit;
 }
@@ -154,10 +158,25 @@ visitor_add(Visitor *visitor, Bfs *bfs, uint32_t place, GgPair pair, const GgNod
 	return true;
 }
 
-GG_INLINE bool
-visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *found)
+/* Prefetches what a later step will read, of which blocks_list() has asked for the first row. */
+GG_INLINE void
+step_prefetch(const GgQuery *query, const GgNode *node, uint32_t place)
 {
-	const bool mesh = visitor->mesh, flat = visitor->flat;
+	const GgBlock *block = image_entry_block(node_image(node), node->count, query->rows, place);
+	const GgTarget *targets =
+		image_targets(node_image(node), node->count, query->rows) + (size_t) place * GG_LANES;
+
+	for (uint32_t row = 1; row < query->rows; row++)
+		PREFETCH(ROW(char, block, row));
+	PREFETCH(targets);
+	PREFETCH(targets + GG_LANES - 1);
+}
+
+GG_INLINE bool
+chunk_search(const Visitor *visitor, Bfs *bfs, const GgQuery *query, bool flat, bool prefetches,
+			 const GgNode *nodes, HitList *found)
+{
+	const bool mesh = visitor->mesh;
 	const GgPair *chunk = bfs->chunk;
 	const uint32_t count = visitor->count;
 	uint32_t *end = bfs->entry_steps;
@@ -172,15 +191,40 @@ visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *f
 			sets_prefetch(&bfs->query, bfs->query.parts[0],
 						  &nodes[chunk[i + PREFETCH_LEAVES].node]);
 		if (!together)
-			end = blocks_list(bfs, mesh, i, chunk[i], node, end);
+			end = blocks_list(bfs, query, mesh, i, chunk[i], node, end);
 		else if (!flat_leaf_search(bfs, chunk[i].node, node, found))
 			return false;
 	}
 	for (const uint32_t *step = bfs->entry_steps; step < end; step++)
-		if (!block_search(bfs, mesh, chunk[step_visit(*step)],
+	{
+		if (prefetches && end - step > PREFETCH_STEPS)
+			step_prefetch(query, &nodes[chunk[step_visit(step[PREFETCH_STEPS])].node],
+						  step_place(step[PREFETCH_STEPS]));
+		if (!block_search(bfs, query, mesh, chunk[step_visit(*step)],
 						  &nodes[chunk[step_visit(*step)].node], step_place(*step), found))
 			return false;
+	}
 	return true;
+}
+
+/* One column of boxes in space, as geography has, gets a copy of the loop with constant sizes. */
+GG_INLINE bool
+visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *found)
+{
+	const GgQuery *query = &bfs->query;
+	const GgPart part = query->parts[0];
+
+	if (!visitor->mesh && query->rows == SPACE_ROWS && query->part_count == 1 &&
+		part.family == GG_BOXES && part.width == SPACE_AXES)
+		return chunk_search(visitor, bfs,
+							&(const GgQuery){.flags = query->flags & ~GG_FLAT,
+											 .rows = SPACE_ROWS,
+											 .probe_boxes = query->probe_boxes,
+											 .part_count = 1,
+											 .parts = {{GG_BOXES, part.column, SPACE_AXES, .row = 1,
+														part.at, part.flags}}},
+							false, true, nodes, found);
+	return chunk_search(visitor, bfs, query, visitor->flat, false, nodes, found);
 }
 
 GG_INLINE bool

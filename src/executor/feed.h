@@ -105,6 +105,20 @@ buffer_skip_empty_rows(OuterBuffer *buffer)
 	buffer->next = row;
 }
 
+/* Steps to the batch's next row.  Where rows are skipped, the processor cannot foresee the next. */
+static inline Row *
+buffer_next_row(OuterBuffer *buffer)
+{
+	const EmptyRows *known = &buffer->empty_rows;
+	uint32 row = buffer->next + 1;
+
+	while (row < known->end && known->empty[row - known->first])
+		row++;
+	if (row < known->end)
+		PREFETCH(buffer->rows[row]);
+	return buffer->rows[buffer->next++];
+}
+
 /*
  * Makes a feed with a buffer of its own and no plan behind it.  Its rows have one column, which
  * goes to `element`; or none if that is NULL.  *slot gets a slot for them.

@@ -157,7 +157,7 @@ lookahead_next(CustomScanState *state)
 	{
 		buffer_skip_empty_rows(buffer);
 		if (buffer->next < buffer->count)
-			row_load(&buffer->store, buffer->rows[buffer->next++], state->ss.ss_ScanTupleSlot);
+			row_load(&buffer->store, buffer_next_row(buffer), state->ss.ss_ScanTupleSlot);
 		else if (!batch_fill(node))
 			return slot_empty(state->ss.ss_ScanTupleSlot);
 		buffer->rows_returned++;

@@ -5,7 +5,8 @@
 #include "engine/grid.h"
 #include "refine/refine.h"
 
-#define PREFETCH_PAIRS 8
+#define PREFETCH_PAIRS 6
+#define SMALL_SHAPE_BYTES 256 /* as much of a row or value as is prefetched */
 
 /* For priming, a small shape that is not packed counts as so many blocks, and a large one as more.
  */
@@ -292,6 +293,34 @@ sphere_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 		probe_judge(sides, pair, &probe);
 }
 
+static inline void
+lines_prefetch(const void *start)
+{
+	for (int at = 0; at < SMALL_SHAPE_BYTES; at += GG_ROW_BYTES)
+		PREFETCH((const char *) start + at);
+}
+
+/* An outer operand must have arrived before its value can be asked for. */
+static inline void
+pairs_prefetch(const CandidatePair *pair, const Operand *outer)
+{
+	const CandidatePair *near = pair + PREFETCH_PAIRS, *far = near + PREFETCH_PAIRS;
+	const Operand *operand = &outer[near->probe];
+
+	if (far->verdict != GG_MISS)
+	{
+		PREFETCH(&outer[far->probe]);
+		PREFETCH(&outer[far->probe].kind);
+	}
+	if (near->verdict == GG_MISS)
+		return;
+	if (near->row != near[-1].row || near[-1].verdict == GG_MISS)
+		lines_prefetch(near->row);
+	if (operand->kind >= VALUE_POLYGON && !operand->is_large)
+		lines_prefetch(operand->packed != NULL ? (const void *) operand->packed
+											   : DatumGetPointer(operand->value));
+}
+
 void
 refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_wanted)
 {
@@ -303,14 +332,10 @@ refine_pairs(Refiner *refiner, Operand *outer, const PairBatch *batch, bool all_
 		return;
 	for (CandidatePair *pair = batch->pairs; pair < batch->pairs + batch->count; pair++)
 	{
+		if (pair + 2 * PREFETCH_PAIRS < batch->pairs + batch->count)
+			pairs_prefetch(pair, outer);
 		if (pair->row == NULL || pair->verdict == GG_MISS || (pair->flags & GG_HIT_DECIDED))
 			continue;
-		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
-		{
-			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
-			PREFETCH(pair[PREFETCH_PAIRS].row);
-			PREFETCH((const char *) pair[PREFETCH_PAIRS].row + PG_CACHE_LINE_SIZE / 2);
-		}
 		if (pair->row != row)
 		{
 			sides_read_inner(&refiner->sides, row = pair->row, &inner);

@@ -23,6 +23,7 @@ screen_pairs(Screen *screen, const OuterRows *outer, const PairBatch *batch)
 		{
 			PREFETCH(&outer->rows[pair[2 * PREFETCH_PAIRS].probe]);
 			PREFETCH(outer->rows[pair[PREFETCH_PAIRS].probe]);
+			PREFETCH(row_nulls(outer->store, outer->rows[pair[PREFETCH_PAIRS].probe]));
 			PREFETCH(pair[PREFETCH_PAIRS].row);
 		}
 		ResetExprContext(screen->context);
