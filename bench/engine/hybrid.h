@@ -1,4 +1,5 @@
-/* A device slowed to the CPU's pace, alone or sharing batches with the CPU by the real scheduler.
+/*
+ * A device slowed to the CPU's pace, alone or sharing batches with the CPU by the real scheduler.
  */
 #ifndef GG_HYBRID_H
 #define GG_HYBRID_H

@@ -1,5 +1,7 @@
-/* Has gpugist batch the searches of ip4r's gist_ip4r_ops.  docs/opclasses.md walks through this
- * file. */
+/*
+ * Has gpugist batch the searches of ip4r's gist_ip4r_ops.  docs/opclasses.md walks through this
+ * file.
+ */
 #include "postgres.h"
 
 #include "gpugist/opclass.h"
@@ -43,8 +45,10 @@ probe(const GgColumn *column, Datum operand, GgShape *shape)
 	return decode(column, (GgKey){DatumGetPointer(operand), sizeof(AddressRange)}, shape);
 }
 
-/* The two that leave out equal ranges are not GG_EXACT, so a hit with an end in common is put to
- * ip4r. */
+/*
+ * The two that leave out equal ranges are not GG_EXACT, so a hit with an end in common is put to
+ * ip4r.
+ */
 static const GgOperator operators[] = {
 	{CONTAINS_OR_EQUALS, GG_CONTAINS, GG_EXACT, .probe = probe},
 	{WITHIN_OR_EQUALS, GG_WITHIN, GG_EXACT, .probe = probe},

@@ -192,7 +192,8 @@ boxes_meet(GgBox a, GgBox b)
 	return (a.xlo <= b.xhi) & (b.xlo <= a.xhi) & (a.ylo <= b.yhi) & (b.ylo <= a.yhi);
 }
 
-/* Returns the box of the high parts.  Rounding keeps order, so it meets all that the true one does.
+/*
+ * Returns the box of the high parts.  Rounding keeps order, so it meets all that the true one does.
  */
 GG_INLINE GgBox
 edge_box(GgVertex from, GgVertex to)

@@ -28,7 +28,8 @@ typedef enum GgRegionKind
 	/* A polygon that decides no box that meets x = 0, where PostgreSQL's own test can underflow. */
 	GG_POLYGON_NOT_AT_ZERO,
 
-	/* Only with GG_REFINE: a ball round the origin.  The window's first three numbers are a point.
+	/*
+	 * Only with GG_REFINE: a ball round the origin.  The window's first three numbers are a point.
 	 */
 	GG_BALL
 } GgRegionKind;

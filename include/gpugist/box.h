@@ -1,5 +1,7 @@
-/* The terms that an operator class shares with gpugist's kernels.  Compiles as C, CUDA and OpenCL
- * C. */
+/*
+ * The terms that an operator class shares with gpugist's kernels.  Compiles as C, CUDA and OpenCL
+ * C.
+ */
 #ifndef GPUGIST_BOX_H
 #define GPUGIST_BOX_H
 
@@ -9,8 +11,10 @@ typedef struct __attribute__((aligned(16))) GgBox
 	float xlo, ylo, xhi, yhi;
 } GgBox;
 
-/* A probe's coordinates in the plane must lie within this, so that the arithmetic on them stays
- * finite. */
+/*
+ * A probe's coordinates in the plane must lie within this, so that the arithmetic on them stays
+ * finite.
+ */
 #define GG_PROBE_LIMIT 1e37
 
 /* What keys and probes are turned into.  See GgShape. */
@@ -50,8 +54,10 @@ typedef enum GgMetric
 	GG_ALONG_RAY /* to where it hits a triangle; infinite if it misses */
 } GgMetric;
 
-/* The relation between the shapes is the operator itself: nothing was rounded, and there is no
- * tolerance. */
+/*
+ * The relation between the shapes is the operator itself: nothing was rounded, and there is no
+ * tolerance.
+ */
 #define GG_EXACT 1u
 
 /* The relation between the shapes is only a filter for the operator, so every hit is doubtful. */

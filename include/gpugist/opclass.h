@@ -82,8 +82,10 @@ typedef struct GgShape
 	 */
 	int64 low, high;
 
-	/* GG_SETS: see gpugist_set_add().  A probe matches where shared >= least + least_per_size * the
-	 * key's size. */
+	/*
+	 * GG_SETS: see gpugist_set_add().  A probe matches where shared >= least + least_per_size * the
+	 * key's size.
+	 */
 	uint32 size;
 	float least, least_per_size;
 	uint32 bits[GG_MOST_HASHES][GG_MOST_SET_WORDS];
@@ -117,8 +119,10 @@ typedef struct GgOperator
 	Oid operand_type; /* where several operators share the strategy */
 	bool recheck;     /* the support function asks for a recheck of every hit */
 
-	/* No distance of the class's may be less than the gap between the shapes, times `scale` if that
-	 * is set. */
+	/*
+	 * No distance of the class's may be less than the gap between the shapes, times `scale` if that
+	 * is set.
+	 */
 	GgMetric metric;
 	double scale;
 
@@ -135,7 +139,8 @@ typedef struct GgOperator
 	 */
 	bool (*declines)(const GgColumn *column, GgKey key, const void *memo);
 
-	/* These stand in for the consistent and distance functions on a leaf, and must agree with them.
+	/*
+	 * These stand in for the consistent and distance functions on a leaf, and must agree with them.
 	 */
 	bool (*test)(const void *memo, GgKey key);
 	double (*measure)(const void *memo, GgKey key);

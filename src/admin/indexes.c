@@ -43,7 +43,8 @@ file_of(Oid relation)
 	return file;
 }
 
-/* Returns why an index is not accelerated, or NULL.  It reads only catalogs, so it takes no lock.
+/*
+ * Returns why an index is not accelerated, or NULL.  It reads only catalogs, so it takes no lock.
  */
 static const char *
 index_obstacle(Oid index)

@@ -1,4 +1,5 @@
-/* One scan's client of the cost model: it asks where a job should run, and reports how that went.
+/*
+ * One scan's client of the cost model: it asks where a job should run, and reports how that went.
  */
 #ifndef GG_COST_CLIENT_H
 #define GG_COST_CLIENT_H
@@ -55,7 +56,8 @@ extern void client_cache_overflowed(CostClient *client, double seconds, bool fai
 /* Says that `seconds` went on requests that a device could not be given all the images for. */
 extern void client_device_unfit(CostClient *client, double seconds);
 
-/* Plans how the CPU and these devices share the batch, whose request would take `exchange_bytes`.
+/*
+ * Plans how the CPU and these devices share the batch, whose request would take `exchange_bytes`.
  */
 extern void client_schedule(CostClient *client, DeviceSet devices, Size exchange_bytes,
 							Schedule *schedule);

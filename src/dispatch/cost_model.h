@@ -46,7 +46,8 @@ extern void cost_model_adopt(int route, const Prices *prices);
 /* Returns a batched probe's time over a stock one's, as calibrated: plans need steady figures. */
 extern double calibrated_probe_share(void);
 
-/* A route's name as users see it, the hardware that its calibration is for, and its first prices.
+/*
+ * A route's name as users see it, the hardware that its calibration is for, and its first prices.
  */
 extern const char *route_name(int route);
 extern const char *route_hardware(int route);

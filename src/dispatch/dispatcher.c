@@ -11,7 +11,8 @@
 #include "dispatch/stripes.h"
 #include "engine/clock.h"
 
-/* Delivering early means a second pass over the heap's pages, which pays only if a wait hides it.
+/*
+ * Delivering early means a second pass over the heap's pages, which pays only if a wait hides it.
  */
 #define HITS_WORTH_DELIVERING 2048
 #define SECONDS_A_FETCH 5e-7
@@ -139,7 +140,8 @@ routes_choose(Dispatch *dispatch, DeviceSet devices)
 	}
 }
 
-/* A traversal's stack is large, and a join may have hundreds of partitions, so only a job has one.
+/*
+ * A traversal's stack is large, and a join may have hundreds of partitions, so only a job has one.
  */
 Dispatch *
 dispatch_start(Dispatcher *dispatcher, const Job *job)

@@ -1,4 +1,5 @@
-/* A job: one query for a batch of probes, which any route can run.  engine/jobs.h lists the kinds.
+/*
+ * A job: one query for a batch of probes, which any route can run.  engine/jobs.h lists the kinds.
  */
 #ifndef GG_JOB_H
 #define GG_JOB_H

@@ -20,8 +20,10 @@ struct Visitor
 	uint32_t chunks;           /* searched so far in this call */
 };
 
-/* The probes lie anywhere in memory, so they are copied in a tight loop, whose cache misses
- * overlap. */
+/*
+ * The probes lie anywhere in memory, so they are copied in a tight loop, whose cache misses
+ * overlap.
+ */
 GG_INLINE void
 visitor_feed(Visitor *visitor, Bfs *bfs, uint32_t count)
 {

@@ -1,5 +1,7 @@
-/* Depth-first traversal among triangles on the CPU: in ray packets where that pays, else ray by
- * ray. */
+/*
+ * Depth-first traversal among triangles on the CPU: in ray packets where that pays, else ray by
+ * ray.
+ */
 #include "engine/cpu_loops.h"
 #include "engine/dfs_loop.h"
 #include "engine/ray_packet.h"

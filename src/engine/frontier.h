@@ -75,7 +75,8 @@ frontier_must_suspend(const Bfs *bfs, const GgNode *nodes, const HitList *found)
 		   next->count > found->room - found->count;
 }
 
-/* Pops pairs into the visitor's chunk, as long as their nodes have at most `room` entries in all.
+/*
+ * Pops pairs into the visitor's chunk, as long as their nodes have at most `room` entries in all.
  */
 GG_INLINE void
 frontier_pop_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, uint32_t room)

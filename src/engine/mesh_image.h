@@ -1,4 +1,5 @@
-/* What wide_image.c needs to know of a column of triangles.  `words` are one entry's nine floats.
+/*
+ * What wide_image.c needs to know of a column of triangles.  `words` are one entry's nine floats.
  */
 #ifndef GG_MESH_IMAGE_H
 #define GG_MESH_IMAGE_H

@@ -140,7 +140,8 @@ projected_bytes(const Geometry *geometry)
 		   vertex_count(&geometry->paths) * sizeof(Vector3);
 }
 
-/* Writes the vertices' normals, and the middle of their box.  Returns false as geometry_project().
+/*
+ * Writes the vertices' normals, and the middle of their box.  Returns false as geometry_project().
  */
 static bool
 normals_make(const Polygon *paths, const float *limits, Vector3 *normal, Vector3 *middle)

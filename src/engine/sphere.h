@@ -30,7 +30,8 @@ typedef struct Spheroid
 	double leeway;
 } Spheroid;
 
-/* Three unit vectors at right angles.  A projected geometry is packed right after its projection.
+/*
+ * Three unit vectors at right angles.  A projected geometry is packed right after its projection.
  */
 typedef struct __attribute__((aligned(64))) Projection
 {

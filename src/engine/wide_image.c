@@ -1,5 +1,7 @@
-/* Packs entries into blocks by halving along the axis that has shrunk least, as a share of its
- * column. */
+/*
+ * Packs entries into blocks by halving along the axis that has shrunk least, as a share of its
+ * column.
+ */
 #include "engine/wide_image.h"
 
 #include <string.h>

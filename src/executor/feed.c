@@ -19,7 +19,8 @@
 
 static ExecutorRun_hook_type next_run_hook;
 
-/* The query that is being run to its end.  A stale value after an error only means less batching.
+/*
+ * The query that is being run to its end.  A stale value after an error only means less batching.
  */
 static const EState *running_to_end;
 

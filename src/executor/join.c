@@ -39,7 +39,8 @@ wants_every_pair(const BatchJoin *join, const Feed *feed)
 	return feed->buffer->eager && join_is_certain(join, feed) && join->spec->expected_limit == 0;
 }
 
-/* Probes that the stock plan would not make must raise no error, nor pairs take a predicate lock.
+/*
+ * Probes that the stock plan would not make must raise no error, nor pairs take a predicate lock.
  */
 static bool
 search_is_lawful(const BatchJoin *join, const Feed *feed)

@@ -72,7 +72,8 @@ typedef struct RefineSpec
 	Expr *distance, *on_spheroid; /* the third and the fourth, or NULL */
 	List *rest;                   /* the filter without the test */
 
-	/* The conditions of `rest` that come before the test, and may run early; see refine/screen.h.
+	/*
+	 * The conditions of `rest` that come before the test, and may run early; see refine/screen.h.
 	 */
 	List *screen;
 

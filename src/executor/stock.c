@@ -37,7 +37,8 @@ probe_share(Pipeline *pipeline)
 			   : 0;
 }
 
-/* A lone probe repays a search if it would meet most pages, or has many hits that are all wanted.
+/*
+ * A lone probe repays a search if it would meet most pages, or has many hits that are all wanted.
  */
 static bool
 lone_probe_is_heavy(const StockScan *stock, Pipeline *pipeline, const OuterBuffer *buffer)

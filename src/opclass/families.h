@@ -47,7 +47,8 @@ typedef struct FamilyMethods
 /* This is indexed by GgFamily. */
 extern const FamilyMethods *const family_methods[];
 
-/* Reserves `boxes` GgBoxes at the end of the query's probes, and returns the part that they form.
+/*
+ * Reserves `boxes` GgBoxes at the end of the query's probes, and returns the part that they form.
  */
 static inline GgPart
 part_reserve(GgQuery *query, const GgPart *column, uint32 flags, uint32 boxes)

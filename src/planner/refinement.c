@@ -45,7 +45,8 @@ filter_tests_polygons(List *filter)
 	return false;
 }
 
-/* An argument may be evaluated for every probe if that cannot show, or if the probe needs it too.
+/*
+ * An argument may be evaluated for every probe if that cannot show, or if the probe needs it too.
  */
 static bool
 may_run_early(const RefinedScan *scan, Node *argument)

@@ -181,8 +181,10 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 		use->spec->guard =
 			partition_guard(rewrite, heap, (List *) index_column_replace(quals, use->index_columns),
 							bms_union(feed->params, place.changing));
-	/* A condition that is not known is put to the consistent function, with keys that the stock
-	 * scan might not reach. */
+	/*
+	 * A condition that is not known is put to the consistent function, with keys that the stock
+	 * scan might not reach.
+	 */
 	if (use->conditions.may_fail)
 		effects = Max(effects, EFFECTS_ERRORS);
 	if (bms_overlap(params_read((Node *) use->spec->guard), place.changing))
@@ -207,7 +209,8 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 																	  : OBSTACLE_NONE;
 }
 
-/* The columns that these conditions read, and those of the result that the parent does not ignore.
+/*
+ * The columns that these conditions read, and those of the result that the parent does not ignore.
  */
 static Bitmapset *
 scan_columns_read(const CustomScan *replay, const IndexUse *use, List *conditions,

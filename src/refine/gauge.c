@@ -38,7 +38,8 @@ gauge_read_outer(Gauge *gauge, ProbeBatch *probes, uint64 batch, uint64 stamp)
 	return outer_operands_read(&gauge->sides.outer, probes, (InnerForecast){.shapes = true}, stamp);
 }
 
-/* Returns false for two points, whose keys bound their distance well, and for what is not packed.
+/*
+ * Returns false for two points, whose keys bound their distance well, and for what is not packed.
  */
 static pg_attribute_always_inline bool
 probe_make(Gauge *gauge, Operand *outer, Operand *inner, GgRelateProbe *probe)

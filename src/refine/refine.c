@@ -8,7 +8,8 @@
 #define PREFETCH_PAIRS 6
 #define SMALL_SHAPE_BYTES 256 /* as much of a row or value as is prefetched */
 
-/* For priming, a small shape that is not packed counts as so many blocks, and a large one as more.
+/*
+ * For priming, a small shape that is not packed counts as so many blocks, and a large one as more.
  */
 #define SMALL_SHAPE_BLOCKS 8
 
@@ -247,7 +248,8 @@ plane_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inne
 		shapes_judge(refiner, pair, outer, inner);
 }
 
-/* Returns the pair's spheroid, or NULL.  One that may not be asked for yet is left to the primer.
+/*
+ * Returns the pair's spheroid, or NULL.  One that may not be asked for yet is left to the primer.
  */
 static inline const Spheroid *
 spheroid_of(const Refiner *refiner, CandidatePair *pair, const Operand *outer, bool all_wanted)

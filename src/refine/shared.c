@@ -33,7 +33,8 @@ value_hash(Datum value)
 						hash_bytes(bytes + size - BYTES_HASHED, BYTES_HASHED));
 }
 
-/* A TOAST table has no two values with one OID, dead or alive, so any chunk that is found is its.
+/*
+ * A TOAST table has no two values with one OID, dead or alive, so any chunk that is found is its.
  */
 static TransactionId
 first_chunk_xmin(const struct varatt_external *pointer)

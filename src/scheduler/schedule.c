@@ -202,7 +202,8 @@ batching_pays(const RouteModel *routes, IndexModel *index, const Batch *batch, d
 	return true;
 }
 
-/* Pages met grow ever more slowly, so a line is drawn through the whole batch and a quarter of it.
+/*
+ * Pages met grow ever more slowly, so a line is drawn through the whole batch and a quarter of it.
  */
 typedef struct Secant
 {

@@ -248,7 +248,8 @@ probes_seed(Runner *runner)
 		QUEUE(zero, BUFFER(KEYS), 0, count * sizeof(uint32_t));
 }
 
-/* Returns the kernel that does the job's work.  It has no default, so that a new kind is noticed.
+/*
+ * Returns the kernel that does the job's work.  It has no default, so that a new kind is noticed.
  */
 static KernelId
 job_kernel(const GgQuery *query)

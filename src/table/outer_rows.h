@@ -49,7 +49,8 @@ outer_row_bind(const OuterRows *outer, uint32 place)
 	}
 }
 
-/* Sets marks[i] to `mark` for each of the first `count` rows whose parameters an earlier one has.
+/*
+ * Sets marks[i] to `mark` for each of the first `count` rows whose parameters an earlier one has.
  */
 extern void outer_rows_mark_repeats(const OuterRows *outer, uint32 count, uint8 *marks, uint8 mark);
 

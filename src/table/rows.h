@@ -54,7 +54,8 @@ extern Row *rows_add(RowStore *store, TupleTableSlot *slot);
 /* Does the same for a heap tuple.  The slot `scratch` only lends its arrays. */
 extern Row *rows_add_tuple(RowStore *store, HeapTuple tuple, TupleTableSlot *scratch);
 
-/* Copies a row of a store with the same columns.  The one at place `dropped`, if any, becomes NULL.
+/*
+ * Copies a row of a store with the same columns.  The one at place `dropped`, if any, becomes NULL.
  */
 extern Row *rows_add_copy(RowStore *store, const Row *row, int dropped);
 

@@ -341,7 +341,8 @@ outdated_drop(const PageKey *key)
 	return id;
 }
 
-/* Gives the image an extent, with one pin, and the first of `ids` new ids.  It is not listed yet.
+/*
+ * Gives the image an extent, with one pin, and the first of `ids` new ids.  It is not listed yet.
  */
 static bool
 entry_take(Size bytes, uint32 ids, Image *image)

@@ -26,7 +26,8 @@ extern bool leaf_check_pays(View *view, uint32 node, uint32 rows);
 extern void leaves_check(View *view, Relation heap, KeyFits fits, const uint32 *nodes,
 						 uint32 count);
 
-/* Notes the fetches that the undecided hits will need, and checks the leaves for which that pays.
+/*
+ * Notes the fetches that the undecided hits will need, and checks the leaves for which that pays.
  */
 extern void hits_check_keys(View *view, Relation heap, KeyFits fits, HitSpan span,
 							Scratch *scratch);

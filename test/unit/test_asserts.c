@@ -1,4 +1,5 @@
-/* The unit test programs are linked with assertions, in the engine, the service and the scheduler.
+/*
+ * The unit test programs are linked with assertions, in the engine, the service and the scheduler.
  */
 #include <signal.h>
 #include <sys/resource.h>

@@ -126,7 +126,8 @@ shape_test(const Shape *shape, double x, double y, double distance)
 	return truth;
 }
 
-/* At the distance from an edge or a vertex, give or take anything from nothing to the whole size.
+/*
+ * At the distance from an edge or a vertex, give or take anything from nothing to the whole size.
  */
 static void
 point_near(const Shape *shape, double distance, double *x, double *y)
@@ -216,7 +217,8 @@ odd_polygons_are_refused(void **state)
 #define SHAPES 6
 #define REGIONS (3 * SHAPES)
 
-/* A third each of polygons, polygons with a distance, and circles, over keys that stand for points.
+/*
+ * A third each of polygons, polygons with a distance, and circles, over keys that stand for points.
  */
 typedef struct Trial
 {
