@@ -2,32 +2,11 @@
 
 #include <string.h>
 
-#define FEWEST_BLOCKS 16
-#define FEWEST_CELLS_A_SIDE 32
-#define MOST_CELLS_A_SIDE 256
-
 /* Placing one cell may take so many nodes and blocks.  Beyond that it counts as crossed. */
 #define STEPS_A_CELL 256
 
 /* A geometry must be so wide for its distance from the origin, that every cell has many floats. */
 #define LEAST_EXTENT 0x1p-11f
-
-/* There are 16 to 64 cells for each block, up to the most. */
-static uint32_t
-side_for(size_t blocks)
-{
-	uint32_t side = FEWEST_CELLS_A_SIDE;
-
-	while (side < MOST_CELLS_A_SIDE && (size_t) side * side <= 16 * blocks)
-		side *= 2;
-	return blocks < FEWEST_BLOCKS ? 0 : side;
-}
-
-size_t
-grid_bytes(size_t blocks)
-{
-	return (size_t) side_for(blocks) * side_for(blocks) / CELLS_A_BYTE;
-}
 
 static void
 cells_set(GgGeometry *packed, CellRange range, Cell cell)
@@ -92,7 +71,7 @@ crossed_mark(GgGeometry *packed)
 void
 grid_build(GgGeometry *packed)
 {
-	uint32_t side = side_for(packed->block_count);
+	uint32_t side = grid_side_for(packed->block_count);
 	GgBox box = packed->box;
 
 	if (side == 0 || packed->dimension != GG_AREAS || !is_wide_enough(box.xlo, box.xhi) ||
