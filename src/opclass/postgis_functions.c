@@ -23,6 +23,7 @@ static const ValueReader geometry_reader = {
 static const ValueReader geography_reader = {
 	.summarize = geography_summarize,
 	.geometry = geography_paths,
+	.dummy = geography_dummy,
 	.spheroid = geography_spheroid,
 };
 

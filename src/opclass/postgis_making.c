@@ -39,6 +39,12 @@ shape_append(StringInfo buffer, uint32 type, uint32 count)
 	APPEND(buffer, shape);
 }
 
+static int32
+value_srid(Datum value)
+{
+	return head_srid(VARDATA_ANY(PG_DETOAST_DATUM_SLICE(value, 0, HEAD_BYTES)));
+}
+
 /*
  * PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that.
  * Each dummy differs from the last, which may still be in that cache, and would then be prepared.
@@ -50,12 +56,25 @@ geometry_dummy(Datum like, bool within)
 	const double far = 16 * LARGEST_PACKED_LENGTH;
 	const float side = (float) (within ? far : -far), box[] = {side, -side, side, -side};
 	const Edge edge = {{far, far}, {2 * far, far + serial++}};
-	StringInfoData buffer =
-		value_begin(head_srid(VARDATA_ANY(PG_DETOAST_DATUM_SLICE(like, 0, HEAD_BYTES))), FLAG_BOX);
+	StringInfoData buffer = value_begin(value_srid(like), FLAG_BOX);
 
 	APPEND(&buffer, box);
 	shape_append(&buffer, TYPE_LINE, 2);
 	APPEND(&buffer, edge);
+	return value_end(&buffer);
+}
+
+/* It is a multipoint, because PostGIS leaves its cache alone when it gets two points. */
+Datum
+geography_dummy(Datum like, bool within)
+{
+	static uint32 serial;
+	const double place[] = {0x1p-26 * serial++, 0};
+	StringInfoData buffer = value_begin(value_srid(like), FLAG_GEODETIC);
+
+	shape_append(&buffer, TYPE_MULTIPOINT, 1);
+	shape_append(&buffer, TYPE_POINT, 1);
+	APPEND(&buffer, place);
 	return value_end(&buffer);
 }
 

@@ -15,6 +15,7 @@ extern bool geography_paths(Datum value, Geometry *geometry, Ring *one, int32 *s
 
 /* So are these, of postgis_making.c. */
 extern Datum geometry_dummy(Datum like, bool within);
+extern Datum geography_dummy(Datum like, bool within);
 extern Datum geometry_point_make(double x, double y, int32 srid);
 extern Datum geometry_lines_make(const Edge *edges, uint32 count, int32 srid);
 extern void geography_spheroid(Oid function, int32 srid, double *major, double *mean_radius);

@@ -100,8 +100,8 @@ typedef struct ValueReader
 	bool (*geometry)(Datum value, Geometry *geometry, Ring *one, int32 *srid);
 
 	/*
-	 * Allocates a value with the SRID of `like`.  It lies far from any that can be packed, but its
-	 * box seems to meet theirs, or to lie `within` them.  See refine/primer.h.
+	 * Allocates a value with the SRID of `like`; see refine/primer.h.  In the plane it lies far
+	 * from any that can be packed, but its box seems to meet theirs, or to lie `within` them.
 	 */
 	Datum (*dummy)(Datum like, bool within);
 

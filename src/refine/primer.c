@@ -3,6 +3,7 @@
 #include "executor/executor.h"
 
 #include "refine/primer.h"
+#include "refine/shared.h"
 #include "table/pairs.h"
 
 typedef struct PrimedCall
@@ -10,7 +11,23 @@ typedef struct PrimedCall
 	const ExactFunction *function;
 	FmgrInfo *call; /* the filter's own, which holds the function's cache */
 	int inner;
+	uint64 last_primed; /* on the sphere, the shape's hash and argument; or 0 */
 } PrimedCall;
+
+static bool
+is_on_sphere(const ExactFunction *function)
+{
+	return function->readers[0]->spheroid != NULL;
+}
+
+static bool
+function_prepares(const ExactFunction *function, int argument)
+{
+	if (is_on_sphere(function))
+		return function->predicate == PREDICATE_INTERSECTS ||
+			   function->predicate == PREDICATE_DWITHIN;
+	return predicate_prepares(function->predicate, argument);
+}
 
 ExprEvalStep *
 filter_find_call(ExprState *filter, Oid function)
@@ -41,10 +58,11 @@ primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 	PrimedCall *call;
 
 	if (known == NULL || known->readers[0]->dummy == NULL ||
-		!predicate_needs_priming(known->predicate))
+		!(function_prepares(known, 0) || function_prepares(known, 1)))
 		return known != NULL;
+	/* On the sphere neither code path fails where the other does not, so it can go unprimed. */
 	if (step == NULL)
-		return false;
+		return is_on_sphere(known);
 	call = palloc(sizeof(PrimedCall));
 	*call = (PrimedCall){known, step->d.func.finfo, inner};
 	primer->calls = lappend(primer->calls, call);
@@ -53,34 +71,42 @@ primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 
 /* Calls it with two dummies, if PostgreSQL's own plan would have had neither shape prepared. */
 static bool
-call_clear(const PrimedCall *call, uint16 flags, Datum like)
+call_clear(PrimedCall *call, uint16 flags, Datum like)
 {
-	Predicate predicate = call->function->predicate;
 	Datum dummies[2];
 
-	if ((predicate_prepares(predicate, call->inner) && !(flags & PRIME_FRESH_INNER)) ||
-		(predicate_prepares(predicate, 1 - call->inner) && !(flags & PRIME_FRESH_OUTER)))
+	if ((function_prepares(call->function, call->inner) && !(flags & PRIME_FRESH_INNER)) ||
+		(function_prepares(call->function, 1 - call->inner) && !(flags & PRIME_FRESH_OUTER)))
 		return false;
 	for (int argument = 0; argument < 2; argument++)
 		dummies[argument] = call->function->readers[argument]->dummy(
-			like, !predicate_prepares(predicate, argument));
+			like, !function_prepares(call->function, argument));
 	FunctionCall2(call->call, dummies[0], dummies[1]);
+	call->last_primed = 0;
 	return true;
 }
 
 /* The dummy takes its SRID from the other shape, which is the quicker to detoast. */
 static bool
-call_prime(const PrimedCall *call, uint16 flags, Datum inner, Datum outer)
+call_prime(PrimedCall *call, uint16 flags, Datum inner, Datum outer)
 {
 	Predicate predicate = call->function->predicate;
 	bool with_inner =
-		predicate_prepares(predicate, call->inner) &&
-		((flags & PRIME_INNER_FIRST) || !predicate_prepares(predicate, 1 - call->inner));
+		function_prepares(call->function, call->inner) &&
+		((flags & PRIME_INNER_FIRST) || !function_prepares(call->function, 1 - call->inner));
 	int argument = with_inner ? call->inner : 1 - call->inner;
 	Datum shape = with_inner ? inner : outer, dummy;
 
 	if (!(flags & (with_inner ? PRIME_INNER : PRIME_OUTER)))
 		return false;
+	if (is_on_sphere(call->function))
+	{
+		uint64 primed = (uint64) (argument + 1) << 32 | value_hash(shape);
+
+		if (primed == call->last_primed)
+			return false;
+		call->last_primed = primed;
+	}
 	dummy = call->function->readers[argument]->dummy(with_inner ? outer : inner,
 													 predicate != PREDICATE_INTERSECTS);
 	FunctionCall2(call->call, argument == 0 ? shape : dummy, argument == 0 ? dummy : shape);
@@ -101,9 +127,13 @@ primer_run(const Primer *primer, uint16 flags, ExprContext *context)
 	inner = ExecEvalExpr(primer->inner, context, &no_inner);
 	outer = ExecEvalExpr(primer->outer, context, &no_outer);
 	if (primer->spheroids != NULL)
-		spheroids_learn(
-			primer->spheroids,
-			value_summary(primer->spheroids->reader, (flags & PRIME_INNER) ? inner : outer).srid);
+	{
+		ValueSummary point = value_summary(primer->spheroids->reader, outer);
+
+		if (point.kind != VALUE_POINT)
+			point = value_summary(primer->spheroids->reader, inner);
+		spheroids_learn(primer->spheroids, point.srid);
+	}
 	foreach(cell, no_inner || no_outer ? NIL : primer->calls)
 		*primer->count +=
 			call_clear(lfirst(cell), flags, outer) || call_prime(lfirst(cell), flags, inner, outer);

@@ -8,7 +8,8 @@
  * with a dummy that it rejects at once.  Where PostgreSQL's own plan would have had neither shape
  * prepared (call_order.h), it gets two dummies instead; but an invalid shape never goes unprepared.
  *
- * A function on the sphere is not primed.  That moment is when its spheroid is asked for instead.
+ * On the sphere a dummy takes as long as any shape, so a function is not primed twice running with
+ * the same one.  Priming is also the moment at which a spheroid can be asked for.
  */
 #ifndef GG_PRIMER_H
 #define GG_PRIMER_H

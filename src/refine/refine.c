@@ -262,9 +262,23 @@ spheroid_of(const Refiner *refiner, CandidatePair *pair, const Operand *outer, b
 	if (all_wanted)
 		spheroids_learn(spheroids, outer->srid);
 	else
-		pair->priming = outer->kind == VALUE_POINT ? PRIME_OUTER : PRIME_INNER;
+		pair->priming |= PRIME_OUTER;
 	spheroids_find(spheroids, outer, &spheroid);
 	return spheroid;
+}
+
+/*
+ * For a point and a shape on the sphere.  All the pairs of an outer or large shape that is not
+ * packed go to the function one after another, which then prepares it by itself.
+ */
+static inline uint8
+sphere_priming(const Operand *inner, bool is_packed)
+{
+	uint8 priming = PRIME_OUTER | PRIME_FRESH_OUTER | PRIME_FRESH_INNER;
+
+	if (is_packed)
+		return priming | PRIME_INNER | (inner->is_large ? PRIME_INNER_FIRST : 0);
+	return inner->kind >= VALUE_POLYGON && !inner->is_large ? priming : 0;
 }
 
 /* On the sphere, one of the two must be a point. */
@@ -282,6 +296,8 @@ sphere_judge(Refiner *refiner, CandidatePair *pair, Operand *outer, Operand *inn
 	{
 		sides_begin_pair(sides, inner);
 		shape = inner_is_point ? sides_pack_outer(sides, outer) : sides_pack_inner(sides, inner);
+		if (outer->srid == inner->srid)
+			pair->priming = sphere_priming(inner, shape != NULL);
 	}
 	if ((shape == NULL && !(inner_is_point && outer_is_point)) || outer->srid != inner->srid ||
 		(spheroid = spheroid_of(refiner, pair, outer, all_wanted)) == NULL)

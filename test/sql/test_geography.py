@@ -133,3 +133,26 @@ def test_a_hemisphere_or_an_odd_polygon_is_left_to_postgis(db, shape):
                WHERE ST_Covers(a.geom, b.geom) OFFSET 0) b"""
     found = assert_batched(db, query, may_be_empty=True)
     assert found["Kernel Pairs"] == 0 < found["Exact Pairs"]
+
+
+# Each zone has points well inside it, and then one on a vertex.
+ZONES = """
+    CREATE TABLE zones AS SELECT i AS id, ST_Buffer(ST_Point(i * 7 - 170 + random(),
+      random() * 120 - 60), 2, {corners})::geography AS geom FROM generate_series(1, 48) i;
+    CREATE TABLE spots AS SELECT row_number() OVER () AS id, geom FROM (
+      SELECT ST_Project(ST_Centroid(geom), 100 * i, 0) AS geom FROM zones, generate_series(1, {inside}) i
+      UNION ALL SELECT ST_PointN(ST_ExteriorRing(geom::geometry), {corners} / 2) FROM zones) s;
+    CREATE INDEX ON spots USING gist (geom)"""
+
+
+@pytest.mark.parametrize("inside", [0, 3], ids=["as the only hit", "among several hits"])
+@pytest.mark.parametrize("corners", [4, 40])
+@pytest.mark.parametrize("test", ["ST_Intersects(a.geom, b.geom)", "ST_DWithin(b.geom, a.geom, 0)"])
+def test_a_point_on_a_vertex_takes_the_stock_scans_code_path(db, test, corners, inside):
+    db.rows(ZONES.format(corners=corners, inside=inside))
+    query = (
+        f"SELECT a.id, b.id FROM zones a, LATERAL (SELECT id FROM spots b WHERE {test} OFFSET 0) b"
+    )
+    found = assert_batched(db, query, may_be_empty=True)
+    assert found["Kernel Pairs"] == 48 * inside
+    assert found["Exact Pairs"] == found["Priming Calls"] == 48
