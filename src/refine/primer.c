@@ -60,7 +60,7 @@ primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 	if (known == NULL || known->readers[0]->dummy == NULL ||
 		!(function_prepares(known, 0) || function_prepares(known, 1)))
 		return known != NULL;
-	/* On the sphere neither code path fails where the other does not, so it can go unprimed. */
+	/* On the sphere priming guards against no error, so a call that is not found goes without. */
 	if (step == NULL)
 		return is_on_sphere(known);
 	call = palloc(sizeof(PrimedCall));

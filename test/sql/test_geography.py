@@ -140,7 +140,8 @@ ZONES = """
     CREATE TABLE zones AS SELECT i AS id, ST_Buffer(ST_Point(i * 7 - 170 + random(),
       random() * 120 - 60), 2, {corners})::geography AS geom FROM generate_series(1, 48) i;
     CREATE TABLE spots AS SELECT row_number() OVER () AS id, geom FROM (
-      SELECT ST_Project(ST_Centroid(geom), 100 * i, 0) AS geom FROM zones, generate_series(1, {inside}) i
+      SELECT ST_Project(ST_Centroid(geom), 100 * i, 0) AS geom
+        FROM zones, generate_series(1, {inside}) i
       UNION ALL SELECT ST_PointN(ST_ExteriorRing(geom::geometry), {corners} / 2) FROM zones) s;
     CREATE INDEX ON spots USING gist (geom)"""
 
