@@ -196,7 +196,10 @@ def test_a_stopped_worker_comes_back_with_its_services(fragile):
     session = forced(fragile, DEVICE)
     heal(session)
     pid = device_row(session, "pid")
-    os.kill(int(Path(f"/proc/{pid}/stat").read_text().split()[3]), signal.SIGTERM)
+    worker = int(Path(f"/proc/{pid}/stat").read_text().split()[3])
+    # An orphaned service's parent would be process 1.
+    assert "gpugist device worker" in Path(f"/proc/{worker}/cmdline").read_text()
+    os.kill(worker, signal.SIGTERM)
     wait_until(lambda: gone(pid))
     assert_stock_rows(session, JOIN)
     wait_ready(session)
