@@ -20,7 +20,11 @@
 	X(COUNT_PAGE_INS, "Page-Ins")                                                                  \
 	X(COUNT_BYTES_PAGED_IN, "Bytes Paged In")                                                      \
 	X(COUNT_DEVICE_EVICTIONS, "Device Evictions")                                                  \
-	X(COUNT_FALLBACKS, "Fallbacks")
+	X(COUNT_FALLBACKS, "Fallbacks")                                                                \
+	X(COUNT_COLUMNS_FOUND, "Column Images Found")                                                  \
+	X(COUNT_COLUMNS_MADE, "Column Images Made")                                                    \
+	X(COUNT_HEAP_PAGES_CHECKED, "Heap Pages Checked")                                              \
+	X(COUNT_HEAP_PAGES_READ, "Heap Pages Read")
 
 #define COUNT_NAME(name, label) name,
 typedef enum Count
