@@ -10,6 +10,7 @@
 
 #include "backend.h"
 #include "cuda/capability.h"
+#include "kernels/join_kernels.h"
 #include "kernels/plane.h"
 #include "kernels/refine.h"
 #include "kernels/traverse.h"

@@ -6,6 +6,7 @@
 #include "kernels/dfs.h"
 #include "kernels/region.h"
 #include "kernels/measure.h"
+#include "kernels/join.h"
 #endif
 
 /* Every kernel takes a GgLaunch and then buffers. */
@@ -19,7 +20,9 @@
 	X(gg_dfs_many)                                                                                 \
 	X(gg_wide_level)                                                                               \
 	X(gg_wide_dfs)                                                                                 \
-	X(gg_region_level) X(gg_refine) X(gg_relate) X(gg_measure) X(gg_page_in) X(gg_gather)
+	X(gg_join_points)                                                                              \
+	X(gg_join_shapes) X(gg_join_nearest) X(gg_region_level) X(gg_refine) X(gg_relate)              \
+		X(gg_measure) X(gg_page_in) X(gg_gather)
 
 #define GG_MOST_BUFFERS 11
 
@@ -34,6 +37,16 @@
 #define GG_COUNT_VISITS 3u   /* nodes visited depth first, roughly */
 #define GG_COUNT_FRONTIER 4u /* and one more for each level launched */
 #define GG_COUNTERS 16u
+
+/*
+ * The counters of a fused join: the pairs that it has listed, and then the totals of its steps and
+ * of the exact tests that it has decided.  The two totals, of GG_COUNT_WORDS each, come in copies,
+ * as additions to one word go one after another.
+ */
+#define GG_JOIN_COUNT_PAIRS 0u
+#define GG_JOIN_COUNT_TOTALS 32u
+#define GG_JOIN_TOTAL_COPIES 1024u
+#define GG_JOIN_COUNTERS (GG_JOIN_COUNT_TOTALS + GG_JOIN_TOTAL_COPIES * 2 * GG_COUNT_WORDS)
 
 typedef struct GgLaunch
 {

@@ -31,6 +31,9 @@ typedef long int64_t;
 #define gg_thread() ((uint32_t) get_global_id(0))
 #define gg_threads() ((uint32_t) get_global_size(0))
 #define gg_atomic_add(counter, n) atomic_add(counter, n)
+#define gg_atomic_or(word, bits) atomic_or(word, bits)
+#define gg_atomic_swap_if(word, old, new) atomic_cmpxchg(word, old, new)
+#define GG_ON_DEVICE
 #define gg_bit_count(mask) popcount(mask)
 #define gg_lowest_bit(mask) (31u - clz((mask) & (0u - (mask))))
 #define gg_abs(x) fabs(x)
@@ -59,6 +62,9 @@ typedef long int64_t;
 #define gg_thread() (blockIdx.x * blockDim.x + threadIdx.x)
 #define gg_threads() (gridDim.x * blockDim.x)
 #define gg_atomic_add(counter, n) atomicAdd(counter, n)
+#define gg_atomic_or(word, bits) atomicOr(word, bits)
+#define gg_atomic_swap_if(word, old, new) atomicCAS(word, old, new)
+#define GG_ON_DEVICE
 #define gg_bit_count(mask) ((uint32_t) __popc(mask))
 #define gg_lowest_bit(mask) ((uint32_t) __ffs(mask) - 1u)
 #define gg_abs(x) fabsf(x)

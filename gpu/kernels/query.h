@@ -38,6 +38,9 @@
 #define GG_RELATE 4096u
 #define GG_MEASURE 8192u
 
+/* A fused join, of which the query says only the kind: with GG_RELATE, GG_ORDERED or neither. */
+#define GG_JOIN 16384u
+
 #define GG_REGION_BOXES 3u
 
 /* An entry's flags, for the column numbered n among the vectorized ones. */

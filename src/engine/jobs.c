@@ -22,4 +22,7 @@ const JobKindInfo job_kinds[JOB_KINDS] = {
 	[JOB_REFINE] = {LOOP_REFINE, .attachments = 1},
 	[JOB_RELATE] = {LOOP_RELATE, .attachments = 2},
 	[JOB_MEASURE] = {LOOP_MEASURE, .attachments = 2},
+	[JOB_JOIN] = {.is_fused_join = true},
+	[JOB_JOIN_SHAPES] = {.is_fused_join = true},
+	[JOB_JOIN_NEAREST] = {.is_fused_join = true},
 };

@@ -34,6 +34,11 @@ typedef enum JobKind
 	JOB_REFINE,  /* exact tests of points against prepared polygons, or against balls */
 	JOB_RELATE,  /* exact tests between two packed geometries */
 	JOB_MEASURE, /* bounds on the distance between two packed geometries */
+
+	/* Fused joins (kernels/join.h).  They have a packed tree, and no node table. */
+	JOB_JOIN,         /* in which no pair is of two shapes */
+	JOB_JOIN_SHAPES,  /* in which some may be */
+	JOB_JOIN_NEAREST, /* of each probe with its nearest points */
 	JOB_KINDS
 } JobKind;
 
@@ -57,7 +62,8 @@ typedef struct JobKindInfo
 	bool uses_tree;
 	bool depth_first;      /* it keeps GgQuery.keep candidates for each probe, and not all hits */
 	bool reads_every_leaf; /* no inner key prunes anything */
-	bool counts_pairs;     /* it returns a GgPairCounts for each probe */
+	bool is_fused_join;
+	bool counts_pairs; /* it returns a GgPairCounts for each probe */
 
 	/* Its probes are as large as a GgRegion, with so many links to GgAttachments at `edges`. */
 	uint32_t attachments;
@@ -77,6 +83,10 @@ job_kind(const GgQuery *query)
 {
 	bool depth_first = query->keep > 0;
 
+	if (query->flags & GG_JOIN)
+		return (query->flags & GG_ORDERED)  ? JOB_JOIN_NEAREST
+			   : (query->flags & GG_RELATE) ? JOB_JOIN_SHAPES
+											: JOB_JOIN;
 	if (query->flags & GG_REFINE)
 		return (query->flags & GG_RELATE)    ? JOB_RELATE
 			   : (query->flags & GG_MEASURE) ? JOB_MEASURE

@@ -197,7 +197,9 @@ cases_fill(Refiner *refiner)
 static pg_attribute_always_inline void
 probe_judge(Sides *sides, CandidatePair *pair, const GgRelateProbe *probe)
 {
-	GgVerdict verdict = probe->distance.most < 0 ? grid_relate(probe) : GG_DOUBTFUL;
+	GgVerdict verdict = probe->distance.most < 0
+							? grid_relate(probe, probe_geometry(probe, 0), probe_geometry(probe, 1))
+							: GG_DOUBTFUL;
 
 	if (verdict != GG_DOUBTFUL)
 		pair->verdict = verdict;

@@ -91,6 +91,24 @@ typedef enum Fault
 	FAULT_KERNEL      /* launches a kernel that does not exist */
 } Fault;
 
+/*
+ * What a fused join (kernels/join.h) adds to a Request.  The GgJoin and its segments lie at
+ * `probes_at`.  Each of their links is 0, or one more than the number of a NodeSource at
+ * `nodes_at`, of which only `id`, `offset`, `bytes` and SOURCE_PRIVATE count.  One with an id of 0
+ * is sent for this request alone.  The probes are `probe_count` positions from `first` on.
+ *
+ * The results are the table of `table_words`, with all its copies; the marks of `mark_count` rows
+ * from `first_mark` on; and at `hits_at`, `Reply.count` of at most `hit_room` GgJoinPairs.
+ */
+typedef struct JoinRequest
+{
+	uint32_t join_bytes;
+	uint32_t first;
+	uint32_t table_words;
+	uint32_t first_mark, mark_count;
+	uint64_t table_at, marks_at; /* offsets in the exchange */
+} JoinRequest;
+
 /* One job for a device.  One whose kind uses no tree needs no nodes and no levels. */
 typedef struct Request
 {
@@ -108,6 +126,7 @@ typedef struct Request
 	double sent_at;
 	double most_seconds; /* a time limit, so that the service does not seem hung; or 0 for none */
 	uint64_t probes_at, nodes_at, pieces_at, missing_at, hits_at; /* offsets in the exchange */
+	JoinRequest join;
 } Request;
 
 /* Returns the bytes at `probes_at`: the probes, and all that they refer to. */
@@ -161,7 +180,8 @@ typedef struct Reply
 	ReplyStatus status;
 	uint32_t count;
 	PagingCounts before, after;
-	uint64_t pairs;
+	uint64_t pairs;   /* of a fused join, its steps */
+	uint64_t decided; /* of a fused join, the exact tests that it was certain of */
 	uint64_t pinned_bytes;
 	double free_at; /* when the service ended the request before this one */
 	double ended_at;

@@ -283,6 +283,12 @@ job_kernel(const GgQuery *query)
 			return KERNEL_gg_relate;
 		case JOB_MEASURE:
 			return KERNEL_gg_measure;
+		case JOB_JOIN:
+			return KERNEL_gg_join_points;
+		case JOB_JOIN_SHAPES:
+			return KERNEL_gg_join_shapes;
+		case JOB_JOIN_NEAREST:
+			return KERNEL_gg_join_nearest;
 		case JOB_KINDS:
 			break;
 	}

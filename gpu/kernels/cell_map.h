@@ -1,0 +1,77 @@
+/*
+ * A *cell map* over a polygon places most points without a look at its edges.
+ *
+ * The polygon's box is cut into square numbers of *tiles*, and a tile that an edge comes near into
+ * 16 by 16 cells.  A cell is crossed if an edge comes within 1/64 of a cell of it.  Any other lies
+ * wholly inside or outside.  There are at most 4,096 cells along a side, and each is at least 2^-36
+ * of the largest coordinate wide.  So a point's place is found to within 1/500 of a cell.
+ */
+#ifndef GG_CELL_MAP_H
+#define GG_CELL_MAP_H
+
+#ifndef __OPENCL_VERSION__
+#include "kernels/edge_index.h"
+#include "kernels/grid.h"
+#endif
+
+/* A tile below this is a Cell.  Any other is that much more than the number of its row of cells. */
+#define GG_FIRST_CUT_TILE 4u
+
+/*
+ * The header.  The tiles follow it, as 16-bit numbers.  The rest lies so many rows of 64 bytes on:
+ * a row for each tile that is cut, with a word for each line of cells; and the edge index.
+ */
+typedef struct GgCellMap
+{
+	float x, y, scale_x, scale_y; /* cell = (true - this) * scale */
+	uint32_t side;                /* in tiles; 0 if there is only the edge index */
+	uint32_t cells_at, index_at;
+	uint32_t unused;
+} GgCellMap;
+
+GG_INLINE GG_GLOBAL const GgEdgeIndex *
+cell_map_index(GG_GLOBAL const GgCellMap *map)
+{
+	return ROW(GgEdgeIndex, map, map->index_at);
+}
+
+GG_INLINE Cell
+cell_map_place(GG_GLOBAL const GgCellMap *map, GgVertex point)
+{
+	float x = ((point.x - map->x) + point.x_low) * map->scale_x;
+	float y = ((point.y - map->y) + point.y_low) * map->scale_y;
+	float end = (float) (map->side * GG_LANES);
+	uint32_t column, line, tile;
+
+	if (!((x >= 0.0f) & (y >= 0.0f) & (x < end) & (y < end)))
+		return CELL_CROSSED;
+	column = (uint32_t) (int32_t) x;
+	line = (uint32_t) (int32_t) y;
+	tile =
+		((GG_GLOBAL const uint16_t *) (map + 1))[line / GG_LANES * map->side + column / GG_LANES];
+	if (tile < GG_FIRST_CUT_TILE)
+		return (Cell) tile;
+	return (Cell) (ROW(uint32_t, map, map->cells_at + tile - GG_FIRST_CUT_TILE)[line % GG_LANES] >>
+					   column % GG_LANES * 2 &
+				   CELL_CROSSED);
+}
+
+/*
+ * Judges a point as edge_index_locate() does.  Its two floats are within 2^-47 of its coordinates,
+ * and the box that is tested is that much wider.
+ */
+GG_INLINE GgVerdict
+edge_index_judge_vertex(GG_GLOBAL const GgEdgeIndex *index, GgVertex point, float distance)
+{
+	float x = ((point.x - index->x) + point.x_low) * index->scale;
+	float y = ((point.y - index->y) + point.y_low) * index->scale;
+	float off = (gg_abs(point.x) + gg_abs(point.y)) * 0x1p-46f * index->scale;
+	GgLocalBox local_box;
+
+	return local_box_make(&local_box, index, x - off, y - off, x + off, y + off,
+						  distance < 0.0f ? -1.0f : distance * index->scale)
+			   ? edge_index_locate(index, &local_box)
+			   : GG_DOUBTFUL;
+}
+
+#endif
