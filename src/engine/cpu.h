@@ -89,6 +89,12 @@ typedef bool RingsCheck(struct GgGeometry *packed, uint32_t first);
 typedef uint32_t NearEdgesFind(const struct GgGeometry *packed, double x, double y, float distance,
 							   struct Edge *edges);
 
+struct GgJoinPair;
+struct JoinSearch;
+
+/* Does the work of join_search_next(). */
+typedef uint32_t JoinLoop(struct JoinSearch *search, struct GgJoinPair *pairs);
+
 /* All the loops for one vector unit.  A job's kind says which of them runs it. */
 typedef struct CpuVariant
 {
@@ -100,6 +106,7 @@ typedef struct CpuVariant
 	PointPack *point_pack;
 	RingsCheck *rings_check;
 	NearEdgesFind *near_edges;
+	JoinLoop *join;
 } CpuVariant;
 
 /* Returns the variants that this processor can run, best first.  A NULL name ends the list. */

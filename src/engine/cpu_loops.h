@@ -31,6 +31,7 @@ typedef struct WideLoops
 	extern PointPack unit##_point_pack;                                                            \
 	extern RingsCheck unit##_rings_check;                                                          \
 	extern NearEdgesFind unit##_near_edges;                                                        \
+	extern JoinLoop unit##_join;                                                                   \
 	extern DfsLoop unit##_mesh_dfs;                                                                \
 	extern const WideLoops unit##_wide;
 

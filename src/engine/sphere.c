@@ -21,6 +21,7 @@
 #define LEAST_POINT_COSINE 0.1
 
 #define FLOAT_MARGIN 0x1p-20
+#define DEGREE_MARGIN 0x1p-14 /* four float steps of a longitude */
 
 static inline double
 dot(Vector3 a, Vector3 b)
@@ -103,24 +104,68 @@ surface_point(const Spheroid *spheroid, Vector3 normal)
 }
 
 /*
- * The half angle is kept to 1, whose sine is less than that of any longer geodesic.  The first two
- * terms of the sine's series lie below it.
+ * Brackets the chord of a distance, in major semi-axes.  The half angle is kept to 1, whose sine is
+ * less than that of any longer geodesic.  The first two terms of the sine's series lie below it.
  */
+static inline void
+chord_bracket(const Spheroid *spheroid, double distance, double *inner, double *outer)
+{
+	double length = distance / spheroid->major, half = length / (2 * spheroid->polar_share);
+
+	half = half < 1 ? half : 1;
+	*inner = 2 * spheroid->polar_share * half * (1 - half * half * (1.0 / 6)) * (1 - FLOAT_MARGIN) -
+			 CHORD_MARGIN;
+	*outer = length * spheroid->leeway * (1 + FLOAT_MARGIN) + CHORD_MARGIN;
+}
+
 void
 ball_probe_make(GgRegion *region, const Spheroid *spheroid, Vector3 first, Vector3 second,
 				double distance)
 {
 	Vector3 a = surface_point(spheroid, first), b = surface_point(spheroid, second);
-	double length = distance / spheroid->major, half = length / (2 * spheroid->polar_share);
-	double inner, outer = length * spheroid->leeway * (1 + FLOAT_MARGIN) + CHORD_MARGIN;
+	double inner, outer;
 
-	half = half < 1 ? half : 1;
-	inner = 2 * spheroid->polar_share * half * (1 - half * half * (1.0 / 6)) * (1 - FLOAT_MARGIN) -
-			CHORD_MARGIN;
+	chord_bracket(spheroid, distance, &inner, &outer);
 	*region = (GgRegion){{(float) (a.x - b.x), (float) (a.y - b.y), (float) (a.z - b.z)},
 						 .inner = inner > 0 ? (float) (inner * inner) : -1,
 						 .outer = (float) (outer * outer),
 						 .kind = GG_BALL};
+}
+
+static uint32_t
+sphere_units(double coordinate)
+{
+	return (uint32_t) (int32_t) lrint(coordinate * GG_SPHERE_UNITS);
+}
+
+GgKeyRow
+key_on_sphere(const Spheroid *spheroid, double longitude, double latitude, uint32_t row)
+{
+	Vector3 point = surface_point(spheroid, normal_at(longitude, latitude));
+
+	return (GgKeyRow){{sphere_units(point.x), sphere_units(point.y), sphere_units(point.z),
+					   gg_float_bits((float) longitude), gg_float_bits((float) latitude)},
+					  (uint32_t) GG_KEY_ON_SPHERE << GG_PLACE_BITS | row};
+}
+
+/*
+ * Rounding both points moves a chord by less than two units.  Normals are at most a geodesic over
+ * the least radius apart.  The arcsine of up to a half is within 1.05 times that, and a point's
+ * distance from the axis within a/b times the cosine of its latitude.
+ */
+void
+join_set_on_sphere(GgJoin *join, const Spheroid *spheroid, double distance)
+{
+	double inner, outer;
+
+	chord_bracket(spheroid, distance, &inner, &outer);
+	join->distance =
+		(float) fmin(outer / spheroid->polar_share * (180 / M_PI) + DEGREE_MARGIN, 360);
+	join->stretch = (float) (1.05 / sqrt(spheroid->polar_share));
+	inner = fmin(inner, 4) * GG_SPHERE_UNITS - 2;
+	outer = fmin(outer, 4) * GG_SPHERE_UNITS + 2;
+	join->inner = inner > 0 ? (float) (inner * inner) : -1;
+	join->outer = (float) (outer * outer);
 }
 
 static size_t

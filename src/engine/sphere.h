@@ -15,6 +15,7 @@
 #define GG_SPHERE_H
 
 #include "engine/geometry.h"
+#include "kernels/join.h"
 
 typedef struct Vector3
 {
@@ -47,6 +48,11 @@ extern Vector3 normal_at(double longitude, double latitude);
 /* Makes a probe for JOB_REFINE, which tests whether two points are within a distance. */
 extern void ball_probe_make(GgRegion *region, const Spheroid *spheroid, Vector3 first,
 							Vector3 second, double distance);
+
+/* These make a point's key, and set the distance, for a fused join's GG_TEST_SPHERE. */
+extern GgKeyRow key_on_sphere(const Spheroid *spheroid, double longitude, double latitude,
+							  uint32_t row);
+extern void join_set_on_sphere(GgJoin *join, const Spheroid *spheroid, double distance);
 
 /* Returns the bytes of scratch memory that geometry_project() needs. */
 extern size_t projected_bytes(const Geometry *geometry);

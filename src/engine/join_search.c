@@ -1,0 +1,69 @@
+#include "engine/join_search.h"
+
+#include "engine/cpu.h"
+#include "engine/vertices.h"
+
+#define STEPS_A_RETRY (1 << 20)
+
+void
+join_search_start(JoinSearch *search, const GgJoin *join, uint8_t *marks, uint32_t first,
+				  uint32_t count, uint32_t first_entry)
+{
+	search->windows = (GgBlock){0};
+	search->visit_count = search->candidate_count = search->candidates_done = 0;
+	search->join = join;
+	search->marks = marks;
+	search->next = first;
+	search->end = first + count;
+	search->segment = 0;
+	search->first_entry = first_entry;
+	search->steps = search->decided = 0;
+}
+
+uint32_t
+join_search_next(JoinSearch *search, GgJoinPair *pairs)
+{
+	return cpu_variants()->join(search, pairs);
+}
+
+static GgVerdict
+point_judge_float64(GgJoinView view, const GgKeyRow *point, const GgKeyRow *other, uint32_t side,
+					double distance)
+{
+	double p[2], q[2];
+	bool is_map;
+	const char *target;
+
+	vertex_restore(key_vertex(point), p);
+	if (key_kind(other) == GG_KEY_POINT)
+	{
+		vertex_restore(key_vertex(other), q);
+		return circle_judge_float64(p[0] - q[0], p[1] - q[1], distance);
+	}
+	target = shape_find(view, side, other->place, GG_LINK_POINT_TARGETS, &is_map);
+	return is_map ? edge_index_judge_float64(cell_map_index((const GgCellMap *) target), p[0], p[1],
+											 distance)
+				  : GG_DOUBTFUL;
+}
+
+GgVerdict
+join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair)
+{
+	GgJoinView view = {join};
+	const GgPackedTree *tree = join_link(GgPackedTree, view, join->tree);
+	const GgKeyImage *keys = segment_keys(view, place_segment(pair->probe));
+	GgKeyRow key = probe_key(keys, pair->probe), entry = packed_entries(tree)[pair->build];
+	int32_t steps = STEPS_A_RETRY;
+	GgVerdict verdict = GG_DOUBTFUL;
+
+	*pair =
+		(GgJoinPair){(pair->probe & GG_PAIR_OPEN) | (key.place & GG_PLACE), entry.place & GG_PLACE};
+	if (join->test != GG_TEST_GEOMETRY || (join->flags & GG_JOIN_HOST_TEST) ||
+		keys->srid != tree->srid || key_kind(&key) < GG_KEY_BOX || key_kind(&entry) < GG_KEY_BOX)
+		return GG_DOUBTFUL;
+	if (key_kind(&key) == GG_KEY_POINT)
+		verdict = point_judge_float64(view, &key, &entry, GG_BUILD_SIDE, distance);
+	else if (key_kind(&entry) == GG_KEY_POINT)
+		verdict = point_judge_float64(view, &entry, &key, GG_PROBE_SIDE, distance);
+	return verdict != GG_DOUBTFUL ? verdict : keys_judge(view, true, &key, &entry, false, &steps);
+}
