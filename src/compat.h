@@ -45,6 +45,10 @@
 #define WAIT_SET_OWNER CurrentMemoryContext
 #endif
 
+/* How aggregates pass their partial states between processes, which fused/aggregates.c follows. */
+#define SERIALIZES_INTERVAL_SUMS (PG_VERSION_NUM >= 170000)
+#define KNOWS_SERIALIZED_STATES (PG_VERSION_NUM < 190000)
+
 #if PG_VERSION_NUM >= 180000
 #define EXECUTOR_RUN_PARAMETERS QueryDesc *query, ScanDirection direction, uint64 count
 #define EXECUTOR_RUN_ARGUMENTS query, direction, count

@@ -1,10 +1,15 @@
 #include "postgres.h"
 
+#include "miscadmin.h"
+#include "utils/builtins.h"
 #include "utils/rel.h"
 
 #include "device/link.h"
 #include "dispatch/cost_client.h"
 #include "engine/clock.h"
+
+/* The scheduler takes a fused join's images for an index with pages of this size. */
+#define JOIN_PAGE_BYTES (1 << 20)
 
 /* The large batches that this session has had, which tell whether pinning its memory will pay. */
 static double session_batches;
@@ -27,6 +32,22 @@ void
 client_init_treeless(CostClient *client, const NameData *index)
 {
 	*client = (CostClient){*index, {.pages = 1, .page_bytes = 1}};
+}
+
+/* No file is in an invalid tablespace, and the complement keeps it from the index's own model. */
+void
+client_init_join(CostClient *client, Oid index, const char *name)
+{
+	*client = (CostClient){.key = {InvalidOid, ~MyDatabaseId, index, .page_bytes = JOIN_PAGE_BYTES}};
+	namestrcpy(&client->index, name != NULL ? name : "");
+}
+
+void
+client_expect_join(CostClient *client, uint32 probes, Size bytes)
+{
+	client->key.pages = Max((double) bytes / JOIN_PAGE_BYTES, 1);
+	client_expect(client, probes, 0, NULL);
+	client->batch.unchecked = 0;
 }
 
 void

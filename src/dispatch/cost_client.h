@@ -24,6 +24,12 @@ extern void client_init(CostClient *client, Relation index, const Layout *layout
 /* Sets up a client for the jobs without a tree that a scan of the named index has. */
 extern void client_init_treeless(CostClient *client, const NameData *index);
 
+/* Sets up a client for a fused join, which goes by the index that its condition could use. */
+extern void client_init_join(CostClient *client, Oid index, const char *name);
+
+/* Describes that join's next job, which has `bytes` of images. */
+extern void client_expect_join(CostClient *client, uint32 probes, Size bytes);
+
 /* Says what kind of job the next batch is. */
 extern void client_set_query(CostClient *client, GgQuery query);
 

@@ -32,19 +32,18 @@ share_ask(ActiveJob *active, Share *share)
 		share->predicted = client_slice_starts(active->dispatcher->client, share->device, count);
 }
 
-static void
-reply_count(ActiveJob *active, const Share *share, const Reply *reply)
+void
+reply_count(ScanCounters *counts, const CostClient *client, int device, const Request *request, const Reply *reply)
 {
-	ScanCounters *counts = active->dispatcher->counts;
 	PagingCounts *paging;
 
 	counts->of[COUNT_PAGE_INS] += reply->after.page_ins - reply->before.page_ins;
 	counts->of[COUNT_BYTES_PAGED_IN] += reply->after.paged_bytes - reply->before.paged_bytes;
 	counts->of[COUNT_DEVICE_EVICTIONS] += reply->after.evictions - reply->before.evictions;
-	counts->routes[share->device].resident_bytes = reply->after.resident_bytes;
-	counts->routes[share->device].seconds += reply->ended_at - share->asked_at;
+	counts->routes[device].resident_bytes = reply->after.resident_bytes;
+	counts->routes[device].seconds += reply->ended_at - request->sent_at;
 
-	paging = &registry_lock()->devices[share->device].paging;
+	paging = &registry_lock()->devices[device].paging;
 	if (paging->page_ins <= reply->after.page_ins)
 		*paging = reply->after;
 	registry_unlock();
@@ -53,8 +52,8 @@ reply_count(ActiveJob *active, const Share *share, const Reply *reply)
 	{
 		const Span *span = &reply->spans[i];
 
-		trace_add((Event){EVENT_UPLOAD + span->phase, share->device,
-						  .index = active->dispatcher->client->index, .began = span->began,
+		trace_add((Event){EVENT_UPLOAD + span->phase, device,
+						  .index = client->index, .began = span->began,
 						  .seconds = span->ended - span->began, .bytes = (double) span->bytes});
 	}
 }
@@ -106,27 +105,24 @@ hits_take(ActiveJob *active, Share *share, uint32 count)
 		Min(share->request_limit + share->request_limit / 4 + 1, REQUEST_MOST_PROBES);
 }
 
-/* The time of other sessions' requests is left out, and so is any that the reply lay unread. */
-static Event
-reply_event(const ActiveJob *active, const Share *share, const Reply *reply, double heard_at)
+Event
+reply_event(int device, const Request *request, const Reply *reply, double heard_at)
 {
-	double began = Max(share->asked_at, reply->free_at);
+	double began = Max(request->sent_at, reply->free_at);
 
 	return (Event){
 		.kind = reply->status == REPLY_DONE ? EVENT_SLICE : EVENT_UNFINISHED,
-		.route = share->device,
-		.index = active->dispatcher->client->index,
+		.route = device,
 		.began = began,
 		.seconds = heard_at - began,
-		.predicted = share->predicted,
 		.load = {{
 			[TERM_FIXED] = 1,
-			[TERM_PROBES] = share->request.probe_count,
+			[TERM_PROBES] = request->probe_count,
 			[TERM_PAIRS] = (double) reply->pairs,
 			[TERM_HITS] = reply->status == REPLY_DONE
-							  ? reply->count + share->request.probe_count * active->job.query.keep
+							  ? reply->count + request->probe_count * request->query.keep
 							  : 0,
-			[TERM_PAGES] = share->request.node_count,
+			[TERM_PAGES] = request->node_count,
 			[TERM_PAGED_BYTES] = (double) (reply->after.paged_bytes - reply->before.paged_bytes),
 			[TERM_PINNED_BYTES] = (double) reply->pinned_bytes,
 		}},
@@ -149,8 +145,9 @@ share_collect(ActiveJob *active, Share *share, bool waited)
 		return;
 
 	now = clock_seconds();
-	reply_count(active, share, &reply);
-	event = reply_event(active, share, &reply, waited ? now : reply.ended_at);
+	reply_count(active->dispatcher->counts, active->dispatcher->client, share->device, &share->request, &reply);
+	event = reply_event(share->device, &share->request, &reply, waited ? now : reply.ended_at);
+	event.predicted = share->predicted;
 	if (reply.status == REPLY_MISSING)
 	{
 		share->missing = (const uint32 *) (share->exchange + share->request.missing_at);
@@ -227,22 +224,21 @@ share_load_missing(ActiveJob *active, Share *share)
 }
 
 void
-share_count(const ActiveJob *active, const Share *share)
+device_count(ScanCounters *counts, int device, uint64 done, bool was_down, bool are_probes)
 {
-	ScanCounters *counts = active->dispatcher->counts;
-	RouteCounters *route = &counts->routes[share->device];
-	DeviceStatus *status = &registry_lock()->devices[share->device];
+	RouteCounters *route = &counts->routes[device];
+	DeviceStatus *status = &registry_lock()->devices[device];
 
-	status->probes += share->done;
-	status->fallbacks += share->down;
+	status->probes += done;
+	status->fallbacks += was_down;
 	registry_unlock();
-	counts->of[COUNT_FALLBACKS] += share->down;
-	if (!active->kind->uses_tree)
+	counts->of[COUNT_FALLBACKS] += was_down;
+	if (!are_probes)
 	{
-		route->pairs += share->done;
+		route->pairs += done;
 		return;
 	}
-	counts->of[COUNT_DEVICE_PROBES] += share->done;
-	route->probes += share->done;
-	route->batches += share->done > 0;
+	counts->of[COUNT_DEVICE_PROBES] += done;
+	route->probes += done;
+	route->batches += done > 0;
 }

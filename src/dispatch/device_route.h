@@ -48,7 +48,18 @@ extern void share_collect(ActiveJob *active, Share *share, bool waited);
 /* Loads the nodes that the share's last reply listed, as far as there is room. */
 extern Shortage share_load_missing(ActiveJob *active, Share *share);
 
-/* Adds what the share did to the scan's counters, and to the device's. */
-extern void share_count(const ActiveJob *active, const Share *share);
+/* The rest serve a fused join's requests too. */
+
+/* Adds a reply's paging to the counters, and its spans to the trace. */
+extern void reply_count(ScanCounters *counts, const CostClient *client, int device, const Request *request, const Reply *reply);
+
+/*
+ * Returns what the scheduler is to learn from a reply.  The time of other sessions' requests is left
+ * out, and so is any after `heard_at`.
+ */
+extern Event reply_event(int device, const Request *request, const Reply *reply, double heard_at);
+
+/* Adds the probes or pairs that a device did for a job to the scan's counters, and to its own. */
+extern void device_count(ScanCounters *counts, int device, uint64 done, bool was_down, bool are_probes);
 
 #endif

@@ -26,13 +26,25 @@ job_tree(const Job *job)
 	return job->tree != NULL ? job->tree : &none;
 }
 
-static uint64
-space_take(Size *end, Size bytes)
+Request
+request_make(GgQuery query, uint32 count)
 {
-	Size at = *end;
+	return (Request){
+		.query = query,
+		.probe_count = count,
+		.fault = (Fault) injected_fault,
+		.traced = tracing,
+		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
+	};
+}
 
-	*end = CACHELINEALIGN(at + bytes);
-	return at;
+bool
+request_post(int device, Request *request)
+{
+	request->role = GetSessionUserId();
+	request->of_superuser = superuser_arg(request->role);
+	request->sent_at = clock_seconds();
+	return link_send(device, request);
 }
 
 /* Private images are copied into the exchange from `images_at` on. */
@@ -88,19 +100,13 @@ request_lay_out(const Job *job, uint32 count, const Attachments *attachments, Re
 	const TreeSource *tree = job_tree(job);
 	Size end = 0;
 
-	*request = (Request){
-		.query = job->query,
-		.probe_count = count,
-		.node_count = tree->node_count,
-		.hit_room = job->hits->room - job->hits->count,
-		.levels = tree->levels,
-		.extra_bytes = attachments->each > 0 ? masks_bytes(job) + attachments->private_bytes : 0,
-		.gathered_bytes = attachments->shared_bytes,
-		.piece_count = attachments->piece_count,
-		.fault = (Fault) injected_fault,
-		.traced = tracing,
-		.most_seconds = device_timeout_ms / 1000.0 * SHARE_OF_TIMEOUT,
-	};
+	*request = request_make(job->query, count);
+	request->node_count = tree->node_count;
+	request->hit_room = job->hits->room - job->hits->count;
+	request->levels = tree->levels;
+	request->extra_bytes = attachments->each > 0 ? masks_bytes(job) + attachments->private_bytes : 0;
+	request->gathered_bytes = attachments->shared_bytes;
+	request->piece_count = attachments->piece_count;
 	request->probes_at = space_take(&end, request_probe_bytes(request));
 	request->nodes_at = space_take(&end, tree->node_count * sizeof(NodeSource));
 	request->pieces_at = space_take(&end, request->piece_count * sizeof(NodeSource));
@@ -165,8 +171,5 @@ request_send(const ActiveJob *active, int device, const uint32 *ids, uint32 coun
 	nodes_write(job_tree(job), exchange, (NodeSource *) (exchange + request->nodes_at), images_at);
 	if (active->kind->depth_first)
 		dfs_arrange(active, device, request);
-	request->role = GetSessionUserId();
-	request->of_superuser = superuser_arg(request->role);
-	request->sent_at = clock_seconds();
-	return link_send(device, request) ? exchange : NULL;
+	return request_post(device, request) ? exchange : NULL;
 }

@@ -47,7 +47,7 @@ point_judge_float64(GgJoinView view, const GgKeyRow *point, const GgKeyRow *othe
 }
 
 GgVerdict
-join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair)
+join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair, uint8_t *kinds)
 {
 	GgJoinView view = {join};
 	const GgPackedTree *tree = join_link(GgPackedTree, view, join->tree);
@@ -58,6 +58,8 @@ join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair)
 
 	*pair =
 		(GgJoinPair){(pair->probe & GG_PAIR_OPEN) | (key.place & GG_PLACE), entry.place & GG_PLACE};
+	kinds[GG_PROBE_SIDE] = key_kind(&key);
+	kinds[GG_BUILD_SIDE] = key_kind(&entry);
 	if (join->test != GG_TEST_GEOMETRY || (join->flags & GG_JOIN_HOST_TEST) ||
 		keys->srid != tree->srid || key_kind(&key) < GG_KEY_BOX || key_kind(&entry) < GG_KEY_BOX)
 		return GG_DOUBTFUL;

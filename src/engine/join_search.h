@@ -54,7 +54,8 @@ join_search_is_over(const JoinSearch *search)
 /*
  * Tries the test of a GG_TEST_OPEN pair again, with more steps and in float64.  `distance` is the
  * join's, before it was rounded.  The pair gets its rows' places, and keeps its flags.
+ * `kinds` is set to the GgKeyKind of each side.
  */
-extern GgVerdict join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair);
+extern GgVerdict join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair, uint8_t *kinds);
 
 #endif

@@ -12,6 +12,7 @@ static const ValueReader geometry_reader = {
 	.summarize = geometry_summarize,
 	.polygon = geometry_polygon,
 	.geometry = geometry_paths,
+	.outline = geometry_outline,
 	.dummy = geometry_dummy,
 	.point_make = geometry_point_make,
 	.lines_make = geometry_lines_make,
@@ -25,6 +26,7 @@ static const ValueReader geography_reader = {
 	.geometry = geography_paths,
 	.dummy = geography_dummy,
 	.spheroid = geography_spheroid,
+	.holds_points = typmod_holds_points,
 };
 
 static const ExactFunction exact[] = {

@@ -223,9 +223,8 @@ geometry_polygon(Datum value, Polygon *polygon, int32 *srid)
 	return part_type(header.shape) == TYPE_POLYGON && polygon_box_is_fresh(&header, polygon);
 }
 
-/* For some predicates one box must lie within the other, so a box may not be too large either. */
-static bool
-box_is_tight(const Header *header, const Polygon *paths)
+static GgBox
+paths_box(const Polygon *paths)
 {
 	double least[2] = {INFINITY, INFINITY}, most[2] = {-INFINITY, -INFINITY};
 
@@ -241,10 +240,37 @@ box_is_tight(const Header *header, const Polygon *paths)
 				most[axis] = Max(most[axis], xy[axis]);
 			}
 		}
-	return header->box[0] == gpugist_round_down(least[0]) &&
-		   header->box[1] == gpugist_round_up(most[0]) &&
-		   header->box[2] == gpugist_round_down(least[1]) &&
-		   header->box[3] == gpugist_round_up(most[1]);
+	return round_outward(least[0], least[1], most[0], most[1]);
+}
+
+/* For some predicates one box must lie within the other, so a box may not be too large either. */
+static bool
+box_is_tight(const Header *header, GgBox box)
+{
+	return header->box[0] == box.xlo && header->box[1] == box.xhi && header->box[2] == box.ylo &&
+		   header->box[3] == box.yhi;
+}
+
+Outline
+geometry_outline(Datum value, GgBox *box, int32 *srid)
+{
+	Header header = {.shape.count = 1};
+	Polygon paths;
+	Ring one;
+	bool has_paths = paths_read(value, false, &header, &paths, &one);
+	GgBox stored = {header.box[0], header.box[2], header.box[1], header.box[3]};
+
+	*srid = header.srid;
+	if (!has_paths && !header.has_box)
+		return header.shape.count == 0 ? OUTLINE_EMPTY : OUTLINE_UNKNOWN;
+	*box = has_paths ? paths_box(&paths) : stored;
+	if (has_paths && box_in_range(*box) && (!header.has_box || box_is_tight(&header, *box)))
+		return OUTLINE_PATHS;
+	if (header.has_box)
+		*box = (GgBox){fminf(box->xlo, stored.xlo), fminf(box->ylo, stored.ylo),
+					   fmaxf(box->xhi, stored.xhi), fmaxf(box->yhi, stored.yhi)};
+	return isunordered(box->xlo, box->ylo) || isunordered(box->xhi, box->yhi) ? OUTLINE_EMPTY
+																			  : OUTLINE_OTHER;
 }
 
 bool
@@ -256,7 +282,7 @@ geometry_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid)
 		return false;
 	*srid = header.srid;
 	geometry->dimension = part_type(header.shape) - TYPE_POINT;
-	return !header.has_box || box_is_tight(&header, &geometry->paths);
+	return !header.has_box || box_is_tight(&header, paths_box(&geometry->paths));
 }
 
 /*

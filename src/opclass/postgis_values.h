@@ -8,6 +8,7 @@
 extern void geometry_summarize(Datum value, ValueSummary *summary);
 extern bool geometry_polygon(Datum value, Polygon *polygon, int32 *srid);
 extern bool geometry_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid);
+extern Outline geometry_outline(Datum value, GgBox *box, int32 *srid);
 extern bool key_fits_point(GgBox key, Datum geometry);
 extern bool typmod_holds_points(int32 typmod, int32 *srid);
 extern void geography_summarize(Datum value, ValueSummary *summary);

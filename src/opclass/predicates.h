@@ -78,6 +78,14 @@ typedef struct ValueSummary
 	double x, y, radius;
 } ValueSummary;
 
+typedef enum Outline
+{
+	OUTLINE_UNKNOWN,
+	OUTLINE_EMPTY,  /* it has no extent */
+	OUTLINE_OTHER,  /* it has a box, but ValueReader.geometry does not take it */
+	OUTLINE_PATHS
+} Outline;
+
 /* Is the value a point that lies in its index key? */
 typedef bool (*KeyFits)(GgBox key, Datum value);
 
@@ -98,6 +106,12 @@ typedef struct ValueReader
 	 * only one.  NULL if the type's values are not packed.
 	 */
 	bool (*geometry)(Datum value, Geometry *geometry, Ring *one, int32 *srid);
+
+	/*
+	 * Finds a box that has both the value's stored box and its vertices.  It may detoast into the
+	 * current memory context.  NULL unless the type's values are packed in the plane.
+	 */
+	Outline (*outline)(Datum value, GgBox *box, int32 *srid);
 
 	/*
 	 * Allocates a value with the SRID of `like`; see refine/primer.h.  In the plane it lies far

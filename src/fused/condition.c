@@ -1,0 +1,173 @@
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "port/pg_bitutils.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "fused/condition.h"
+#include "fused/shapes.h"
+#include "kernels/join_pairs.h"
+#include "refine/cases.h"
+#include "refine/geodetic.h"
+#include "tree/root.h"
+
+#define ENCLOSING                                                                                  \
+	(PREDICATE_BIT(PREDICATE_CONTAINS) | PREDICATE_BIT(PREDICATE_COVERS) |                         \
+	 PREDICATE_BIT(PREDICATE_CONTAINS_PROPERLY) | PREDICATE_BIT(PREDICATE_EQUALS))
+#define ENCLOSED                                                                                   \
+	(PREDICATE_BIT(PREDICATE_WITHIN) | PREDICATE_BIT(PREDICATE_COVERED_BY) |                       \
+	 PREDICATE_BIT(PREDICATE_WITHIN_PROPERLY) | PREDICATE_BIT(PREDICATE_EQUALS))
+
+/* An extension can be upgraded under a cached plan, and a parallel worker can lack an adapter. */
+static void
+known_check(bool is_known)
+{
+	if (!is_known)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("gpugist no longer knows the condition of a join that it planned"),
+				errhint("Run DISCARD PLANS, or set gpugist.enable_join to off."));
+}
+
+const ValueReader *
+nearest_reader(Oid function)
+{
+	const ExactFunction *known =
+		function == F_POINT_DISTANCE ? exact_function(F_PT_CONTAINED_POLY) : distance_function(function);
+
+	return known != NULL ? known->readers[0] : NULL;
+}
+
+/* Does the test only ask whether a point of this side lies in or near the other side's shape? */
+static bool
+only_places_point(const FusedSpec *spec, uint32 side)
+{
+	return spec->forbidden == 0 && pg_popcount32(spec->required) == 1 &&
+		   predicate_takes_point(pg_rightmost_one_pos32(spec->required), (int) side);
+}
+
+static void
+geometry_open(Condition *condition, GgJoin *join)
+{
+	const FusedSpec *spec = condition->spec;
+
+	condition->shapes = shapes_form(condition->reader, false);
+	for (uint32 side = 0; side < GG_SIDES; side++)
+	{
+		condition->keys[side] = plane_keys_form(condition->reader);
+		condition->point_targets[side] =
+			only_places_point(spec, 1 - side) ? shapes_form(condition->reader, true) : condition->shapes;
+	}
+	for (uint32 probe = 0; probe <= GG_AREAS; probe++)
+		for (uint32 build = 0; build <= GG_AREAS; build++)
+		{
+			Cases cases = cases_of(spec->required, spec->forbidden, probe, build);
+
+			join->passes[probe][build] = cases.passes;
+			join->fails[probe][build] = cases.fails;
+		}
+	join->flags |= ((spec->required & ENCLOSING) ? GG_JOIN_ENCLOSES(GG_PROBE_SIDE) : 0) |
+				   ((spec->required & ENCLOSED) ? GG_JOIN_ENCLOSES(GG_BUILD_SIDE) : 0) |
+				   ((spec->required & PREDICATE_BIT(PREDICATE_EQUALS)) ? GG_JOIN_EMPTIES_MEET : 0);
+	join->distance = (float) condition->distance;
+}
+
+static void
+sphere_open(Condition *condition, int32 typmod, bool on_spheroid, GgJoin *join)
+{
+	Spheroids spheroids = {condition->spec->function, condition->reader, CurrentMemoryContext};
+	Operand operand = {.distance = condition->distance, .is_round = !on_spheroid};
+	const Spheroid *spheroid;
+
+	condition->reader->holds_points(typmod, &operand.srid);
+	spheroids_learn(&spheroids, operand.srid);
+	spheroids_find(&spheroids, &operand, &spheroid);
+	condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
+		sphere_keys_form(condition->reader, spheroid, operand.srid);
+	if (spheroid != NULL)
+		join_set_on_sphere(join, spheroid, condition->distance);
+	else
+	{
+		join->flags |= GG_JOIN_HOST_TEST;
+		join->distance = 360;
+		join->stretch = 1;
+	}
+}
+
+static void
+operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
+{
+	const FusedSpec *spec = condition->spec;
+	Oid operand_type = TupleDescAttr(columns, spec->sides[1 - spec->first_side].key - 1)->atttypid;
+	const GgOperator *op = NULL;
+	const Column *column = NULL;
+	Layout *layout;
+
+	condition->index = index_open(spec->index, AccessShareLock);
+	layout = layout_of_index(spec->index, NULL);
+	if (layout != NULL)
+	{
+		layout_open(layout, condition->index);
+		column = &layout->columns[spec->index_column];
+		op = column_operator(column, spec->operator);
+	}
+	known_check(op != NULL);
+	condition->keys[spec->first_side] = class_keys_form(column, op);
+	condition->keys[1 - spec->first_side] =
+		class_operands_form(column, op, getBaseType(operand_type) == column->info.type);
+	join->key_side = spec->first_side;
+	join->relation = op->relation;
+	join->operator_flags = op->flags | (op->recheck ? GG_NEVER_CERTAIN : 0);
+	join->widening = op->widening;
+	join->flags |= GG_JOIN_EMPTIES_MEET;
+}
+
+/* The function has the last word on a distance that the kernels do not take. */
+static void
+distance_take(Condition *condition, double distance, GgJoin *join)
+{
+	if (!(distance >= 0 && distance < LARGEST_PACKED_LENGTH))
+		join->flags |= GG_JOIN_HOST_TEST;
+	condition->distance = distance < 0 ? 0 : distance < LARGEST_PACKED_LENGTH ? distance : GG_LARGEST_FLOAT;
+}
+
+void
+condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
+			   ConditionArguments arguments, GgJoin *join)
+{
+	const ExactFunction *function;
+	int32 typmod = TupleDescAttr(columns, spec->sides[GG_PROBE_SIDE].key - 1)->atttypmod;
+
+	*condition = (Condition){spec, .distance = NO_DISTANCE,
+							 arguments.distance.isnull || arguments.on_spheroid.isnull};
+	join->test = spec->test;
+	join->distance = NO_DISTANCE;
+	if (spec->test == GG_TEST_BOXES || spec->test == GG_TEST_SPANS)
+	{
+		operator_open(condition, columns, join);
+		return;
+	}
+	if (spec->test == GG_TEST_NEAREST)
+	{
+		known_check((condition->reader = nearest_reader(spec->function)) != NULL);
+		condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] = plane_keys_form(condition->reader);
+		return;
+	}
+	known_check((function = exact_function(spec->function)) != NULL);
+	condition->reader = function->readers[0];
+	if (arguments.has_distance)
+		distance_take(condition, condition->is_null ? 0 : DatumGetFloat8(arguments.distance.value), join);
+	if (spec->test == GG_TEST_GEOMETRY)
+		geometry_open(condition, join);
+	else
+		sphere_open(condition, typmod, DatumGetBool(arguments.on_spheroid.value), join);
+}
+
+void
+condition_close(Condition *condition)
+{
+	if (condition->index != NULL)
+		index_close(condition->index, NoLock);
+	condition->index = NULL;
+}

@@ -1,0 +1,174 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "engine/join_search.h"
+#include "fused/folds.h"
+
+#define WORD_BITS 32
+
+/* Reads an input of each pair.  It is quickest if they are all of one segment. */
+static void
+inputs_gather(const GgJoin *join, uint32 input, const GgJoinPair *pairs, uint32 count, int64 *values)
+{
+	const uint32 *places = input < GG_SIDE_INPUTS ? &pairs->probe : &pairs->build;
+	uint32 kind = join->input_kinds[input], differences = 0;
+	const uint64 *links;
+
+	for (Size i = 0; i < count; i++)
+		differences |= places[2 * i] ^ places[0];
+	if (count == 0 || place_segment(differences) != 0 || places[0] == GG_NO_ROW)
+	{
+		for (uint32 i = 0; i < count; i++)
+			values[i] = input_read((GgJoinView){join}, input, pairs[i]);
+		return;
+	}
+	links = join_segments(join, input / GG_SIDE_INPUTS)[place_segment(places[0])].links + input % GG_SIDE_INPUTS;
+	if (kind == GG_INPUT_WIDE)
+		for (Size i = 0; i < count; i++)
+			values[i] = join_link(int64, , links[GG_LINK_INPUTS])[place_row(places[2 * i])];
+	else
+		for (Size i = 0; i < count; i++)
+		{
+			int32 value = join_link(int32, , links[GG_LINK_INPUTS])[place_row(places[2 * i])];
+
+			values[i] = narrow_widen(kind == GG_INPUT_NARROW ? value : join_link(int32, , links[GG_LINK_MAPS])[value]);
+		}
+}
+
+void
+pairs_slots(const GgJoin *join, const GgJoinPair *pairs, uint32 count, uint64 *slots)
+{
+	int64 codes[JOIN_BATCH];
+
+	memset(slots, 0, count * sizeof(uint64));
+	for (const GgGroupKey *key = join->group_keys; key < join->group_keys + join->group_key_count; key++)
+	{
+		if (key->input != GG_NO_INPUT)
+			inputs_gather(join, key->input, pairs, count, codes);
+		else
+			for (uint32 i = 0; i < count; i++)
+				codes[i] = pairs[i].build == GG_NO_ROW ? 0 : place_number(join, GG_BUILD_SIDE, pairs[i].build) + 1;
+		for (uint32 i = 0; i < count; i++)
+			slots[i] += codes[i] == GG_NULL ? 0 : (uint64) codes[i] * key->stride;
+	}
+}
+
+static inline void
+extreme_take(FoldCell *cell, GgFoldKind kind, int64 value)
+{
+	if (!cell->extreme.is_set || (kind == GG_FOLD_MIN ? value < cell->extreme.value : value > cell->extreme.value))
+		cell->extreme.value = value;
+	cell->extreme.is_set = true;
+}
+
+static pg_attribute_always_inline void
+values_fold(GgFoldKind kind, uint32 shift, const int64 *values, const uint64 *places, uint32 count, FoldCell *cells, Size stride)
+{
+	for (uint32 i = 0; i < count; i++)
+	{
+		FoldCell *cell = cells + places[i] * stride;
+
+		if (values[i] == GG_NULL)
+			continue;
+		if (kind == GG_FOLD_COUNT)
+			cell->count++;
+		else if (kind == GG_FOLD_SUM)
+			cell->sum += values[i] >> shift;
+		else if (kind == GG_FOLD_FLOAT_SUM)
+			cell->float_sum += float_of_input(values[i]);
+		else if (kind == GG_FOLD_SCALES)
+			cell->scales |= 1u << (values[i] & ((1 << GG_SCALE_BITS) - 1));
+		else
+			extreme_take(cell, kind, values[i]);
+	}
+}
+
+/* A pair that a fold's filter rejects has NULL for its value. */
+static void
+fold_values(const GgJoin *join, GgFold fold, const GgJoinPair *pairs, uint32 count, int64 *values)
+{
+	if (fold.input == GG_NO_INPUT)
+		memset(values, 0, count * sizeof(int64));
+	else
+		inputs_gather(join, fold.input, pairs, count, values);
+	for (uint32 i = 0; fold.filter != GG_PASSES && i < count; i++)
+		if (filter_run((GgJoinView){join}, fold.filter, pairs[i]) != GG_CERTAIN)
+			values[i] = GG_NULL;
+}
+
+void
+pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, uint32 count, FoldCell *cells)
+{
+	int64 values[JOIN_BATCH];
+
+	for (uint32 i = 0; i < join->fold_count; i++)
+	{
+		GgFold fold = join->folds[i];
+
+		if (i == 0 || fold.input != join->folds[i - 1].input || fold.filter != join->folds[i - 1].filter)
+			fold_values(join, fold, pairs, count, values);
+		if (fold.kind == GG_FOLD_COUNT)
+			values_fold(GG_FOLD_COUNT, 0, values, places, count, cells + i, join->fold_count);
+		else if (fold.kind == GG_FOLD_SUM)
+			values_fold(GG_FOLD_SUM, fold.shift, values, places, count, cells + i, join->fold_count);
+		else
+			values_fold(fold.kind, 0, values, places, count, cells + i, join->fold_count);
+	}
+}
+
+static uint128
+words_read(const uint32 *words, int count)
+{
+	uint128 number = 0;
+
+	while (count-- > 0)
+		number = number << WORD_BITS | words[count];
+	return number;
+}
+
+/* The two halves of the sum's size are rounded apart, which costs it at most one more step. */
+static double
+float_sum_read(const uint32 *words)
+{
+	uint128 low = words_read(words, GG_SUM_WORDS), high = words_read(words + GG_SUM_WORDS, GG_SUM_WORDS);
+	bool is_negative = (int128) high < 0;
+	double size;
+
+	if (is_negative)
+	{
+		low = -low;
+		high = ~high + (low == 0);
+	}
+	size = (double) high + ldexp((double) low, -GG_FLOAT_SUM_SHIFT);
+	return is_negative ? -size : size;
+}
+
+static void
+slot_merge(const GgJoin *join, const uint32 *slot, FoldCell *cell)
+{
+	for (const GgFold *fold = join->folds; fold < join->folds + join->fold_count; fold++, cell++)
+	{
+		const uint32 *words = slot + fold->word;
+
+		if (fold->kind == GG_FOLD_COUNT)
+			cell->count += (int64) words_read(words, GG_COUNT_WORDS);
+		else if (fold->kind == GG_FOLD_SUM)
+			cell->sum += (int128) words_read(words, GG_SUM_WORDS);
+		else if (fold->kind == GG_FOLD_FLOAT_SUM)
+			cell->float_sum += float_sum_read(words);
+		else if (fold->kind == GG_FOLD_SCALES)
+			cell->scales |= *words;
+		else if (*words != 0)
+			extreme_take(cell, fold->kind, input_at((GgJoinView){join}, fold->input, *words - 1));
+	}
+}
+
+void
+table_merge(const GgJoin *join, const uint32 *table, FoldCell *cells)
+{
+	for (uint32 copy = 0; copy < join->copies; copy++)
+		for (Size slot = 0; slot < join->slot_count; slot++, table += join->slot_words)
+			if (words_read(table, GG_COUNT_WORDS) != 0)
+				slot_merge(join, table, cells + slot * join->fold_count);
+}

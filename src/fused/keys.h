@@ -1,0 +1,27 @@
+/* Key images (kernels/join.h): the forms of the columns that a join's condition reads. */
+#ifndef GG_FUSED_KEYS_H
+#define GG_FUSED_KEYS_H
+
+#include "columns/segment.h"
+#include "opclass/opclass.h"
+#include "opclass/predicates.h"
+
+/* The SRID of an image without a point or a box. */
+#define NO_SRID (-1)
+
+/* These return a form in the current memory context, which keeps its pointers. */
+
+/* Points and boxes, for GG_TEST_GEOMETRY and GG_TEST_NEAREST. */
+extern const ColumnForm *plane_keys_form(const ValueReader *reader);
+
+/* Points on a spheroid, for GG_TEST_SPHERE.  It is NULL if the kernels take none. */
+extern const ColumnForm *sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid, int32 srid);
+
+/*
+ * The left side of an operator, as its class would index it; or its right side.  The column's layout
+ * must be open.  `is_alike` says that the right side has the type of the left.
+ */
+extern const ColumnForm *class_keys_form(const Column *column, const GgOperator *op);
+extern const ColumnForm *class_operands_form(const Column *column, const GgOperator *op, bool is_alike);
+
+#endif

@@ -1,0 +1,14 @@
+/* A *round* joins one chunk of the probe side with one of the build side. */
+#ifndef GG_ROUND_H
+#define GG_ROUND_H
+
+#include "dispatch/join_job.h"
+#include "fused/side.h"
+
+/*
+ * Gives the two chunks what they still lack: shapes, ranks, masks and the tree.  Returns the job in
+ * the current memory context, with a GgJoin that has the program and the chunks' segments.
+ */
+extern JoinJob round_prepare(Side *sides, const Program *program, const Condition *condition);
+
+#endif

@@ -1,0 +1,79 @@
+/*
+ * What the planner hands to a join node.  Like the specs of executor/spec.h, it needs its lines in
+ * executor/spec.c.
+ *
+ * The node's two children give the probe side and the build side.  Its scan tuple has the columns
+ * that anything reads of either, and then any partial aggregates.  *Columns* here are its numbers.
+ */
+#ifndef GG_FUSED_SPEC_H
+#define GG_FUSED_SPEC_H
+
+#include "nodes/extensible.h"
+
+#include "kernels/join.h"
+
+typedef enum FusedType
+{
+	FUSED_INNER,
+	FUSED_LEFT,
+	FUSED_SEMI,
+	FUSED_ANTI
+} FusedType;
+
+typedef struct SideSpec
+{
+	int key;            /* the column that the join's condition reads */
+	bool reads_heap;    /* its child only says what to read: a sequential scan, or an Append of those */
+	bool has_points;    /* its keys are likely to be points */
+	bool images_output; /* its columns are narrow enough to be returned from column images */
+	int row_bytes;      /* a guess at what a row's images take */
+} SideSpec;
+
+typedef struct FusedSpec
+{
+	ExtensibleNode node;
+	FusedType type;
+	int kept_side; /* the left one of the SQL join, unless that is an inner join */
+	SideSpec sides[GG_SIDES];
+	List *column_sides, *column_places; /* each column's side, and its place in that child's row */
+
+	/* The condition by which rows are matched. */
+	GgJoinTest test;
+	Oid function;        /* that makes it, or that gives the distance */
+	Oid operator;        /* with an indexed column on its left, for GG_TEST_BOXES and _SPANS */
+	int first_side;      /* of the first argument of either */
+	int required, forbidden; /* sets of PREDICATE_BIT(), of the probe and the build row */
+	List *calls, *call_sides; /* each function that is part of the test, and its first side */
+	int keep;            /* of the nearest */
+
+	/* A GiST index that the condition could use.  Only its operator class is consulted. */
+	Oid index;
+	int index_column; /* from 0 */
+	String *alias;
+
+	bool aggregates;     /* it returns groups */
+	List *group_columns; /* that tell those apart */
+	int stripes;         /* into which parallel workers cut a small probe table; else 1 */
+} FusedSpec;
+
+/* The node's custom_exprs, which read its scan tuple. */
+typedef enum FusedExpression
+{
+	FUSED_CONDITIONS, /* all the join's, in the order in which PostgreSQL would test them */
+	FUSED_FILTER,     /* those that are no part of the test */
+	FUSED_DISTANCE,   /* the test's third argument; or the distance that the nearest go by */
+	FUSED_ON_SPHEROID,
+	FUSED_ARGUMENTS, /* of each aggregate, or NULL */
+	FUSED_AGGREGATE_FILTERS
+} FusedExpression;
+
+/* Returns a zeroed node in the current memory context. */
+extern FusedSpec *fused_spec_make(void);
+
+static inline uint32
+column_side(const FusedSpec *spec, int column)
+{
+	return (uint32) list_nth_int(spec->column_sides, column - 1);
+}
+
+#endif

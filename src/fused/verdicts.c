@@ -1,0 +1,188 @@
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/detoast.h"
+#include "executor/executor.h"
+#include "lib/pairingheap.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/float.h"
+#include "utils/memutils.h"
+
+#include "fused/verdicts.h"
+#include "kernels/join_search.h"
+#include "table/pairs.h"
+
+static ExprState *
+key_state(CustomScanState *node, const FusedSpec *spec, uint32 side)
+{
+	List *columns = ((CustomScan *) node->ss.ps.plan)->custom_scan_tlist;
+
+	return ExecInitExpr((Expr *) makeVarFromTargetEntry(INDEX_VAR, list_nth(columns, spec->sides[side].key - 1)), &node->ss.ps);
+}
+
+/* The primer's inner side is the build side.  It finds a call among steps that JIT has not compiled. */
+void
+judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Side *sides, ScanCounters *counts)
+{
+	List *expressions = ((CustomScan *) node->ss.ps.plan)->custom_exprs;
+	ListCell *call, *side;
+
+	*judge = (Judge){sides, node->ss.ps.ps_ExprContext,
+					 ExecInitQual(list_nth(expressions, FUSED_CONDITIONS), NULL),
+					 ExecInitQual(list_nth(expressions, FUSED_FILTER), &node->ss.ps),
+					 ExecInitExpr(list_nth(expressions, FUSED_DISTANCE), &node->ss.ps),
+					 {NIL, key_state(node, spec, GG_BUILD_SIDE), key_state(node, spec, GG_PROBE_SIDE),
+					  .count = &counts->priming_calls},
+					 counts};
+	judge->context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
+	forboth(call, spec->calls, side, spec->call_sides)
+		if (spec->test == GG_TEST_GEOMETRY)
+			primer_add(&judge->primer, judge->conditions, lfirst_oid(call), lfirst_int(side) == GG_PROBE_SIDE);
+}
+
+void
+judge_load(const Judge *judge, GgJoinPair pair, bool whole)
+{
+	TupleTableSlot *scan_tuple = judge->context->ecxt_scantuple;
+
+	ResetExprContext(judge->context);
+	side_row(&judge->sides[GG_PROBE_SIDE], pair.probe & GG_PLACE, whole, scan_tuple);
+	side_row(&judge->sides[GG_BUILD_SIDE], pair.build, whole, scan_tuple);
+}
+
+static Size
+key_bytes(const Judge *judge, uint32 side)
+{
+	return toast_raw_datum_size(judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1]);
+}
+
+/*
+ * Two shapes take the code path for a prepared one, as nearly all do in a nested loop.  That is the
+ * larger if the function lets us choose, which then stays prepared for its next pair.
+ */
+static void
+pair_prime(const Judge *judge, const uint8 *kinds)
+{
+	uint16 flags = (kinds[GG_BUILD_SIDE] == GG_KEY_BOX ? PRIME_INNER : 0) |
+				   (kinds[GG_PROBE_SIDE] == GG_KEY_BOX ? PRIME_OUTER : 0);
+
+	if (judge->primer.calls == NIL || flags == 0 || kinds[GG_PROBE_SIDE] == GG_KEY_POINT || kinds[GG_BUILD_SIDE] == GG_KEY_POINT)
+		return;
+	if (flags == PRIME_INNER || (flags != PRIME_OUTER && key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE)))
+		flags |= PRIME_INNER_FIRST;
+	primer_run(&judge->primer, flags, judge->context);
+}
+
+bool
+judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
+{
+	judge_load(judge, pair, pair.probe & GG_TEST_OPEN);
+	if (!(pair.probe & GG_TEST_OPEN))
+		return ExecQual(judge->filter, judge->context);
+	judge->counts->of[COUNT_EXACT_PAIRS]++;
+	pair_prime(judge, kinds);
+	return ExecQual(judge->conditions, judge->context);
+}
+
+/* A block of the tree, or on the level after the last an entry, that a search has yet to visit. */
+typedef struct Waiting
+{
+	pairingheap_node node;
+	double least; /* distance */
+	uint32 level, number;
+} Waiting;
+
+static int
+waiting_compare(const pairingheap_node *first, const pairingheap_node *second, void *unused)
+{
+	const Waiting *a = (const Waiting *) first, *b = (const Waiting *) second;
+
+	return a->least != b->least ? (a->least < b->least ? 1 : -1) : (int) a->level - (int) b->level;
+}
+
+/* A point's box is of its high parts, so each side is moved out by more than a float's step. */
+static double
+axis_gap(double low, double high, double other_low, double other_high)
+{
+	double from = Max(low, other_low), to = Min(high, other_high);
+
+	return Max(from - to - (fabs(from) + fabs(to)) * 0x1p-22 - 0x1p-120, 0);
+}
+
+static void
+children_add(pairingheap *queue, const GgPackedTree *tree, const Waiting *parent, GgBox origin)
+{
+	for (uint32 lane = 0; lane < GG_LANES; lane++)
+	{
+		GgBox box = block_lane(packed_block(tree, parent->level, parent->number), lane);
+		Waiting *child;
+
+		if (isnan(box.xlo))
+			continue;
+		child = palloc(sizeof(Waiting));
+		*child = (Waiting){.least = hypot(axis_gap(box.xlo, box.xhi, origin.xlo, origin.xhi),
+										  axis_gap(box.ylo, box.yhi, origin.ylo, origin.yhi)),
+						   parent->level + 1, parent->number * GG_LANES + lane};
+		pairingheap_add(queue, &child->node);
+	}
+}
+
+/* NULL comes after all else, as does NaN but for that. */
+static double
+pair_distance(const Judge *judge, GgJoinPair pair)
+{
+	bool is_null;
+	double distance;
+
+	judge_load(judge, pair, true);
+	judge->counts->of[COUNT_EXACT_PAIRS]++;
+	distance = DatumGetFloat8(ExecEvalExprSwitchContext(judge->distance, judge->context, &is_null));
+	return is_null ? INFINITY : isnan(distance) ? DBL_MAX : Min(distance, DBL_MAX / 2);
+}
+
+/* From a key with no extent all rows are equally far, and those with none themselves come last. */
+void
+judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPair *pairs)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist nearest", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext before = MemoryContextSwitchTo(memory);
+	const GgPackedTree *tree = join_link(GgPackedTree, , join->tree);
+	GgKeyRow key = probe_key(segment_keys((GgJoinView){join}, place_segment(position)), position);
+	bool has_extent = key_kind(&key) > GG_KEY_EMPTY;
+	pairingheap *queue = pairingheap_allocate(waiting_compare, NULL);
+	double distances[GG_MOST_NEAREST];
+	uint32 count = 0;
+
+	pairingheap_add(queue, palloc0(sizeof(Waiting)));
+	while (!pairingheap_is_empty(queue))
+	{
+		const Waiting *next = (Waiting *) pairingheap_remove_first(queue);
+		uint32 place = Min(count, join->keep - 1);
+		GgJoinPair pair;
+		double distance;
+
+		CHECK_FOR_INTERRUPTS();
+		if (count == join->keep && next->least >= distances[place])
+			break;
+		if (next->level < tree->levels)
+		{
+			children_add(queue, tree, next, has_extent ? key_box(&key, 0) : (GgBox){0});
+			continue;
+		}
+		pair = (GgJoinPair){key.place & GG_PLACE, packed_entries(tree)[next->number].place & GG_PLACE};
+		distance = has_extent ? pair_distance(judge, pair) : next->least;
+		if (count == join->keep && distance >= distances[place])
+			continue;
+		for (count = place + 1; place > 0 && distances[place - 1] > distance; place--)
+		{
+			distances[place] = distances[place - 1];
+			pairs[place] = pairs[place - 1];
+		}
+		distances[place] = distance;
+		pairs[place] = pair;
+	}
+	MemoryContextSwitchTo(before);
+	MemoryContextDelete(memory);
+}
