@@ -201,3 +201,23 @@ arena_sweep(Arena *arena)
 	} while (!arena->extents[arena->hand].taken);
 	return arena->hand;
 }
+
+uint32_t
+arena_next(const Arena *arena, uint32_t extent)
+{
+	uint32_t after = arena->extents[extent].after;
+
+	return arena->extents[after].taken ? after : arena->extents[after].after;
+}
+
+uint64_t
+arena_span(const Arena *arena, uint32_t first, uint32_t last)
+{
+	const Extent *low = &arena->extents[first], *high = &arena->extents[last];
+
+	if (!arena->extents[low->before].taken)
+		low = &arena->extents[low->before];
+	if (!arena->extents[high->after].taken)
+		high = &arena->extents[high->after];
+	return ((uint64_t) high->start + high->length - low->start) * ARENA_GRANULE;
+}

@@ -60,6 +60,13 @@ extern void arena_give_back(Arena *arena, uint32_t extent);
  */
 extern uint32_t arena_sweep(Arena *arena);
 
+/* Returns the next taken extent in space, or NO_EXTENT after the last. */
+extern uint32_t arena_next(const Arena *arena, uint32_t extent);
+
+/* Returns the size of the free piece that giving back `first`, `last` and all between would make.
+ */
+extern uint64_t arena_span(const Arena *arena, uint32_t first, uint32_t last);
+
 static inline uint64_t
 arena_offset(const Arena *arena, uint32_t extent)
 {

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "common/hashfn.h"
 #include "port/atomics.h"
 #include "port/pg_bitutils.h"
@@ -18,12 +19,15 @@
 #define BYTES_PER_BUCKET 4096
 
 /*
- * Eviction is a clock sweep.  It spares recently used images for GENTLE_STEPS steps, and gives up
- * after MOST_STEPS, and one more for each BYTES_PER_STEP that are wanted.
+ * Eviction is a clock sweep.  It passes over recently used images for GENTLE_STEPS steps.  It gives
+ * up after two more rounds; or after MOST_STEPS, and one more for each BYTES_PER_STEP that are
+ * wanted.
  */
 #define GENTLE_STEPS 256
 #define MOST_STEPS 1024
-#define BYTES_PER_STEP 512
+#define BYTES_PER_STEP (ARENA_GRANULE / 2)
+
+#define NO_STATEMENT 0
 
 typedef struct Entry
 {
@@ -33,7 +37,8 @@ typedef struct Entry
 	PageKey key;
 	uint32 next;
 	uint32 count;
-	uint32 bytes; /* as the arena rounds them */
+	uint32 bytes;     /* as the arena rounds them */
+	uint32 spared_by; /* see cache_spare(); written without the lock */
 	KeyCheck key_check;
 	uint16 owner;
 	bool listed; /* it is in its hash bucket; false once the page has a newer image */
@@ -267,6 +272,20 @@ cache_key_check(const Image *image)
 	return &cache.entries[image->extent].key_check;
 }
 
+/* A parallel query's processes all get one number.  That another may have it too does no harm. */
+static uint32
+statement_number(void)
+{
+	return (uint32) GetCurrentStatementStartTimestamp() | 1;
+}
+
+void
+cache_spare(const Image *image)
+{
+	Assert(IS_PINNED(image));
+	cache.entries[image->extent].spared_by = statement_number();
+}
+
 void
 cache_prefetch(const Image *image)
 {
@@ -300,23 +319,61 @@ evict_unless_pinned(uint32 extent)
 	return true;
 }
 
-/* Allocates an extent, evicting images if need be.  Returns NO_EXTENT if it cannot. */
-static uint32
-take_by_evicting(Size bytes)
+/* Says whether the sweep may evict an image.  A gentle one gives a used image another round. */
+static bool
+entry_yields(Entry *entry, uint32 statement, bool is_gentle)
 {
-	uint32 taken = arena_take(cache.arena, bytes);
+	if (!quota_may_evict(entry->owner) ||
+		(statement != NO_STATEMENT && entry->spared_by == statement))
+		return false;
+	if (entry->used && is_gentle)
+	{
+		entry->used = false;
+		return false;
+	}
+	return (pg_atomic_read_u64(&entry->state) & PIN_MASK) == 0;
+}
 
-	for (Size step = 0; taken == NO_EXTENT && step < MOST_STEPS + bytes / BYTES_PER_STEP; step++)
+static void
+neighbours_evict(uint32 first, uint32 last)
+{
+	uint32 end = arena_next(cache.arena, last);
+
+	for (uint32 extent = first, next; extent != end; extent = next)
+	{
+		next = arena_next(cache.arena, extent);
+		cache.header->evictions += evict_unless_pinned(extent);
+	}
+}
+
+/*
+ * Allocates an extent, evicting images if need be.  Returns NO_EXTENT if it cannot.  Nothing is
+ * evicted until enough neighbours have been found that can all go, so that a large image does not
+ * empty the cache in vain.
+ */
+static uint32
+take_by_evicting(Size bytes, uint32 statement)
+{
+	uint32 taken = arena_take(cache.arena, bytes), first = NO_EXTENT;
+	Size steps = Min(MOST_STEPS + bytes / BYTES_PER_STEP,
+					 GENTLE_STEPS + (Size) cache.arena->taken_count * 2);
+
+	for (Size step = 0; taken == NO_EXTENT && step < steps && cache.arena->taken_count > 0; step++)
 	{
 		uint32 extent = arena_sweep(cache.arena);
 
-		if (!quota_may_evict(cache.entries[extent].owner))
-			continue;
-		if (cache.entries[extent].used && step < GENTLE_STEPS)
-			cache.entries[extent].used = false;
-		else if (evict_unless_pinned(extent))
+		if (!entry_yields(&cache.entries[extent], statement, step < GENTLE_STEPS))
 		{
-			cache.header->evictions++;
+			first = NO_EXTENT;
+			continue;
+		}
+		if (first == NO_EXTENT ||
+			arena_offset(cache.arena, extent) < arena_offset(cache.arena, first))
+			first = extent;
+		if (arena_span(cache.arena, first, extent) >= arena_rounded(bytes))
+		{
+			neighbours_evict(first, extent);
+			first = NO_EXTENT;
 			taken = arena_take(cache.arena, bytes);
 		}
 	}
@@ -345,12 +402,12 @@ outdated_drop(const PageKey *key)
  * Gives the image an extent, with one pin, and the first of `ids` new ids.  It is not listed yet.
  */
 static bool
-entry_take(Size bytes, uint32 ids, Image *image)
+entry_take(Size bytes, uint32 ids, uint32 statement, Image *image)
 {
 	Entry *entry;
 
 	Assert(LOCK_IS_EXCLUSIVE());
-	image->extent = take_by_evicting(bytes);
+	image->extent = take_by_evicting(bytes, statement);
 	if (image->extent == NO_EXTENT)
 		return false;
 	image->id = pg_atomic_fetch_add_u64(&cache.header->last_id, ids) + 1;
@@ -359,6 +416,7 @@ entry_take(Size bytes, uint32 ids, Image *image)
 	Assert(pg_atomic_read_u64(&entry->state) == 0 && !entry->listed);
 	entry->replaces = image->replaces;
 	entry->count = image->count;
+	entry->spared_by = NO_STATEMENT;
 	entry->key_check = (KeyCheck){0};
 	entry->bytes = (uint32) arena_rounded(bytes);
 	entry->owner = quota_hold(entry->bytes);
@@ -383,7 +441,7 @@ static bool
 insert_and_pin(const PageKey *key, PageVersion version, const void *data, Size bytes, Image *image)
 {
 	image->replaces = outdated_drop(key);
-	if (!entry_take(bytes, 1, image))
+	if (!entry_take(bytes, 1, NO_STATEMENT, image))
 		return false;
 	memcpy(cache.images + cache_offset(image), data, bytes);
 	entry_list(key, version, image);
@@ -410,15 +468,19 @@ cache_add(const PageKey *key, PageVersion version, const void *data, Size bytes,
 char *
 cache_reserve(Size bytes, uint32 ids, Image *image)
 {
-	bool taken;
+	bool charged, taken;
 
 	*image = (Image){0};
 	if (bytes > cache_largest_image())
 		return NULL;
 	cache_lock(LW_EXCLUSIVE);
-	taken = entry_take(bytes, ids, image);
+	/* The pin is charged first, so that nothing is evicted for an image that could not be held. */
+	charged = quota_pin(arena_rounded(bytes));
+	taken = charged && entry_take(bytes, ids, statement_number(), image);
 	cache_unlock();
-	return taken && pin_charge(image) ? cache.images + cache_offset(image) : NULL;
+	if (charged && !taken)
+		quota_unpin(arena_rounded(bytes));
+	return taken ? cache.images + cache_offset(image) : NULL;
 }
 
 void
@@ -441,11 +503,11 @@ cache_discard(const Image *image)
 }
 
 uint64
-cache_new_id(void)
+cache_new_ids(uint32 count)
 {
 	if (cache.header == NULL)
 		cache_create();
-	return pg_atomic_add_fetch_u64(&cache.header->last_id, 1);
+	return pg_atomic_fetch_add_u64(&cache.header->last_id, count) + 1;
 }
 
 uint64

@@ -1,7 +1,7 @@
 /*
  * The image cache.  It is shared by the cluster when the library is preloaded, and is otherwise
- * private to the session.  It holds the images of index pages, and prepared geometries under keys
- * of their own; see refine/shared.h.
+ * private to the session.  It holds the images of index pages.  Prepared geometries and column
+ * images have keys of their own; see refine/shared.h and columns/holder.h.
  *
  * The cache never decides that an image is current.  The caller reads the page's version under a
  * share lock on its buffer, and gets only an image of that version.  A pinned image is neither
@@ -99,7 +99,7 @@ extern bool cache_add(const PageKey *key, PageVersion version, const void *data,
 static inline Size
 cache_largest_image(void)
 {
-	return (Size) cache_size_kb * 1024 / 8;
+	return Min((Size) cache_size_kb * 1024 / 8, (Size) PG_INT32_MAX);
 }
 
 /*
@@ -111,6 +111,12 @@ extern char *cache_reserve(Size bytes, uint32 ids, Image *image);
 /* These end a reservation.  The first lets others find the image, and the second frees it. */
 extern void cache_publish(const PageKey *key, PageVersion version, const Image *image);
 extern void cache_discard(const Image *image);
+
+/*
+ * Keeps the current statement's reservations from evicting a pinned image.  A scan of more than the
+ * cache holds would otherwise push out each image just before the next scan wants it.
+ */
+extern void cache_spare(const Image *image);
 
 /* Releases one of this session's pins, without taking the lock. */
 extern void cache_unpin(const Image *image);
@@ -127,8 +133,8 @@ extern void cache_prefetch(const Image *image);
 /* Prefetches the metadata that cache_find() will touch, given a guess at the image's extent. */
 extern void cache_prefetch_page(const PageKey *key, uint32 extent);
 
-/* Returns an image id that has never been used.  Private images take theirs from here too. */
-extern uint64 cache_new_id(void);
+/* Returns the first of `count` ids that have never been used, for a private image. */
+extern uint64 cache_new_ids(uint32 count);
 
 /* Returns where a pinned image lies in the file of cache_images_fd(). */
 extern uint64 cache_offset(const Image *image);

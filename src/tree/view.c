@@ -9,12 +9,12 @@
 #include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "common/pause.h"
 #include "compat.h"
 #include "engine/arena.h"
 #include "table/buffer.h"
+#include "table/class_row.h"
 #include "tree/page.h"
 #include "tree/view.h"
 
@@ -59,19 +59,6 @@ node_add(View *view, BlockNumber block, XLogRecPtr parent_lsn, uint16 depth)
 	view->tree.levels = Max(view->tree.levels, depth + 1u);
 	view->tree.node_count++;
 	return node;
-}
-
-static TransactionId
-class_row_xmin(Relation index)
-{
-	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(RelationGetRelid(index)));
-	TransactionId xmin;
-
-	if (!HeapTupleIsValid(row))
-		elog(ERROR, "cache lookup failed for relation %u", RelationGetRelid(index));
-	xmin = HeapTupleHeaderGetRawXmin(row->t_data);
-	ReleaseSysCache(row);
-	return xmin;
 }
 
 void
@@ -143,7 +130,7 @@ node_build(View *view, uint32 node, PageVersion version, const PageImage *made)
 	}
 	copy = MemoryContextAlloc(view->private_images, bytes + IMAGE_ALIGNMENT);
 	copy += TYPEALIGN(IMAGE_ALIGNMENT, copy) - (uintptr_t) copy;
-	image->id = cache_new_id();
+	image->id = cache_new_ids(1);
 	view->tree.private_bytes += bytes + IMAGE_ALIGNMENT;
 	view->counts[COUNT_PRIVATE_IMAGES]++;
 	node_hold(view, node, memcpy(copy, data, bytes));
