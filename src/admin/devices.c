@@ -11,6 +11,7 @@
 
 PG_FUNCTION_INFO_V1(gpugist_devices);
 PG_FUNCTION_INFO_V1(gpugist_stats);
+PG_FUNCTION_INFO_V1(gpugist_column_stats);
 PG_FUNCTION_INFO_V1(gpugist_enable_device);
 
 static void
@@ -58,6 +59,7 @@ gpugist_devices(PG_FUNCTION_ARGS)
 	PG_RETURN_VOID();
 }
 
+/* Returns the columns that gpugist.stats had in version 0.1. */
 Datum
 gpugist_stats(PG_FUNCTION_ARGS)
 {
@@ -65,11 +67,24 @@ gpugist_stats(PG_FUNCTION_ARGS)
 	ResultRow row = {0};
 
 	InitMaterializedSRF(fcinfo, 0);
-	for (int i = 0; i < COUNT_KINDS; i++)
+	for (int i = 0; i < COUNT_COLUMNS_FOUND; i++)
 		put_count(&row, totals_read(i));
 	put_count(&row, usage.images);
 	put_count(&row, usage.bytes);
 	put_count(&row, usage.evictions);
+	row_return(fcinfo, &row);
+	PG_RETURN_VOID();
+}
+
+/* Returns those that version 0.2 added. */
+Datum
+gpugist_column_stats(PG_FUNCTION_ARGS)
+{
+	ResultRow row = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	for (int i = COUNT_COLUMNS_FOUND; i <= COUNT_HEAP_PAGES_READ; i++)
+		put_count(&row, totals_read(i));
 	row_return(fcinfo, &row);
 	PG_RETURN_VOID();
 }

@@ -1,0 +1,12 @@
+\echo Use "ALTER EXTENSION gpugist UPDATE" to load this file. \quit
+
+SET LOCAL search_path = pg_catalog, pg_temp;
+
+-- A function's columns cannot change while views depend on it, but a view can gain some at its end.
+CREATE FUNCTION gpugist.column_stat_rows(
+    OUT column_images_found bigint, OUT column_images_made bigint,
+    OUT heap_pages_checked bigint, OUT heap_pages_read bigint)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_column_stats' LANGUAGE C ROWS 1;
+
+CREATE OR REPLACE VIEW gpugist.stats AS
+SELECT * FROM gpugist.stat_rows() CROSS JOIN gpugist.column_stat_rows();
