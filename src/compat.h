@@ -10,17 +10,20 @@
 #include "varatt.h"
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_locator.spcOid, (relation)->rd_locator.dbOid, (relation)->rd_locator.relNumber
-#define INDEX_COUNTS(index, what) (index)->pgstat_info->counts.what
+#define INDEX_COUNTS(relation, what) (relation)->pgstat_info->counts.what
 #define RELATION_LOCATOR(relation) ((relation)->rd_locator)
 #define GUC_ALLOC(bytes) guc_malloc(LOG, bytes)
+#define READ_RING_OF(kilobytes) GetAccessStrategyWithSize(BAS_BULKREAD, kilobytes)
 #define FUNCTION_ACLCHECK(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
 #else
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_node.spcNode, (relation)->rd_node.dbNode, (relation)->rd_node.relNode
-#define INDEX_COUNTS(index, what) (index)->pgstat_info->t_counts.t_##what
+#define INDEX_COUNTS(relation, what) (relation)->pgstat_info->t_counts.t_##what
 #define RELATION_LOCATOR(relation) ((relation)->rd_node)
 #define GUC_ALLOC(bytes) malloc(bytes)
 #define FUNCTION_ACLCHECK(...) pg_proc_aclcheck(__VA_ARGS__)
+/* Rings have fixed sizes here.  The one for reading has 256kB, and this one 16MB. */
+#define READ_RING_OF(kilobytes) GetAccessStrategy(BAS_BULKWRITE)
 #endif
 
 /* A setting's record, or NULL.  It needs utils/guc_tables.h. */

@@ -1,7 +1,8 @@
 /*
  * A scan of a heap, in segments.  The table is cut into *runs* of pages at fixed places.  The
  * all-visible pages of a run make one segment, which all sessions share.  Its other pages are read
- * under the scan's snapshot, and make private ones.
+ * under the scan's snapshot, and make private ones, which come after it.  shared_run.h says why
+ * this is right under writes.
  */
 #ifndef GG_HEAP_SEGMENTS_H
 #define GG_HEAP_SEGMENTS_H
@@ -9,9 +10,8 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
+#include "columns/heap_pages.h"
 #include "columns/segment.h"
-
-#define RUN_PAGES ((4u << 20) / BLCKSZ)
 
 typedef struct HeapSegments HeapSegments;
 

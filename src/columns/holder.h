@@ -15,15 +15,19 @@ typedef struct HeldImage
 {
 	const char *data;
 	Size bytes;
-	uint64 id;      /* never reused */
+	uint64 id;      /* never reused, and nor is one more for each GG_PIECE_BYTES that it has */
 	bool is_shared; /* it lies in the image cache */
 } HeldImage;
 
-/* Bytes that say all that an image was made from.  They are compared whole. */
+/*
+ * Says all that an image was made from.  The bytes are compared whole.  The cache keeps one image
+ * for them, so a new version takes the place of the last.
+ */
 typedef struct ImageName
 {
 	const void *data;
 	Size bytes;
+	uint64 version;
 } ImageName;
 
 typedef struct HolderBytes

@@ -18,13 +18,12 @@ passes_reset(int point, void *unused)
 void
 pause_define(void)
 {
-	static const struct config_enum_entry points[] = {{"none", PAUSE_NONE},
-													  {"page", PAUSE_PAGE},
-													  {"image", PAUSE_IMAGE},
-													  {"map", PAUSE_MAP},
-													  {"heap", PAUSE_HEAP},
-													  {"dead", PAUSE_DEAD},
-													  {NULL}};
+	static const struct config_enum_entry points[] = {
+		{"none", PAUSE_NONE},     {"page", PAUSE_PAGE},
+		{"image", PAUSE_IMAGE},   {"map", PAUSE_MAP},
+		{"heap", PAUSE_HEAP},     {"dead", PAUSE_DEAD},
+		{"run", PAUSE_RUN},       {"stamp", PAUSE_STAMP},
+		{"column", PAUSE_COLUMN}, {NULL}};
 
 	DefineCustomEnumVariable("gpugist.inject_pause",
 							 "Makes this session's searches wait for advisory locks, for tests.",

@@ -14,7 +14,10 @@ typedef enum PausePoint
 	PAUSE_IMAGE, /* between copying an index page and caching its image */
 	PAUSE_MAP,   /* between finding hits and asking the visibility map about them */
 	PAUSE_HEAP,  /* between finding hits and fetching their rows */
-	PAUSE_DEAD   /* between finding that rows are dead and marking their index entries */
+	PAUSE_DEAD,  /* between finding that rows are dead and marking their index entries */
+	PAUSE_RUN,   /* between reading a run's bits in the visibility map and reading its pages */
+	PAUSE_STAMP, /* between listing or comparing a run's pages and caching the result */
+	PAUSE_COLUMN /* before a column of a segment is read from the heap */
 } PausePoint;
 
 extern int injected_pause;
