@@ -4,6 +4,8 @@
 #include "compat.h"
 #include "engine/prefetch.h"
 
+#define CACHE_LINE 64
+
 /* How an attribute is stored. */
 typedef struct Field
 {
@@ -117,14 +119,18 @@ value_read(const Deformer *deformer, Field field, bool by_value, HeapTupleHeader
 }
 
 static pg_attribute_always_inline char *
-lines_read(const Deformer *deformer, Field field, bool by_value, Page page,
+lines_read(const Deformer *deformer, Field field, bool by_value, Page page, Page next,
 		   const OffsetNumber *lines, uint32 count, Datum *restrict values, bool *restrict nulls,
 		   char *room)
 {
+	/* The next page's tuples are likely to lie where this one's do. */
+	for (Size at = 0; at <= count * sizeof(ItemIdData) + SizeOfPageHeaderData; at += CACHE_LINE)
+		PREFETCH((char *) next + at);
 	for (uint32 i = 0; i < count; i++)
 	{
 		ItemId item = PageGetItemId(page, lines[i]);
 
+		PREFETCH((char *) next + ItemIdGetOffset(item) + SizeofHeapTupleHeader);
 		if (unlikely(!ItemIdIsNormal(item)))
 			elog(ERROR, "a row that the snapshot sees has left line %u of its page", lines[i]);
 		value_read(deformer, field, by_value, (HeapTupleHeader) PageGetItem(page, item), &values[i],
@@ -135,18 +141,14 @@ lines_read(const Deformer *deformer, Field field, bool by_value, Page page,
 
 /* The commonest lengths get loops of their own. */
 char *
-deform_page(const Deformer *deformer, Page page, const OffsetNumber *lines, uint32 count,
+deform_page(const Deformer *deformer, Page page, Page next, const OffsetNumber *lines, uint32 count,
 			Datum *values, bool *nulls, char *room)
 {
 	Field field = deformer->fields[deformer->column];
 
-	for (uint32 i = 0; i < count; i++)
-		PREFETCH((char *) page + ItemIdGetOffset(PageGetItemId(page, lines[i])) +
-				 offsetof(HeapTupleHeaderData, t_infomask2));
-
 #define LINES_READ(length, by_value)                                                               \
-	lines_read(deformer, (Field){length, field.alignment}, by_value, page, lines, count, values,   \
-			   nulls, room)
+	lines_read(deformer, (Field){length, field.alignment}, by_value, page, next, lines, count,     \
+			   values, nulls, room)
 	if (deformer->by_value)
 		return field.length == 4   ? LINES_READ(4, true)
 			   : field.length == 8 ? LINES_READ(8, true)

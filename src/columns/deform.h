@@ -14,9 +14,9 @@ extern const Deformer *deformer_create(TupleDesc descriptor, AttrNumber column);
 /*
  * Reads the column at some lines of a locked page, each of which must have a tuple.  Values that
  * are passed by reference are copied to `room`, which is aligned and has BLCKSZ bytes.  Returns the
- * end of the copies.
+ * end of the copies.  Meanwhile it prefetches `next`, which need not be locked.
  */
-extern char *deform_page(const Deformer *deformer, Page page, const OffsetNumber *lines,
+extern char *deform_page(const Deformer *deformer, Page page, Page next, const OffsetNumber *lines,
 						 uint32 count, Datum *values, bool *nulls, char *room);
 
 /* Reads the column of some tuples, into which the values may point. */

@@ -197,7 +197,7 @@ copy_pin(ImageName name, const void *data, Size bytes, Image *pin)
 	label->image_bytes = bytes;
 	label->name_bytes = name.bytes;
 	memcpy(label->name, name.data, name.bytes);
-	memcpy((char *) label + label_bytes(name.bytes), data, bytes);
+	cache_write((char *) label + label_bytes(name.bytes), data, bytes);
 	cache_publish(&key, (PageVersion){name.version}, pin);
 	return true;
 }

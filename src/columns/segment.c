@@ -96,25 +96,27 @@ segment_append(Segment *segment, TupleTableSlot *slot)
 	segment->count++;
 }
 
+/* Each page is pinned while the one before is read, so that it can be prefetched. */
 static void
 pages_deform(const SegmentRows *rows, const Deformer *deformer, Datum *values, bool *nulls,
 			 char *room)
 {
 	const Directory *directory = rows->directory;
+	const DirectoryPage *last = &directory->pages[directory->page_count - 1];
+	Buffer next;
 
 	pause_at(PAUSE_COLUMN);
-	for (uint32 i = 0; i < directory->page_count; i++)
+	next = heap_page_pin(&rows->heap, directory->pages[0].block);
+	for (const DirectoryPage *page = directory->pages; page <= last; page++)
 	{
-		const DirectoryPage *page = &directory->pages[i];
-		Buffer buffer;
+		Buffer buffer = next;
 
-		if (page->row_count == 0)
-			continue;
-		buffer = heap_page_pin(&rows->heap, page->block);
+		if (page < last)
+			next = heap_page_pin(&rows->heap, page[1].block);
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		room =
-			deform_page(deformer, BufferGetPage(buffer), directory_lines(directory, page),
-						page->row_count, values + page->first_row, nulls + page->first_row, room);
+		room = deform_page(deformer, BufferGetPage(buffer), BufferGetPage(next),
+						   directory_lines(directory, page), page->row_count,
+						   values + page->first_row, nulls + page->first_row, room);
 		UnlockReleaseBuffer(buffer);
 	}
 }

@@ -483,6 +483,14 @@ cache_reserve(Size bytes, uint32 ids, Image *image)
 	return taken ? cache.images + cache_offset(image) : NULL;
 }
 
+/* Written through the file, a fresh page needs neither a fault nor clearing. */
+void
+cache_write(char *address, const void *data, Size bytes)
+{
+	if (pwrite(cache.fd, data, bytes, address - cache.images) != (ssize_t) bytes)
+		memcpy(address, data, bytes);
+}
+
 void
 cache_publish(const PageKey *key, PageVersion version, const Image *image)
 {

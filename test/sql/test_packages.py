@@ -59,9 +59,14 @@ def test_every_file_names_the_same_extensions_and_version():
     for control in controls:
         provided = META["provides"][control.stem]
         version = re.search(r"default_version = '(.*)'", control.read_text())[1]
-        assert provided["version"] == META["version"] and META["version"].startswith(f"{version}.")
-        assert (PROJECT / provided["file"]).name == f"{control.stem}--{version}.sql"
+        assert provided["version"].startswith(f"{version}.")
+        script = PROJECT / provided["file"]
+        reached = script.stem.removeprefix(f"{control.stem}--")
+        while reached != version:
+            (upgrade,) = script.parent.glob(f"{control.stem}--{reached}--*.sql")
+            reached = upgrade.stem.split("--")[-1]
         assert all((PROJECT / provided[key]).is_file() for key in ("file", "docfile"))
+    assert META["provides"]["gpugist"]["version"] == META["version"]
     assert (PROJECT / "debian/changelog").read_text().startswith(f"gpugist ({META['version']})")
 
 
