@@ -1,5 +1,6 @@
-"""Compares batched queries with PostgreSQL's own index scan, snapshot by snapshot, beside writers,
-VACUUM, DDL, cancels and killed services.  Fails on a wrong row, a crash or growing memory."""
+"""Compares batched queries and whole joins with PostgreSQL's own scans, snapshot by snapshot, on a
+primary and its standby, beside writers, VACUUM, DDL, cancels and killed services.  Fails on a wrong
+row, a crash or growing memory."""
 
 from __future__ import annotations
 
@@ -16,13 +17,12 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from pathlib import Path
 
-from psycopg2.errors import DeadlockDetected, QueryCanceled
+from psycopg2.errors import DeadlockDetected, QueryCanceled, SerializationFailure
 
 from cluster import Cluster, Session, throwaway_cluster
 
 SETTINGS = {
     "shared_preload_libraries": "gpugist",
-    "gpugist.cache_size": "1MB",
     "gpugist.device_memory": "1MB",
     "shared_buffers": "8MB",
     "autovacuum_naptime": "10s",
@@ -34,14 +34,22 @@ SETTINGS = {
     "min_parallel_table_scan_size": 0,
     "parallel_setup_cost": 0,
 }
-TABLES = {"lots": "", "plots": "UNLOGGED"}
+# Replay waits for the queries that it conflicts with, and the cache keeps every image.
+STANDBY_SETTINGS = {
+    "gpugist.allowed_devices": "none",
+    "gpugist.cache_size": "64MB",
+    "max_standby_streaming_delay": -1,
+}
+# Each has a persistence and a fillfactor.  The last is so sparse that it has several runs of pages.
+TABLES = {"lots": ("", 100), "plots": ("UNLOGGED", 100), "fields": ("", 10)}
 ROWS = 10_000
 SCHEMA = """
 CREATE {kind} TABLE {table} (
     id int, x float8, y float8,
     p point GENERATED ALWAYS AS (point(x, y)) STORED,
     g geometry(Point, 4326) GENERATED ALWAYS AS (ST_SetSRID(ST_MakePoint(x, y), 4326)) STORED,
-    r int8range GENERATED ALWAYS AS (int8range((x * 1e6)::int8, (x * 1e6 + y + 1)::int8)) STORED);
+    r int8range GENERATED ALWAYS AS (int8range((x * 1e6)::int8, (x * 1e6 + y + 1)::int8)) STORED,
+    price numeric(8, 2) DEFAULT 1) WITH (fillfactor = {fillfactor});
 CREATE INDEX {table}_p ON {table} USING gist (p);
 CREATE INDEX {table}_g ON {table} USING gist (g);
 CREATE INDEX {table}_r ON {table} USING gist (r)"""
@@ -67,8 +75,20 @@ QUERIES = [
     "LATERAL (SELECT p FROM {table} ORDER BY p <-> center(t.b) LIMIT 5) l",
     "SELECT id FROM {table} WHERE p <@ ANY (ARRAY(SELECT b FROM tiles))",
 ]
+WHOLE_JOINS = [
+    "SELECT count(*), sum(l.id), sum(l.price) FROM tiles t JOIN {table} l ON l.p <@ t.b",
+    "SELECT t.id, sum(l.id), min(l.y), max(l.x) FROM tiles t "
+    "JOIN {table} l ON ST_Intersects(t.g, l.g) GROUP BY t.id",
+    "SELECT l.price, count(*), sum(t.id) FROM tiles t "
+    "JOIN {table} l ON ST_Intersects(t.g, l.g) WHERE l.id > 0 GROUP BY l.price",
+    "SELECT t.id, count(l.id), avg(l.id) FROM tiles t "
+    "LEFT JOIN {table} l ON l.r && t.r GROUP BY t.id",
+    "SELECT count(*), sum(l.id) FROM {table} l "
+    "WHERE NOT EXISTS (SELECT FROM tiles t WHERE l.p <@ t.b)",
+]
 
-FILL = f"""INSERT INTO {{table}} SELECT id, random() * 80, random() * 80
+# In the order of x, so that a write to a strip leaves most pages all-visible.
+FILL = f"""INSERT INTO {{table}} SELECT id, (id - random()) * 80 / {ROWS}, random() * 80
            FROM generate_series(1, {ROWS}) id"""
 STRIP = "x >= {x} AND x < {x} + 4"
 CLEAR_STRIP = f"DELETE FROM {{table}} WHERE {STRIP}"
@@ -80,6 +100,8 @@ WRITES = [
     f"{CLEAR_STRIP}; {FILL_STRIP}",
     f"BEGIN; {FILL_STRIP}; ROLLBACK",
     f"UPDATE {{table}} SET id = -id WHERE {STRIP} AND id % 5 = 0",
+    f"UPDATE {{table}} SET price = floor(random() * 9) WHERE {STRIP} AND id % 7 = 0",
+    f"SELECT FROM {{table}} WHERE {STRIP} AND id % 9 = 0 FOR KEY SHARE",
     f"UPDATE {{table}} SET y = random() * 80 WHERE {STRIP} AND id % 3 = 0",
 ]
 VACUUM = "VACUUM (INDEX_CLEANUP on, TRUNCATE off) {table}"
@@ -88,6 +110,8 @@ DDL = [
     "REINDEX INDEX {table}_{column}",
     "CLUSTER {table} USING {table}_p",
     "VACUUM FULL {table}",
+    "VACUUM (FREEZE, TRUNCATE on) {table}",
+    "ALTER TABLE {table} DROP price, ADD price numeric(8, 2) DEFAULT {x}.25",
     f"TRUNCATE {{table}}; {FILL}",
     "DROP INDEX {table}_{column}; CREATE INDEX {table}_{column} ON {table} USING gist ({column})",
 ]
@@ -104,17 +128,18 @@ def answer(session: Session, query: str, settings: dict[str, object]) -> Counter
 
 
 class Soak:
-    def __init__(self, cluster: Cluster, devices: list[str]) -> None:
+    def __init__(self, cluster: Cluster, standby: Cluster, devices: list[str]) -> None:
         self.cluster = cluster
+        self.standby = standby
         self.devices = devices
         self.stop = threading.Event()
         self.events: list[str] = []
         self.readers: dict[int, Session] = {}
         self.samples: dict[tuple[str, str], list[int]] = defaultdict(list)
 
-    def repeat(self, step: Step, rest: float, seed: int) -> None:
+    def repeat(self, cluster: Cluster, step: Step, rest: float, seed: int) -> None:
         dice = random.Random(seed)
-        with closing(self.cluster.connect()) as session:
+        with closing(cluster.connect()) as session:
             while not self.stop.wait(2 * rest * dice.random()):
                 try:
                     step(session, dice)
@@ -122,6 +147,8 @@ class Soak:
                     self.events.append("cancelled statements")
                 except DeadlockDetected:
                     self.events.append("deadlocks")
+                except SerializationFailure:
+                    self.events.append("conflicts with recovery")
                 while session.connection.info.transaction_status != 0:
                     with suppress(QueryCanceled):
                         session.rows("ROLLBACK")
@@ -129,19 +156,25 @@ class Soak:
     def compare(self, session: Session, dice: random.Random) -> None:
         """By the plain index scan, as PostgreSQL's index-only scan can race with VACUUM."""
         self.readers[session.pid] = session
-        query = dice.choice(QUERIES).format(table=dice.choice(list(TABLES)))
+        on_standby = session.value("SELECT pg_is_in_recovery()")
+        tables = [name for name, (kind, _) in TABLES.items() if not (kind and on_standby)]
+        routes = ["cpu"] if on_standby else ["cpu", "auto", *self.devices, ",".join(self.devices)]
+        queries = dice.choice([QUERIES, WHOLE_JOINS])
+        query = dice.choice(queries).format(table=dice.choice(tables))
         settings = {
             "gpugist.mode": "force",
-            "gpugist.device": dice.choice(["cpu", "auto", *self.devices, ",".join(self.devices)]),
+            "gpugist.device": dice.choice(routes),
+            "gpugist.enable_join": queries is WHOLE_JOINS or dice.random() < 0.3,
             "gpugist.batch_size": dice.choice([20, 70, 5000]),
             "work_mem": dice.choice(["64kB", "4MB"]),
             "max_parallel_workers_per_gather": dice.choice([0] * 9 + [2]),
             "enable_indexonlyscan": "on",
             "enable_bitmapscan": "ANY" in query or dice.random() < 0.2,
         }
-        session.rows("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        level = "REPEATABLE READ" if on_standby or dice.random() < 0.9 else "SERIALIZABLE"
+        session.rows(f"BEGIN ISOLATION LEVEL {level}")
         ours = answer(session, query, settings)
-        batched = "GpuGist" in str(session.plan_nodes(query, "COSTS OFF"))
+        plan = str(session.plan_nodes(query, "COSTS OFF"))
         stock = answer(
             session,
             query,
@@ -154,7 +187,9 @@ class Soak:
         )
         if ours != stock:
             sys.exit(f"{query}\n{settings}\nMissing: {stock - ours}\nExtra: {ours - stock}")
-        self.events.append("snapshots compared" if batched else "snapshots that were not batched")
+        what = "whole joins" if "GpuGistJoin" in plan else "snapshots"
+        event = f"{what} compared" if "GpuGist" in plan else "snapshots that were not batched"
+        self.events.append(f"{event} on the standby" if on_standby else event)
 
     def one_of(self, statements: list[str], event: str) -> Step:
         def step(session: Session, dice: random.Random) -> None:
@@ -206,11 +241,13 @@ class Soak:
             (self.kill, 15 / pace),
             (self.sample, seconds / 400),
         ]
-        with ThreadPoolExecutor(len(rests)) as pool:
+        loops = [(self.cluster, *each) for each in rests]
+        loops.append((self.standby, self.compare, 0.1 / pace))
+        with ThreadPoolExecutor(len(loops)) as pool:
             try:
                 tasks = [
-                    pool.submit(self.repeat, step, rest, 100 * seed + place)
-                    for place, (step, rest) in enumerate(rests)
+                    pool.submit(self.repeat, cluster, step, rest, 100 * seed + place)
+                    for place, (cluster, step, rest) in enumerate(loops)
                 ]
                 wait(tasks, seconds, FIRST_EXCEPTION)
             finally:
@@ -235,27 +272,37 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--pace", type=float, default=1, help="2 halves every rest")
     parser.add_argument("--devices", default="opencl:0,opencl:1", help="by default, PoCL's")
+    parser.add_argument("--cache-size", default="1MB", help="of the primary")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     if not (options.minutes > 0 and options.pace > 0):
         parser.error("--minutes and --pace must be above 0")
 
-    settings = {**SETTINGS, "gpugist.allowed_devices": options.devices}
+    settings = {
+        **SETTINGS,
+        "gpugist.allowed_devices": options.devices,
+        "gpugist.cache_size": options.cache_size,
+        "wal_keep_size": "1GB",
+    }
     with throwaway_cluster(settings, {"POCL_DEVICES": "pthread pthread"}) as cluster:
         session = cluster.connect()
         session.rows(f"CREATE EXTENSION gpugist; CREATE EXTENSION postgis; {TILES}")
-        for table, kind in TABLES.items():
-            session.rows(f"{SCHEMA}; {FILL}; ANALYZE {table}".format(table=table, kind=kind))
-        soak = Soak(cluster, options.devices.split(","))
-        try:
-            soak.run(60 * options.minutes, options.pace, options.seed)
-        except Exception:
-            print(*cluster.log.read_text().splitlines()[-50:], sep="\n", file=sys.stderr)
-            raise
-        finally:
-            for event, count in sorted(Counter(soak.events).items()):
-                print(f"{event}: {count}")
-        print(session.value("SELECT row_to_json(s)::text FROM gpugist.stats s"))
+        for table, (kind, fillfactor) in TABLES.items():
+            setup = f"{SCHEMA}; {FILL}; ANALYZE {table}"
+            session.rows(setup.format(table=table, kind=kind, fillfactor=fillfactor))
+        with throwaway_cluster(STANDBY_SETTINGS, primary=cluster) as standby:
+            soak = Soak(cluster, standby, options.devices.split(","))
+            try:
+                soak.run(60 * options.minutes, options.pace, options.seed)
+            except Exception:
+                for server in (cluster, standby):
+                    print(*server.log.read_text().splitlines()[-50:], sep="\n", file=sys.stderr)
+                raise
+            finally:
+                for event, count in sorted(Counter(soak.events).items()):
+                    print(f"{event}: {count}")
+            for server in (cluster, standby):
+                print(server.connect().value("SELECT row_to_json(s)::text FROM gpugist.stats s"))
 
     if not all([stays_flat(*what, samples) for what, samples in sorted(soak.samples.items())]):
         sys.exit("Something grew.")

@@ -14,6 +14,9 @@ from typing import NamedTuple
 PROJECT = Path(__file__).resolve().parents[1]
 CACHE, VIEW, VISIBILITY = "src/tree/cache.c", "src/tree/view.c", "src/tree/visibility.c"
 FETCH, SEARCH, SHARED = "src/table/fetch.c", "src/search/search.c", "src/refine/shared.c"
+RUN, PAGES = "src/columns/shared_run.c", "src/columns/heap_pages.c"
+SEGMENT, HOLDER = "src/columns/segment.c", "src/columns/holder.c"
+SCAN = "src/columns/heap_segments.c"
 
 
 class Mutation(NamedTuple):
@@ -27,7 +30,7 @@ NO_FILE = (
     "view->key.block = known->block;",
     "view->key.block = known->block, view->key.file = 0;",
 )
-NO_XMIN = (VIEW, "\treturn xmin;", "\treturn 0;")
+NO_XMIN = (VIEW, "class_row_xmin(index)", "0")
 VERSIONS = ("src/tree/cache.h", "a.lsn == b.lsn && a.lower == b.lower")
 
 MUTATIONS = [
@@ -90,7 +93,8 @@ MUTATIONS = [
                 CACHE,
                 "unpinned = entry_id(entry) << PIN_BITS",
                 "unpinned = pg_atomic_read_u64(&entry->state)",
-            )
+            ),
+            (CACHE, "return (pg_atomic_read_u64(&entry->state) & PIN_MASK) == 0;", "return true;"),
         ],
     ),
     Mutation(
@@ -169,6 +173,96 @@ MUTATIONS = [
         "9: a value's bytes are not compared",
         "old_ones and vertex and row",
         [(SHARED, "VARSIZE_ANY(DatumGetPointer(value))) == 0", "0) == 0")],
+    ),
+    Mutation(
+        "10: no file in a run's name",
+        "twin_tables",
+        [(RUN, "\treturn !TransactionIdIs", "\tname->file = 0;\n\treturn !TransactionIdIs")],
+    ),
+    Mutation(
+        "10: no xmin in a run's name",
+        "file_number_that_is_used_again",
+        [(RUN, "class_row_xmin(table)", "FrozenTransactionId")],
+    ),
+    Mutation(
+        "10: a table without LSNs shares",
+        "without_lsns",
+        [(RUN, "!RelationIsPermanent(table) || ", "")],
+    ),
+    Mutation(
+        "10: a table shares in the transaction that made it",
+        "loaded_twice",
+        [(RUN, "!TransactionIdIsCurrentTransactionId(name->class_xmin)", "true")],
+    ),
+    Mutation(
+        "11: a page is listed after its bit was cleared",
+        "column_listing",
+        [(RUN, "if (page_is_all_visible(heap->table, map, buffer))", "if (true)")],
+    ),
+    Mutation(
+        "11: the bits are not compared",
+        "column_map",
+        [(RUN, "memcmp(&head->pages, &map->pages, sizeof(PageSet)) != 0", "false")],
+    ),
+    Mutation(
+        "11: the stamp is not compared",
+        "column_map or column_stamps or cuts_off or standby_and_its_promotion",
+        [(RUN, "stamps_agree(head, map) && ", "")],
+    ),
+    Mutation(
+        "11: the heap pages' LSNs are not compared",
+        "column_map or column_stamps or cuts_off or standby_and_its_promotion",
+        [(RUN, "BufferGetLSNAtomic(buffer) == directory->pages[i].lsn", "true")],
+    ),
+    Mutation(
+        "12: no directory in a column's name",
+        "column_map or column_rewrites or column_lines",
+        [
+            (HOLDER, "(PageVersion){name.version}, pin))", "(PageVersion){0}, pin))"),
+            (HOLDER, "(PageVersion){name.version}, pin);", "(PageVersion){0}, pin);"),
+        ],
+    ),
+    Mutation(
+        "12: a column is read at the lines that its page has now",
+        "column_lines",
+        [
+            (
+                SEGMENT,
+                "directory_lines(directory, page),",
+                "({ DirectoryDraft now = draft_start(1); heap_page_list_all(buffer, &now);"
+                "directory_lines(draft_finish(&now), now.directory->pages); }),",
+            )
+        ],
+    ),
+    Mutation(
+        "12: a holder does not pin",
+        "column_pins",
+        [(HOLDER, "\tcache_spare(pin);", "\tcache_unpin(pin), holder->pin_count--;")],
+    ),
+    Mutation(
+        "12: a holder's pins outlast it",
+        "an_interrupted_join",
+        [(HOLDER, "cache_unpin(&holder->pins[--holder->pin_count]);", "holder->pin_count--;")],
+    ),
+    Mutation(
+        "13: other pages are not tested against the snapshot",
+        "column_snapshot",
+        [(PAGES, "kept += seen;", "kept++;")],
+    ),
+    Mutation(
+        "14: the table is not locked",
+        "column_serializable",
+        [(SCAN, "PredicateLockRelation(table, snapshot);", "")],
+    ),
+    Mutation(
+        "14: other pages are not checked for conflicts",
+        "column_serializable or column_locked_page",
+        [(PAGES, "if (checks_conflicts)", "if (false)")],
+    ),
+    Mutation(
+        "14: a serializable scan goes by the map",
+        "column_locked_page",
+        [(RUN, " && !IsolationIsSerializable()", "")],
     ),
 ]
 

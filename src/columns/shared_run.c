@@ -105,8 +105,7 @@ stamps_agree(RunHead *head, const MapReading *map)
 }
 
 static bool
-pages_agree(const HeapPages *heap, const Directory *directory, MapReading *map,
-			ScanCounters *counts)
+pages_agree(const HeapPages *heap, const Directory *directory, ScanCounters *counts)
 {
 	bool agree = true;
 
@@ -115,8 +114,7 @@ pages_agree(const HeapPages *heap, const Directory *directory, MapReading *map,
 		Buffer buffer = heap_page_pin(heap, directory->pages[i].block);
 
 		LockBuffer(buffer, BUFFER_LOCK_SHARE);
-		agree = BufferGetLSNAtomic(buffer) == directory->pages[i].lsn &&
-				page_is_all_visible(heap->table, map, buffer);
+		agree = BufferGetLSNAtomic(buffer) == directory->pages[i].lsn;
 		UnlockReleaseBuffer(buffer);
 		counts->of[COUNT_HEAP_PAGES_CHECKED]++;
 	}
@@ -131,7 +129,7 @@ head_confirm(const HeapPages *heap, RunHead *head, MapReading *map, ScanCounters
 		return false;
 	if (stamps_agree(head, map) && !IsolationIsSerializable())
 		return true;
-	if (!pages_agree(heap, head_directory(head), map, counts))
+	if (!pages_agree(heap, head_directory(head), counts))
 		return false;
 	pause_at(PAUSE_STAMP);
 	for (int part = 0; part < MAP_PARTS; part++)

@@ -6,14 +6,17 @@
  * their values while the snapshot is registered: pruning moves tuples only within the page, and
  * makes a redirect only of a line whose tuple is dead to all.  So a scan that has shown a directory
  * to be true at one such moment may read columns by it at any later time, TOAST values too, and
- * gets the same image as any other scan would.  It shows that in one of two ways.
+ * gets the same image as any other scan would.
  *
- * 1. By the heap.  With each page locked, its bit in the visibility map is set, and it has the LSN
- *    that the directory lists.  Every change to a page's rows gives it a new LSN.
- * 2. By the map.  The same pages' bits are set, and the map page has the directory's *stamp*: the
- *    LSN that it had before the pages were last listed or compared.  A change to a page's rows
- *    clears its bit before it commits, and setting a bit gives the map page a new LSN.  So those
- *    bits have been set all along.  A stamp once true stays true, and any scan may write one.
+ * A page is listed while it is locked, and only if its bit in the visibility map is still set.  A
+ * later scan finds the same pages' bits set, and then goes one of two ways.
+ *
+ * - By the heap.  Each page, when locked, has the LSN that the directory lists.  Every change to a
+ *   page's rows gives it a new LSN.
+ * - By the map.  The map page has the directory's *stamp*: the LSN that it had before the pages
+ *   were last listed or compared.  A change to a page's rows clears its bit before it commits, and
+ *   setting a bit gives the map page a new LSN.  So those bits have been set all along.  A stamp
+ *   once true stays true, and any scan may write one.
  *
  * Locking and freezing rows leave the bit set and the values alone.  They move the heap page's LSN,
  * which at worst costs a new directory.  The other cases:
@@ -36,8 +39,8 @@
  *   When the pages return they have new LSNs, and so has the map once their bits are set.
  * - On a standby, replay clears a bit before it changes the page, and gives both the heap page and
  *   the map page their records' LSNs.  It sets a bit, or prunes a tuple, only when the snapshots
- *   that would notice are gone.  After promotion LSNs go on rising, and a restart empties the
- * cache.
+ *   that would notice are gone.  After promotion LSNs go on rising.
+ * - A crash can lose WAL, whose LSNs are then given out again.  But it also empties the cache.
  */
 #ifndef GG_SHARED_RUN_H
 #define GG_SHARED_RUN_H

@@ -47,6 +47,9 @@ BEGIN
     ASSERT after -> 'stock_probes' = before -> 'stock_probes', 'probes went to the stock scan';
     ASSERT (after -> 'device_probes' > before -> 'device_probes')
         = (current_setting('gpugist.device') <> 'cpu'), 'probes went to another device';
+    ASSERT (after -> 'column_images_found' > before -> 'column_images_found'
+            OR after -> 'column_images_made' > before -> 'column_images_made')
+        = current_setting('gpugist.enable_join')::bool, 'another node ran the join';
     ASSERT after -> rising > before -> rising, format('%s did not rise', rising);
     RETURN rows;
 END $$;
@@ -65,3 +68,19 @@ END $$;
 
 CREATE PROCEDURE judge(pause text DEFAULT 'none', rising text DEFAULT 'probes') LANGUAGE sql
 AS 'SELECT answers_compare(pause, rising)';
+
+-- These two are for column_locked_page.spec.
+CREATE PROCEDURE toast_index_lock() LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE format('REINDEX INDEX %s', (SELECT indexrelid::regclass FROM pg_index, pg_class c
+                                        WHERE c.oid = 'lots'::regclass AND indrelid = reltoastrelid));
+END $$;
+
+-- Returns once the reader's query has ended, or waits for a page.
+CREATE PROCEDURE reader_await() LANGUAGE plpgsql AS $$
+BEGIN
+    WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'reader' AND query ~ 'answer'
+                      AND (state <> 'active' OR wait_event = 'BufferContent')) LOOP
+        PERFORM pg_sleep(0.005), pg_stat_clear_snapshot();
+    END LOOP;
+END $$;

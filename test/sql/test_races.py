@@ -48,6 +48,11 @@ SHAPES = {
     "region": of_geometry(
         "SELECT id FROM lots WHERE ST_Intersects(ST_Buffer(ST_Point(40, 40, 4326), 50), k)"
     ),
+    # The join node runs this one.  The tiles come as copies, so it pauses only at the lots.
+    "whole": of_points(
+        "SELECT t.id, count(*), sum(l.id) FROM (SELECT * FROM tiles OFFSET 0) t "
+        "JOIN lots l ON l.k <@ t.b GROUP BY t.id"
+    ),
     "wide": Shape(
         "cube",
         "cube(ARRAY[x, y] || array_fill(0::float8, ARRAY[38]))",
@@ -83,6 +88,10 @@ def cases():
             if FULL:
                 yield spec, shape, "cpu", "unlogged"
                 yield spec, shape, DEVICE, "logged"
+    for path in sorted(SPECS.glob("column_*.spec")):
+        yield path.stem, "whole", "cpu", "logged"
+        if FULL or path.stem == "column_map":
+            yield path.stem, "whole", DEVICE, "logged"
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +99,7 @@ def track():
     """A cluster of its own, so that no other snapshot holds VACUUM back.  Its table `boxes` is
     larger than its cache."""
     settings = {"gpugist.cache_size": "1MB", "enable_seqscan": "off", "enable_bitmapscan": "off"}
-    with server(settings, boxes=30000) as cluster:
+    with server({**settings, "wal_level": "logical"}, boxes=30000) as cluster:
         session = cluster.connect()
         session.rows("CREATE EXTENSION cube; CREATE EXTENSION postgis")
         session.rows((SPECS / "setup.sql").read_text())
@@ -126,6 +135,7 @@ def test_race(track, spec, shape, device, persistence):
             ALTER TABLE lots SET {persistence};
             CREATE INDEX lots_k ON lots USING gist (k);
             ALTER DATABASE postgres SET gpugist.mode = force;
+            ALTER DATABASE postgres SET gpugist.enable_join = {shape == "whole"};
             ALTER DATABASE postgres SET gpugist.device = %s;
             ALTER DATABASE postgres SET race.query = %s""",
         device,

@@ -218,7 +218,14 @@ def test_a_short_soak():
     output = subprocess.check_output(
         [sys.executable, PROJECT / "bench/soak.py", *options], text=True
     )
-    for event in ("snapshots compared", "DDL commands", "cancelled statements", "killed services"):
+    for event in (
+        "snapshots compared",
+        "whole joins compared",
+        "whole joins compared on the standby",
+        "DDL commands",
+        "cancelled statements",
+        "killed services",
+    ):
         assert re.search(f"{event}: [1-9]", output), output
 
 
