@@ -139,7 +139,7 @@ typedef struct GgSegment
 
 typedef struct GgTest
 {
-	int64_t constant;    /* where there is no right input */
+	int64_t literal;     /* where there is no right input */
 	uint8_t left, right; /* inputs */
 	uint8_t shift;       /* the low bits of both values, which do not count */
 	uint8_t accepts;     /* outcomes */
@@ -358,7 +358,7 @@ filter_run(GgJoinView view, uint32_t next, GgJoinPair pair)
 		GG_GLOBAL const GgTest *test = &view.join->tests[next];
 		int64_t left = input_read(view, test->left, pair);
 		int64_t right =
-			test->right == GG_NO_INPUT ? test->constant : input_read(view, test->right, pair);
+			test->right == GG_NO_INPUT ? test->literal : input_read(view, test->right, pair);
 		uint32_t outcome = GG_UNKNOWN;
 
 		if ((left == GG_ODD) | (right == GG_ODD))
