@@ -164,7 +164,10 @@ nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, GgNe
 	GgWalk walk = {0, 0, 0xffffu, 0, 0};
 
 	for (uint32_t i = 0; i < keep; i++)
+	{
 		nearest->squares[i] = GG_LARGEST_FLOAT;
+		nearest->entries[i] = 0;
+	}
 	while (walk_up(&walk) && --*steps >= 0)
 	{
 		uint32_t lane =
