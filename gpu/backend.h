@@ -13,7 +13,7 @@
 
 #include "kernels/launch.h"
 
-#define BACKEND_VERSION 2
+#define BACKEND_VERSION 3
 #define BACKEND_MOST_DEVICES 16
 #define BACKEND_TEXT 64
 #define BACKEND_MESSAGE 256
@@ -55,6 +55,15 @@ typedef enum Queue
 	QUEUE_COUNT
 } Queue;
 
+/* What the service must know of an open device. */
+typedef struct DeviceTraits
+{
+	uint32_t compute_units; /* at least 1 */
+
+	/* Kernels can read pinned memory, and host_alloc()'s, as a GpuBuffer at the same address. */
+	bool kernels_read_pinned;
+} DeviceTraits;
+
 typedef struct Device Device;
 typedef struct GpuMemory *GpuBuffer;
 
@@ -71,6 +80,7 @@ typedef struct Backend
 	Device *(*open)(int ordinal);
 	void (*close)(Device *device);
 	const char *(*error)(Device *device);
+	DeviceTraits (*traits)(Device *device);
 
 	GpuBuffer (*alloc)(Device *device, size_t bytes);
 	void (*release)(Device *device, GpuBuffer buffer);
@@ -80,16 +90,16 @@ typedef struct Backend
 	void (*host_release)(Device *device, void *host, GpuBuffer handle);
 
 	/*
-	 * Pins the caller's memory, so that transfers need no staging copy.  With `for_kernels`,
-	 * kernels can also read it, and host_alloc()'s memory, as a GpuBuffer at the same address.
-	 * Returns false if the driver cannot do that, which is no error.
+	 * Pins the caller's memory, so that transfers need no staging copy.  No transfer may reach
+	 * across the end of a pinned range.  Returns false if the driver cannot do that, which is no
+	 * error.
 	 */
-	bool (*pin)(Device *device, const void *host, size_t bytes, bool for_kernels);
+	bool (*pin)(Device *device, const void *host, size_t bytes, bool read_only);
 	void (*unpin)(Device *device, const void *host);
 
 	void (*upload)(Device *device, Queue queue, GpuBuffer to, size_t offset, const void *from,
 				   size_t bytes);
-	void (*download)(Device *device, void *to, GpuBuffer from, size_t bytes);
+	void (*download)(Device *device, void *to, GpuBuffer from, size_t offset, size_t bytes);
 	void (*copy)(Device *device, GpuBuffer to, GpuBuffer from, size_t bytes);
 	void (*zero)(Device *device, GpuBuffer buffer, size_t offset, size_t bytes);
 

@@ -59,7 +59,7 @@ primitive_run(const Bench *bench, Primitive primitive)
 static void
 answer_check(const Bench *bench, Primitive primitive)
 {
-	QUEUE(download, bench->answer, bench->buffers[primitive == SCAN ? SUMS : LIST],
+	QUEUE(download, bench->answer, bench->buffers[primitive == SCAN ? SUMS : LIST], 0,
 		  bench->count * sizeof(uint32_t));
 	QUEUE(finish, QUEUE_WORK);
 	gpu_check(bench->gpu);

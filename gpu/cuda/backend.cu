@@ -21,7 +21,7 @@ struct Device
 	cudaEvent_t fence;
 	void *scratch;
 	size_t scratch_bytes;
-	bool kernels_read_pinned;
+	DeviceTraits traits;
 	char error[BACKEND_MESSAGE];
 };
 
@@ -92,7 +92,7 @@ static Device *
 cuda_open(int ordinal)
 {
 	Device *device = new (std::nothrow) Device();
-	int same_address = 0;
+	int same_address = 0, units = 1;
 
 	if (device == nullptr)
 		return nullptr;
@@ -103,7 +103,9 @@ cuda_open(int ordinal)
 	CALL("querying the device",
 		 cudaDeviceGetAttribute(&same_address, cudaDevAttrCanUseHostPointerForRegisteredMem,
 								ordinal));
-	device->kernels_read_pinned = same_address != 0;
+	CALL("querying the device",
+		 cudaDeviceGetAttribute(&units, cudaDevAttrMultiProcessorCount, ordinal));
+	device->traits = {(uint32_t) units, same_address != 0};
 	return device;
 }
 
@@ -121,6 +123,12 @@ static const char *
 cuda_error(Device *device)
 {
 	return device->error[0] != '\0' ? device->error : nullptr;
+}
+
+static DeviceTraits
+cuda_traits(Device *device)
+{
+	return device->traits;
 }
 
 static GpuBuffer
@@ -155,12 +163,10 @@ cuda_host_release(Device *device, void *host, GpuBuffer)
 }
 
 static bool
-cuda_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
+cuda_pin(Device *device, const void *host, size_t bytes, bool read_only)
 {
-	unsigned flags = cudaHostRegisterMapped | (for_kernels ? cudaHostRegisterReadOnly : 0);
+	unsigned flags = cudaHostRegisterMapped | (read_only ? cudaHostRegisterReadOnly : 0);
 
-	if (for_kernels && !device->kernels_read_pinned)
-		return false;
 	if (cudaHostRegister(const_cast<void *>(host), bytes, flags) == cudaSuccess)
 		return true;
 	cudaGetLastError(); /* clears the error, which CUB would take for its own */
@@ -182,10 +188,10 @@ cuda_upload(Device *device, Queue queue, GpuBuffer to, size_t offset, const void
 }
 
 static void
-cuda_download(Device *device, void *to, GpuBuffer from, size_t bytes)
+cuda_download(Device *device, void *to, GpuBuffer from, size_t offset, size_t bytes)
 {
-	CALL("a download",
-		 cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, device->queues[QUEUE_WORK]));
+	CALL("a download", cudaMemcpyAsync(to, (char *) from + offset, bytes, cudaMemcpyDeviceToHost,
+									   device->queues[QUEUE_WORK]));
 }
 
 static void
@@ -292,7 +298,7 @@ cuda_finish(Device *device, Queue queue)
 }
 
 extern "C" __attribute__((visibility("default"))) const Backend gpugist_backend = {
-	BACKEND_VERSION, cuda_list,       cuda_open,         cuda_close,  cuda_error, cuda_alloc,
-	cuda_release,    cuda_host_alloc, cuda_host_release, cuda_pin,    cuda_unpin, cuda_upload,
-	cuda_download,   cuda_copy,       cuda_zero,         cuda_launch, cuda_sort,  cuda_scan,
-	cuda_compact,    cuda_fence,      cuda_finish};
+	BACKEND_VERSION, cuda_list,     cuda_open,       cuda_close,        cuda_error,  cuda_traits,
+	cuda_alloc,      cuda_release,  cuda_host_alloc, cuda_host_release, cuda_pin,    cuda_unpin,
+	cuda_upload,     cuda_download, cuda_copy,       cuda_zero,         cuda_launch, cuda_sort,
+	cuda_scan,       cuda_compact,  cuda_fence,      cuda_finish};

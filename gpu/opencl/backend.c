@@ -83,6 +83,7 @@ struct Device
 	cl_kernel kernels[ALL_KERNELS];
 	Scratch scratches[SCRATCHES];
 	Pin *pins;
+	cl_uint compute_units;
 	char error[BACKEND_MESSAGE];
 };
 
@@ -154,6 +155,8 @@ opencl_open(int ordinal)
 	for (int i = 0; i < QUEUE_COUNT; i++)
 		CREATE("creating a queue", device->queues[i],
 			   clCreateCommandQueue(device->context, ids[ordinal], 0, &code));
+	CALL("querying the device", clGetDeviceInfo(ids[ordinal], CL_DEVICE_MAX_COMPUTE_UNITS,
+												sizeof(cl_uint), &device->compute_units, NULL));
 	program_build(device, ids[ordinal]);
 	return device;
 }
@@ -162,6 +165,12 @@ static const char *
 opencl_error(Device *device)
 {
 	return sound(device) ? NULL : device->error;
+}
+
+static DeviceTraits
+opencl_traits(Device *device)
+{
+	return (DeviceTraits){device->compute_units > 0 ? device->compute_units : 1, false};
 }
 
 static GpuBuffer
@@ -229,9 +238,9 @@ opencl_host_release(Device *device, void *host, GpuBuffer handle)
  * The buffer is never used, so that no driver has a copy of it to write back.
  */
 static bool
-opencl_pin(Device *device, const void *host, size_t bytes, bool for_kernels)
+opencl_pin(Device *device, const void *host, size_t bytes, bool read_only)
 {
-	Pin *pin = for_kernels ? NULL : malloc(sizeof(Pin));
+	Pin *pin = read_only ? NULL : malloc(sizeof(Pin));
 	cl_mem memory =
 		pin != NULL && sound(device)
 			? clCreateBuffer(device->context, CL_MEM_USE_HOST_PTR, bytes, (void *) host, NULL)
@@ -285,11 +294,11 @@ opencl_upload(Device *device, Queue queue, GpuBuffer to, size_t offset, const vo
 }
 
 static void
-opencl_download(Device *device, void *to, GpuBuffer from, size_t bytes)
+opencl_download(Device *device, void *to, GpuBuffer from, size_t offset, size_t bytes)
 {
 	if (bytes > 0)
 		CALL("a download", clEnqueueReadBuffer(device->queues[QUEUE_WORK], (cl_mem) from, CL_FALSE,
-											   0, bytes, to, 0, NULL, NULL));
+											   offset, bytes, to, 0, NULL, NULL));
 }
 
 static void
@@ -413,9 +422,11 @@ opencl_fence(Device *device, Queue queue)
 	CALL("freeing an event", clReleaseEvent(event));
 }
 
+/* A driver may hold back the other queue's work until that is flushed. */
 static void
 opencl_finish(Device *device, Queue queue)
 {
+	CALL("flushing a queue", clFlush(device->queues[1 - queue]));
 	CALL("queued work", clFinish(device->queues[queue]));
 }
 
@@ -425,6 +436,7 @@ __attribute__((visibility("default"))) const Backend gpugist_backend = {
 	.open = opencl_open,
 	.close = opencl_close,
 	.error = opencl_error,
+	.traits = opencl_traits,
 	.alloc = opencl_alloc,
 	.release = opencl_release,
 	.host_alloc = opencl_host_alloc,

@@ -123,7 +123,7 @@ link_send(int device, const Request *request)
 		message.msg_controllen = sizeof(control);
 	}
 	link->asked_at = request->sent_at;
-	link->pinned |= request->probe_count >= FEWEST_PROBES_WORTH_PINNING;
+	link->pinned |= request_pins_exchange(request);
 	link->asking = sendmsg(link->socket, &message, MSG_NOSIGNAL) == sizeof(*request);
 	if (link->unsent_fd >= 0)
 		close(link->unsent_fd);

@@ -27,6 +27,7 @@ typedef struct Service
 	bool ready;
 	bool failing; /* it has ended, and that is not logged yet */
 	double started_at, heard_at, pinged_at, restart_at;
+	double compiling_since; /* or 0 */
 } Service;
 
 static Service services[MOST_DEVICES];
@@ -110,6 +111,13 @@ service_watch(int device, double now)
 	Report report;
 
 	while (child_read(&service->child, &report))
+	{
+		service_hear(device, now);
+		service->compiling_since = report.kind == REPORT_COMPILING ? now : 0;
+	}
+
+	/* A service gets as long to compile a kernel as to start, and counts as heard meanwhile. */
+	if (service->compiling_since > 0 && now - service->compiling_since < LONGEST_START_SECONDS)
 		service_hear(device, now);
 
 	/* Only an unanswered ping counts, as the worker itself may have been held up. */

@@ -189,15 +189,20 @@ arena_give_back(Arena *arena, uint32_t extent)
 }
 
 uint32_t
+arena_step(Arena *arena)
+{
+	arena->hand = arena->extents[arena->hand].after;
+	if (arena->hand == NO_EXTENT)
+		arena->hand = FIRST_EXTENT;
+	return arena->hand;
+}
+
+uint32_t
 arena_sweep(Arena *arena)
 {
 	if (arena->taken_count == 0)
 		return NO_EXTENT;
-	do
-	{
-		arena->hand = arena->extents[arena->hand].after;
-		if (arena->hand == NO_EXTENT)
-			arena->hand = FIRST_EXTENT;
-	} while (!arena->extents[arena->hand].taken);
+	while (!arena->extents[arena_step(arena)].taken)
+		continue;
 	return arena->hand;
 }

@@ -54,8 +54,11 @@ extern uint32_t arena_take(Arena *arena, size_t bytes);
 /* Frees a taken extent.  Its number may then be reused. */
 extern void arena_give_back(Arena *arena, uint32_t extent);
 
+/* Moves a clock hand to the next extent in space, taken or free, and returns it. */
+extern uint32_t arena_step(Arena *arena);
+
 /*
- * Moves a clock hand to the next taken extent in space, and returns it, or NO_EXTENT when none is
+ * Moves the hand to the next taken extent in space, and returns it, or NO_EXTENT when none is
  * taken.  Evicting in this order frees neighbours, whose space joins up.
  */
 extern uint32_t arena_sweep(Arena *arena);

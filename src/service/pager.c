@@ -17,9 +17,13 @@ least(uint64_t a, uint64_t b)
 bool
 pager_init(Pager *pager, Gpu gpu, uint64_t capacity, ImageSpace cache)
 {
-	*pager = (Pager){.gpu = gpu, .cache = cache, .cache_pinnable = true};
+	*pager = (Pager){.gpu = gpu,
+					 .traits = gpu.backend->traits(gpu.device),
+					 .cache = cache,
+					 .cache_pinnable = true};
 	device_array_reserve(gpu, &pager->images, 0);
 	gpu.backend->zero(gpu.device, pager->images.buffer, 0, pager->images.bytes);
+	gpu.backend->finish(gpu.device, QUEUE_WORK);
 	return residents_init(&pager->residents, capacity - capacity % ARENA_GRANULE);
 }
 
@@ -93,7 +97,7 @@ images_grow_through_host(Pager *pager, uint64_t used, uint64_t bytes)
 	void *plain = used > 0 ? malloc(used) : NULL;
 	void *parked = plain != NULL ? plain : pinned_array_reserve(gpu, &pinned, used);
 
-	gpu.backend->download(gpu.device, parked, pager->images.buffer, used);
+	gpu.backend->download(gpu.device, parked, pager->images.buffer, 0, used);
 	gpu.backend->finish(gpu.device, QUEUE_WORK);
 	device_array_free(gpu, &pager->images);
 	images_allocate(gpu, &pager->images, bytes);
@@ -108,10 +112,9 @@ images_grow_through_host(Pager *pager, uint64_t used, uint64_t bytes)
  * half of the cap, where the old and the new one fit side by side; then it takes all in one step.
  */
 static void
-images_make_room(Pager *pager, uint64_t more)
+images_make_room(Pager *pager, uint64_t used, uint64_t more)
 {
 	uint64_t capacity = pager->residents.capacity;
-	uint64_t used = pager->residents.arena->touched_bytes;
 	uint64_t bytes = least(used + more, capacity);
 
 	if (bytes <= pager->images.bytes)
@@ -143,6 +146,33 @@ cache_pin(Pager *pager, uint64_t end)
 	return pager->cache_pinned >= end;
 }
 
+void
+pager_hold(Pager *pager, Holding *holdings, uint32_t first_count, uint32_t count)
+{
+	Residents *residents = &pager->residents;
+	uint64_t used = residents->arena->touched_bytes;
+
+	residents->wave += 2;
+	for (uint32_t i = first_count; i < count; i++)
+		residents_find(residents, holdings[i].source.id);
+	residents_hold(residents, holdings, first_count);
+	residents_hold(residents, holdings, count);
+	images_make_room(pager, used, residents->arena->touched_bytes - used);
+}
+
+void
+pager_upload(Pager *pager, GpuBuffer to, uint64_t offset, uint64_t from, uint64_t bytes)
+{
+	GG_ASSERT(from + bytes <= pager->cache.bytes);
+	cache_pin(pager, least(from + bytes, pager->cache.bytes));
+	for (uint64_t done = 0, part; done < bytes; done += part)
+	{
+		part = least(bytes - done, PIN_STEP - (from + done) % PIN_STEP);
+		pager->gpu.backend->upload(pager->gpu.device, QUEUE_PAGING, to, offset + done,
+								   pager->cache.base + from + done, part);
+	}
+}
+
 static size_t
 wave_bytes(const Pager *pager)
 {
@@ -161,10 +191,11 @@ pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const
 	pager->wanted = wanted->nodes;
 	pager->wanted_count = count;
 	pager->done = 0;
-	pager->in_place = !(wanted->flags & SOURCE_PRIVATE) && cache_pin(pager, wanted->end);
+	pager->in_place = pager->traits.kernels_read_pinned && !(wanted->flags & SOURCE_PRIVATE) &&
+					  cache_pin(pager, wanted->end);
 	pager->residents.wave += 2;
 
-	images_make_room(pager, total);
+	images_make_room(pager, pager->residents.arena->touched_bytes, total);
 	pinned_array_reserve(gpu, &pager->moves, count * sizeof(GgMove));
 	if (!pager->in_place)
 	{

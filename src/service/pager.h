@@ -38,11 +38,12 @@ wanted_note(Wanted *wanted, const NodeSource *source)
 typedef struct Pager
 {
 	Gpu gpu;
+	DeviceTraits traits;
 	Residents residents;
 	DeviceArray images;
 
 	ImageSpace cache;
-	size_t cache_pinned; /* kernels read this much of the cache where it lies */
+	size_t cache_pinned; /* from its start */
 	bool cache_pinnable;
 
 	/* the pass under way */
@@ -82,5 +83,15 @@ extern void pager_begin(Pager *pager, const NodeSource *sources, const char *exc
  * Returns false when the pass is over.
  */
 extern bool pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch);
+
+/*
+ * Does what residents_hold() does, and makes `images` large enough.  The first `first_count` get
+ * room before the others.  Both queues must be idle.
+ */
+extern void pager_hold(Pager *pager, Holding *holdings, uint32_t first_count, uint32_t count);
+
+/* Queues a copy straight from the image cache, which it pins if the driver can. */
+extern void pager_upload(Pager *pager, GpuBuffer to, uint64_t offset, uint64_t from,
+						 uint64_t bytes);
 
 #endif

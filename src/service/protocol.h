@@ -35,7 +35,6 @@
 #define REQUEST_MOST_PROBES (1u << 20)
 #define REQUEST_MOST_PROBE_BYTES (64u << 20)
 
-/* A request with this many has its exchange pinned, and it stays so. */
 #define FEWEST_PROBES_WORTH_PINNING 16384
 #define REPLY_MOST_SPANS 16
 
@@ -44,7 +43,8 @@ typedef enum ReportKind
 	REPORT_DEVICE, /* `list` sends one for each device */
 	REPORT_READY,
 	REPORT_ALIVE,
-	REPORT_FAILED /* a service sends this just before it exits */
+	REPORT_COMPILING, /* it will be silent, as while it starts, until it sends REPORT_ALIVE */
+	REPORT_FAILED     /* a service sends this just before it exits */
 } ReportKind;
 
 /* Running totals of one service. */
@@ -128,6 +128,17 @@ typedef struct Request
 	uint64_t probes_at, nodes_at, pieces_at, missing_at, hits_at; /* offsets in the exchange */
 	JoinRequest join;
 } Request;
+
+/*
+ * Returns whether the service pins the request's exchange, which then stays so.  It does for every
+ * fused join, whose exchange does not grow with its probes.
+ */
+static inline bool
+request_pins_exchange(const Request *request)
+{
+	return request->probe_count >= FEWEST_PROBES_WORTH_PINNING ||
+		   job_info(&request->query)->is_fused_join;
+}
 
 /* Returns the bytes at `probes_at`: the probes, and all that they refer to. */
 static inline size_t

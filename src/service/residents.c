@@ -102,6 +102,21 @@ take_from(Residents *residents, uint32_t extent, size_t bytes)
 	return arena_take(residents->arena, bytes);
 }
 
+/* Does the clock pass over this image?  One that was used since the last turn loses its mark. */
+static bool
+must_stay(Residents *residents, uint32_t extent, bool spare_inner)
+{
+	Resident *entry = &residents->entries[extent];
+	bool used = entry->used;
+
+	if (in_flight(residents, extent) || (spare_inner && entry->inner_bytes > 0 &&
+										 residents->inner_bytes <= residents->capacity / 2 &&
+										 residents->job - entry->job < RECENT_JOBS))
+		return true;
+	entry->used = false;
+	return used;
+}
+
 /*
  * Evicts images until `bytes` can be allocated.  It makes at most two turns of the clock, as the
  * first may only clear marks.
@@ -115,18 +130,23 @@ take_by_evicting(Residents *residents, size_t bytes, bool spare_inner)
 		 steps--)
 	{
 		uint32_t extent = arena_sweep(residents->arena);
-		Resident *entry = &residents->entries[extent];
 
-		if (in_flight(residents, extent) || (spare_inner && entry->inner_bytes > 0 &&
-											 residents->inner_bytes <= residents->capacity / 2 &&
-											 residents->job - entry->job < RECENT_JOBS))
-			continue;
-		if (entry->used)
-			entry->used = false;
-		else
+		if (!must_stay(residents, extent, spare_inner))
 			taken = take_from(residents, extent, bytes);
 	}
 	return taken;
+}
+
+/* Adds an image that has just got its extent to the lookup table. */
+static void
+enter(Residents *residents, uint32_t extent, const NodeSource *source, bool is_inner)
+{
+	residents->entries[extent] = (Resident){.id = source->id,
+											.job = residents->job,
+											.start = residents->arena->extents[extent].start,
+											.inner_bytes = is_inner ? (uint16_t) source->bytes : 0};
+	*link_to(residents, source->id) = extent;
+	residents->inner_bytes += residents->entries[extent].inner_bytes;
 }
 
 static uint32_t
@@ -144,13 +164,7 @@ admit(Residents *residents, const NodeSource *source)
 		extent = take_by_evicting(residents, bytes, false);
 	if (extent != NO_EXTENT)
 	{
-		residents->entries[extent] =
-			(Resident){.id = source->id,
-					   .job = residents->job,
-					   .start = residents->arena->extents[extent].start,
-					   .inner_bytes = (source->flags & GG_NODE_LEAF) ? 0 : (uint16_t) bytes};
-		*link_to(residents, source->id) = extent;
-		residents->inner_bytes += residents->entries[extent].inner_bytes;
+		enter(residents, extent, source, !(source->flags & GG_NODE_LEAF));
 		residents->counts.page_ins++;
 		residents->counts.paged_bytes += bytes;
 	}
@@ -170,4 +184,144 @@ residents_place(Residents *residents, const NodeSource *source, bool *absent)
 			  residents->entries[extent].id == source->id);
 	residents->entries[extent].wave = residents->wave;
 	return arena_offset(residents->arena, extent);
+}
+
+void
+residents_evict(Residents *residents, uint64_t id)
+{
+	uint32_t extent = *link_to(residents, id);
+
+	if (extent == NO_EXTENT)
+		return;
+	forget(residents, extent);
+	arena_give_back(residents->arena, extent);
+	residents->counts.resident_bytes = residents->arena->taken_bytes;
+}
+
+/*
+ * Moves the clock to the end of `bytes` of neighbouring extents, each free or fit for eviction, and
+ * evicts their images.  Returns false if there are none, and has then evicted nothing.  The hand
+ * passes the end of the space three times, for two whole turns.
+ */
+static bool
+gap_make(Residents *residents, uint64_t bytes, bool spare_inner)
+{
+	Arena *arena = residents->arena;
+	uint64_t gap = 0;
+	uint32_t images = 0, last = NO_EXTENT;
+
+	for (int ends = 0; gap < bytes;)
+	{
+		uint32_t extent = arena_step(arena);
+
+		if (arena->extents[extent].start == 0)
+		{
+			if (++ends > 3)
+				return false;
+			gap = images = 0;
+		}
+		gap += (uint64_t) arena->extents[extent].length * ARENA_GRANULE;
+		if (!arena->extents[extent].taken)
+			continue;
+		last = extent;
+		images++;
+		if (must_stay(residents, extent, spare_inner))
+			gap = images = 0;
+	}
+	for (; images > 0; images--)
+	{
+		uint32_t before = arena->extents[last].before;
+
+		/* Free extents are joined, so at most one lies between two images. */
+		if (!arena->extents[before].taken)
+			before = arena->extents[before].before;
+		residents_evict(residents, residents->entries[last].id);
+		last = before;
+	}
+	return true;
+}
+
+/* A gap is enough unless the arena has run out of extents, which the clock then frees. */
+static uint32_t
+take_from_gap(Residents *residents, uint64_t bytes)
+{
+	uint32_t extent = arena_take(residents->arena, bytes);
+
+	if (extent == NO_EXTENT &&
+		(gap_make(residents, bytes, true) || gap_make(residents, bytes, false)))
+		extent = take_by_evicting(residents, bytes, false);
+	return extent;
+}
+
+static bool
+is_holdable(const Residents *residents, const NodeSource *source)
+{
+	return source->id != 0 && source->bytes > 0 && source->bytes <= residents->capacity;
+}
+
+/* If the image is resident, keeps it for the current wave. */
+static bool
+holding_find(Residents *residents, Holding *holding)
+{
+	holding->offset = residents_find(residents, holding->source.id);
+	holding->is_resident = holding->offset != NOT_RESIDENT;
+	if (holding->is_resident)
+		residents->entries[*link_to(residents, holding->source.id)].wave = residents->wave;
+	return holding->is_resident;
+}
+
+/* Places the images that are not resident.  Returns true if it found room for none of them. */
+static bool
+holdings_admit(Residents *residents, Holding *holdings, uint32_t count)
+{
+	uint64_t too_large = UINT64_MAX;
+	bool admitted = false;
+
+	for (Holding *holding = holdings; holding < holdings + count; holding++)
+	{
+		const NodeSource *source = &holding->source;
+		uint32_t extent;
+
+		if (holding->is_resident || !is_holdable(residents, source) ||
+			holding_find(residents, holding) || source->bytes >= too_large)
+			continue;
+		extent = take_from_gap(residents, source->bytes);
+		if (extent == NO_EXTENT)
+		{
+			too_large = source->bytes;
+			continue;
+		}
+		enter(residents, extent, source, false);
+		admitted = holding->is_new = holding_find(residents, holding);
+	}
+	residents->counts.resident_bytes = residents->arena->taken_bytes;
+	return !admitted && too_large != UINT64_MAX;
+}
+
+/*
+ * The list's own residents may lie so that they leave no gap for the rest, which would then be
+ * copied for every request.  If all would fit, they are placed anew, side by side.  A scan of more
+ * than fits does not come to that, since each of its requests finds room for some new image.
+ */
+void
+residents_hold(Residents *residents, Holding *holdings, uint32_t count)
+{
+	uint64_t bytes = 0;
+
+	for (uint32_t i = 0; i < count; i++)
+		if (is_holdable(residents, &holdings[i].source))
+		{
+			holding_find(residents, &holdings[i]);
+			bytes += arena_rounded(holdings[i].source.bytes);
+		}
+	if (!holdings_admit(residents, holdings, count) || bytes > residents->capacity ||
+		count > residents->arena->extent_limit / 2)
+		return;
+	for (uint32_t i = 0; i < count; i++)
+	{
+		residents_evict(residents, holdings[i].source.id);
+		holdings[i].is_resident = holdings[i].is_new = false;
+	}
+	gap_make(residents, bytes, false);
+	holdings_admit(residents, holdings, count);
 }

@@ -27,6 +27,15 @@ typedef struct Residents
 	PagingCounts counts;
 } Residents;
 
+/* An image that kernels need from the start of a request to its end.  Only `source` is given. */
+typedef struct Holding
+{
+	NodeSource source;
+	uint64_t offset; /* in device memory, if it is resident */
+	bool is_resident;
+	bool is_new; /* it has its place, but has yet to be copied there */
+} Holding;
+
 /* Makes an empty cache of `capacity` bytes.  Returns false if host memory runs out. */
 extern bool residents_init(Residents *residents, uint64_t capacity);
 extern void residents_free(Residents *residents);
@@ -39,5 +48,15 @@ extern uint64_t residents_find(Residents *residents, uint64_t id);
  * copied there.  Returns NOT_RESIDENT when the last two waves leave no room.
  */
 extern uint64_t residents_place(Residents *residents, const NodeSource *source, bool *absent);
+
+/*
+ * Gives places in the current wave to those images that have an id, the first ones first, for as
+ * long as there is room.  They may be of any size.  It may be called again with a longer list, and
+ * may then move those that it has placed.  The caller counts the copies that it makes.
+ */
+extern void residents_hold(Residents *residents, Holding *holdings, uint32_t count);
+
+/* Evicts the image, if it is resident. */
+extern void residents_evict(Residents *residents, uint64_t id);
 
 #endif

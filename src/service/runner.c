@@ -12,15 +12,15 @@
 #include "service/runner.h"
 
 #include <math.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine/asserts.h"
-#include "engine/clock.h"
 #include "engine/jobs.h"
 #include "engine/order.h"
 #include "service/gather.h"
+#include "service/join_runner.h"
+#include "service/stopwatch.h"
 
 #define FEWEST_WORTH_ORDERING 8192
 #define FIRST_PAIR_ROOM (1u << 16)
@@ -73,6 +73,8 @@ struct Runner
 	Gpu gpu;
 	Pager pager;
 	Gatherer gatherer;
+	JoinRunner joins;
+	bool compiled[JOB_KINDS];
 	DeviceArray arrays[DEVICE_ARRAYS];
 	PinnedArray pinned[PINNED_ARRAYS];
 
@@ -85,7 +87,7 @@ struct Runner
 	uint32_t seed_count; /* the pairs that it started with */
 	uint32_t missing_count;
 	Reply reply;
-	double began, phase_began;
+	Stopwatch watch;
 };
 
 #define BUFFER(which) (runner->arrays[which].buffer)
@@ -114,6 +116,7 @@ runner_free(Runner *runner)
 	for (int i = 0; i < PINNED_ARRAYS; i++)
 		pinned_array_free(runner->gpu, &runner->pinned[i]);
 	gatherer_free(&runner->gatherer, runner->gpu);
+	join_runner_free(&runner->joins, runner->gpu);
 	pager_free(&runner->pager);
 	free(runner);
 }
@@ -124,18 +127,10 @@ request_sources(const Runner *runner)
 	return (const NodeSource *) (runner->exchange.base + runner->request->nodes_at);
 }
 
-/* If the request is traced, waits for the device and records the phase that has just ended. */
 static void
 phase_end(Runner *runner, Phase phase, uint64_t bytes)
 {
-	Reply *reply = &runner->reply;
-	double began = runner->phase_began;
-
-	if (!runner->request->traced || reply->span_count == REPLY_MOST_SPANS)
-		return;
-	QUEUE(finish, QUEUE_WORK);
-	runner->phase_began = clock_seconds();
-	reply->spans[reply->span_count++] = (Span){phase, began, runner->phase_began, bytes};
+	stopwatch_end_phase(&runner->watch, runner->gpu, &runner->reply, phase, bytes);
 }
 
 static void
@@ -198,16 +193,13 @@ static bool
 attachments_gather(Runner *runner)
 {
 	const Request *request = runner->request;
-	const int *socket = runner->exchange.socket;
-	struct pollfd backend = {socket != NULL ? *socket : -1};
 
 	if (request->piece_count == 0)
 		return true;
 	pieces_gather(&runner->gatherer, &runner->pager,
 				  (const NodeSource *) (runner->exchange.base + request->pieces_at),
 				  request->piece_count, BUFFER(PROBES));
-	poll(&backend, 1, 0);
-	return !(backend.revents & POLLHUP);
+	return !exchange_is_abandoned(runner->exchange);
 }
 
 static void
@@ -343,7 +335,7 @@ counters_read(Runner *runner)
 {
 	uint32_t *counters = runner->pinned[HOST_COUNTERS].host;
 
-	QUEUE(download, counters, BUFFER(COUNTERS), GG_COUNTERS * sizeof(uint32_t));
+	QUEUE(download, counters, BUFFER(COUNTERS), 0, GG_COUNTERS * sizeof(uint32_t));
 	QUEUE(finish, QUEUE_WORK);
 	if (gpu_failed(runner->gpu))
 		memset(counters, 0, GG_COUNTERS * sizeof(uint32_t));
@@ -358,10 +350,7 @@ counters_check(const Runner *runner, const uint32_t *counters)
 	for (uint32_t i = GG_COUNT_ASIDE; i < GG_COUNTERS; i++)
 		if (i != GG_COUNT_WANTED && i != GG_COUNT_VISITS && counters[i] > runner->launch.pair_room)
 			return OUTCOME_PAIRS_FULL;
-	return runner->request->most_seconds > 0 &&
-				   clock_seconds() > runner->began + runner->request->most_seconds
-			   ? OUTCOME_LATE
-			   : OUTCOME_GO_ON;
+	return stopwatch_is_late(&runner->watch) ? OUTCOME_LATE : OUTCOME_GO_ON;
 }
 
 /*
@@ -413,7 +402,7 @@ wanted_read(Runner *runner)
 	QUEUE(compact, BUFFER(WANTED), BUFFER(LIST), BUFFER(COUNTERS), count);
 	QUEUE(zero, BUFFER(WANTED), 0, count * sizeof(uint32_t));
 	count = counters_read(runner)[GG_COUNT_WANTED];
-	QUEUE(download, runner->pinned[HOST_LIST].host, BUFFER(LIST), count * sizeof(uint32_t));
+	QUEUE(download, runner->pinned[HOST_LIST].host, BUFFER(LIST), 0, count * sizeof(uint32_t));
 	QUEUE(zero, BUFFER(COUNTERS), GG_COUNT_FRONTIER * sizeof(uint32_t),
 		  (MOST_LEVELS + 1) * sizeof(uint32_t));
 	QUEUE(finish, QUEUE_WORK);
@@ -551,7 +540,7 @@ hits_read(Runner *runner)
 						: pinned_array_reserve(runner->gpu, &runner->pinned[HOST_HITS], bytes);
 
 	GG_ASSERT(count <= runner->launch.hit_room);
-	QUEUE(download, landing, BUFFER(HITS), bytes);
+	QUEUE(download, landing, BUFFER(HITS), 0, bytes);
 	QUEUE(finish, QUEUE_WORK);
 	if (landing != hits && !gpu_failed(runner->gpu))
 		memcpy(hits, landing, bytes);
@@ -559,15 +548,11 @@ hits_read(Runner *runner)
 	return count;
 }
 
-static bool
-exchange_holds(Exchange exchange, uint64_t at, size_t count, size_t size)
-{
-	return at <= exchange.bytes && count * size <= exchange.bytes - at;
-}
-
 bool
 request_is_valid(const Request *request, Exchange exchange)
 {
+	if (job_info(&request->query)->is_fused_join)
+		return join_request_is_valid(request, exchange);
 	return request->probe_count <= REQUEST_MOST_PROBES &&
 		   (request->node_count > 0 || !job_info(&request->query)->uses_tree) &&
 		   exchange_holds(exchange, request->probes_at, request_probe_bytes(request), 1) &&
@@ -577,18 +562,14 @@ request_is_valid(const Request *request, Exchange exchange)
 		   exchange_holds(exchange, request->hits_at, request_result_bytes(request), 1);
 }
 
-Reply
-runner_run(Runner *runner, const Request *request, Exchange exchange)
+/* Runs any request but a fused join's, and fills in the reply's status, counts and spans. */
+static void
+search_run(Runner *runner, const Request *request, Exchange exchange)
 {
-	Reply *reply;
-	size_t cache_pinned;
+	Reply *reply = &runner->reply;
 	Outcome outcome;
 
-	GG_ASSERT(request_is_valid(request, exchange));
-	reply = &runner->reply;
-	cache_pinned = runner->pager.cache_pinned;
-	*reply = (Reply){.status = REPLY_FULL, .before = runner->pager.residents.counts};
-	runner->began = runner->phase_began = clock_seconds();
+	runner->watch = stopwatch_start(request);
 	runner->request = request;
 	runner->job = job_info(&request->query);
 	runner->exchange = exchange;
@@ -597,7 +578,6 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	runner->launch.hit_room = request->hit_room;
 	runner->launch.stack_room = dfs_stack_room(&request->query, request->levels);
 	runner->launch.probe_count = request->probe_count;
-	runner->pager.residents.job++;
 	while (runner->launch.pair_room < 2 * request->probe_count)
 		runner->launch.pair_room *= 2;
 
@@ -617,7 +597,44 @@ runner_run(Runner *runner, const Request *request, Exchange exchange)
 	}
 	else if (outcome == OUTCOME_LATE)
 		reply->status = REPLY_LATE;
+}
+
+Reply
+runner_run(Runner *runner, const Request *request, Exchange exchange)
+{
+	Reply *reply;
+	size_t cache_pinned;
+
+	GG_ASSERT(request_is_valid(request, exchange));
+	reply = &runner->reply;
+	cache_pinned = runner->pager.cache_pinned;
+	*reply = (Reply){.status = REPLY_FULL, .before = runner->pager.residents.counts};
+	runner->pager.residents.job++;
+	if (job_info(&request->query)->is_fused_join)
+		join_runner_run(&runner->joins, &runner->pager, job_kernel(&request->query), request,
+						exchange, reply);
+	else
+		search_run(runner, request, exchange);
 	reply->pinned_bytes = runner->pager.cache_pinned - cache_pinned;
 	reply->after = runner->pager.residents.counts;
 	return *reply;
+}
+
+bool
+runner_must_compile(const Runner *runner, const Request *request)
+{
+	return job_info(&request->query)->is_fused_join && !runner->compiled[job_kind(&request->query)];
+}
+
+void
+runner_compile(Runner *runner, const Request *request)
+{
+	join_kernel_compile(&runner->pager, job_kernel(&request->query));
+	runner->compiled[job_kind(&request->query)] = true;
+}
+
+bool
+runner_trim(Runner *runner, double now)
+{
+	return join_runner_trim(&runner->joins, runner->gpu, now);
 }

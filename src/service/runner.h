@@ -2,18 +2,10 @@
 #ifndef GG_RUNNER_H
 #define GG_RUNNER_H
 
+#include "service/exchange.h"
 #include "service/pager.h"
 
 typedef struct Runner Runner;
-
-/* The memory that a request's offsets point into. */
-typedef struct Exchange
-{
-	char *base;
-	size_t bytes;
-	bool pinned;
-	const int *socket; /* which its backend closes if it gives up; or NULL */
-} Exchange;
 
 /*
  * Makes a runner whose images take at most `capacity` bytes on the device, and come from `cache`.
@@ -35,6 +27,20 @@ extern bool request_is_valid(const Request *request, Exchange exchange);
  * afterwards, the reply means nothing, and the runner can only be freed.
  */
 extern Reply runner_run(Runner *runner, const Request *request, Exchange exchange);
+
+/*
+ * A driver may take seconds to compile a kernel at its first launch.  Those of fused joins are the
+ * slowest, and the self-test leaves them out.  The first of these returns whether the request has
+ * such a launch ahead, and the second gets it over with.
+ */
+extern bool runner_must_compile(const Runner *runner, const Request *request);
+extern void runner_compile(Runner *runner, const Request *request);
+
+/*
+ * Frees the large buffers that no request has needed for some time before `now`.  Returns whether
+ * any are left, for a later call to free.
+ */
+extern bool runner_trim(Runner *runner, double now);
 
 /*
  * Runs the kernels of the plane once, which also makes drivers compile them before the first

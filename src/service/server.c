@@ -26,6 +26,9 @@
  */
 #define SPARE_DESCRIPTORS 16
 
+/* An idle service that has large buffers wakes this often, to see if it can free them. */
+#define TRIM_MS 1000
+
 enum
 {
 	POLL_CONTROL,
@@ -196,7 +199,7 @@ exchange_pin(Gpu gpu, Client *client)
 {
 	Exchange *exchange = &client->exchange;
 
-	if (client->pinned_for != NULL || client->request.probe_count < FEWEST_PROBES_WORTH_PINNING ||
+	if (client->pinned_for != NULL || !request_pins_exchange(&client->request) ||
 		client->account->pinned_bytes + exchange->bytes > MOST_PINNED_A_ROLE)
 		return 0;
 	client->pinned_for = client->account;
@@ -210,6 +213,19 @@ status_file_write(uint32_t role)
 {
 	if (pwrite(SERVICE_STATUS_FD, &role, sizeof(role), 0) != sizeof(role))
 		service_fail("could not note whose request it runs: %m");
+}
+
+/* To the backend, which learns from a request's time, this looks like a wait for another request.
+ */
+static void
+kernel_compile(Server *server, const Request *request)
+{
+	if (!runner_must_compile(server->runner, request))
+		return;
+	report_send(REPORT_COMPILING, NULL, "");
+	runner_compile(server->runner, request);
+	report_send(REPORT_ALIVE, NULL, "");
+	server->free_at = clock_seconds();
 }
 
 static void
@@ -336,12 +352,15 @@ server_run(Gpu gpu, Runner *runner, const char *path)
 
 	for (;;)
 	{
+		int idle_ms = runner_trim(runner, clock_seconds()) ? TRIM_MS : -1;
 		size_t next;
 
-		if (server_listen(&server, client_next(&server) == 0 ? -1 : 0))
+		if (server_listen(&server, client_next(&server) == 0 ? idle_ms : 0))
 			continue;
 		next = client_next(&server);
-		if (next != 0)
-			request_serve(&server, next);
+		if (next == 0)
+			continue;
+		kernel_compile(&server, &server.clients[next].request);
+		request_serve(&server, next);
 	}
 }

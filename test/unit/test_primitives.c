@@ -232,7 +232,7 @@ buffer_take(GpuBuffer buffer, uint32_t count)
 	Gpu gpu = test_gpu();
 	uint32_t *words = must_alloc(count + GUARD_WORDS, sizeof(uint32_t));
 
-	gpu.backend->download(gpu.device, words, buffer, (count + GUARD_WORDS) * sizeof(uint32_t));
+	gpu.backend->download(gpu.device, words, buffer, 0, (count + GUARD_WORDS) * sizeof(uint32_t));
 	gpu.backend->finish(gpu.device, QUEUE_WORK);
 	gpu.backend->release(gpu.device, buffer);
 	gpu_check(gpu);
