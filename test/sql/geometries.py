@@ -12,6 +12,8 @@ import psycopg2
 from helpers import ONE_OF_EACH_BACK_END, counts, device_row, using
 
 PAIRS = int(os.environ.get("GPUGIST_PAIRS", "12000"))
+# Some tests only make up the number of pairs in a long run, so by default they are smaller.
+EXTRA_PAIRS = int(os.environ.get("GPUGIST_PAIRS", "2400"))
 GROUP = 60  # shapes that lie together, apart from all others
 ROUTES = ["cpu", *ONE_OF_EACH_BACK_END]
 
@@ -50,6 +52,20 @@ SHAPES = """
     FROM generate_series(0, {count} - 1) i;
     CREATE TABLE shapes AS SELECT * FROM made WHERE ST_IsValid(geom, 0);
     CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
+
+# Stretches each shape over its group's unit square, so that all pairs in a group have equal boxes.
+# Some then come again: reversed, as a multi form, or with their rings starting at another vertex.
+STRETCHED = f"""
+    CREATE TABLE stretched AS SELECT id, ST_Translate(ST_Scale(ST_Translate(geom, -x, -y),
+        1 / (ST_XMax(geom) - x), 1 / (ST_YMax(geom) - y)),
+        floor(x + 0.15), id / {GROUP} * 2) AS geom
+      FROM shapes, ST_XMin(geom) x, ST_YMin(geom) y WHERE ST_XMax(geom) > x AND ST_YMax(geom) > y;
+    TRUNCATE shapes;
+    INSERT INTO shapes SELECT id * 4 + n, copy FROM stretched,
+        LATERAL (VALUES (0, geom), (1, ST_Reverse(geom)), (2, ST_Multi(geom)),
+                        (3, ST_Normalize(geom))) v(n, copy)
+      WHERE ST_IsValid(geom, 0) AND (n = 0 OR id % 5 < 2);
+    ANALYZE shapes"""
 
 LARGE = """
     CREATE TABLE large AS SELECT k AS id,
@@ -111,6 +127,19 @@ def is_left_to_postgis(db, test, a, b):
     return found["Probes"] == 1 and found["Kernel Pairs"] == 0
 
 
+def is_miscounted_by_postgis(db, test, a, b):
+    """On the sphere it can misplace one point, although it places those 1 mm around it rightly."""
+    if db.value("SELECT pg_typeof(geom)::text FROM shapes LIMIT 1") != "geography":
+        return False
+    with using(db, {"gpugist.mode": "off"}):
+        return db.value(f"""
+            SELECT bool_and(({test}) <> EXISTS (SELECT FROM truth t WHERE t.a = {a} AND t.b = {b}))
+            FROM shapes a, (SELECT id, reach, ST_Project(geom, 0.001, i * pi() / 4) AS geom
+                            FROM shapes, generate_series(1, 8) i
+                            WHERE id = {b} AND GeometryType(geom) = 'POINT' OFFSET 0) b
+            WHERE a.id = {a} AND ST_Dimension(a.geom::geometry) = 2""")
+
+
 def pairs_compare(db, test, query):
     """Returns the numbers of pairs that kernels and PostGIS have decided."""
     tally = "SELECT kernel_pairs, exact_pairs FROM gpugist.stats"
@@ -118,8 +147,11 @@ def pairs_compare(db, test, query):
     if digest != db.rows(DIGEST.format(query="TABLE truth")):
         for a, b in db.rows(DIFFERENCES.format(query=query)):
             shapes = f"SELECT ST_AsText(geom, 20) FROM shapes WHERE id IN ({a}, {b})"
-            assert is_left_to_postgis(db, test, a, b), (test, db.rows(shapes))
-            print(f"{test}: PostGIS's answer for {a} and {b} goes by the order of its calls")
+            if is_left_to_postgis(db, test, a, b):
+                print(f"{test}: PostGIS's answer for {a} and {b} goes by the order of its calls")
+            else:
+                assert is_miscounted_by_postgis(db, test, a, b), (test, db.rows(shapes))
+                print(f"{test}: PostGIS miscounts the edges of {a} from the point {b}")
         db.rows("DROP TABLE got")
     return [now - then for now, then in zip(after[0], before[0], strict=True)]
 

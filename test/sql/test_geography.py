@@ -5,7 +5,7 @@ import math
 import psycopg2
 import pytest
 
-from geometries import GROUP, PAIRS, assert_agrees
+from geometries import EXTRA_PAIRS, GROUP, PAIRS, assert_agrees
 from helpers import assert_batched, assert_stock_rows
 
 TESTS = [
@@ -54,6 +54,18 @@ SHAPES = """
         FROM outlines, generate_series(1, 2) i) s;
     CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
 
+# This keeps the polygons, with negative numbers, and strews many more points over them.
+CROWD = """
+    DELETE FROM shapes WHERE ST_Dimension(geom::geometry) < 2; UPDATE shapes SET id = -id;
+    INSERT INTO shapes SELECT row_number() OVER (), size / 8,
+        ST_Project(middle, size * random() * 1.1, random() * 2 * pi())
+      FROM groups, generate_series(1, {points});
+    ANALYZE shapes"""
+IN_POLYGONS = [
+    f"a.id < 0 AND {test}"
+    for test in (TESTS[0], TESTS[2], COVERS[0], "ST_CoveredBy(b.geom, a.geom)")
+]
+
 NEAR = """SELECT a.id, b.id FROM shapes a, LATERAL (SELECT id FROM shapes b
           WHERE ST_DWithin(a.geom, b.geom, a.reach) OFFSET 0) b"""
 
@@ -77,6 +89,13 @@ def test_generated_shapes_agree_with_postgis(db, place, crowding, least_share):
     shapes_make(db, place, crowding=crowding)
     assert_agrees(db, place, TESTS, least_share)
     assert_agrees(db, place, COVERS, least_share / 4)
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_generated_shapes_with_many_points_agree_with_postgis(db, place):
+    db.rows(SHAPES.format(place=PLACES[place], groups=6, srid=4326))
+    db.rows(CROWD.format(points=EXTRA_PAIRS // 7))
+    assert_agrees(db, f"crowded {place}", IN_POLYGONS, 0.4)
 
 
 @pytest.fixture

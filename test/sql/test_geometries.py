@@ -11,25 +11,36 @@ import os
 import psycopg2
 import pytest
 
-from geometries import CORNERS, JOIN, LARGE, PAIRS, assert_agrees, shapes_make
+from geometries import (
+    CORNERS,
+    EXTRA_PAIRS,
+    JOIN,
+    LARGE,
+    PAIRS,
+    STRETCHED,
+    assert_agrees,
+    shapes_make,
+)
 from helpers import FULL, ONE_OF_EACH_BACK_END, SEED, assert_batched, replays, using
 from sanitized import sanitized_server
 
-PREDICATES = [
-    *(
-        f"ST_{name}(a.geom, b.geom)"
-        for name in [
-            *("Intersects", "Contains", "ContainsProperly", "Within", "Covers", "CoveredBy"),
-            *("Touches", "Crosses", "Overlaps", "Equals"),
-        ]
-    ),
-    "ST_ContainsProperly(b.geom, a.geom)",
+CALL = "ST_{}(a.geom, b.geom)".format
+EQUALS = CALL("Equals")
+# The index passes a pair on to these only if one box covers the other.
+NESTED = [*map(CALL, ["Contains", "ContainsProperly", "Within", "Covers", "CoveredBy"]), EQUALS]
+PLAIN = [
+    *map(CALL, ["Intersects", "Touches", "Crosses", "Overlaps"]),
+    *NESTED,
     "ST_DWithin(a.geom, b.geom, 0.1)",
+]
+VARIANTS = [
+    "ST_ContainsProperly(b.geom, a.geom)",
     "ST_DWithin(b.geom, a.geom, 0.037)",
     "ST_Intersects(a.geom, b.geom) AND NOT ST_Touches(b.geom, a.geom)",
     "a.geom && b.geom AND NOT ST_Covers(b.geom, a.geom) AND NOT ST_Crosses(a.geom, b.geom)",
     "ST_Intersects(a.geom, b.geom) AND NOT ST_Contains(b.geom, a.geom)",
 ]
+every_test = pytest.mark.parametrize("tests", [PLAIN, VARIANTS], ids=["plain", "variants"])
 
 # Zones share their borders, and pieces of lines their ends.
 REAL = """
@@ -46,16 +57,33 @@ def by_index(db):
     db.set({"enable_seqscan": "off"})
 
 
+@every_test
 @pytest.mark.parametrize(
     ("kind", "least_share"),
     [("lattice", 0.4), ("last bits", 0.3), ("slivers", 0.3), ("anywhere", 0.85)],
 )
-def test_generated_shapes_agree_with_postgis(db, kind, least_share):
+def test_generated_shapes_agree_with_postgis(db, kind, least_share, tests):
     shapes_make(db, kind)
-    assert_agrees(db, kind, PREDICATES, least_share)
+    assert_agrees(db, kind, tests, least_share)
 
 
-def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
+@pytest.mark.parametrize(
+    ("kind", "size", "tests"),
+    [("lattice", 0.22, NESTED), ("anywhere", 0.54, NESTED), ("slivers", 0.35, [EQUALS])],
+    ids=["lattice", "anywhere", "slivers"],
+)
+def test_generated_shapes_with_equal_boxes_agree_with_postgis(db, kind, size, tests):
+    """The sizes give these tests about as many pairs in all as ST_Intersects has."""
+    shapes_make(db, kind, size * EXTRA_PAIRS)
+    db.rows(STRETCHED)
+    assert_agrees(db, f"stretched {kind}", tests, 0.6)
+    assert (
+        db.value("SELECT count(*) FROM truth WHERE a <> b") > size * EXTRA_PAIRS / 20
+    )  # equal ones
+
+
+@every_test
+def test_shapes_that_share_borders_and_ends_agree_with_postgis(db, tests):
     db.rows("CREATE TABLE given (geom geometry)")
     csv.field_size_limit(1 << 30)
     for name in ("GPUGIST_BORDERS", "GPUGIST_RIVERS"):
@@ -76,7 +104,7 @@ def test_shapes_that_share_borders_and_ends_agree_with_postgis(db):
         INSERT INTO given SELECT ST_MakeLine(ST_Point(i / 30.0, 4 + 3 * sin(i / 9.0)) ORDER BY i)
           FROM generate_series(1, 240) i""")
     db.rows(REAL)
-    assert_agrees(db, "borders", PREDICATES, 0.4)
+    assert_agrees(db, "borders", tests, 0.4)
 
 
 @pytest.mark.parametrize("device", ONE_OF_EACH_BACK_END)
@@ -84,7 +112,7 @@ def test_a_named_device_makes_the_tests(db, device):
     shapes_make(db, "anywhere")
     with using(db, {"gpugist.device": device}):
         plan = db.value(
-            "EXPLAIN (ANALYZE, FORMAT JSON) " + JOIN.format(outer="shapes", test=PREDICATES[6])
+            "EXPLAIN (ANALYZE, FORMAT JSON) " + JOIN.format(outer="shapes", test=CALL("Touches"))
         )
     replay = plan[0]["Plan"]["Plans"][1]
     assert {route["Device"]: route["Pairs Run"] > 1000 for route in replay["Devices"]} == {
@@ -258,7 +286,7 @@ ISLANDS = """
 @pytest.mark.parametrize("origin", [0, 20000])
 def test_a_grid_places_most_small_shapes_in_large_polygons(db, origin):
     db.rows(ISLANDS.format(origin=origin))
-    assert_agrees(db, "islands", PREDICATES, 0.7)
+    assert_agrees(db, "islands", PLAIN + VARIANTS, 0.7)
     query = LATERAL.format("shapes", "shapes", "a.id < 0 AND ST_Intersects(a.geom, b.geom)")
     (replay,) = replays(db.plan_nodes(query))
     assert replay["Devices"][0]["Pairs Run"] < 0.7 * replay["Kernel Pairs"]
