@@ -15,6 +15,7 @@
 #define GUC_ALLOC(bytes) guc_malloc(LOG, bytes)
 #define READ_RING_OF(kilobytes) GetAccessStrategyWithSize(BAS_BULKREAD, kilobytes)
 #define FUNCTION_ACLCHECK(...) object_aclcheck(ProcedureRelationId, __VA_ARGS__)
+#define GROUP_CLAUSE(root) ((root)->processed_groupClause)
 #else
 #define RELATION_FILE(relation)                                                                    \
 	(relation)->rd_node.spcNode, (relation)->rd_node.dbNode, (relation)->rd_node.relNode
@@ -22,6 +23,7 @@
 #define RELATION_LOCATOR(relation) ((relation)->rd_node)
 #define GUC_ALLOC(bytes) malloc(bytes)
 #define FUNCTION_ACLCHECK(...) pg_proc_aclcheck(__VA_ARGS__)
+#define GROUP_CLAUSE(root) ((root)->parse->groupClause)
 /* Rings have fixed sizes here.  The one for reading has 256kB, and this one 16MB. */
 #define READ_RING_OF(kilobytes) GetAccessStrategy(BAS_BULKWRITE)
 #endif
@@ -62,6 +64,7 @@
 #pragma pop_macro("USE_ICU")
 #define COLLATION_IS_C(collation) (pg_newlocale_from_collation(collation)->collate_is_c)
 #define INDEX_SCAN_INSTRUMENT NULL,
+#define OPERATOR_ORDERINGS(operator) get_op_index_interpretation(operator)
 #define PATH_IS_DISABLED(path) ((path)->disabled_nodes > 0)
 #define DISABLED_NODES_COPY(to, from) ((to)->disabled_nodes = (from)->disabled_nodes)
 #define PRUNING_OF(statement, append)                                                              \
@@ -77,6 +80,7 @@
 extern bool lc_collate_is_c(Oid collation);
 #define COLLATION_IS_C(collation) lc_collate_is_c(collation)
 #define INDEX_SCAN_INSTRUMENT
+#define OPERATOR_ORDERINGS(operator) get_op_btree_interpretation(operator)
 #define PATH_IS_DISABLED(path) ((path)->startup_cost >= disable_cost)
 #define DISABLED_NODES_COPY(to, from) ((void) 0)
 #define PRUNING_OF(statement, append) ((append)->part_prune_info)

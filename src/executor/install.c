@@ -9,5 +9,6 @@ executor_install(void)
 	specs_register();
 	RegisterCustomScanMethods(&lookahead_methods);
 	RegisterCustomScanMethods(&replay_methods);
+	RegisterCustomScanMethods(&fused_join_methods);
 	demand_hook_install();
 }

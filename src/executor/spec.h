@@ -17,6 +17,7 @@ typedef enum BatchingMode
 } BatchingMode;
 
 extern int batching_mode; /* gpugist.mode, a BatchingMode */
+extern bool enable_fused_join; /* gpugist.enable_join */
 extern int batch_size;    /* gpugist.batch_size */
 
 #define DEFAULT_BATCH_SIZE 262144
@@ -141,7 +142,7 @@ extern JoinSpec *join_spec_make(void);
 
 extern void specs_register(void);
 
-/* Returns the spec of a look-ahead or replay node. */
+/* Returns the spec of one of our nodes. */
 static inline void *
 plan_spec(const Plan *plan)
 {

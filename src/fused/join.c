@@ -103,7 +103,6 @@ fused_join_create(CustomScanState *node, const FusedSpec *spec, ScanCounters *co
 	}
 	judge_open(&join->judge, node, spec, join->sides, counts);
 	memset(scan_tuple->tts_isnull, true, scan_tuple->tts_tupleDescriptor->natts);
-	ExecStoreVirtualTuple(scan_tuple);
 	join->lookup_context = CreateExprContext(node->ss.ps.state);
 	join->scan_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist join", ALLOCSET_DEFAULT_SIZES);
 	join->round_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist round", ALLOCSET_DEFAULT_SIZES);
@@ -420,6 +419,7 @@ group_take(FusedJoin *join)
 	MemoryContext before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 
 	ResetExprContext(context);
+	ExecStoreVirtualTuple(ExecClearTuple(context->ecxt_scantuple));
 	join->returns_groups = groups_next(join->groups, &join->sides[GG_BUILD_SIDE], context->ecxt_scantuple);
 	MemoryContextSwitchTo(before);
 	return join->returns_groups;

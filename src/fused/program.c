@@ -417,8 +417,8 @@ program_bind(Program *program, ExprContext *context)
 		Input *input = &program->inputs[test->left];
 
 		if (program->constants[i] != NULL)
-			test->constant = constant_evaluate(program->constants[i], input, context);
-		program->has_odd_constant |= test->constant == GG_ODD;
+			test->literal = constant_evaluate(program->constants[i], input, context);
+		program->has_odd_constant |= test->literal == GG_ODD;
 		if (input->use != USE_LOOKUP)
 			continue;
 		input->lookup = ExecInitQual(list_make1(input->condition), NULL);

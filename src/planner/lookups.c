@@ -16,18 +16,18 @@
 #define FEWEST_MEAN_BYTES 1024
 
 /* Statistics give a toasted value the width of its pointer, so the TOAST table is counted too. */
-static bool
-has_large_values(Relation heap, const Var *column)
+double
+column_mean_bytes(Relation heap, AttrNumber column)
 {
-	double bytes = get_attavgwidth(RelationGetRelid(heap), column->varattno);
+	double bytes = get_attavgwidth(RelationGetRelid(heap), column);
 	Relation toast;
 
-	if (bytes >= FEWEST_MEAN_BYTES || !OidIsValid(heap->rd_rel->reltoastrelid))
-		return bytes >= FEWEST_MEAN_BYTES;
+	if (!OidIsValid(heap->rd_rel->reltoastrelid))
+		return bytes;
 	toast = table_open(heap->rd_rel->reltoastrelid, AccessShareLock);
 	bytes += (double) RelationGetNumberOfBlocks(toast) * BLCKSZ / Max(heap->rd_rel->reltuples, 1);
 	table_close(toast, AccessShareLock);
-	return bytes >= FEWEST_MEAN_BYTES;
+	return bytes;
 }
 
 static bool
@@ -68,7 +68,7 @@ lookup_assist(Rewrite *rewrite, Plan **slot, Place place)
 		return;
 	columns = columns_read((Node *) scan->plan.targetlist, (int) scan->scanrelid);
 	heap = table_open(rt_fetch(scan->scanrelid, rewrite->statement->rtable)->relid, NoLock);
-	if (!reads_row_header(columns) && has_large_values(heap, (Var *) test.value))
+	if (!reads_row_header(columns) && column_mean_bytes(heap, ((Var *) test.value)->varattno) >= FEWEST_MEAN_BYTES)
 	{
 		JoinSpec *spec = join_spec_make();
 		CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods, spec);

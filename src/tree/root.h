@@ -16,13 +16,19 @@
  */
 extern bool layout_open(Layout *layout, Relation index);
 
+/*
+ * Sets up one column, as layout_open() does those of a wide index.  Returns false if its adapter
+ * refuses it, or exceeds the API's limits.
+ */
+extern bool column_open(Layout *layout, Relation index, int place);
+
 /* Does the root have a key in this column that is GG_SHAPE_NON_FINITE, or malformed? */
 extern bool root_has_non_finite_key(Relation index, const Layout *layout, int column);
 
 /*
- * Estimates the fraction of an index's entries that lie in `window`.  The index must be in the
- * plane.
+ * Estimates the fraction of an index's entries that lie in each window, and returns their sum.
+ * The index must be in the plane.
  */
-extern double root_share(Relation index, const Layout *layout, GgBox window);
+extern double root_share(Relation index, const Layout *layout, const GgBox *windows, int count);
 
 #endif

@@ -1,0 +1,153 @@
+/* What the files that plan a join node (fused/spec.h) share. */
+#ifndef GG_PLANNER_FUSED_H
+#define GG_PLANNER_FUSED_H
+
+#include "fused/spec.h"
+#include "planner/planner.h"
+
+/* fused_condition.c */
+
+/* A GiST index on a column.  For a partitioned table it is that of one partition. */
+typedef struct ColumnIndex
+{
+	IndexOptInfo *index; /* or NULL */
+	int column;
+} ColumnIndex;
+
+/* The condition that matches rows.  Its arguments are numbered 0 and 1. */
+typedef struct JoinCondition
+{
+	GgJoinTest test;
+	Oid function, operator;
+	Var *arguments[2];
+	ColumnIndex indexes[2];
+	Expr *distance, *on_spheroid;
+	int required, forbidden;
+	List *clauses;            /* the RestrictInfos that it stands for */
+	List *calls, *call_firsts; /* their functions, and which argument each takes first */
+	bool is_never_certain;
+	int keep;
+} JoinCondition;
+
+/*
+ * Finds one among a join's RestrictInfos.  `is_alone` is cleared if a rival plan could search by
+ * more than that.
+ */
+extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
+								bool *is_alone);
+
+/* Finds an index that has `operator` for the column, as a condition or a distance. */
+extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator, bool orders);
+
+/* fused_cost.c */
+
+/* One side of a join node, as a path would read it. */
+typedef struct SidePlan
+{
+	RelOptInfo *relation;
+	Path *path;
+	SideSpec spec;
+	int argument;        /* of the condition */
+	double scanned, rows; /* before and after its filter */
+	double key_bytes;
+	double shared;       /* the share of its rows that have cached images */
+	double filter_ns;    /* for a scanned row */
+} SidePlan;
+
+/* All that a join node's paths are made of. */
+typedef struct FusedOffer
+{
+	PlannerInfo *root;
+	RelOptInfo *relation;
+	FusedType type;
+	int kept_side;
+	JoinCondition condition;
+	SidePlan sides[GG_SIDES];
+	List *columns; /* the Vars of the scan tuple */
+	int output_count; /* so many of those, from the first, are read above the join */
+	List *conditions, *filter, *other_conditions;
+	String *alias;
+	bool filters_on_host;
+	bool may_be_parallel;
+
+	/* Nanoseconds, with the cache warm: what each process of a parallel plan repeats, and the rest. */
+	double repeated_ns, divided_ns;
+	double matches;
+} FusedOffer;
+
+/* Plans how a relation would be read, whose key is `key`.  `relation` belongs to `root`. */
+extern SidePlan side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCondition *condition);
+
+/* Prices an offer.  Returns false if `auto` mode must not take it, as another plan could be quicker. */
+extern bool offer_price(FusedOffer *offer);
+
+/* These turn nanoseconds into the planner's units, and back. */
+extern Cost offer_cost(double ns);
+extern double cost_ns(Cost cost);
+
+/* fused_sample.c */
+
+/*
+ * Estimates the share of an index's entries that a row's box meets, or returns 0.  The column is the
+ * right side of `operator`; or without one, of the indexed type.
+ */
+extern double hits_sample(PlannerInfo *root, const Var *column, ColumnIndex index, Oid operator);
+
+/* fused_nearest.c */
+
+/*
+ * Is the relation a LATERAL sub-select of a table's nearest rows to a column of `outer`?  If so, sets
+ * the condition, and the build side.
+ */
+extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinCondition *condition,
+							  SidePlan *build);
+
+/* Makes the scan of such a sub-select return just what its plan does, so that it is left out. */
+extern void nearest_scan_trim(SubqueryScan *scan);
+
+/* fused_paths.c */
+
+/* Adds the paths of a join node to a join's relation, and returns their offers. */
+extern List *fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
+							 JoinType type, List *clauses);
+
+/* What a join node returns in place of rows. */
+typedef struct FusedGroups
+{
+	PathTarget *target;
+	List *columns, *aggregates; /* its Vars, and its partial Aggrefs */
+	double count;
+} FusedGroups;
+
+typedef struct FusedPath
+{
+	CustomPath path;
+	const FusedOffer *offer;
+	const FusedGroups *groups; /* or NULL */
+	int stripes;
+} FusedPath;
+
+/* Makes a path of the offer, for `parent`.  A parallel one is NULL if no workers would be used. */
+extern Path *fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups, bool is_parallel);
+
+/* Puts a Gather on a parallel one. */
+extern Path *fused_path_gather(PlannerInfo *root, Path *path);
+
+/* fused_groups.c */
+
+/* Adds paths that aggregate within the join node, for those of the offers that are of `input`. */
+extern void fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo *grouped,
+							 const GroupPathExtraData *extra);
+
+/* fused_plan.c */
+
+extern const CustomPathMethods fused_path_methods;
+
+/* Returns the place in a list, from 1, of the same column; or 0. */
+extern int column_find(List *columns, const Var *column);
+
+/* Would the executor fuse the offer's whole filter, and these groups unless they are NULL? */
+extern bool fused_filter_compiles(const FusedOffer *offer);
+extern bool fused_groups_compile(const FusedOffer *offer, const FusedGroups *groups);
+
+#endif
