@@ -34,6 +34,7 @@
 #define NS_TO_PACK_A_SHAPE 300
 #define NS_TO_PACK_A_BYTE 5
 #define NS_A_TREE_ENTRY 100
+#define NS_A_CACHED_ENTRY 40 /* see offer_times() */
 #define NS_A_FUSED_FILTER 3
 #define NS_A_FETCH 80
 #define NS_A_PROBE_LEVEL 2.0 /* for each doubling of the tree */
@@ -49,7 +50,7 @@
 #define NS_A_STOCK_TEST 1000
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
-#define NS_A_BATCHED_HIT 150
+#define NS_A_BATCHED_HIT 400
 
 /* A join that PostgreSQL does in less is not worth another process's first use of the code. */
 #define LEAST_STOCK_NS 1e7
@@ -211,7 +212,11 @@ typedef struct Times
 	double build_chunks;
 } Times;
 
-/* A cache that the images do not fit in has none of them at hand when the next scan comes round. */
+/*
+ * A cache that the images do not fit in has none of them at hand when the next scan comes round.  A
+ * cached tree has a price too, so that the larger side probes: only probes are shared out among
+ * threads and processes, and any change to the table means a new tree.
+ */
 static Times
 offer_times(const FusedOffer *offer, bool is_warm)
 {
@@ -230,7 +235,7 @@ offer_times(const FusedOffer *offer, bool is_warm)
 		chunks[side] = Max(chunks[side], 1);
 		reads[side] = side_ns(&offer->sides[side], fits ? shared : 0);
 	}
-	reads[GG_BUILD_SIDE] += has_tree ? 0 : build->rows * NS_A_TREE_ENTRY;
+	reads[GG_BUILD_SIDE] += build->rows * (has_tree ? NS_A_CACHED_ENTRY : NS_A_TREE_ENTRY + NS_A_CACHED_ENTRY);
 	if (offer->type != FUSED_INNER && offer->kept_side == GG_BUILD_SIDE)
 		reads[GG_PROBE_SIDE] *= chunks[GG_PROBE_SIDE] > 1 ? chunks[GG_BUILD_SIDE] : 1;
 	else
@@ -258,7 +263,7 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 	}
 	stock = reading + outer->rows * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE) +
 			hits * (OidIsValid(offer->condition.operator) ? NS_A_STOCK_HIT : NS_A_STOCK_TEST);
-	batched = reading + outer->rows * (is_nearest ? NS_A_BATCHED_NEAREST : NS_A_BATCHED_PROBE) +
+	batched = reading + outer->rows * (is_nearest ? NS_A_BATCHED_NEAREST : NS_A_BATCHED_PROBE + (outer->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE)) +
 			  likely * (NS_A_BATCHED_HIT + match_ns(offer) / (offer->condition.is_never_certain ? 8 : 1));
 	return stock >= LEAST_STOCK_NS && cold_ns + own_hits <= stock &&
 		   offer->repeated_ns + offer->divided_ns + own_likely <= batched;

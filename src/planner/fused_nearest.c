@@ -7,6 +7,7 @@
 
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
@@ -70,7 +71,7 @@ build_target(const RelOptInfo *inner, const TargetEntry *order, Var *key)
 			return NULL;
 		add_column_to_pathtarget(target, is_column ? entry->expr : (Expr *) key, 0);
 	}
-	return target;
+	return set_pathtarget_cost_width(inner->subroot, target);
 }
 
 /* create_subqueryscan_path() would insist on the parameters that this path has no more use for. */
@@ -117,20 +118,18 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 	int keep = inner->rtekind == RTE_SUBQUERY && own != NULL && inner->baserestrictinfo == NIL ? query_keep(own) : 0;
 	const TargetEntry *order = keep > 0 ? get_sortgroupclause_tle(linitial(own->parse->sortClause), own->processed_tlist) : NULL;
 	RelOptInfo *table;
-	PathTarget *target;
 	Var *key;
 
 	if (order == NULL || !order_read(inner, order, condition, &key))
 		return false;
 	condition->keep = keep;
-	table = find_base_rel(own, key->varno);
-	target = build_target(inner, order, key);
-	if (target == NULL || params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
+	table = memcpy(palloc(sizeof(RelOptInfo)), find_base_rel(own, key->varno), sizeof(RelOptInfo));
+	table->reltarget = build_target(inner, order, key);
+	if (table->reltarget == NULL || planner_rt_fetch(table->relid, own)->inh || params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
 		return false;
 	*build = side_plan(own, table, key, condition);
-	if (!build->spec.reads_heap || build->path->pathtype != T_SeqScan)
+	if (!build->spec.reads_heap)
 		return false;
-	build->path->pathtarget = target;
 	build->path = subquery_path(inner, build->path);
 	build->relation = inner;
 	return true;
