@@ -44,10 +44,10 @@
 #define NS_A_HOST_TEST 300
 
 /* The same of the two nested loops. */
-#define NS_A_STOCK_PROBE 6000
+#define NS_A_STOCK_PROBE 8000
 #define NS_A_STOCK_NEAREST 25000
 #define NS_A_STOCK_HIT 100
-#define NS_A_STOCK_TEST 1000
+#define NS_A_STOCK_TEST 2000
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
 #define NS_A_BATCHED_HIT 400

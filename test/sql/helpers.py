@@ -50,6 +50,8 @@ def server(settings=None, boxes=20000, windows=2000, environment=None, extension
     defaults = {
         "shared_preload_libraries": "gpugist",
         "gpugist.allowed_devices": ",".join(DEVICES),
+        # Most tests are of look-ahead and replay.  Those of the join node turn it on.
+        "gpugist.enable_join": "off",
         "fsync": "off",
         "autovacuum": "off",
         "jit": "off",
