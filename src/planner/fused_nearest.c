@@ -5,8 +5,10 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -127,6 +129,9 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 	table->reltarget = build_target(inner, order, key);
 	if (table->reltarget == NULL || planner_rt_fetch(table->relid, own)->inh || params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
 		return false;
+	/* The distance, with its parameter, has made the planner think otherwise. */
+	table->consider_parallel = get_rel_persistence(planner_rt_fetch(table->relid, own)->relid) != RELPERSISTENCE_TEMP &&
+							   is_parallel_safe(own, (Node *) table->baserestrictinfo);
 	*build = side_plan(own, table, key, condition);
 	if (!build->spec.reads_heap)
 		return false;

@@ -15,7 +15,7 @@ def tables(db):
 TYPES = {
     "Inner": f"SELECT z.id, t.id, t.fleet, t.fare FROM zones z JOIN trips t ON {MEETS}",
     "Left": f"SELECT t.id, z.name FROM trips t LEFT JOIN zones z ON {MEETS} AND z.rank < t.kind",
-    "Right": f"SELECT z.id, t.id FROM zones z LEFT JOIN trips t ON {MEETS} AND t.id < 90",
+    "Right": f"SELECT z.id, t.id FROM zones z LEFT JOIN trips t ON {MEETS} AND t.id < z.id",
     "Semi": f"SELECT id FROM trips t WHERE EXISTS (SELECT FROM zones z WHERE {MEETS})",
     "Anti": f"SELECT id FROM trips t WHERE NOT EXISTS (SELECT FROM zones z WHERE {MEETS})",
     "Right Semi": f"""SELECT id FROM zones z
@@ -84,7 +84,8 @@ def test_filters_on_plain_columns_read_no_row(db, device):
 def test_other_filters_run_on_the_host(db, device, condition):
     db.set({"gpugist.device": device})
     for columns in ("z.id, t.id", "count(*), max(t.fare)"):
-        assert_fused(db, f"SELECT {columns} FROM zones z JOIN trips t ON {MEETS} WHERE {condition}")
+        query = f"SELECT {columns} FROM zones z JOIN trips t ON {MEETS} WHERE {condition}"
+        assert_fused(db, f"{query} ORDER BY 1")
 
 
 def test_a_filter_is_not_run_on_values_that_an_earlier_one_rejects(db):
@@ -132,8 +133,8 @@ def test_the_operators_of_the_plane_and_of_intervals(db, device, kind):
                 CREATE TABLE b AS SELECT i, CASE WHEN i > 1 THEN {operand} END k FROM {rows.format(900)};
                 CREATE INDEX ON a USING gist (k); ANALYZE a, b""")
     for operator in operators.split():
-        for fewer in ("", "WHERE b.i % 30 = 0"):
-            query = f"SELECT a.i, b.i FROM a JOIN (SELECT * FROM b {fewer} OFFSET 0) b ON a.k {operator} b.k"
+        for operands in ("b", "(SELECT * FROM b ORDER BY i LIMIT 20) b"):
+            query = f"SELECT a.i, b.i FROM a JOIN {operands} ON a.k {operator} b.k ORDER BY 1"
             assert_fused(db, query, may_be_empty=True)
 
 
@@ -253,8 +254,8 @@ def test_partitions_are_read_through_their_own_images(db):
 
 
 def test_sides_that_do_not_fit_in_memory_meet_in_rounds(db, device):
-    make_boxes(db, "a", 60000, 4, kind="UNLOGGED")
-    make_boxes(db, "b", 70000, 2, kind="UNLOGGED")
+    make_boxes(db, "a", 110000, 2, kind="UNLOGGED")
+    make_boxes(db, "b", 120000, 1, kind="UNLOGGED")
     db.set({"work_mem": "64kB", "gpugist.device": device})
     for query in [
         "SELECT a.id % 9, count(*), sum(b.id) FROM a JOIN b ON a.b && b.b GROUP BY 1",
