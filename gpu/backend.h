@@ -90,9 +90,9 @@ typedef struct Backend
 	void (*host_release)(Device *device, void *host, GpuBuffer handle);
 
 	/*
-	 * Pins the caller's memory, so that transfers need no staging copy.  No transfer may reach
-	 * across the end of a pinned range.  Returns false if the driver cannot do that, which is no
-	 * error.
+	 * Pins the caller's memory, so that transfers need no staging copy.  `read_only` says that it
+	 * is mapped without the right to write.  No transfer may reach across the end of a pinned
+	 * range.  Returns false if the driver cannot do that, which is no error.
 	 */
 	bool (*pin)(Device *device, const void *host, size_t bytes, bool read_only);
 	void (*unpin)(Device *device, const void *host);

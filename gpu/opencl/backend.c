@@ -2,6 +2,7 @@
 #include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "opencl/devices.h"
 #include "opencl/primitives.h"
@@ -235,17 +236,19 @@ opencl_host_release(Device *device, void *host, GpuBuffer handle)
 
 /*
  * OpenCL has no call to pin memory, but NVIDIA's driver pins the memory that a buffer is made over.
- * The buffer is never used, so that no driver has a copy of it to write back.
+ * The buffer is never used, so that no driver has a copy of it to write back.  A driver may pin
+ * only what it could write to, so read-only memory is writable for the time of that one call.
  */
 static bool
 opencl_pin(Device *device, const void *host, size_t bytes, bool read_only)
 {
-	Pin *pin = read_only ? NULL : malloc(sizeof(Pin));
-	cl_mem memory =
-		pin != NULL && sound(device)
-			? clCreateBuffer(device->context, CL_MEM_USE_HOST_PTR, bytes, (void *) host, NULL)
-			: NULL;
+	Pin *pin = sound(device) ? malloc(sizeof(Pin)) : NULL;
+	cl_mem memory = NULL;
 
+	if (pin != NULL && (!read_only || mprotect((void *) host, bytes, PROT_READ | PROT_WRITE) == 0))
+		memory = clCreateBuffer(device->context, CL_MEM_USE_HOST_PTR, bytes, (void *) host, NULL);
+	if (read_only)
+		mprotect((void *) host, bytes, PROT_READ);
 	if (memory == NULL)
 	{
 		free(pin);

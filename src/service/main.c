@@ -60,7 +60,7 @@ cache_map(void)
 	if (base == MAP_FAILED)
 		service_fail("could not map the image cache: %m");
 	close(SERVICE_IMAGES_FD);
-	return (ImageSpace){base, (size_t) status.st_size};
+	return (ImageSpace){base, (size_t) status.st_size, .read_only = true};
 }
 
 static _Noreturn void

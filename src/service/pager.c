@@ -8,6 +8,16 @@
 #define WAVE_BYTES ((size_t) 8 << 20)
 #define PIN_STEP ((size_t) 16 << 20)
 
+/*
+ * A run includes the gaps between its images, and is at most this many times their size.  The link
+ * is that much faster than a copy on the host, and more.
+ */
+#define MOST_RUN_STRETCH 4
+
+/* The host copies about so much in the time that one more upload takes.  A few do not matter. */
+#define BYTES_AN_UPLOAD_COSTS ((size_t) 32 << 10)
+#define FEW_UPLOADS 8
+
 static uint64_t
 least(uint64_t a, uint64_t b)
 {
@@ -38,7 +48,7 @@ pager_free(Pager *pager)
 	pinned_array_free(gpu, &pager->bounces[0]);
 	pinned_array_free(gpu, &pager->bounces[1]);
 	device_array_free(gpu, &pager->device_moves);
-	device_array_free(gpu, &pager->device_bounce);
+	device_array_free(gpu, &pager->landing);
 	device_array_free(gpu, &pager->images);
 	residents_free(&pager->residents);
 }
@@ -138,8 +148,9 @@ cache_pin(Pager *pager, uint64_t end)
 	{
 		size_t bytes = least(PIN_STEP, pager->cache.bytes - pager->cache_pinned);
 
-		pager->cache_pinnable = pager->gpu.backend->pin(
-			pager->gpu.device, pager->cache.base + pager->cache_pinned, bytes, true);
+		pager->cache_pinnable =
+			pager->gpu.backend->pin(pager->gpu.device, pager->cache.base + pager->cache_pinned,
+									bytes, pager->cache.read_only);
 		if (pager->cache_pinnable)
 			pager->cache_pinned += bytes;
 	}
@@ -179,6 +190,12 @@ wave_bytes(const Pager *pager)
 	return least(WAVE_BYTES, pager->residents.capacity / 4);
 }
 
+static bool
+reads_in_place(const Pager *pager)
+{
+	return pager->from_pinned && pager->traits.kernels_read_pinned;
+}
+
 void
 pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const Wanted *wanted)
 {
@@ -191,25 +208,25 @@ pager_begin(Pager *pager, const NodeSource *sources, const char *exchange, const
 	pager->wanted = wanted->nodes;
 	pager->wanted_count = count;
 	pager->done = 0;
-	pager->in_place = pager->traits.kernels_read_pinned && !(wanted->flags & SOURCE_PRIVATE) &&
-					  cache_pin(pager, wanted->end);
+	pager->from_pinned = !(wanted->flags & SOURCE_PRIVATE) && cache_pin(pager, wanted->end);
 	pager->residents.wave += 2;
 
 	images_make_room(pager, pager->residents.arena->touched_bytes, total);
 	pinned_array_reserve(gpu, &pager->moves, count * sizeof(GgMove));
-	if (!pager->in_place)
+	if (!reads_in_place(pager))
 	{
 		device_array_reserve(gpu, &pager->device_moves, count * sizeof(GgMove));
 		total = least(total, wave_bytes(pager));
 		pinned_array_reserve(gpu, &pager->bounces[0], total);
 		pinned_array_reserve(gpu, &pager->bounces[1], total);
-		device_array_reserve(gpu, &pager->device_bounce, total);
+		device_array_reserve(gpu, &pager->landing,
+							 total * (pager->from_pinned ? MOST_RUN_STRETCH : 1));
 	}
 }
 
-/* Places images until the wave is full, and copies them to `bounce` if that is given. */
+/* Places images until the wave is full, lists their moves, and returns their bytes. */
 static size_t
-wave_fill(Pager *pager, char *bounce)
+wave_fill(Pager *pager)
 {
 	GgMove *moves = pager->moves.host;
 	size_t total = 0;
@@ -227,19 +244,101 @@ wave_fill(Pager *pager, char *bounce)
 		GG_ASSERT(source->flags & GG_NODE_READY);
 		GG_ASSERT(move.to + move.bytes <= pager->residents.capacity);
 		if (!absent)
-			move.bytes = 0;
-		if (bounce != NULL)
-		{
-			memcpy(bounce + total,
-				   ((source->flags & SOURCE_PRIVATE) ? pager->exchange : pager->cache.base) +
-					   move.from,
-				   move.bytes);
-			move.from = total;
-		}
+			move.from = move.bytes = 0;
 		total += move.bytes;
 		moves[pager->done] = move;
 	}
 	return total;
+}
+
+static int
+move_compare(const void *a, const void *b)
+{
+	const GgMove *first = a, *second = b;
+
+	if (first->from != second->from)
+		return first->from > second->from ? 1 : -1;
+	return (first->bytes > second->bytes) - (first->bytes < second->bytes);
+}
+
+/* Orders moves by where they come from, as they often are already. */
+static void
+moves_sort(GgMove *moves, uint32_t count)
+{
+	for (uint32_t i = 1; i < count; i++)
+		if (move_compare(&moves[i - 1], &moves[i]) > 0)
+		{
+			qsort(moves, count, sizeof(GgMove), move_compare);
+			return;
+		}
+}
+
+/* Returns the end of the run that starts with sorted move `first`. */
+static uint32_t
+run_end(const GgMove *moves, uint32_t first, uint32_t count)
+{
+	uint64_t useful = moves[first].bytes;
+	uint32_t end = first + 1;
+
+	for (; end < count; end++)
+	{
+		useful += moves[end].bytes;
+		if (moves[end].from + moves[end].bytes - moves[first].from > MOST_RUN_STRETCH * useful)
+			break;
+	}
+	return end;
+}
+
+/*
+ * Uploads a wave's runs to the landing buffer, and makes its moves come from there.  Returns false,
+ * having only sorted them, if there are too many runs for their `bytes`.
+ */
+static bool
+wave_upload(Pager *pager, GgMove *moves, uint32_t count, size_t bytes)
+{
+	uint64_t landed = 0;
+	uint32_t runs = 0;
+
+	moves_sort(moves, count);
+	for (uint32_t first = 0; first < count; first = run_end(moves, first, count))
+		if (++runs > FEW_UPLOADS + bytes / BYTES_AN_UPLOAD_COSTS)
+			return false;
+	for (uint32_t first = 0; first < count;)
+	{
+		uint32_t end = run_end(moves, first, count);
+		uint64_t from = moves[first].from;
+		uint64_t length = moves[end - 1].from + moves[end - 1].bytes - from;
+
+		GG_ASSERT(landed + length <= pager->landing.bytes);
+		pager_upload(pager, pager->landing.buffer, landed, from, length);
+		for (; first < end; first++)
+			moves[first].from = moves[first].from - from + landed;
+		landed += length;
+	}
+	return true;
+}
+
+/* Brings a wave to the landing buffer by way of a bounce buffer. */
+static void
+wave_bounce(Pager *pager, GgMove *moves, uint32_t count)
+{
+	Gpu gpu = pager->gpu;
+	char *bounce = pager->bounces[pager->next_bounce].host;
+	size_t total = 0;
+
+	for (GgMove *move = moves; move < moves + count; move++)
+	{
+		bool is_private = pager->sources[move->node].flags & SOURCE_PRIVATE;
+
+		memcpy(bounce + total, (is_private ? pager->exchange : pager->cache.base) + move->from,
+			   move->bytes);
+		move->from = total;
+		total += move->bytes;
+	}
+	/* The next wave refills the buffer that the last one is being sent from. */
+	gpu.backend->finish(gpu.device, QUEUE_PAGING);
+	gpu.backend->upload(gpu.device, QUEUE_PAGING, pager->landing.buffer, 0, bounce, total);
+	pager->next_bounce = 1 - pager->next_bounce;
 }
 
 bool
@@ -247,38 +346,37 @@ pager_next_wave(Pager *pager, GpuBuffer nodes, GgLaunch *launch)
 {
 	const Backend *backend = pager->gpu.backend;
 	Device *device = pager->gpu.device;
-	uint32_t first = pager->done;
+	uint32_t first = pager->done, count;
 	GpuBuffer source = (GpuBuffer) pager->cache.base;
 	GpuBuffer moves = (GpuBuffer) pager->moves.host;
-	char *bounce;
 	size_t bytes;
 
 	if (first == pager->wanted_count || gpu_failed(pager->gpu))
 		return false;
 	pager->residents.wave++;
-	bounce = pager->in_place ? NULL : pager->bounces[pager->residents.wave % 2].host;
-	bytes = wave_fill(pager, bounce);
-	if (pager->done == first)
+	bytes = wave_fill(pager);
+	count = pager->done - first;
+	if (count == 0)
 	{
 		/* The last wave is in the way.  Once it is over, anything may go. */
 		backend->finish(device, QUEUE_WORK);
 		return pager_next_wave(pager, nodes, launch);
 	}
 
-	if (bounce != NULL)
+	if (!reads_in_place(pager))
 	{
-		/* The next wave refills the buffer that the last one is being sent from. */
-		backend->finish(device, QUEUE_PAGING);
-		source = pager->device_bounce.buffer;
+		GgMove *wave = (GgMove *) pager->moves.host + first;
+
+		if (!pager->from_pinned || !wave_upload(pager, wave, count, bytes))
+			wave_bounce(pager, wave, count);
+		source = pager->landing.buffer;
 		moves = pager->device_moves.buffer;
-		backend->upload(device, QUEUE_PAGING, source, 0, bounce, bytes);
-		backend->upload(device, QUEUE_PAGING, moves, first * sizeof(GgMove),
-						(GgMove *) pager->moves.host + first,
-						(pager->done - first) * sizeof(GgMove));
+		backend->upload(device, QUEUE_PAGING, moves, first * sizeof(GgMove), wave,
+						count * sizeof(GgMove));
 	}
 	launch->first = first;
-	backend->launch(device, QUEUE_PAGING, KERNEL_gg_page_in, (pager->done - first) * GG_GROUP,
-					launch, (GpuBuffer[]){moves, source, pager->images.buffer, nodes, NULL});
+	backend->launch(device, QUEUE_PAGING, KERNEL_gg_page_in, count * GG_GROUP, launch,
+					(GpuBuffer[]){moves, source, pager->images.buffer, nodes, NULL});
 	backend->fence(device, QUEUE_WORK);
 	backend->fence(device, QUEUE_PAGING);
 

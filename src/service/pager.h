@@ -2,6 +2,12 @@
  * The pager copies node images into a device's memory, on the paging queue.  A *pass* brings in all
  * the nodes that a traversal waits for.  It goes in *waves*, each as many images as fit at once, so
  * that kernels can work on one wave while the next arrives.
+ *
+ * A kernel takes each image to its place.  Where kernels can read the pinned cache, that is the
+ * only copy.  Elsewhere a wave is first uploaded to a *landing* buffer: straight from the cache, in
+ * *runs* of neighbouring images.  Only private images, and those of a wave that is so scattered
+ * that its uploads would take longer, are first copied together on the host, into a *bounce*
+ * buffer.
  */
 #ifndef GG_PAGER_H
 #define GG_PAGER_H
@@ -14,6 +20,7 @@ typedef struct ImageSpace
 {
 	const char *base;
 	size_t bytes;
+	bool read_only; /* it is mapped so */
 } ImageSpace;
 
 /* The nodes of a pass, by rising number, and what wanted_note() has seen of each. */
@@ -51,10 +58,11 @@ typedef struct Pager
 	const char *exchange;
 	const uint32_t *wanted;
 	uint32_t wanted_count, done;
-	bool in_place;
+	bool from_pinned; /* all its images lie in the pinned part of the cache */
 
 	PinnedArray moves, bounces[2];
-	DeviceArray device_moves, device_bounce;
+	uint32_t next_bounce;
+	DeviceArray device_moves, landing;
 } Pager;
 
 /*

@@ -294,6 +294,100 @@ growing_keeps_every_image_and_stays_within_the_cap(void **state)
 	setting_free(&setting);
 }
 
+/* A back end whose kernels cannot read the host's memory.  It counts the uploads from a tree. */
+static struct
+{
+	Backend backend;
+	const Tree *tree;
+	uint64_t uploads, bytes;
+} spy;
+
+static DeviceTraits
+spy_traits(Device *device)
+{
+	return (DeviceTraits){test_gpu().backend->traits(device).compute_units, false};
+}
+
+static void
+spy_upload(Device *device, Queue queue, GpuBuffer to, size_t offset, const void *from, size_t bytes)
+{
+	if ((uintptr_t) from - (uintptr_t) spy.tree->images < spy.tree->bytes)
+	{
+		spy.uploads++;
+		spy.bytes += bytes;
+	}
+	test_gpu().backend->upload(device, queue, to, offset, from, bytes);
+}
+
+static void
+spy_start(Setting *setting, uint64_t capacity)
+{
+	uint32_t hit_room = setting->rig.request.hit_room;
+
+	spy.backend = *test_gpu().backend;
+	spy.backend.traits = spy_traits;
+	spy.backend.upload = spy_upload;
+	spy.tree = &setting->tree;
+	spy.uploads = spy.bytes = 0;
+	rig_free(&setting->rig);
+	setting->rig = rig_create((Gpu){&spy.backend, test_gpu().device}, &setting->tree, capacity,
+							  setting->probe_count, hit_room);
+	points_scatter(setting->rig.probes, setting->probe_count, SIDE, 0);
+}
+
+/* Reverses the order of the images in the cache, for a device only. */
+static void
+images_reverse(Setting *setting, char *original)
+{
+	Tree *tree = &setting->tree;
+
+	memcpy(original, tree->images, tree->bytes);
+	for (uint32_t i = 0; i < tree->node_count; i++)
+	{
+		NodeSource *source = &tree->sources[i];
+
+		tree->nodes[i].image = (uintptr_t) original + source->offset;
+		source->offset = tree->bytes - source->offset - arena_rounded(source->bytes);
+		memcpy(tree->images + source->offset, node_image(&tree->nodes[i]), source->bytes);
+	}
+}
+
+/* An image that the host had copied would be missing from the uploads' bytes. */
+static void
+neighbouring_images_are_uploaded_straight_from_the_cache(void **state)
+{
+	Setting setting = setting_create(2, SIDE);
+	char *original = must_alloc(setting.tree.bytes, 1);
+
+	for (int reversed = 0; reversed < 2; reversed++)
+	{
+		PagingCounts paged;
+
+		if (reversed)
+			images_reverse(&setting, original);
+		spy_start(&setting, setting.tree.bytes / 2);
+		paged = setting_run(&setting);
+		assert_in_range(spy.bytes, paged.paged_bytes, paged.paged_bytes * 5 / 4);
+		assert_true(spy.uploads < paged.page_ins / 5);
+	}
+	setting_free(&setting);
+	free(original);
+}
+
+static void
+scattered_images_do_not_get_an_upload_each(void **state)
+{
+	Setting setting = setting_create(2, SIDE);
+
+	spy_start(&setting, 2 * setting.tree.bytes);
+	setting_run(&setting);
+	for (uint32_t i = 0; i < setting.tree.node_count; i += 10)
+		setting.rig.sources[i].id += UINT64_C(1) << 40;
+	spy.uploads = 0;
+	assert_true(setting_run(&setting).page_ins > 3 * spy.uploads + 10);
+	setting_free(&setting);
+}
+
 static void
 inner_nodes_and_used_leaves_outlast_a_stream_of_others(void **state)
 {
@@ -333,4 +427,6 @@ RUN_TESTS(cmocka_unit_test(arena_pieces_never_overlap_and_all_space_comes_back),
 		  cmocka_unit_test(a_corner_pages_in_little_and_only_once),
 		  cmocka_unit_test(a_changed_page_replaces_only_its_own_image),
 		  cmocka_unit_test(growing_keeps_every_image_and_stays_within_the_cap),
+		  cmocka_unit_test(neighbouring_images_are_uploaded_straight_from_the_cache),
+		  cmocka_unit_test(scattered_images_do_not_get_an_upload_each),
 		  cmocka_unit_test(inner_nodes_and_used_leaves_outlast_a_stream_of_others))
