@@ -23,6 +23,20 @@ typedef struct GgJoinOutput
 	uint32_t pair_room;
 } GgJoinOutput;
 
+/*
+ * Reads a word that other threads change atomically.  An older value only costs an atomic operation
+ * that was not needed, but a race checker cannot know that.
+ */
+GG_INLINE uint32_t
+word_peek(GG_GLOBAL uint32_t *word)
+{
+#ifdef GG_CHECKING_RACES
+	return gg_atomic_or(word, 0u);
+#else
+	return *(volatile GG_GLOBAL uint32_t *) word;
+#endif
+}
+
 /* The counter stops a little above the room, so that it cannot wrap. */
 GG_INLINE void
 join_pair_push(const GgJoinOutput *output, uint32_t probe, uint32_t build)
@@ -30,7 +44,7 @@ join_pair_push(const GgJoinOutput *output, uint32_t probe, uint32_t build)
 	GgJoinPair pair = {probe, build};
 	uint32_t place;
 
-	if (*(volatile GG_GLOBAL uint32_t *) &output->counters[GG_JOIN_COUNT_PAIRS] > output->pair_room)
+	if (word_peek(&output->counters[GG_JOIN_COUNT_PAIRS]) > output->pair_room)
 		return;
 	place = gg_atomic_add(&output->counters[GG_JOIN_COUNT_PAIRS], 1u);
 	if (place < output->pair_room)
@@ -77,7 +91,7 @@ float_add(GG_GLOBAL uint32_t *words, int64_t input)
 GG_INLINE void
 extreme_offer(GgJoinView view, GgFold fold, GG_GLOBAL uint32_t *word, uint32_t place, int64_t value)
 {
-	for (uint32_t held = *(volatile GG_GLOBAL uint32_t *) word;;)
+	for (uint32_t held = word_peek(word);;)
 	{
 		uint32_t seen;
 
@@ -119,7 +133,7 @@ pair_fold(GgJoinView view, GG_GLOBAL uint32_t *table, GgJoinPair pair)
 			float_add(words, value);
 		else if (fold.kind != GG_FOLD_SCALES)
 			extreme_offer(view, fold, words, pair_place(pair, fold.input), value);
-		else if (!(*words >> (value & 31) & 1u))
+		else if (!(word_peek(words) >> (value & 31) & 1u))
 			gg_atomic_or(words, 1u << (value & 31));
 	}
 }

@@ -28,7 +28,7 @@ def test_unit(program, device):
 @pytest.mark.pocl_host
 @pytest.mark.parametrize("program", [name for name in UNIT_TESTS if name != "test_scheduler"])
 def test_oclgrind_finds_nothing(program, tmp_path):
-    if program in ("test_paging", "test_traversal") and not FULL:
+    if program in ("test_join_paging", "test_paging", "test_traversal") and not FULL:
         pytest.skip("it takes minutes; set GPUGIST_FULL")
     log = tmp_path / "log"
     checker = [
@@ -38,7 +38,7 @@ def test_oclgrind_finds_nothing(program, tmp_path):
         "--check-api",
         "--data-races",
         "--build-options",
-        "-cl-opt-disable",
+        "-cl-opt-disable -DGG_CHECKING_RACES",
         "--log",
         log,
     ]

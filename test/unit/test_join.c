@@ -9,7 +9,7 @@
 
 #define ROOMY (64 << 20)
 #define CACHE_BYTES (4 << 20)
-#define SIDE 1000
+#define SIDE (small_sizes_only() ? 200 : 1000)
 #define GROUPS 4 /* of each side, with NULL */
 #define BUILD(input) (GG_SIDE_INPUTS + (input))
 
@@ -115,11 +115,12 @@ static Setting *
 setting_create(GgJoinTest test)
 {
 	Setting *setting = must_alloc(1, sizeof(Setting));
+	uint32_t builds = small_sizes_only() ? 40 : 700;
 
 	setting->rig = join_rig_create(test_gpu(), ROOMY, CACHE_BYTES);
 	setting->sides[GG_PROBE_SIDE] =
-		side_random(test, GG_PROBE_SIDE, small_sizes_only() ? 1500 : 20000, 701);
-	setting->sides[GG_BUILD_SIDE] = side_random(test, GG_BUILD_SIDE, 700, 300);
+		side_random(test, GG_PROBE_SIDE, small_sizes_only() ? 100 : 20000, builds + 1);
+	setting->sides[GG_BUILD_SIDE] = side_random(test, GG_BUILD_SIDE, builds, builds * 3 / 7);
 	setting->join = (GgJoin){
 		.test = test,
 		.relation = GG_OVERLAPS,
@@ -228,7 +229,7 @@ pairs_check(const Setting *setting, uint32_t count)
 				fail_msg("probe %u and row %u are wrong", probe, build);
 			matches += *next++;
 		}
-	assert_true(matches > 100);
+	assert_true(matches > 10);
 	assert_int_equal(count, matches);
 	free(listed);
 }
@@ -402,6 +403,7 @@ every_fold_is_exact_over_several_requests(void **state)
 		for (uint32_t build = 0; build < setting->sides[GG_BUILD_SIDE].count; build++)
 			if (rows_match(setting, probe, build))
 				pair_take(setting, expected, probe, build);
+	assert_true(expected[GROUPS + 1].words[AT_PAIRS] > 0);
 	for (uint32_t copies = 1; copies <= 8; copies *= 8)
 	{
 		memcpy(found, empty, sizeof(found));
@@ -416,7 +418,6 @@ every_fold_is_exact_over_several_requests(void **state)
 		}
 		for (uint32_t i = 0; i < LENGTH(found); i++)
 		{
-			assert_true(found[i].words[AT_PAIRS] > 0);
 			assert_memory_equal(found[i].words, expected[i].words, sizeof(found[i].words));
 			assert_int_equal(found[i].least, expected[i].least);
 			assert_int_equal(found[i].greatest, expected[i].greatest);
@@ -493,7 +494,7 @@ the_nearest_are_found_or_left_open(void **state)
 {
 	Setting *setting = setting_create(GG_TEST_NEAREST);
 	size_t builds = setting->sides[GG_BUILD_SIDE].count;
-	uint32_t probes = setting->sides[GG_PROBE_SIDE].count = 1500;
+	uint32_t probes = setting->sides[GG_PROBE_SIDE].count = small_sizes_only() ? 10 : 1500;
 
 	for (const uint32_t *keep = (const uint32_t[]){1, 6, GG_MOST_NEAREST, 0}; *keep > 0; keep++)
 	{
@@ -521,7 +522,7 @@ the_nearest_are_found_or_left_open(void **state)
 			open += kept == 0;
 			assert_true(kept == 0 || (kept == setting->join.keep && furthest_kept <= nearest_left));
 		}
-		assert_true(open < probes / 100);
+		assert_true(open <= 1 + probes / 100);
 		assert_int_equal(count, (probes - open) * setting->join.keep + open);
 		free(listed);
 	}

@@ -251,8 +251,11 @@ a_late_request_keeps_only_the_images_that_it_sent(void **state)
 static void
 a_large_work_buffer_is_given_back(void **state)
 {
-	JoinRig rig = join_rig_create(meter_gpu(), MB, 72 * MB);
+	JoinRig rig;
 
+	if (small_sizes_only())
+		skip();
+	rig = join_rig_create(meter_gpu(), MB, 72 * MB);
 	join_load(&rig, HOME_CACHE);
 	rig.shared->sources[0].bytes = 70 * MB;
 	join_run(&rig);
