@@ -6,6 +6,7 @@
  *     engine-bench rays [DEVICE...]       a camera's nearest hits, against Embree; see rays.c
  *     engine-bench hybrid DEVICE          the CPU, a device slowed to its pace, and both together
  *     engine-bench paging DEVICE...       ten times the entries, with room for 1% to 100% of them
+ *     engine-bench join DEVICE...         a fused join, with images resident and not; see join.c
  *     engine-bench primitives DEVICE...   scan and compaction, against CUB; see primitives.c
  *
  * Contestants take turns, on fresh probes each round, and the median round counts.  Every answer
@@ -20,6 +21,7 @@
 #include "boost_peer.h"
 #include "engine/clock.h"
 #include "hybrid.h"
+#include "join.h"
 #include "median.h"
 #include "primitives.h"
 #include "rays.h"
@@ -272,10 +274,14 @@ main(int argc, char **argv)
 		primitives_bench(argv + 2, argc - 2);
 		return EXIT_SUCCESS;
 	}
+	if (argc > 2 && strcmp(job, "join") == 0)
+	{
+		join_bench(argv + 2, argc - 2);
+		return EXIT_SUCCESS;
+	}
 	if (!(paging || hybrid || nearest || strcmp(job, "search") == 0) || argc > MOST_CONTESTANTS - 4)
 		errx(2, "usage: engine-bench search|nearest|rays [DEVICE...] | hybrid DEVICE | "
-				"paging|primitives "
-				"DEVICE...");
+				"paging|join|primitives DEVICE...");
 	random_seed();
 	work = workload_create(paging ? 10 * probes : probes, probes, nearest ? five_nearest : overlap);
 	printf("route,entries,probes,resident_percent,ns_per_probe,mb_paged_per_batch,ns_in_kernels\n");

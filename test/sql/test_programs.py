@@ -59,6 +59,7 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     table = run(["build/engine-bench", "rays", DEVICES[0]], small)
     assert f"\n{DEVICES[0]}," in table
     assert "\nembree," in table or not os.path.exists("/usr/include/embree3")
+    assert f"\n{DEVICES[0]},scan," in run(["build/engine-bench", "join", DEVICES[0]], small)
     assert "\ntogether," in run(["build/engine-bench", "hybrid", DEVICES[0]], small)
     with (tmp_path / "paging.csv").open("w") as file:
         command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
