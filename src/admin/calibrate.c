@@ -1,6 +1,7 @@
 /*
  * gpugist.calibrate() runs real joins on each route, over tables that it creates, and fits the cost
- * model's prices to the timings in their trace.
+ * model's prices to the timings in their trace.  Then it does the same with fused joins of made-up
+ * images.
  */
 #include "postgres.h"
 
@@ -17,6 +18,7 @@
 #include "utils/numeric.h"
 
 #include "admin/result.h"
+#include "admin/sample_joins.h"
 #include "device/registry.h"
 #include "dispatch/cost_model.h"
 #include "dispatch/trace.h"
@@ -27,6 +29,7 @@
 PG_FUNCTION_INFO_V1(gpugist_calibrate);
 
 #define SECONDS_FOR_ROUTES 18.0
+#define SECONDS_FOR_JOINS 0.5 /* on each route */
 #define MOST_PROBES (1 << 18)
 #define BATCHES_A_QUERY 4
 #define STOCK_PROBES 2000
@@ -74,6 +77,7 @@ settings_set(void)
 											  {"enable_bitmapscan", "off"},
 											  {"enable_seqscan", "off"},
 											  {"gpugist.mode", "force"},
+{"gpugist.enable_join", "off"},
 											  {"gpugist.trace", "on"}};
 
 	for (size_t i = 0; i < lengthof(settings); i++)
@@ -134,17 +138,17 @@ route_exercise(int route, double seconds)
 }
 
 /*
- * Fits prices to the traced events of one kind and route: to their host time if `host`, and else to
- * their duration.  Returns false if there are none, as when a device failed.
+ * Fits prices to the traced events of one kind and route, from number `first` on: to their host time
+ * if `host`, and else to their duration.  Returns false if there are none, as when a device failed.
  */
 static bool
-fit_to_trace(Fit *fit, EventKind kind, int route, bool host)
+fit_to_trace(Fit *fit, int first, EventKind kind, int route, bool host)
 {
 	const Trace *trace = trace_last();
 	Sample *samples = palloc(trace->count * sizeof(Sample));
 	size_t count = 0;
 
-	for (int i = 0; i < trace->count; i++)
+	for (int i = first; i < trace->count; i++)
 	{
 		const Event *event = &trace->events[i];
 
@@ -263,8 +267,9 @@ route_return(FunctionCallInfo fcinfo, const Reference *reference, const Calibrat
 static Calibration
 calibration_start(int route)
 {
-	Calibration calibration = {true, .prices = route_default_prices(route)};
+	Calibration calibration = route_defaults(route);
 
+	calibration.known = true;
 	strlcpy(calibration.hardware, route_hardware(route), HARDWARE_TEXT);
 	ereport(NOTICE, errmsg("calibrating %s", route_name(route)));
 	return calibration;
@@ -283,7 +288,7 @@ routes_measure(Calibration *routes, Reference *reference)
 
 	routes[CPU_ROUTE] = calibration_start(CPU_ROUTE);
 	route_exercise(CPU_ROUTE, seconds);
-	fit_to_trace(&routes[CPU_ROUTE].prices.search, EVENT_SLICE, CPU_ROUTE, false);
+	fit_to_trace(&routes[CPU_ROUTE].prices.search, 0, EVENT_SLICE, CPU_ROUTE, false);
 	*reference = reference_read();
 
 	for (int device = 0; device < MOST_DEVICES; device++)
@@ -292,8 +297,8 @@ routes_measure(Calibration *routes, Reference *reference)
 			Calibration fresh = calibration_start(device);
 
 			route_exercise(device, seconds);
-			if (fit_to_trace(&fresh.prices.search, EVENT_SLICE, device, false) &&
-				fit_to_trace(&fresh.prices.host, EVENT_SLICE, device, true))
+			if (fit_to_trace(&fresh.prices.search, 0, EVENT_SLICE, device, false) &&
+				fit_to_trace(&fresh.prices.host, 0, EVENT_SLICE, device, true))
 			{
 				routes[device] = fresh;
 				measured |= DEVICE_BIT(device);
@@ -302,11 +307,36 @@ routes_measure(Calibration *routes, Reference *reference)
 				ereport(WARNING, errmsg("gpugist device %s failed, and was not calibrated",
 										device_name(device)));
 		}
-	fit_to_trace(&routes[CPU_ROUTE].prices.host, EVENT_LOADING, CPU_ROUTE, false);
+	fit_to_trace(&routes[CPU_ROUTE].prices.host, 0, EVENT_LOADING, CPU_ROUTE, false);
 
 	routes[STOCK_ROUTE] = calibration_start(STOCK_ROUTE);
 	stock_measure(reference, &routes[STOCK_ROUTE].prices.search);
 	return measured;
+}
+
+/* Measures fused joins on those of the routes that run them. */
+static void
+joins_measure(Calibration *routes, uint64 measured)
+{
+	SampleJoins *joins;
+
+	ereport(NOTICE, errmsg("calibrating fused joins"));
+	joins = sample_joins_create();
+	for (int route = 0; route <= CPU_ROUTE; route++)
+		if (measured >> route & 1)
+		{
+			Prices *prices = &routes[route].join_prices;
+			int first = trace_last()->count;
+
+			setting_set("gpugist.device", route_name(route));
+			sample_joins_run(joins, SECONDS_FOR_JOINS);
+			routes[route].knows_joins =
+				fit_to_trace(&prices->search, first, EVENT_SLICE, route, false) &&
+				(route == CPU_ROUTE || fit_to_trace(&prices->host, first, EVENT_SLICE, route, true));
+			if (!routes[route].knows_joins)
+				ereport(WARNING, errmsg("gpugist route %s was not calibrated for fused joins",
+										route_name(route)));
+		}
 }
 
 Datum
@@ -341,6 +371,7 @@ gpugist_calibrate(PG_FUNCTION_ARGS)
 	tables_create();
 	trace_restart();
 	measured = routes_measure(routes, &reference);
+	joins_measure(routes, measured);
 	sql_run("DROP TABLE gpugist.calibration_large, gpugist.calibration_small");
 	AtEOXact_GUC(true, settings_level);
 	SPI_finish();
@@ -352,7 +383,7 @@ gpugist_calibrate(PG_FUNCTION_ARGS)
 
 		if (measured >> route & 1)
 		{
-			cost_model_adopt(route, &routes[route].prices);
+			cost_model_adopt(route, &routes[route]);
 			route_return(fcinfo, &reference, routes, route);
 		}
 	}

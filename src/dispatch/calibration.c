@@ -10,27 +10,41 @@
 #include "dispatch/calibration.h"
 
 #define MAGIC "gpugist"
-#define FORMAT_VERSION 1
+#define FORMAT_VERSION 2
 #define FORMAT_ROUTES 34
 #define FORMAT_TERMS 7
 
 StaticAssertDecl(ROUTES == FORMAT_ROUTES && TERMS == FORMAT_TERMS,
 				 "the file needs a new version, and a migration");
 
+typedef struct StoredPrices
+{
+	double search[FORMAT_TERMS], host[FORMAT_TERMS];
+} StoredPrices;
+
 /* An empty hardware text marks a route that was not calibrated. */
 typedef struct Record
 {
 	char hardware[HARDWARE_TEXT];
-	double search[FORMAT_TERMS], host[FORMAT_TERMS];
+	StoredPrices prices;
 } Record;
 
 typedef struct Contents
 {
 	char magic[8];
 	uint32 version;
-	pg_crc32c checksum; /* of the records */
+	pg_crc32c checksum; /* of all that follows */
 	Record records[FORMAT_ROUTES];
+
+	/* Version 1 ends before these.  They are all zero where they were not measured. */
+	StoredPrices joins[FORMAT_ROUTES];
 } Contents;
+
+static size_t
+contents_bytes(const Contents *contents)
+{
+	return contents->version == 1 ? offsetof(Contents, joins) : sizeof(Contents);
+}
 
 static pg_crc32c
 checksum_of(const Contents *contents)
@@ -38,9 +52,30 @@ checksum_of(const Contents *contents)
 	pg_crc32c checksum;
 
 	INIT_CRC32C(checksum);
-	COMP_CRC32C(checksum, contents->records, sizeof(contents->records));
+	COMP_CRC32C(checksum, (const char *) contents + offsetof(Contents, records),
+				contents_bytes(contents) - offsetof(Contents, records));
 	FIN_CRC32C(checksum);
 	return checksum;
+}
+
+/* Returns whether any price is set. */
+static bool
+prices_load(Prices *prices, const StoredPrices *stored)
+{
+	bool any = false;
+
+	memcpy(prices->search.seconds_per, stored->search, sizeof(stored->search));
+	memcpy(prices->host.seconds_per, stored->host, sizeof(stored->host));
+	for (int term = 0; term < FORMAT_TERMS; term++)
+		any |= stored->search[term] != 0;
+	return any;
+}
+
+static void
+prices_store(StoredPrices *stored, const Prices *prices)
+{
+	memcpy(stored->search, prices->search.seconds_per, sizeof(stored->search));
+	memcpy(stored->host, prices->host.seconds_per, sizeof(stored->host));
 }
 
 /* Returns NULL, or why the file cannot be used. */
@@ -54,7 +89,7 @@ contents_read(FILE *file, Contents *contents)
 		return "it is not a calibration file";
 	if (contents->version > FORMAT_VERSION)
 		return "it is from a newer version of gpugist";
-	if (contents->version != FORMAT_VERSION || bytes != sizeof(*contents) ||
+	if (contents->version == 0 || bytes != contents_bytes(contents) ||
 		!EQ_CRC32C(contents->checksum, checksum_of(contents)))
 		return "it is damaged";
 	return NULL;
@@ -64,7 +99,7 @@ void
 calibration_read(Calibration routes[ROUTES])
 {
 	FILE *file = AllocateFile(CALIBRATION_FILE, PG_BINARY_R);
-	Contents contents;
+	Contents contents = {0};
 	const char *flaw;
 
 	memset(routes, 0, ROUTES * sizeof(Calibration));
@@ -89,8 +124,8 @@ calibration_read(Calibration routes[ROUTES])
 
 		routes[route].known = record->hardware[0] != '\0';
 		memcpy(routes[route].hardware, record->hardware, HARDWARE_TEXT - 1);
-		memcpy(routes[route].prices.search.seconds_per, record->search, sizeof(record->search));
-		memcpy(routes[route].prices.host.seconds_per, record->host, sizeof(record->host));
+		prices_load(&routes[route].prices, &record->prices);
+		routes[route].knows_joins = prices_load(&routes[route].join_prices, &contents.joins[route]);
 	}
 }
 
@@ -118,8 +153,9 @@ calibration_write(const Calibration routes[ROUTES])
 			Record *record = &contents.records[route];
 
 			strlcpy(record->hardware, routes[route].hardware, HARDWARE_TEXT);
-			memcpy(record->search, routes[route].prices.search.seconds_per, sizeof(record->search));
-			memcpy(record->host, routes[route].prices.host.seconds_per, sizeof(record->host));
+			prices_store(&record->prices, &routes[route].prices);
+			if (routes[route].knows_joins)
+				prices_store(&contents.joins[route], &routes[route].join_prices);
 		}
 	contents.checksum = checksum_of(&contents);
 

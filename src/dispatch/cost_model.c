@@ -157,28 +157,32 @@ route_hardware(int route)
 	return psprintf("%s, %s", info.model, info.driver);
 }
 
-Prices
-route_default_prices(int route)
+Calibration
+route_defaults(int route)
 {
-	if (route >= DEVICE_ROUTES)
-		return prices_default(route == CPU_ROUTE ? HARDWARE_CPU : HARDWARE_STOCK);
-	return prices_default(device_status(route).info.is_gpu ? HARDWARE_GPU : HARDWARE_OTHER);
+	Hardware hardware = route == STOCK_ROUTE                ? HARDWARE_STOCK
+						: route == CPU_ROUTE                ? HARDWARE_CPU
+						: device_status(route).info.is_gpu ? HARDWARE_GPU
+															: HARDWARE_OTHER;
+
+	return (Calibration){.prices = prices_default(hardware), .join_prices = join_prices_default(hardware)};
 }
 
 void
-cost_model_adopt(int route, const Prices *prices)
+cost_model_adopt(int route, const Calibration *calibration)
 {
 	double capacity =
 		route < DEVICE_ROUTES ? (double) device_capacity(route) : cache_size_kb * 1024.0;
 	bool uses_cores = route < DEVICE_ROUTES && !device_status(route).info.is_gpu;
+	Prices join_prices = calibration->knows_joins ? calibration->join_prices : route_defaults(route).join_prices;
 	RouteModel *model = &cost_model_lock()[route];
 
 	*model = (RouteModel){.capacity = capacity, .uses_cores = uses_cores};
 	for (int kind = 0; kind < JOB_KINDS; kind++)
-		model->prices[kind] = *prices;
+		model->prices[kind] = job_kinds[kind].is_fused_join ? join_prices : calibration->prices;
 	if (route >= DEVICE_ROUTES)
 		*(route == CPU_ROUTE ? &cost_model->calibrated_cpu : &cost_model->calibrated_stock) =
-			prices->search;
+			calibration->prices.search;
 	cost_model->prepared |= UINT64CONST(1) << route;
 	cost_model_unlock();
 }
@@ -213,8 +217,8 @@ cost_model_prepare(DeviceSet devices)
 			calibration->known = false;
 		}
 		if (!calibration->known)
-			calibration->prices = route_default_prices(route);
-		cost_model_adopt(route, &calibration->prices);
+			*calibration = route_defaults(route);
+		cost_model_adopt(route, calibration);
 	}
 }
 

@@ -40,8 +40,8 @@ extern void cost_model_unlock(void);
 /* Returns an index's model, which starts afresh if another had its slot.  Needs the lock. */
 extern IndexModel *cost_model_index(const IndexKey *key);
 
-/* Takes calibrated prices for every kind of job. */
-extern void cost_model_adopt(int route, const Prices *prices);
+/* Takes a calibration's prices: one set for each kind of fused join, and one for the other jobs. */
+extern void cost_model_adopt(int route, const Calibration *calibration);
 
 /* Returns a batched probe's time over a stock one's, as calibrated: plans need steady figures. */
 extern double calibrated_probe_share(void);
@@ -51,6 +51,6 @@ extern double calibrated_probe_share(void);
  */
 extern const char *route_name(int route);
 extern const char *route_hardware(int route);
-extern Prices route_default_prices(int route);
+extern Calibration route_defaults(int route);
 
 #endif

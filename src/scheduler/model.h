@@ -90,7 +90,8 @@ typedef enum Hardware
 	HARDWARE_OTHER
 } Hardware;
 
-/* Returns the prices to use before any calibration. */
+/* These return the prices to use before any calibration: for fused joins, and for all other jobs. */
+extern Prices join_prices_default(Hardware hardware);
 extern Prices prices_default(Hardware hardware);
 
 /* Returns how many of the index's pages probes are expected to fall in. */
