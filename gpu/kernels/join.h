@@ -9,8 +9,8 @@
  * What a kernel cannot be certain of goes to the host as an *open* pair, and counts for nothing
  * yet.
  */
-#ifndef GG_JOIN_H
-#define GG_JOIN_H
+#ifndef GG_KERNELS_JOIN_H
+#define GG_KERNELS_JOIN_H
 
 #ifndef __OPENCL_VERSION__
 #include "kernels/cell_map.h"

@@ -15,6 +15,7 @@
 
 #include "admin/result.h"
 #include "compat.h"
+#include "fused/spec.h"
 #include "planner/planner.h"
 
 PG_FUNCTION_INFO_V1(gpugist_why);
@@ -82,6 +83,20 @@ scan_report(const Report *report, const Plan *scan, const CustomScan *replay)
 	index_close(index, NoLock);
 }
 
+/* A join node stands for a scan of the index that its condition could use. */
+static void
+join_report(const Report *report, const FusedSpec *spec)
+{
+	ResultRow row = {0};
+
+	put(&row, true, ObjectIdGetDatum(spec->index));
+	put_text(&row, strVal(spec->alias));
+	put(&row, true, BoolGetDatum(true));
+	put_text(&row, texts[OBSTACLE_NONE].reason);
+	put_text(&row, texts[OBSTACLE_NONE].advice);
+	row_return(report->call, &row);
+}
+
 static void
 plan_report(const Report *report, Plan *plan, const CustomScan *replay)
 {
@@ -92,6 +107,8 @@ plan_report(const Report *report, Plan *plan, const CustomScan *replay)
 		return;
 	if (OidIsValid(scan_index(plan)))
 		scan_report(report, plan, replay);
+	if (plan_is_fused_join(plan))
+		join_report(report, plan_spec(plan));
 	foreach(cell, plan_children(plan))
 		plan_report(report, *(Plan **) lfirst(cell),
 					plan_is_replay(plan) && !((JoinSpec *) plan_spec(plan))->stays_stock

@@ -5,8 +5,10 @@
 #include "nodes/readfuncs.h"
 
 #include "executor/spec.h"
+#include "fused/spec.h"
 
 int batching_mode = MODE_AUTO;
+bool enable_fused_join = true;
 int batch_size = DEFAULT_BATCH_SIZE;
 
 typedef enum FieldType
@@ -26,7 +28,7 @@ typedef struct Field
 /* The compiler picks each field's type, so that it cannot be wrong. */
 #define FIELD_TYPE(value)                                                                          \
 	_Generic((value), bool: FIELD_BOOL, int: FIELD_INT, unsigned int: FIELD_INT, List *: FIELD_NODE, \
-			 Expr *: FIELD_NODE, OpExpr *: FIELD_NODE, Param *: FIELD_NODE)
+			 Expr *: FIELD_NODE, OpExpr *: FIELD_NODE, Param *: FIELD_NODE, String *: FIELD_NODE)
 #define FIELD(spec, name)                                                                          \
 	{                                                                                              \
 #name, offsetof(spec, name), FIELD_TYPE(((spec *) NULL)->name)                             \
@@ -95,6 +97,39 @@ static const Field join_fields[] = {
 	{0},
 };
 
+static const Field fused_fields[] = {
+	FIELD(FusedSpec, type),
+	FIELD(FusedSpec, kept_side),
+	FIELD(FusedSpec, sides[0].key),
+	FIELD(FusedSpec, sides[0].reads_heap),
+	FIELD(FusedSpec, sides[0].has_points),
+	FIELD(FusedSpec, sides[0].images_output),
+	FIELD(FusedSpec, sides[0].row_bytes),
+	FIELD(FusedSpec, sides[1].key),
+	FIELD(FusedSpec, sides[1].reads_heap),
+	FIELD(FusedSpec, sides[1].has_points),
+	FIELD(FusedSpec, sides[1].images_output),
+	FIELD(FusedSpec, sides[1].row_bytes),
+	FIELD(FusedSpec, column_sides),
+	FIELD(FusedSpec, column_places),
+	FIELD(FusedSpec, test),
+	FIELD(FusedSpec, function),
+	FIELD(FusedSpec, operator),
+	FIELD(FusedSpec, first_side),
+	FIELD(FusedSpec, required),
+	FIELD(FusedSpec, forbidden),
+	FIELD(FusedSpec, calls),
+	FIELD(FusedSpec, call_sides),
+	FIELD(FusedSpec, keep),
+	FIELD(FusedSpec, index),
+	FIELD(FusedSpec, index_column),
+	FIELD(FusedSpec, alias),
+	FIELD(FusedSpec, aggregates),
+	FIELD(FusedSpec, group_columns),
+	FIELD(FusedSpec, stripes),
+	{0},
+};
+
 typedef struct SpecType
 {
 	const char *name;
@@ -106,7 +141,8 @@ static const SpecType feed_type = {"GpuGistFeedSpec", sizeof(FeedSpec), feed_fie
 static const SpecType lookahead_type = {"GpuGistLookAheadSpec", sizeof(LookAheadSpec),
 										lookahead_fields};
 static const SpecType join_type = {"GpuGistJoinSpec", sizeof(JoinSpec), join_fields};
-static const SpecType *const types[] = {&feed_type, &lookahead_type, &join_type};
+static const SpecType fused_type = {"GpuGistFusedSpec", sizeof(FusedSpec), fused_fields};
+static const SpecType *const types[] = {&feed_type, &lookahead_type, &join_type, &fused_type};
 
 #define FIELD_AT(type, node, field) (*(type *) ((char *) (node) + (field)->offset))
 
@@ -221,4 +257,10 @@ JoinSpec *
 join_spec_make(void)
 {
 	return spec_make(&join_type);
+}
+
+FusedSpec *
+fused_spec_make(void)
+{
+	return spec_make(&fused_type);
 }

@@ -33,7 +33,7 @@ probe_share(Pipeline *pipeline)
 	GgBox window;
 
 	return probe_make_one(&pipeline->maker, &window) == PROBE_BATCHED
-			   ? root_share(pipeline->index, pipeline->maker.clauses.layout, window)
+			   ? root_share(pipeline->index, pipeline->maker.clauses.layout, &window, 1)
 			   : 0;
 }
 

@@ -106,9 +106,8 @@ operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
 
 	condition->index = index_open(spec->index, AccessShareLock);
 	layout = layout_of_index(spec->index, NULL);
-	if (layout != NULL)
+	if (layout != NULL && layout->columns[spec->index_column].opclass != NULL && column_open(layout, condition->index, spec->index_column))
 	{
-		layout_open(layout, condition->index);
 		column = &layout->columns[spec->index_column];
 		op = column_operator(column, spec->operator);
 	}

@@ -18,7 +18,7 @@ extern const ColumnForm *plane_keys_form(const ValueReader *reader);
 extern const ColumnForm *sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid, int32 srid);
 
 /*
- * The left side of an operator, as its class would index it; or its right side.  The column's layout
+ * The left side of an operator, as its class would index it; or its right side.  The column
  * must be open.  `is_alike` says that the right side has the type of the left.
  */
 extern const ColumnForm *class_keys_form(const Column *column, const GgOperator *op);

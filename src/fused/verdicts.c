@@ -49,6 +49,7 @@ judge_load(const Judge *judge, GgJoinPair pair, bool whole)
 	TupleTableSlot *scan_tuple = judge->context->ecxt_scantuple;
 
 	ResetExprContext(judge->context);
+	ExecStoreVirtualTuple(ExecClearTuple(scan_tuple));
 	side_row(&judge->sides[GG_PROBE_SIDE], pair.probe & GG_PLACE, whole, scan_tuple);
 	side_row(&judge->sides[GG_BUILD_SIDE], pair.build, whole, scan_tuple);
 }

@@ -218,8 +218,9 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 			worsen(inspection, EFFECTS_ERRORS);
 			return true;
 		case T_CustomScan:
-			/* gpugist's own nodes have only the effects of the nodes beneath them. */
-			return ((CustomScan *) plan)->methods == &lookahead_methods ||
+			/* gpugist's other nodes have only the effects of the nodes beneath them. */
+			*expressions = plan_is_fused_join(plan) ? ((CustomScan *) plan)->custom_exprs : NIL;
+			return plan_is_fused_join(plan) || ((CustomScan *) plan)->methods == &lookahead_methods ||
 				   ((CustomScan *) plan)->methods == &replay_methods;
 		case T_Append:
 		case T_BitmapAnd:
@@ -303,5 +304,14 @@ plan_effects(const Rewrite *rewrite, Plan *plan)
 	Inspection inspection = {rewrite, EFFECTS_NONE};
 
 	plan_inspect(plan, false, &inspection);
+	return inspection.effects;
+}
+
+Effects
+whole_plan_effects(const Rewrite *rewrite, Plan *plan)
+{
+	Inspection inspection = {rewrite, EFFECTS_NONE};
+
+	plan_inspect(plan, true, &inspection);
 	return inspection.effects;
 }

@@ -1,7 +1,8 @@
 /*
  * The planner's hooks.  A path is priced as batched before it is known whether it will be batched,
  * which only the finished plan shows.  If a discounted scan ends up unbatched, the query is planned
- * again without that discount.
+ * again without that discount.  So it is without join nodes, if one must not read ahead where it
+ * has ended up.
  */
 #include "postgres.h"
 
@@ -11,15 +12,19 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "planner/planner.h"
+#include "planner/fused.h"
 
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_pathlist_hook;
+static set_join_pathlist_hook_type next_join_hook;
+static create_upper_paths_hook_type next_upper_hook;
 
 /* A pass is one call of the planner on one query. */
 typedef struct Pass
 {
 	Discounts discounts;
+	bool offers_joins;
+	List *offers;
 	bool met_gist; /* some path used GiST; if none did, the plan is not examined */
 } Pass;
 
@@ -37,6 +42,27 @@ pathlist_hook(PlannerInfo *root, RelOptInfo *relation, Index place, RangeTblEntr
 		next_pathlist_hook(root, relation, place, entry);
 	if (current_pass != NULL && !OLD_SNAPSHOTS_EXPIRE)
 		current_pass->met_gist |= paths_recost(root, relation, &current_pass->discounts);
+}
+
+/* The genetic optimizer frees the relations that it tries, so offers would not outlast it. */
+static void
+join_hook(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+{
+	if (next_join_hook != NULL)
+		next_join_hook(root, relation, outer, inner, type, extra);
+	if (current_pass == NULL || !current_pass->offers_joins || root->join_search_private != NULL)
+		return;
+	current_pass->offers = list_concat(current_pass->offers, fused_joins_add(root, relation, outer, inner, type, extra->restrictlist));
+	current_pass->met_gist |= current_pass->offers != NIL;
+}
+
+static void
+upper_hook(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+{
+	if (next_upper_hook != NULL)
+		next_upper_hook(root, stage, input, output, extra);
+	if (current_pass != NULL && current_pass->offers != NIL && stage == UPPERREL_GROUP_AGG)
+		fused_groups_add(root, current_pass->offers, input, output, extra);
 }
 
 static PlannedStmt *
@@ -63,31 +89,36 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
 	List **refusals = query == query_in_question ? refusals_wanted : NULL;
 	/* A cursor is planned for its first rows, which no batch brings sooner. */
-	bool discounts = batching_mode == MODE_AUTO && !(options & CURSOR_OPT_FAST_PLAN) &&
-					 query_may_be_discounted(query);
+	bool discounts = batching_mode == MODE_AUTO && !(options & CURSOR_OPT_FAST_PLAN);
+	bool offers_joins = batching_mode != MODE_OFF && enable_fused_join && !OLD_SNAPSHOTS_EXPIRE;
 	/* The planner changes the query that it is given. */
-	Query *original = discounts ? copyObject(query) : NULL;
-	Pass pass = {{.allowed = original != NULL || batching_mode == MODE_FORCE}};
+	Query *original = (discounts || offers_joins) && query_may_be_discounted(query) ? copyObject(query) : NULL;
+	Pass pass = {{.allowed = (discounts && original != NULL) || batching_mode == MODE_FORCE},
+				 offers_joins && original != NULL};
 
 	query_in_question = NULL;
 	for (;;)
 	{
 		PlannedStmt *statement = pass_run(&pass, query, text, options, params);
-		List *stock = NIL, *undeserved = NIL;
+		Regrets regrets = {0};
+		List *undeserved = NIL;
 		ListCell *cell;
 
 		if (pass.met_gist)
 			plan_depend_on_mode(statement);
 		if (pass.met_gist && batching_mode != MODE_OFF)
-			stock = plan_rewrite(statement, options, refusals);
-		foreach(cell, stock)
+			regrets = plan_rewrite(statement, options, refusals);
+		foreach(cell, batching_mode == MODE_AUTO ? regrets.stock_indexes : NIL)
 			if (list_member_oid(pass.discounts.given, lfirst_oid(cell)))
 				undeserved = lappend_oid(undeserved, lfirst_oid(cell));
-		if (undeserved == NIL || original == NULL)
+		if (undeserved == NIL && !regrets.join)
 			return statement;
 
-		/* The second pass goes without those indexes' discounts, and a third without any. */
-		pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved}};
+		/* The next pass goes without those indexes' discounts, and a further one without any. */
+		if (regrets.join)
+			pass = (Pass){{pass.discounts.allowed, pass.discounts.barred}};
+		else
+			pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved}, pass.offers_joins};
 		query = copyObject(original);
 	}
 }
@@ -107,4 +138,8 @@ planner_install(void)
 	planner_hook = planner_run;
 	next_pathlist_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = pathlist_hook;
+	next_join_hook = set_join_pathlist_hook;
+	set_join_pathlist_hook = join_hook;
+	next_upper_hook = create_upper_paths_hook;
+	create_upper_paths_hook = upper_hook;
 }

@@ -60,6 +60,12 @@ plan_is_replay(const Plan *plan)
 	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &replay_methods;
 }
 
+bool
+plan_is_fused_join(const Plan *plan)
+{
+	return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &fused_join_methods;
+}
+
 Oid
 scan_index(const Plan *plan)
 {

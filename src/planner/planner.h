@@ -101,6 +101,9 @@ extern Effects expression_effects(const Rewrite *rewrite, Node *expression);
 /* Returns the effects of taking rows from a plan, after its first. */
 extern Effects plan_effects(const Rewrite *rewrite, Plan *plan);
 
+/* Returns those of running all of it. */
+extern Effects whole_plan_effects(const Rewrite *rewrite, Plan *plan);
+
 /* Are all of an expression's arguments evaluated whenever it is? */
 extern bool evaluates_every_argument(const Node *node);
 
@@ -189,6 +192,7 @@ struct Rewrite
 	bool explains;            /* the refusals are wanted, each with its first reason */
 	List *refusals;
 	int last_node_id;
+	bool regrets_join;         /* a join node would show that it reads ahead */
 	bool replays, reads_ahead; /* it has made a replay node, a look-ahead node */
 	Cost outer_cost;           /* of the dearest plan that is read ahead */
 };
@@ -211,11 +215,18 @@ typedef struct Place
 	bool pinned;         /* a cursor or a merge join may have it go back, or ask for its row */
 } Place;
 
+/* What only the finished plan shows, as in Rewrite. */
+typedef struct Regrets
+{
+	List *stock_indexes;
+	bool join;
+} Regrets;
+
 /*
- * Batches the scans of a finished plan that can be, in place, and returns Rewrite.stock_indexes. If
- * `refusals` is not NULL, it gets a Refusal for each time that a scan was left as it is.
+ * Batches the scans of a finished plan that can be, in place.  If `refusals` is not NULL, it gets a
+ * Refusal for each time that a scan was left as it is.
  */
-extern List *plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals);
+extern Regrets plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals);
 
 /* plan_nodes.c */
 
@@ -233,6 +244,7 @@ extern int param_add(Rewrite *rewrite, Oid type);
 extern void scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle);
 
 extern bool plan_is_replay(const Plan *plan);
+extern bool plan_is_fused_join(const Plan *plan);
 
 /* Returns the index of an index, index-only or bitmap index scan; else InvalidOid. */
 extern Oid scan_index(const Plan *plan);
@@ -278,6 +290,9 @@ extern RefineSpec refinement_find(const RefinedScan *scan);
 extern RefineSpec stand_in_find(List *filter);
 
 /* lookups.c */
+
+/* Returns the mean size of a column's stored values. */
+extern double column_mean_bytes(Relation heap, AttrNumber column);
 
 /* Puts a replay node that stays stock over an index scan, if its filter tests large shapes. */
 extern void lookup_assist(Rewrite *rewrite, Plan **slot, Place place);

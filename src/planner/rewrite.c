@@ -47,6 +47,19 @@ child_is_pinned(const Plan *plan, const Plan *child, bool pinned)
 	return pinned && (passes_current_row(plan) || IsA(plan, LockRows));
 }
 
+/* A join node reads a chunk of each side before its first row, and may read one side again. */
+static bool
+join_would_show(const Rewrite *rewrite, const CustomScan *join, Place place)
+{
+	Effects effects = EFFECTS_NONE;
+	ListCell *cell;
+
+	foreach(cell, join->custom_plans)
+		effects = Max(effects, whole_plan_effects(rewrite, lfirst(cell)));
+	return effects == EFFECTS_ANY ||
+		   (place.demand != DEMAND_ALL && (place.expected_limit > 0 || effects != EFFECTS_NONE));
+}
+
 static void
 node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 {
@@ -57,6 +70,8 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 	CHECK_FOR_INTERRUPTS();
 	if (plan == NULL || plan_is_replay(plan))
 		return;
+	if (plan_is_fused_join(plan))
+		rewrite->regrets_join |= join_would_show(rewrite, (CustomScan *) plan, place);
 	projection_feed(rewrite, slot, place);
 	if (*slot != plan)
 	{
@@ -109,7 +124,7 @@ jit_reconsider(const Rewrite *rewrite)
 		rewrite->statement->jitFlags &= ~(PGJIT_OPT3 | PGJIT_INLINE);
 }
 
-List *
+Regrets
 plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 {
 	int subplan_count = list_length(statement->subplans);
@@ -140,10 +155,10 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	if (refusals != NULL)
 		*refusals = rewrite.refusals;
 	if (!rewrite.replays)
-		return rewrite.stock_indexes;
+		return (Regrets){rewrite.stock_indexes, rewrite.regrets_join};
 	counts_weigh(&rewrite, statement->planTree);
 	for (int i = 0; i < subplan_count; i++)
 		counts_weigh(&rewrite, list_nth(statement->subplans, i));
 	jit_reconsider(&rewrite);
-	return rewrite.stock_indexes;
+	return (Regrets){rewrite.stock_indexes, rewrite.regrets_join};
 }

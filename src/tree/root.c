@@ -11,7 +11,8 @@
 
 typedef struct Survey
 {
-	GgBox window;
+	const GgBox *windows;
+	int window_count;
 	int count, dimensions;
 	bool non_finite;
 	double share;
@@ -33,20 +34,20 @@ shape_survey(const GgShape *shape, GgFamily family, Survey *survey)
 	survey->non_finite |= (shape->flags & GG_SHAPE_NON_FINITE) != 0;
 	if (family == GG_BOXES)
 		survey->dimensions = Max(survey->dimensions, shape->dimensions);
-	if (family == GG_PLANE)
+	for (int i = 0; family == GG_PLANE && i < survey->window_count; i++)
 		survey->share +=
-			side_share(shape->box.xlo, shape->box.xhi, survey->window.xlo, survey->window.xhi) *
-			side_share(shape->box.ylo, shape->box.yhi, survey->window.ylo, survey->window.yhi);
+			side_share(shape->box.xlo, shape->box.xhi, survey->windows[i].xlo, survey->windows[i].xhi) *
+			side_share(shape->box.ylo, shape->box.yhi, survey->windows[i].ylo, survey->windows[i].yhi);
 }
 
 static Survey
-root_survey(Relation index, const Layout *layout, int column, GgBox window)
+root_survey(Relation index, const Layout *layout, int column, const GgBox *windows, int window_count)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist root", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before = MemoryContextSwitchTo(scratch);
 	Buffer buffer = ReadBuffer(index, GIST_ROOT_BLKNO);
-	Survey survey = {window};
+	Survey survey = {windows, window_count};
 	GgShape shape;
 	Page page;
 
@@ -73,22 +74,18 @@ bool
 root_has_non_finite_key(Relation index, const Layout *layout, int column)
 {
 	return layout->columns[column].opclass->family != GG_SETS &&
-		   root_survey(index, layout, column, (GgBox){0}).non_finite;
+		   root_survey(index, layout, column, NULL, 0).non_finite;
 }
 
 double
-root_share(Relation index, const Layout *layout, GgBox window)
+root_share(Relation index, const Layout *layout, const GgBox *windows, int count)
 {
-	Survey survey = root_survey(index, layout, 0, window);
+	Survey survey = root_survey(index, layout, 0, windows, count);
 
 	return survey.share / Max(survey.count, 1);
 }
 
-/*
- * Sets up a column of a wide index.  Returns false if its adapter refuses it, or exceeds the API's
- * limits.
- */
-static bool
+bool
 column_open(Layout *layout, Relation index, int place)
 {
 	Column *column = &layout->columns[place];
@@ -110,7 +107,7 @@ column_open(Layout *layout, Relation index, int place)
 		info->width = 2;
 	if (family == GG_BOXES && info->width == 0)
 	{
-		int dimensions = root_survey(index, layout, place, (GgBox){0}).dimensions;
+		int dimensions = root_survey(index, layout, place, NULL, 0).dimensions;
 
 		info->width = Max(dimensions, 1);
 	}

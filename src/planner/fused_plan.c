@@ -1,0 +1,209 @@
+/* Turns the path of a join node into its plan. */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "fused/groups.h"
+#include "opclass/predicates.h"
+#include "planner/fused.h"
+
+/* Rows that are wider are returned from the heap, and not from images. */
+#define MOST_IMAGED_OUTPUT_BYTES 96
+
+/* From PostgreSQL 16 on, Vars of one column differ by the outer joins that may make them NULL. */
+int
+column_find(List *columns, const Var *column)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		const Var *own = lfirst(cell);
+
+		if (IsA(own, Var) && own->varno == column->varno && own->varattno == column->varattno)
+			return foreach_current_index(cell) + 1;
+	}
+	return 0;
+}
+
+typedef struct Mapping
+{
+	List *columns;
+	bool to_scan_tuple; /* as the executor gets them; else as the Vars of the list itself */
+} Mapping;
+
+static Node *
+columns_map(Node *node, void *context)
+{
+	const Mapping *mapping = context;
+	const Var *column = (Var *) node;
+	int place;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, columns_map, context);
+	place = column_find(mapping->columns, column);
+	if (!mapping->to_scan_tuple)
+		return copyObject(list_nth(mapping->columns, place - 1));
+	return (Node *) makeVar(INDEX_VAR, (AttrNumber) place, column->vartype, column->vartypmod, column->varcollid, 0);
+}
+
+static int
+predicates_turn(int predicates)
+{
+	int turned = 0;
+
+	for (Predicate predicate = 0; predicate < PREDICATES; predicate++)
+		turned |= (predicates & PREDICATE_BIT(predicate)) ? PREDICATE_BIT(predicate_converse(predicate)) : 0;
+	return turned;
+}
+
+static void
+condition_describe(FusedSpec *spec, const FusedOffer *offer)
+{
+	const JoinCondition *condition = &offer->condition;
+	ColumnIndex index = condition->indexes[condition->indexes[0].index == NULL];
+	bool is_turned = offer->sides[GG_PROBE_SIDE].argument == 1;
+	ListCell *cell;
+
+	spec->test = condition->test;
+	spec->function = condition->function;
+	spec->operator = condition->operator;
+	spec->first_side = is_turned;
+	spec->required = is_turned ? predicates_turn(condition->required) : condition->required;
+	spec->forbidden = is_turned ? predicates_turn(condition->forbidden) : condition->forbidden;
+	spec->calls = condition->calls;
+	foreach(cell, condition->call_firsts)
+		spec->call_sides = lappend_int(spec->call_sides, lfirst_int(cell) != is_turned);
+	spec->keep = condition->keep;
+	spec->index = index.index->indexoid;
+	spec->index_column = index.column;
+	spec->alias = offer->alias;
+}
+
+static FusedSpec *
+spec_make(const FusedOffer *offer, const FusedGroups *groups)
+{
+	FusedSpec *spec = fused_spec_make();
+	ListCell *cell;
+
+	spec->type = offer->type;
+	spec->kept_side = offer->kept_side;
+	for (uint32 side = 0; side < GG_SIDES; side++)
+	{
+		spec->sides[side] = offer->sides[side].spec;
+		spec->sides[side].key = column_find(offer->columns, offer->condition.arguments[offer->sides[side].argument]);
+	}
+	foreach(cell, offer->columns)
+		spec->column_sides = lappend_int(spec->column_sides, bms_is_member(((Var *) lfirst(cell))->varno, offer->sides[GG_BUILD_SIDE].relation->relids));
+	condition_describe(spec, offer);
+	spec->aggregates = groups != NULL;
+	foreach(cell, groups != NULL ? groups->columns : NIL)
+		spec->group_columns = lappend_int(spec->group_columns, column_find(offer->columns, lfirst(cell)));
+	return spec;
+}
+
+static List *
+scan_columns(const FusedOffer *offer, const FusedGroups *groups)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, list_concat_copy(offer->columns, groups != NULL ? groups->aggregates : NIL))
+		columns = lappend(columns, makeTargetEntry(copyObject(lfirst(cell)), (AttrNumber) (list_length(columns) + 1), NULL, false));
+	return columns;
+}
+
+/* Returns the list of FusedExpressions. */
+static List *
+expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_scan_tuple)
+{
+	List *arguments = NIL, *filters = NIL;
+	ListCell *cell;
+
+	foreach(cell, groups != NULL ? groups->aggregates : NIL)
+	{
+		const Aggref *call = lfirst(cell);
+
+		arguments = lappend(arguments, call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL);
+		filters = lappend(filters, call->aggfilter);
+	}
+	return (List *) columns_map(
+		(Node *) lappend(list_make5(offer->conditions, offer->filter, offer->condition.distance, offer->condition.on_spheroid, arguments), filters),
+		&(Mapping){offer->columns, to_scan_tuple});
+}
+
+bool
+fused_filter_compiles(const FusedOffer *offer)
+{
+	return offer->filter == NIL || program_add_pair_filter(program_create(spec_make(offer, NULL)),
+														   list_nth(expressions_make(offer, NULL, true), FUSED_FILTER));
+}
+
+bool
+fused_groups_compile(const FusedOffer *offer, const FusedGroups *groups)
+{
+	List *expressions = expressions_make(offer, groups, true);
+
+	return groups_compile(program_create(spec_make(offer, groups)), scan_columns(offer, groups),
+						  list_nth(expressions, FUSED_ARGUMENTS), list_nth(expressions, FUSED_AGGREGATE_FILTERS)) != NULL;
+}
+
+static List *
+plan_columns(const Plan *plan)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, plan->targetlist)
+		columns = lappend(columns, lfirst_node(TargetEntry, cell)->expr);
+	return columns;
+}
+
+static bool
+has_narrow_output(const FusedOffer *offer, const SidePlan *side)
+{
+	List *read = pull_var_clause((Node *) list_make2(offer->filter, offer->other_conditions), 0);
+	int key = column_find(offer->columns, offer->condition.arguments[side->argument]);
+	bool returns_key = key <= offer->output_count || column_find(read, offer->condition.arguments[side->argument]) != 0;
+
+	return side->relation->reltarget->width - (returns_key ? 0 : side->key_bytes) <= MOST_IMAGED_OUTPUT_BYTES &&
+		   (!returns_key || side->key_bytes <= MOST_IMAGED_OUTPUT_BYTES);
+}
+
+static Plan *
+fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *target, List *clauses, List *children)
+{
+	const FusedPath *fused = (FusedPath *) path;
+	const FusedOffer *offer = fused->offer;
+	FusedSpec *spec = spec_make(offer, fused->groups);
+	CustomScan *node = makeNode(CustomScan);
+	ListCell *cell;
+
+	if (offer->condition.test == GG_TEST_NEAREST)
+		nearest_scan_trim(lsecond_node(SubqueryScan, children));
+	foreach(cell, offer->columns)
+	{
+		const Plan *child = list_nth(children, (int) column_side(spec, foreach_current_index(cell) + 1));
+
+		spec->column_places = lappend_int(spec->column_places, column_find(plan_columns(child), lfirst(cell)));
+		if (llast_int(spec->column_places) == 0)
+			elog(ERROR, "a column of a gpugist join is not in its child's target list");
+	}
+	for (uint32 side = 0; side < GG_SIDES; side++)
+		spec->sides[side].images_output = has_narrow_output(offer, &offer->sides[side]);
+	spec->stripes = fused->stripes;
+	node->scan.plan.targetlist = target;
+	node->scan.plan.qual = (List *) columns_map((Node *) offer->other_conditions, &(Mapping){offer->columns});
+	node->flags = path->flags;
+	node->custom_plans = children;
+	node->custom_exprs = expressions_make(offer, fused->groups, false);
+	node->custom_private = list_make1(spec);
+	node->custom_scan_tlist = scan_columns(offer, fused->groups);
+	node->methods = &fused_join_methods;
+	return &node->scan.plan;
+}
+
+const CustomPathMethods fused_path_methods = {"GpuGistJoin", fused_plan_make};
