@@ -28,7 +28,7 @@ def test_unit(program, device):
 @pytest.mark.pocl_host
 @pytest.mark.parametrize("program", [name for name in UNIT_TESTS if name != "test_scheduler"])
 def test_oclgrind_finds_nothing(program, tmp_path):
-    if program in ("test_paging", "test_relate", "test_traversal") and not FULL:
+    if program.endswith(("_paging", "_relate", "_traversal")) and not FULL:
         pytest.skip("it takes minutes; set GPUGIST_FULL")
     log = tmp_path / "log"
     checker = [
@@ -38,7 +38,7 @@ def test_oclgrind_finds_nothing(program, tmp_path):
         "--check-api",
         "--data-races",
         "--build-options",
-        "-cl-opt-disable",
+        "-cl-opt-disable -DGG_CHECKING_RACES",
         "--log",
         log,
     ]
@@ -59,6 +59,7 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     table = run(["build/engine-bench", "rays", DEVICES[0]], small)
     assert f"\n{DEVICES[0]}," in table
     assert "\nembree," in table or not os.path.exists("/usr/include/embree3")
+    assert f"\n{DEVICES[0]},scan," in run(["build/engine-bench", "join", DEVICES[0]], small)
     assert "\ntogether," in run(["build/engine-bench", "hybrid", DEVICES[0]], small)
     with (tmp_path / "paging.csv").open("w") as file:
         command = [PROJECT / "build/engine-bench", "paging", DEVICES[0]]
