@@ -35,24 +35,23 @@ cell_map_index(GG_GLOBAL const GgCellMap *map)
 	return ROW(GgEdgeIndex, map, map->index_at);
 }
 
+/* It has no branch, as none could be predicted.  What it reads in vain lies in the header's row. */
 GG_INLINE Cell
 cell_map_place(GG_GLOBAL const GgCellMap *map, GgVertex point)
 {
 	float x = ((point.x - map->x) + point.x_low) * map->scale_x;
 	float y = ((point.y - map->y) + point.y_low) * map->scale_y;
 	float end = (float) (map->side * GG_LANES);
-	uint32_t column, line, tile;
-
-	if (!((x >= 0.0f) & (y >= 0.0f) & (x < end) & (y < end)))
-		return CELL_CROSSED;
-	column = (uint32_t) (int32_t) x;
-	line = (uint32_t) (int32_t) y;
-	tile =
+	uint32_t on_map = 0u - ((x >= 0.0f) & (y >= 0.0f) & (x < end) & (y < end));
+	uint32_t column = (uint32_t) (int32_t) gg_bits_float(gg_float_bits(x) & on_map);
+	uint32_t line = (uint32_t) (int32_t) gg_bits_float(gg_float_bits(y) & on_map);
+	uint32_t tile =
 		((GG_GLOBAL const uint16_t *) (map + 1))[line / GG_LANES * map->side + column / GG_LANES];
-	if (tile < GG_FIRST_CUT_TILE)
-		return (Cell) tile;
-	return (Cell) (ROW(uint32_t, map, map->cells_at + tile - GG_FIRST_CUT_TILE)[line % GG_LANES] >>
-					   column % GG_LANES * 2 &
+	uint32_t is_cut = 0u - (tile >= GG_FIRST_CUT_TILE);
+	uint32_t cells =
+		ROW(uint32_t, map, (map->cells_at + tile - GG_FIRST_CUT_TILE) & is_cut)[line % GG_LANES];
+
+	return (Cell) (((cells >> column % GG_LANES * 2 & is_cut) | (tile & ~is_cut) | ~on_map) &
 				   CELL_CROSSED);
 }
 

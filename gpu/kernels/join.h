@@ -191,13 +191,14 @@ typedef enum GgJoinTest
 } GgJoinTest;
 
 /* Flags of a join. */
-#define GG_JOIN_MARKS(side) (1u << (side)) /* that side's rows are marked when they have a match   \
-											*/
-#define GG_JOIN_ONLY_MARKS 4u              /* and the pairs themselves are not wanted */
-#define GG_JOIN_FOLDS 8u                   /* a device folds its pairs, and does not list them */
-#define GG_JOIN_HAS_ODD 16u                /* some input may have odd values */
-#define GG_JOIN_HOST_FILTER 32u            /* the pair filter is only part of the join's */
-#define GG_JOIN_HOST_TEST 64u              /* no exact test is certain */
+#define GG_JOIN_MARKS(side)                                                                        \
+	(1u << (side))              /* that side's rows are marked when they have a match              \
+								 */
+#define GG_JOIN_ONLY_MARKS 4u   /* and the pairs themselves are not wanted */
+#define GG_JOIN_FOLDS 8u        /* a device folds its pairs, and does not list them */
+#define GG_JOIN_HAS_ODD 16u     /* some input may have odd values */
+#define GG_JOIN_HOST_FILTER 32u /* the pair filter is only part of the join's */
+#define GG_JOIN_HOST_TEST 64u   /* no exact test is certain */
 #define GG_JOIN_EMPTIES_MEET 128u
 #define GG_JOIN_ENCLOSES(side) (256u << (side)) /* a match's box of that side has the other's */
 

@@ -211,7 +211,7 @@ nearest_search(GgJoinView view, const GgJoinOutput *output, uint32_t position, c
 
 	if (key_kind(key) != GG_KEY_POINT ||
 		segment_keys(view, place_segment(position))->srid != tree->srid ||
-		!nearest_find(tree, key_vertex(key), keep, &nearest, &work->steps))
+		!nearest_find(tree, key_vertex(key), keep, GG_LARGEST_FLOAT, &nearest, &work->steps))
 	{
 		join_pair_push(output, position | GG_SEARCH_OPEN, 0);
 		return;

@@ -157,7 +157,7 @@ chord_judge(GG_GLOBAL const GgJoin *join, const GgKeyRow *a, const GgKeyRow *b)
 	float x = (float) (int32_t) (a->at[0] - b->at[0]), y = (float) (int32_t) (a->at[1] - b->at[1]);
 	float z = (float) (int32_t) (a->at[2] - b->at[2]), square = x * x + y * y + z * z;
 
-	return square < join->inner ? GG_CERTAIN : square > join->outer ? GG_MISS : GG_DOUBTFUL;
+	return (GgVerdict) ((square <= join->outer) + (square < join->inner));
 }
 
 /* Returns the `slack` of geometry.h, for all that is no further out than twice this point. */
@@ -181,18 +181,23 @@ join_relate_probe(GG_GLOBAL const GgJoin *join, uint32_t first, uint32_t second,
 }
 
 GG_INLINE GgVerdict
-points_judge(GG_GLOBAL const GgJoin *join, GgVertex p, GgVertex q)
+points_judge_distance(float distance, GgVertex p, GgVertex q)
 {
 	GgVector between = vector_between(p, q);
 	float square = between.x * between.x + between.y * between.y;
-	float margin = distance_margin(vector_size(between) + join->distance, vertex_slack(p));
-	float inner = join->distance - margin, outer = join->distance + margin;
+	float margin = distance_margin(vector_size(between) + distance, vertex_slack(p));
+	float inner = distance - margin, outer = distance + margin;
+
+	return (GgVerdict) ((square <= outer * outer) + ((inner > 0.0f) & (square <= inner * inner)));
+}
+
+GG_INLINE GgVerdict
+points_judge(GG_GLOBAL const GgJoin *join, GgVertex p, GgVertex q)
+{
 	GgRelateProbe probe;
 
 	if (join->distance >= 0.0f)
-		return (inner > 0.0f) & (square <= inner * inner) ? GG_CERTAIN
-			   : square > outer * outer                   ? GG_MISS
-														  : GG_DOUBTFUL;
+		return points_judge_distance(join->distance, p, q);
 	probe = join_relate_probe(join, GG_POINTS, GG_POINTS, 0);
 	return cases_judge(&probe, (uint64_t) 1 << (vertices_equal(p, q)
 													? GG_MEET | GG_INTERIORS_MEET | GG_CONTACT

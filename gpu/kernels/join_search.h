@@ -106,14 +106,14 @@ nearest_lane(GG_GLOBAL const GgBlock *block, GgVertex p, float bound, uint32_t *
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		float x = gg_max(gg_max(block->xlo[lane] - p.x, p.x - block->xhi[lane]), 0.0f);
-		float y = gg_max(gg_max(block->ylo[lane] - p.y, p.y - block->yhi[lane]), 0.0f);
-		float square = x * x + y * y;
-		bool counts = (square <= bound) & (block->xlo[lane] == block->xlo[lane]) &
-					  ((given & 1u << lane) != 0);
-		uint32_t rank = counts ? (gg_float_bits(square) & ~15u) | (uint32_t) lane : 0xffffffffu;
+		float x = gg_max(block->xlo[lane] - p.x, p.x - block->xhi[lane]);
+		float y = gg_max(block->ylo[lane] - p.y, p.y - block->yhi[lane]);
+		float gap_x = x + gg_abs(x), gap_y = y + gg_abs(y); /* doubled, or 0, without a branch */
+		float square = (gap_x * gap_x + gap_y * gap_y) * 0.25f;
+		uint32_t counts = (0u - (square <= bound)) & (0u - (given >> lane & 1u));
+		uint32_t rank = (gg_float_bits(square) & ~15u) | (uint32_t) lane | ~counts;
 
-		within |= counts ? 1u << lane : 0u;
+		within |= counts & 1u << lane;
 		best = rank < best ? rank : best;
 	}
 	*lanes = within & ~(1u << (best & 15u));
@@ -127,18 +127,43 @@ typedef struct GgNearest
 	uint32_t entries[GG_MOST_NEAREST];
 } GgNearest;
 
+/* Equal distances go by their entries, so that every route finds the same whatever its way. */
+GG_INLINE bool
+is_nearer(const GgNearest *nearest, uint32_t place, float square, uint32_t entry)
+{
+	return (square < nearest->squares[place]) |
+		   ((square == nearest->squares[place]) & (entry < nearest->entries[place]));
+}
+
 GG_INLINE void
 nearest_insert(GgNearest *nearest, uint32_t keep, float square, uint32_t entry)
 {
 	uint32_t place = keep - 1;
 
-	for (; place > 0 && nearest->squares[place - 1] > square; place--)
+	for (; place > 0 && is_nearer(nearest, place - 1, square, entry); place--)
 	{
 		nearest->squares[place] = nearest->squares[place - 1];
 		nearest->entries[place] = nearest->entries[place - 1];
 	}
 	nearest->squares[place] = square;
 	nearest->entries[place] = entry;
+}
+
+GG_INLINE float
+entry_square(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t number)
+{
+	GgKeyRow entry = packed_entries(tree)[number];
+	GgVector between = vector_between(p, key_vertex(&entry));
+
+	return between.x * between.x + between.y * between.y;
+}
+
+GG_INLINE bool
+entries_coincide(GG_GLOBAL const GgPackedTree *tree, uint32_t first, uint32_t second)
+{
+	GgKeyRow a = packed_entries(tree)[first], b = packed_entries(tree)[second];
+
+	return vertices_equal(key_vertex(&a), key_vertex(&b));
 }
 
 /* Returns a square beyond which a distance is certainly more than the one whose square is given. */
@@ -150,17 +175,25 @@ square_beyond(float square, float error)
 	return distance * distance;
 }
 
+/* Boxes have only the points' high parts, which are off by 2^-24 of the coordinates. */
+GG_INLINE float
+nearest_bound(GgVertex p, float square, float bound)
+{
+	float own = square_beyond(square, (gg_abs(p.x) + gg_abs(p.y)) * 0x1p-22f + 0x1p-30f);
+
+	return own < bound ? own : bound;
+}
+
 /*
- * Finds the `keep` points nearest to p.  Returns false if it is not certain of them: the next is
- * almost as near without being the same point, a key that is no point is near, or steps ran out.
- * Boxes have only the points' high parts, which are off by 2^-24 of the coordinates.
+ * Finds the `keep` points nearest to p, of which so many are known to lie within the square
+ * `known`. Returns false if it is not certain of them: the next is almost as near without being the
+ * same point, a key that is no point is near, or steps ran out.
  */
 GG_INLINE bool
-nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, GgNearest *nearest,
-			 int32_t *steps)
+nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, float known,
+			 GgNearest *nearest, int32_t *steps)
 {
-	float box_error = (gg_abs(p.x) + gg_abs(p.y)) * 0x1p-22f + 0x1p-30f;
-	float bound = GG_LARGEST_FLOAT, runner_up = GG_LARGEST_FLOAT;
+	float bound = nearest_bound(p, known, GG_LARGEST_FLOAT), runner_up = GG_LARGEST_FLOAT;
 	GgWalk walk = {0, 0, 0xffffu, 0, 0};
 
 	for (uint32_t i = 0; i < keep; i++)
@@ -172,10 +205,8 @@ nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, GgNe
 	{
 		uint32_t lane =
 			nearest_lane(packed_block(tree, walk.level, walk.block), p, bound, &walk.lanes);
-		uint32_t child = walk.block * GG_LANES + lane;
-		float square, last = nearest->squares[keep - 1];
-		GgVector between;
-		GgKeyRow entry, kept;
+		uint32_t child = walk.block * GG_LANES + lane, loser = child;
+		float square, lost;
 
 		if (lane == GG_LANES)
 			continue;
@@ -185,22 +216,19 @@ nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, GgNe
 			walk.lanes = 0xffffu;
 			continue;
 		}
-		entry = packed_entries(tree)[child];
-		if (key_kind(&entry) != GG_KEY_POINT)
+		if (packed_entries(tree)[child].place >> GG_PLACE_BITS != GG_KEY_POINT)
 			return false;
-		between = vector_between(p, key_vertex(&entry));
-		square = between.x * between.x + between.y * between.y;
-		if (square < last)
+		lost = square = entry_square(tree, p, child);
+		if (is_nearer(nearest, keep - 1, square, child))
 		{
+			lost = nearest->squares[keep - 1];
+			loser = nearest->entries[keep - 1];
 			nearest_insert(nearest, keep, square, child);
-			bound = square_beyond(nearest->squares[keep - 1], box_error);
-			bound = bound < GG_LARGEST_FLOAT ? bound : GG_LARGEST_FLOAT;
-			runner_up = last < runner_up ? last : runner_up;
-			continue;
+			bound = nearest_bound(p, nearest->squares[keep - 1], bound);
 		}
-		kept = packed_entries(tree)[nearest->entries[keep - 1]];
-		if (square < runner_up && !vertices_equal(key_vertex(&kept), key_vertex(&entry)))
-			runner_up = square;
+		if (lost < runner_up && (lost != nearest->squares[keep - 1] ||
+								 !entries_coincide(tree, loser, nearest->entries[keep - 1])))
+			runner_up = lost;
 	}
 	return *steps >= 0 &&
 		   runner_up > square_beyond(nearest->squares[keep - 1], 4.0f * vertex_slack(p));

@@ -167,7 +167,8 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 						  [LOOP_MESH] = unit##_mesh_dfs},                                          \
 				  .vertices_pack = unit##_vertices_pack, .point_pack = unit##_point_pack,          \
 				  .rings_check = unit##_rings_check, .near_edges = unit##_near_edges,              \
-				  .join = unit##_join})
+				  .join = {unit##_candidates_find, unit##_quick_pairs, unit##_candidates_judge,    \
+						   unit##_nearest_pairs}})
 
 const CpuVariant *
 cpu_variants(void)

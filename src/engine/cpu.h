@@ -92,8 +92,15 @@ typedef uint32_t NearEdgesFind(const struct GgGeometry *packed, double x, double
 struct GgJoinPair;
 struct JoinSearch;
 
-/* Does the work of join_search_next(). */
+/* The stages of join_search_next().  Those of the second type return how many pairs they wrote. */
+typedef void CandidatesFind(struct JoinSearch *search);
 typedef uint32_t JoinLoop(struct JoinSearch *search, struct GgJoinPair *pairs);
+
+typedef struct JoinLoops
+{
+	CandidatesFind *find;
+	JoinLoop *judge_quickly, *judge, *nearest;
+} JoinLoops;
 
 /* All the loops for one vector unit.  A job's kind says which of them runs it. */
 typedef struct CpuVariant
@@ -106,7 +113,7 @@ typedef struct CpuVariant
 	PointPack *point_pack;
 	RingsCheck *rings_check;
 	NearEdgesFind *near_edges;
-	JoinLoop *join;
+	JoinLoops join;
 } CpuVariant;
 
 /* Returns the variants that this processor can run, best first.  A NULL name ends the list. */

@@ -1,20 +1,26 @@
-/* The loop of join_search_next(), with a variant for each vector unit. */
+/* The search of a fused join on the CPU: packets of probes go down the tree, and find candidates.
+ */
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif
 #include <string.h>
 
-#include "engine/cpu_loops.h"
 #include "engine/image.h"
-#include "engine/join_search.h"
-
-#define STEPS_A_TEST 1024
-#define STEPS_A_NEAREST (1 << 16)
-#define STEPS_BETWEEN_PAUSES (1 << 17)
-#define PREFETCH_PAIRS 8u
+#include "engine/join_loops.h"
 
 /* Returns a bit for each lane whose box meets another. */
 typedef uint32_t LanesMeet(const GgBlock *block, GgBox box);
+
+/* For each mask of eight lanes, the numbers of its lanes. */
+static uint8_t mask_lanes[256][8];
+
+__attribute__((constructor)) static void
+mask_lanes_fill(void)
+{
+	for (uint32_t mask = 0; mask < 256; mask++)
+		for (uint32_t lanes = mask, count = 0; lanes != 0; lanes &= lanes - 1)
+			mask_lanes[mask][count++] = (uint8_t) gg_lowest_bit(lanes);
+}
 
 static inline uint32_t
 portable_meet(const GgBlock *block, GgBox box)
@@ -54,63 +60,87 @@ avx512_meet(const GgBlock *block, GgBox box)
 
 #endif
 
-GG_INLINE const GgPackedTree *
-search_tree(const JoinSearch *search)
-{
-	return join_link(GgPackedTree, , search->join->tree);
-}
-
-GG_INLINE const GgSegment *
-search_segment(const JoinSearch *search)
-{
-	return &join_segments(search->join, GG_PROBE_SIDE)[search->segment];
-}
-
-/* Returns the number at which the probes of the current segment end. */
+/* Returns the lanes of the packet's probes that the scan passes. */
 GG_INLINE uint32_t
-segment_end(const JoinSearch *search)
+probes_scanned(const JoinSearch *search, const GgKeyImage *keys, uint32_t probes)
 {
-	uint32_t end = search_segment(search)->first + search_segment(search)->count;
+	GgJoinView view = {search->join};
 
-	return end < search->end ? end : search->end;
+	if (view.join->scan_filter == GG_PASSES && search_segment(search)->links[GG_LINK_MASK] == 0)
+		return probes;
+	for (uint32_t left = probes; left != 0; left &= left - 1)
+		probes ^=
+			(uint32_t) !probe_is_scanned(
+				view, probe_key(keys, search->position + gg_lowest_bit(left)).place & GG_PLACE)
+			<< gg_lowest_bit(left);
+	return probes;
 }
 
+/* Sets the windows of keys that are all of one kind, or with GG_KEY_NULL of any.  Returns their
+ * lanes. */
 GG_INLINE uint32_t
-next_position(const JoinSearch *search)
+windows_set(JoinSearch *search, const GgKeyRow *keys, uint32_t count, GgKeyKind kind)
 {
-	return search->segment << GG_ROW_BITS | (search->next - search_segment(search)->first);
+	const GgJoin *join = search->join;
+	int64_t origin = search_tree(search)->origin;
+	GgBox bounds = UNREACHABLE_BOX;
+	uint32_t probes = 0;
+
+	for (uint32_t lane = 0; lane < count; lane++)
+	{
+		GgKeyRow key = keys[lane];
+		GgBox window;
+
+		if (kind != GG_KEY_NULL)
+			key.place = (uint32_t) kind << GG_PLACE_BITS;
+		else if (!key_may_match(join, key_kind(&key)))
+			continue;
+		window = probe_window(join, &key, origin);
+		blocks_set(&search->windows, lane, window);
+		bounds = box_union(bounds, window);
+		probes |= 1u << lane;
+	}
+	search->bounds = bounds;
+	return probes;
 }
 
 GG_INLINE void
 packet_begin(JoinSearch *search)
 {
-	GgJoinView view = {search->join};
-	const GgKeyImage *keys = segment_keys(view, search->segment);
+	const GgKeyImage *image = segment_keys((GgJoinView){search->join}, search->segment);
 	uint32_t left = segment_end(search) - search->next, count = left < GG_LANES ? left : GG_LANES;
-	bool filters =
-		view.join->scan_filter != GG_PASSES || search_segment(search)->links[GG_LINK_MASK];
-	int64_t origin = search_tree(search)->origin;
-	uint32_t position = next_position(search), probes = 0;
-	GgBox bounds = UNREACHABLE_BOX;
+	const GgKeyRow *keys = (const GgKeyRow *) (image + 1) + place_row(next_position(search));
+	uint32_t probes =
+		image->kinds == 1u << GG_KEY_POINT  ? windows_set(search, keys, count, GG_KEY_POINT)
+		: image->kinds == 1u << GG_KEY_SPAN ? windows_set(search, keys, count, GG_KEY_SPAN)
+											: windows_set(search, keys, count, GG_KEY_NULL);
 
-	for (uint32_t lane = 0; lane < count; lane++)
-	{
-		GgKeyRow key = probe_key(keys, position + lane);
-		GgBox window;
-
-		if (!key_may_match(view.join, key_kind(&key)) ||
-			(filters && !probe_is_scanned(view, key.place & GG_PLACE)))
-			continue;
-		window = probe_window(view.join, &key, origin);
-		blocks_set(&search->windows, lane, window);
-		bounds = box_union(bounds, window);
-		probes |= 1u << lane;
-	}
-	search->position = position;
-	search->bounds = bounds;
+	for (uint32_t row = 0; row < GG_LANES * sizeof(GgKeyRow); row += GG_ROW_BYTES)
+		PREFETCH((const char *) (keys + 2 * GG_LANES) + row);
+	search->position = next_position(search);
 	search->next += count;
-	search->visits[0] = (PacketVisit){.probes = (uint16_t) probes};
-	search->visit_count = probes != 0;
+	search->visits[0] = (PacketVisit){.probes = (uint16_t) probes_scanned(search, image, probes)};
+	search->visit_count = search->visits[0].probes != 0;
+}
+
+/* Adds a candidate for each lane: `first` plus its number in one list, and `same` in the other. */
+GG_INLINE uint32_t
+lanes_list(uint32_t lanes, uint32_t *restrict numbers, uint32_t first, uint32_t *restrict others,
+		   uint32_t same)
+{
+	uint32_t low = gg_bit_count(lanes & 0xffu);
+
+	GG_VECTORIZE
+	for (int i = 0; i < (int) GG_LANES; i++)
+		others[i] = same;
+	GG_VECTORIZE
+	for (int i = 0; i < 8; i++)
+		numbers[i] = first + mask_lanes[lanes & 0xffu][i];
+	numbers += low;
+	GG_VECTORIZE
+	for (int i = 0; i < 8; i++)
+		numbers[i] = first + 8 + mask_lanes[lanes >> 8][i];
+	return gg_bit_count(lanes);
 }
 
 /* Tests a block's lanes against the probes, or the probes against its lanes: whichever are fewer.
@@ -119,21 +149,21 @@ GG_INLINE void
 leaf_visit(LanesMeet meet, JoinSearch *search, const GgBlock *block, PacketVisit visit,
 		   uint32_t lanes)
 {
-	GgJoinPair *to = search->candidates + search->candidate_count;
-	uint32_t position = search->position, entry = visit.block * GG_LANES;
+	uint32_t position = search->position, entry = visit.block * GG_LANES,
+			 count = search->candidate_count;
 
 	if (gg_bit_count(lanes) <= gg_bit_count(visit.probes))
 		for (; lanes != 0; lanes &= lanes - 1)
-			for (uint32_t met =
-					 visit.probes & meet(&search->windows, block_lane(block, gg_lowest_bit(lanes)));
-				 met != 0; met &= met - 1)
-				*to++ = (GgJoinPair){position + gg_lowest_bit(met), entry + gg_lowest_bit(lanes)};
+			count += lanes_list(visit.probes &
+									meet(&search->windows, block_lane(block, gg_lowest_bit(lanes))),
+								search->positions + count, position, search->entries + count,
+								entry + gg_lowest_bit(lanes));
 	else
 		for (uint32_t probes = visit.probes; probes != 0; probes &= probes - 1)
-			for (uint32_t met = meet(block, block_lane(&search->windows, gg_lowest_bit(probes)));
-				 met != 0; met &= met - 1)
-				*to++ = (GgJoinPair){position + gg_lowest_bit(probes), entry + gg_lowest_bit(met)};
-	search->candidate_count = (uint32_t) (to - search->candidates);
+			count += lanes_list(meet(block, block_lane(&search->windows, gg_lowest_bit(probes))),
+								search->entries + count, entry, search->positions + count,
+								position + gg_lowest_bit(probes));
+	search->candidate_count = count;
 }
 
 GG_INLINE void
@@ -190,149 +220,10 @@ candidates_find(LanesMeet meet, JoinSearch *search)
 	search->steps += steps;
 }
 
-/* Returns the mark that a match of this pair would set, or NULL. */
-GG_INLINE uint8_t *
-pair_mark(const JoinSearch *search, GgJoinPair pair)
-{
-	const GgJoin *join = search->join;
-
-	if (search->marks == NULL)
-		return NULL;
-	return search->marks + ((join->flags & GG_JOIN_MARKS(GG_PROBE_SIDE))
-								? place_number(join, GG_PROBE_SIDE, pair.probe)
-								: place_number(join, GG_BUILD_SIDE, pair.build));
-}
-
-GG_INLINE void
-shape_prefetch(GgJoinView view, uint32_t side, uint32_t place, uint32_t which)
-{
-	bool is_map;
-	const char *shape = shape_find(view, side, place, which, &is_map);
-
-	for (size_t at = 0; shape != NULL && at < (is_map ? 2 : 7) * GG_ROW_BYTES; at += GG_ROW_BYTES)
-		PREFETCH(shape + at);
-}
-
-GG_INLINE void
-candidates_prefetch(const JoinSearch *search, const GgKeyImage *keys, uint32_t place)
-{
-	GgJoinView view = {search->join};
-	const GgKeyRow *entries = packed_entries(search_tree(search));
-	const GgJoinPair *near = &search->candidates[place + PREFETCH_PAIRS];
-	GgKeyRow key;
-
-	PREFETCH(&entries[near[PREFETCH_PAIRS].build]);
-	if (view.join->test != GG_TEST_GEOMETRY || key_kind(&entries[near->build]) != GG_KEY_BOX)
-		return;
-	key = probe_key(keys, near->probe);
-	if (near->build != near[-1].build)
-		shape_prefetch(view, GG_BUILD_SIDE, entries[near->build].place,
-					   key_kind(&key) == GG_KEY_POINT ? GG_LINK_POINT_TARGETS : GG_LINK_SHAPES);
-	if (key_kind(&key) == GG_KEY_BOX && near->probe != near[-1].probe)
-		shape_prefetch(view, GG_PROBE_SIDE, key.place, GG_LINK_SHAPES);
-}
-
-GG_INLINE uint32_t
-candidates_judge(JoinSearch *search, GgJoinPair *pairs)
-{
-	GgJoinView view = {search->join};
-	const GgKeyImage *keys = segment_keys(view, search->segment);
-	const GgKeyRow *entries = packed_entries(search_tree(search));
-	bool is_foreign = keys->srid != search_tree(search)->srid;
-	bool only_marks = view.join->flags & GG_JOIN_ONLY_MARKS;
-	uint32_t place = search->candidates_done, count = 0, decided = 0;
-	int64_t steps = 0;
-
-	for (; place < search->candidate_count && steps < STEPS_BETWEEN_PAUSES; place++)
-	{
-		GgJoinPair candidate = search->candidates[place];
-		GgKeyRow key = probe_key(keys, candidate.probe);
-		const GgKeyRow *entry = &entries[candidate.build];
-		GgJoinPair pair = {key.place & GG_PLACE, entry->place & GG_PLACE};
-		uint8_t *mark = pair_mark(search, pair);
-		int32_t steps_left = STEPS_A_TEST;
-		uint32_t outcome;
-
-		if (place + 2 * PREFETCH_PAIRS < search->candidate_count)
-			candidates_prefetch(search, keys, place);
-		if (candidate.build < search->first_entry || (only_marks && mark != NULL && *mark))
-			continue;
-		outcome = pair_judge(view, true, &key, entry, is_foreign, &steps_left);
-		steps += 1 + STEPS_A_TEST - steps_left;
-		decided += outcome != GG_PAIR_FILTERED && !(outcome & GG_TEST_OPEN);
-		if (mark != NULL)
-			*mark |= outcome == GG_PAIR_MATCHES;
-		pairs[count] = (outcome & GG_TEST_OPEN) ? candidate : pair;
-		pairs[count].probe |= outcome & GG_PAIR_OPEN;
-		count += (outcome & GG_PAIR_OPEN) || (outcome == GG_PAIR_MATCHES && !only_marks);
-	}
-	search->candidates_done = place;
-	search->steps += steps;
-	search->decided += decided;
-	return count;
-}
-
-GG_INLINE uint32_t
-nearest_pairs(JoinSearch *search, uint32_t keep, GgJoinPair *pairs)
-{
-	GgJoinView view = {search->join};
-	const GgPackedTree *tree = search_tree(search);
-	const GgKeyImage *keys = segment_keys(view, search->segment);
-	uint32_t count = 0, end = segment_end(search);
-	int64_t steps = 0;
-
-	for (; search->next < end && count + keep <= JOIN_BATCH && steps < STEPS_BETWEEN_PAUSES;
-		 search->next++)
-	{
-		uint32_t position = next_position(search);
-		GgKeyRow key = probe_key(keys, position);
-		int32_t steps_left = STEPS_A_NEAREST;
-		GgNearest nearest;
-		bool found;
-
-		if (!probe_is_scanned(view, key.place & GG_PLACE))
-			continue;
-		found = key_kind(&key) == GG_KEY_POINT && keys->srid == tree->srid &&
-				nearest_find(tree, key_vertex(&key), keep, &nearest, &steps_left);
-		steps += 1 + STEPS_A_NEAREST - steps_left;
-		if (!found)
-			pairs[count++] = (GgJoinPair){position | GG_SEARCH_OPEN};
-		for (uint32_t i = 0; found && i < keep; i++)
-		{
-			GgJoinPair pair = {key.place & GG_PLACE,
-							   packed_entries(tree)[nearest.entries[i]].place & GG_PLACE};
-			uint32_t outcome = pair_screen(view, pair);
-
-			if (outcome == GG_PAIR_MATCHES && search->marks != NULL)
-				*pair_mark(search, pair) = 1;
-			pairs[count] = (GgJoinPair){pair.probe | (outcome & GG_PAIR_OPEN), pair.build};
-			count += outcome != GG_PAIR_FILTERED;
-			search->decided++;
-		}
-	}
-	search->steps += steps;
-	return count;
-}
-
-GG_INLINE uint32_t
-search_next(LanesMeet meet, JoinSearch *search, GgJoinPair *pairs)
-{
-	uint32_t keep = search->join->keep;
-	bool has_candidates = search->candidates_done < search->candidate_count;
-
-	if (!has_candidates && search->visit_count == 0 && search->next < search->end)
-		search->segment = segment_at(search->join, search->next);
-	if (search->join->test == GG_TEST_NEAREST)
-		return keep == 1 ? nearest_pairs(search, 1, pairs) : nearest_pairs(search, keep, pairs);
-	if (!has_candidates)
-		candidates_find(meet, search);
-	return candidates_judge(search, pairs);
-}
-
-#define JOIN_LOOP(target, unit)                                                                    \
-	target uint32_t unit##_join(JoinSearch *search, GgJoinPair *pairs)                             \
+#define FINDING_LOOP(target, unit)                                                                 \
+	target void unit##_candidates_find(JoinSearch *search)                                         \
 	{                                                                                              \
-		return search_next(unit##_meet, search, pairs);                                            \
+		candidates_find(unit##_meet, search);                                                      \
 	}
 
-VECTOR_UNITS(JOIN_LOOP)
+VECTOR_UNITS(FINDING_LOOP)

@@ -31,7 +31,8 @@ typedef struct WideLoops
 	extern PointPack unit##_point_pack;                                                            \
 	extern RingsCheck unit##_rings_check;                                                          \
 	extern NearEdgesFind unit##_near_edges;                                                        \
-	extern JoinLoop unit##_join;                                                                   \
+	extern CandidatesFind unit##_candidates_find;                                                  \
+	extern JoinLoop unit##_quick_pairs, unit##_candidates_judge, unit##_nearest_pairs;             \
 	extern DfsLoop unit##_mesh_dfs;                                                                \
 	extern const WideLoops unit##_wide;
 

@@ -23,7 +23,20 @@ join_search_start(JoinSearch *search, const GgJoin *join, uint8_t *marks, uint32
 uint32_t
 join_search_next(JoinSearch *search, GgJoinPair *pairs)
 {
-	return cpu_variants()->join(search, pairs);
+	const JoinLoops *loops = &cpu_variants()->join;
+	bool has_candidates = search->candidates_done < search->candidate_count;
+	uint32_t count = 0;
+
+	if (!has_candidates && search->visit_count == 0 && search->next < search->end)
+		search->segment = segment_at(search->join, search->next);
+	if (search->join->test == GG_TEST_NEAREST)
+		return loops->nearest(search, pairs);
+	if (!has_candidates)
+	{
+		loops->find(search);
+		count = loops->judge_quickly(search, pairs);
+	}
+	return count + loops->judge(search, pairs + count);
 }
 
 static GgVerdict

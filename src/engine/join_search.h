@@ -23,8 +23,8 @@ typedef struct JoinSearch
 	uint32_t visit_count;
 	PacketVisit visits[GG_TREE_LEVELS * GG_LANES];
 
-	/* A probe's position and an entry, whose boxes meet.  All are of one probe segment. */
-	GgJoinPair candidates[JOIN_BATCH];
+	/* Probes' positions, and entries whose boxes they meet.  All are of one probe segment. */
+	uint32_t positions[JOIN_BATCH + GG_LANES], entries[JOIN_BATCH + GG_LANES];
 	uint32_t candidate_count, candidates_done;
 
 	const GgJoin *join;
@@ -56,6 +56,7 @@ join_search_is_over(const JoinSearch *search)
  * join's, before it was rounded.  The pair gets its rows' places, and keeps its flags.
  * `kinds` is set to the GgKeyKind of each side.
  */
-extern GgVerdict join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair, uint8_t *kinds);
+extern GgVerdict join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair,
+								 uint8_t *kinds);
 
 #endif

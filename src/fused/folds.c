@@ -7,33 +7,36 @@
 
 #define WORD_BITS 32
 
-/* Reads an input of each pair.  It is quickest if they are all of one segment. */
+static pg_attribute_always_inline void
+kind_gather(GgInputKind kind, const GgSegment *segments, uint32 input, const uint32 *places, uint32 count, int64 *restrict values)
+{
+	for (Size i = 0; i < count; i++)
+	{
+		const uint64 *links = segments[place_segment(places[2 * i])].links + input;
+		uint32 row = place_row(places[2 * i]);
+		int32 narrow = kind == GG_INPUT_WIDE ? 0 : join_link(int32, , links[GG_LINK_INPUTS])[row];
+
+		values[i] = kind == GG_INPUT_WIDE ? join_link(int64, , links[GG_LINK_INPUTS])[row]
+										  : narrow_widen(kind == GG_INPUT_NARROW ? narrow : join_link(int32, , links[GG_LINK_MAPS])[narrow]);
+	}
+}
+
+/* Reads an input of each pair.  A side is missing in all of them, or in none. */
 static void
 inputs_gather(const GgJoin *join, uint32 input, const GgJoinPair *pairs, uint32 count, int64 *values)
 {
+	const GgSegment *segments = join_segments(join, input / GG_SIDE_INPUTS);
 	const uint32 *places = input < GG_SIDE_INPUTS ? &pairs->probe : &pairs->build;
-	uint32 kind = join->input_kinds[input], differences = 0;
-	const uint64 *links;
 
-	for (Size i = 0; i < count; i++)
-		differences |= places[2 * i] ^ places[0];
-	if (count == 0 || place_segment(differences) != 0 || places[0] == GG_NO_ROW)
-	{
+	if (*places == GG_NO_ROW)
 		for (uint32 i = 0; i < count; i++)
-			values[i] = input_read((GgJoinView){join}, input, pairs[i]);
-		return;
-	}
-	links = join_segments(join, input / GG_SIDE_INPUTS)[place_segment(places[0])].links + input % GG_SIDE_INPUTS;
-	if (kind == GG_INPUT_WIDE)
-		for (Size i = 0; i < count; i++)
-			values[i] = join_link(int64, , links[GG_LINK_INPUTS])[place_row(places[2 * i])];
+			values[i] = GG_NULL;
+	else if (join->input_kinds[input] == GG_INPUT_WIDE)
+		kind_gather(GG_INPUT_WIDE, segments, input % GG_SIDE_INPUTS, places, count, values);
+	else if (join->input_kinds[input] == GG_INPUT_NARROW)
+		kind_gather(GG_INPUT_NARROW, segments, input % GG_SIDE_INPUTS, places, count, values);
 	else
-		for (Size i = 0; i < count; i++)
-		{
-			int32 value = join_link(int32, , links[GG_LINK_INPUTS])[place_row(places[2 * i])];
-
-			values[i] = narrow_widen(kind == GG_INPUT_NARROW ? value : join_link(int32, , links[GG_LINK_MAPS])[value]);
-		}
+		kind_gather(GG_INPUT_MAPPED, segments, input % GG_SIDE_INPUTS, places, count, values);
 }
 
 void

@@ -4,7 +4,7 @@
 
 #include "fused/aggregates.h"
 
-/* Finds the slots of up to JOIN_BATCH pairs. */
+/* Finds the slots of 1 to JOIN_BATCH pairs.  A side is missing in all of them, or in none. */
 extern void pairs_slots(const GgJoin *join, const GgJoinPair *pairs, uint32 count, uint64 *slots);
 
 /* Folds those pairs, which have no odd value.  `cells` has one for each fold at each place. */

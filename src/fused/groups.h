@@ -36,11 +36,17 @@ extern void groups_prepare(Groups *groups, const Side *sides, GgJoin *join);
 /* Is there room for JOIN_BATCH more pairs?  If not, the groups must be returned. */
 extern bool groups_have_room(const Groups *groups);
 
+static inline bool
+groups_may_refuse(const GgJoin *join)
+{
+	return join->copies == 0 || (join->flags & GG_JOIN_HAS_ODD);
+}
+
 /* Would groups_fold() fail the pair?  It must then be returned by groups_single(). */
 static inline bool
 groups_refuse(const GgJoin *join, GgJoinPair pair)
 {
-	return join->copies == 0 || ((join->flags & GG_JOIN_HAS_ODD) && pair_is_odd((GgJoinView){join}, pair));
+	return groups_may_refuse(join) && (join->copies == 0 || pair_is_odd((GgJoinView){join}, pair));
 }
 
 /* These add up to JOIN_BATCH matches, or all copies of a device's table. */

@@ -222,11 +222,15 @@ stage_prepare(FusedJoin *join)
 static void
 pairs_take(FusedJoin *join, GgJoinPair *pairs, uint32 count)
 {
-	uint32 folded = 0;
+	uint32 folded = 0, flags = 0;
 
+	for (uint32 i = 0; i < count; i++)
+		flags |= pairs[i].probe;
+	if (join->groups != NULL && !(flags & GG_PAIR_OPEN) && !groups_may_refuse(join->job.join))
+		folded = count;
 	if (join->waiting_count + count > join->waiting_room)
 		join->waiting = repalloc(join->waiting, (join->waiting_room *= 2) * sizeof(GgJoinPair));
-	for (uint32 i = 0; i < count; i++)
+	for (uint32 i = folded; i < count; i++)
 		if (join->groups == NULL || (pairs[i].probe & GG_PAIR_OPEN) || groups_refuse(join->job.join, pairs[i]))
 			join->waiting[join->waiting_count++] = pairs[i];
 		else

@@ -1,0 +1,59 @@
+/* A fused join with each probe's nearest points, on the CPU. */
+#include "engine/join_loops.h"
+
+#define STEPS_A_NEAREST (1 << 16)
+
+/* Probes lie along a curve, so the last one's nearest give a good bound to start with. */
+GG_INLINE uint32_t
+nearest_pairs(JoinSearch *search, uint32_t keep, GgJoinPair *pairs)
+{
+	GgJoinView view = {search->join};
+	const GgPackedTree *tree = search_tree(search);
+	const GgKeyImage *keys = segment_keys(view, search->segment);
+	uint32_t count = 0, end = segment_end(search);
+	int64_t steps = 0;
+	GgNearest nearest;
+	bool found = false;
+
+	for (; search->next < end && count + keep <= JOIN_BATCH && steps < STEPS_BETWEEN_PAUSES;
+		 search->next++)
+	{
+		uint32_t position = next_position(search);
+		GgKeyRow key = probe_key(keys, position);
+		int32_t steps_left = STEPS_A_NEAREST;
+		float known = found ? 0 : GG_LARGEST_FLOAT;
+
+		if (!probe_is_scanned(view, key.place & GG_PLACE))
+			continue;
+		for (uint32_t i = 0; found && i < keep; i++)
+			known = gg_max(known, entry_square(tree, key_vertex(&key), nearest.entries[i]));
+		found = key_kind(&key) == GG_KEY_POINT && keys->srid == tree->srid &&
+				nearest_find(tree, key_vertex(&key), keep, known, &nearest, &steps_left);
+		steps += 1 + STEPS_A_NEAREST - steps_left;
+		if (!found)
+			pairs[count++] = (GgJoinPair){position | GG_SEARCH_OPEN};
+		for (uint32_t i = 0; found && i < keep; i++)
+		{
+			GgJoinPair pair = {key.place & GG_PLACE,
+							   packed_entries(tree)[nearest.entries[i]].place & GG_PLACE};
+			uint32_t outcome = pair_screen(view, pair);
+
+			if (outcome == GG_PAIR_MATCHES && search->marks != NULL)
+				*pair_mark(search, pair) = 1;
+			pairs[count] = (GgJoinPair){pair.probe | (outcome & GG_PAIR_OPEN), pair.build};
+			count += outcome != GG_PAIR_FILTERED;
+			search->decided++;
+		}
+	}
+	search->steps += steps;
+	return count;
+}
+
+#define NEAREST_LOOP(target, unit)                                                                 \
+	target uint32_t unit##_nearest_pairs(JoinSearch *search, GgJoinPair *pairs)                    \
+	{                                                                                              \
+		return search->join->keep == 1 ? nearest_pairs(search, 1, pairs)                           \
+									   : nearest_pairs(search, search->join->keep, pairs);         \
+	}
+
+VECTOR_UNITS(NEAREST_LOOP)
