@@ -35,24 +35,41 @@ cell_map_index(GG_GLOBAL const GgCellMap *map)
 	return ROW(GgEdgeIndex, map, map->index_at);
 }
 
+/* Where a point lies.  `on_map` is all ones; or for a point beyond the map, all three are 0. */
+typedef struct GgCellPlace
+{
+	uint32_t column, line, on_map;
+} GgCellPlace;
+
+GG_INLINE GgCellPlace
+cell_find(GgCellMap map, GgVertex point)
+{
+	float x = ((point.x - map.x) + point.x_low) * map.scale_x;
+	float y = ((point.y - map.y) + point.y_low) * map.scale_y;
+	float end = (float) (int32_t) (map.side * GG_LANES);
+	uint32_t on_map = 0u - ((x >= 0.0f) & (y >= 0.0f) & (x < end) & (y < end));
+	GgCellPlace place = {(uint32_t) (int32_t) gg_bits_float(gg_float_bits(x) & on_map),
+						 (uint32_t) (int32_t) gg_bits_float(gg_float_bits(y) & on_map), on_map};
+
+	return place;
+}
+
+GG_INLINE uint32_t
+cell_tile(GgCellMap map, GgCellPlace place)
+{
+	return place.line / GG_LANES * map.side + place.column / GG_LANES;
+}
+
 /* It has no branch, as none could be predicted.  What it reads in vain lies in the header's row. */
 GG_INLINE Cell
 cell_map_place(GG_GLOBAL const GgCellMap *map, GgVertex point)
 {
-	float x = ((point.x - map->x) + point.x_low) * map->scale_x;
-	float y = ((point.y - map->y) + point.y_low) * map->scale_y;
-	float end = (float) (map->side * GG_LANES);
-	uint32_t on_map = 0u - ((x >= 0.0f) & (y >= 0.0f) & (x < end) & (y < end));
-	uint32_t column = (uint32_t) (int32_t) gg_bits_float(gg_float_bits(x) & on_map);
-	uint32_t line = (uint32_t) (int32_t) gg_bits_float(gg_float_bits(y) & on_map);
-	uint32_t tile =
-		((GG_GLOBAL const uint16_t *) (map + 1))[line / GG_LANES * map->side + column / GG_LANES];
+	GgCellPlace place = cell_find(*map, point);
+	uint32_t tile = ((GG_GLOBAL const uint16_t *) (map + 1))[cell_tile(*map, place)];
 	uint32_t is_cut = 0u - (tile >= GG_FIRST_CUT_TILE);
-	uint32_t cells =
-		ROW(uint32_t, map, (map->cells_at + tile - GG_FIRST_CUT_TILE) & is_cut)[line % GG_LANES];
+	uint32_t cells = ROW(uint32_t, map, (map->cells_at + tile - GG_FIRST_CUT_TILE) & is_cut)[place.line % GG_LANES];
 
-	return (Cell) (((cells >> column % GG_LANES * 2 & is_cut) | (tile & ~is_cut) | ~on_map) &
-				   CELL_CROSSED);
+	return (Cell) (((cells >> place.column % GG_LANES * 2 & is_cut) | (tile & ~is_cut) | ~place.on_map) & CELL_CROSSED);
 }
 
 /*

@@ -44,7 +44,7 @@ typedef struct JoinShare
 
 struct JoinRun
 {
-	JoinSearch search;
+	JoinSearch *search;
 	GgJoinPair pairs[JOIN_BATCH];
 	bool cpu_is_busy;
 	Event cpu_event;
@@ -117,6 +117,7 @@ join_run_begin(const JoinJob *job, CostClient *client, ScanCounters *counts)
 {
 	JoinRun *run = memset(batch_array(sizeof(JoinRun)), 0, sizeof(JoinRun));
 
+	run->search = batch_array(sizeof(JoinSearch));
 	run->job = job;
 	run->client = client;
 	run->counts = counts;
@@ -244,7 +245,7 @@ cpu_start(JoinRun *run, Positions positions)
 {
 	if (positions.count == 0)
 		return;
-	join_search_start(&run->search, run->job->join, run->job->marks, positions.first, positions.count, 0);
+	join_search_start(run->search, run->job->join, run->job->marks, positions.first, positions.count, 0);
 	run->cpu_is_busy = true;
 	run->cpu_event = (Event){EVENT_SLICE, CPU_ROUTE, .began = clock_seconds(),
 							 .predicted = tracing ? client_slice_starts(run->client, CPU_ROUTE, positions.count) : 0,
@@ -291,18 +292,18 @@ cpu_advance(JoinRun *run)
 	RouteCounters *route = &run->counts->routes[CPU_ROUTE];
 	Event *event = &run->cpu_event;
 	double began = clock_seconds();
-	uint32 count = join_search_next(&run->search, run->pairs);
+	uint32 count = join_search_next(run->search, run->pairs);
 
 	event->seconds += clock_seconds() - began;
 	event->load.of[TERM_HITS] += count;
-	run->cpu_is_busy = !join_search_is_over(&run->search);
+	run->cpu_is_busy = !join_search_is_over(run->search);
 	if (run->cpu_is_busy)
 		return count;
-	event->load.of[TERM_PAIRS] = (double) run->search.steps;
+	event->load.of[TERM_PAIRS] = (double) run->search->steps;
 	route->batches++;
 	route->probes += (uint64) event->load.of[TERM_PROBES];
 	route->seconds += event->seconds;
-	run->counts->of[COUNT_KERNEL_PAIRS] += run->search.decided;
+	run->counts->of[COUNT_KERNEL_PAIRS] += run->search->decided;
 	client_learn(run->client, *event);
 	return count;
 }

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #define MOST_SIDE 256u
-#define VERTICES_OF_ONE_TILE 32u
+#define VERTICES_OF_ONE_TILE 16u
 #define MARGIN (1.0 / 64) /* of a cell */
 #define LEAST_CELL 0x1p-36
 

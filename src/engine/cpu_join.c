@@ -11,15 +11,14 @@
 /* Returns a bit for each lane whose box meets another. */
 typedef uint32_t LanesMeet(const GgBlock *block, GgBox box);
 
-/* For each mask of eight lanes, the numbers of its lanes. */
-static uint8_t mask_lanes[256][8];
+uint8_t lanes_of_mask[256][8];
 
 __attribute__((constructor)) static void
 mask_lanes_fill(void)
 {
 	for (uint32_t mask = 0; mask < 256; mask++)
 		for (uint32_t lanes = mask, count = 0; lanes != 0; lanes &= lanes - 1)
-			mask_lanes[mask][count++] = (uint8_t) gg_lowest_bit(lanes);
+			lanes_of_mask[mask][count++] = (uint8_t) gg_lowest_bit(lanes);
 }
 
 static inline uint32_t
@@ -60,19 +59,16 @@ avx512_meet(const GgBlock *block, GgBox box)
 
 #endif
 
-/* Returns the lanes of the packet's probes that the scan passes. */
+/* Returns the lanes of those keys whose rows the scan passes. */
 GG_INLINE uint32_t
-probes_scanned(const JoinSearch *search, const GgKeyImage *keys, uint32_t probes)
+probes_scanned(const JoinSearch *search, const GgKeyRow *keys, uint32_t count)
 {
-	GgJoinView view = {search->join};
+	uint32_t probes = 0;
 
-	if (view.join->scan_filter == GG_PASSES && search_segment(search)->links[GG_LINK_MASK] == 0)
-		return probes;
-	for (uint32_t left = probes; left != 0; left &= left - 1)
-		probes ^=
-			(uint32_t) !probe_is_scanned(
-				view, probe_key(keys, search->position + gg_lowest_bit(left)).place & GG_PLACE)
-			<< gg_lowest_bit(left);
+	if (search->scanned == NULL)
+		return 0xffffu;
+	for (uint32_t lane = 0; lane < count; lane++)
+		probes |= (uint32_t) (search->scanned[place_row(keys[lane].place)] != 0) << lane;
 	return probes;
 }
 
@@ -119,28 +115,8 @@ packet_begin(JoinSearch *search)
 		PREFETCH((const char *) (keys + 2 * GG_LANES) + row);
 	search->position = next_position(search);
 	search->next += count;
-	search->visits[0] = (PacketVisit){.probes = (uint16_t) probes_scanned(search, image, probes)};
+	search->visits[0] = (PacketVisit){.probes = (uint16_t) (probes & probes_scanned(search, keys, count))};
 	search->visit_count = search->visits[0].probes != 0;
-}
-
-/* Adds a candidate for each lane: `first` plus its number in one list, and `same` in the other. */
-GG_INLINE uint32_t
-lanes_list(uint32_t lanes, uint32_t *restrict numbers, uint32_t first, uint32_t *restrict others,
-		   uint32_t same)
-{
-	uint32_t low = gg_bit_count(lanes & 0xffu);
-
-	GG_VECTORIZE
-	for (int i = 0; i < (int) GG_LANES; i++)
-		others[i] = same;
-	GG_VECTORIZE
-	for (int i = 0; i < 8; i++)
-		numbers[i] = first + mask_lanes[lanes & 0xffu][i];
-	numbers += low;
-	GG_VECTORIZE
-	for (int i = 0; i < 8; i++)
-		numbers[i] = first + 8 + mask_lanes[lanes >> 8][i];
-	return gg_bit_count(lanes);
 }
 
 /* Tests a block's lanes against the probes, or the probes against its lanes: whichever are fewer.
@@ -154,10 +130,17 @@ leaf_visit(LanesMeet meet, JoinSearch *search, const GgBlock *block, PacketVisit
 
 	if (gg_bit_count(lanes) <= gg_bit_count(visit.probes))
 		for (; lanes != 0; lanes &= lanes - 1)
-			count += lanes_list(visit.probes &
-									meet(&search->windows, block_lane(block, gg_lowest_bit(lanes))),
-								search->positions + count, position, search->entries + count,
-								entry + gg_lowest_bit(lanes));
+		{
+			uint32_t met = visit.probes & meet(&search->windows, block_lane(block, gg_lowest_bit(lanes)));
+
+			if (search->makes_runs && gg_bit_count(met) >= FEWEST_IN_A_RUN)
+			{
+				search->runs[search->run_count++] = (CandidateRun){position, entry + gg_lowest_bit(lanes), met};
+				search->run_candidates += gg_bit_count(met);
+			}
+			else
+				count += lanes_list(met, search->positions + count, position, search->entries + count, entry + gg_lowest_bit(lanes));
+		}
 	else
 		for (uint32_t probes = visit.probes; probes != 0; probes &= probes - 1)
 			count += lanes_list(meet(block, block_lane(&search->windows, gg_lowest_bit(probes))),
@@ -191,8 +174,8 @@ candidates_find(LanesMeet meet, JoinSearch *search)
 	const GgPackedTree *tree = search_tree(search);
 	uint32_t steps = 0;
 
-	search->candidate_count = search->candidates_done = 0;
-	for (; search->candidate_count <= JOIN_BATCH - GG_LANES * GG_LANES &&
+	search->candidate_count = search->candidates_done = search->run_count = search->run_candidates = 0;
+	for (; search->candidate_count + search->run_candidates <= JOIN_BATCH - GG_LANES * GG_LANES &&
 		   steps < STEPS_BETWEEN_PAUSES;
 		 steps++)
 	{

@@ -2,11 +2,13 @@
  * The exact tests of a fused join on the CPU.  A loop without branches first decides the candidates
  * of the commonest kind.  Those that it leaves get the whole of pair_judge().
  */
+#include "engine/geometry.h"
 #include "engine/join_loops.h"
 #include "engine/prefetch.h"
 
 #define STEPS_A_TEST 1024
-#define PREFETCH_PAIRS 8u
+#define PREFETCH_PAIRS 4u
+#define SMALL_INDEX_BYTES 1088 /* as much of an edge index as is prefetched */
 
 typedef enum QuickTest
 {
@@ -23,6 +25,15 @@ static const union
 	char row[GG_ROW_BYTES];
 } no_map;
 
+GG_INLINE const GgCellMap *
+entry_map(const GgSegment *segments, uint32_t place)
+{
+	const char *image = join_link(char, , segments[place_segment(place)].links[GG_LINK_POINT_TARGETS]);
+	uint32_t word = place >> GG_PLACE_BITS == GG_KEY_BOX && image != NULL ? ((const uint32_t *) image)[place_row(place)] : 0;
+
+	return (word & GG_SHAPE_IS_MAP) ? ROW(GgCellMap, image, word / 2) : &no_map.map;
+}
+
 GG_INLINE void
 maps_find(const JoinSearch *search, const GgCellMap **maps)
 {
@@ -30,17 +41,82 @@ maps_find(const JoinSearch *search, const GgCellMap **maps)
 	const GgSegment *segments = join_segments(search->join, GG_BUILD_SIDE);
 
 	for (uint32_t i = 0; i < search->candidate_count; i++)
-	{
-		uint32_t place = entries[search->entries[i]].place;
-		const char *image =
-			join_link(char, , segments[place_segment(place)].links[GG_LINK_POINT_TARGETS]);
-		uint32_t word = place >> GG_PLACE_BITS == GG_KEY_BOX && image != NULL
-							? ((const uint32_t *) image)[place_row(place)]
-							: 0;
+		PREFETCH(maps[i] = entry_map(segments, entries[search->entries[i]].place));
+}
 
-		maps[i] = (word & GG_SHAPE_IS_MAP) ? ROW(GgCellMap, image, word / 2) : &no_map.map;
-		PREFETCH(maps[i]);
+/* A packet's points, by lanes.  Those that no run has are whatever follows in the image. */
+typedef struct __attribute__((aligned(64))) Points
+{
+	float x[GG_LANES], y[GG_LANES], x_low[GG_LANES], y_low[GG_LANES];
+} Points;
+
+GG_INLINE void
+points_read(Points *points, const GgKeyRow *keys, uint32_t count)
+{
+	for (uint32_t lane = 0; lane < count; lane++)
+	{
+		GgVertex point = key_vertex(&keys[lane]);
+
+		points->x[lane] = point.x;
+		points->y[lane] = point.y;
+		points->x_low[lane] = point.x_low;
+		points->y_low[lane] = point.y_low;
 	}
+}
+
+/* Returns a bit for each point whose tile is wholly outside, and in the upper 16 bits inside. */
+GG_INLINE uint32_t
+tiles_place(const GgCellMap *map, const Points *points)
+{
+	const GgCellMap own = *map;
+	uint32_t numbers[GG_LANES], tiles[GG_LANES], on_map = 0, sum = 0;
+
+	GG_VECTORIZE
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+	{
+		GgCellPlace cell = cell_find(own, (GgVertex){points->x[lane], points->y[lane], points->x_low[lane], points->y_low[lane]});
+
+		numbers[lane] = cell_tile(own, cell);
+		on_map |= cell.on_map & 0x10001u << lane;
+	}
+	GG_UNROLL
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+		tiles[lane] = ((const uint16_t *) (map + 1))[numbers[lane]];
+	GG_VECTORIZE
+	for (int lane = 0; lane < (int) GG_LANES; lane++)
+		sum |= (tiles[lane] == CELL_OUTSIDE ? 1u << lane : 0u) | (tiles[lane] == CELL_INSIDE ? 0x10000u << lane : 0u);
+	return sum & on_map;
+}
+
+/* Writes the pairs of the runs that their tiles decide, and makes candidates of the others. */
+GG_INLINE uint32_t
+runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
+{
+	const GgKeyRow *keys = (const GgKeyRow *) (segment_keys((GgJoinView){search->join}, search->segment) + 1);
+	const GgKeyRow *entries = packed_entries(search_tree(search));
+	const GgSegment *segments = join_segments(search->join, GG_BUILD_SIDE);
+	uint32_t count = 0, kept = search->candidate_count, decided;
+	Points points = {{0}};
+
+	for (const CandidateRun *run = search->runs; run < search->runs + search->run_count; run++)
+	{
+		const GgKeyRow *packet = keys + place_row(run->position);
+		uint32_t left = search_segment(search)->count - place_row(run->position);
+		uint32_t place = entries[run->entry].place, placed, open;
+
+		if (run == search->runs || run->position != run[-1].position)
+			points_read(&points, packet, left < GG_LANES ? left : GG_LANES);
+		placed = tiles_place(entry_map(segments, place), &points);
+		open = run->probes & ~(placed >> GG_LANES) & ~(search->join->distance < 0 ? placed : 0);
+		for (uint32_t inside = run->probes & placed >> GG_LANES; inside != 0; inside &= inside - 1)
+			pairs[count++] = (GgJoinPair){search->segment << GG_ROW_BITS | place_row(packet[gg_lowest_bit(inside)].place), place & GG_PLACE};
+		kept += lanes_list(open, search->positions + kept, run->position, search->entries + kept, run->entry);
+	}
+	decided = search->run_candidates - (kept - search->candidate_count);
+	search->candidate_count = kept;
+	search->steps += search->run_count;
+	search->decided += decided;
+	return count;
 }
 
 GG_INLINE GgVerdict
@@ -132,10 +208,11 @@ quick_pairs(JoinSearch *search, GgJoinPair *pairs)
 	bool has_points = join->test == GG_TEST_GEOMETRY && (keys->kinds & 1u << GG_KEY_POINT);
 	uint32_t count = 0;
 
-	if (keys->srid != tree->srid || (join->flags & GG_JOIN_HOST_TEST) || search->first_entry > 0)
-		return 0;
 	if (has_points && (tree->kinds & 1u << GG_KEY_BOX))
-		count = quick_loop(QUICK_IN_MAP, search, pairs);
+	{
+		count = runs_judge(search, pairs);
+		count += quick_loop(QUICK_IN_MAP, search, pairs + count);
+	}
 	else if (has_points && join->distance >= 0)
 		count = quick_loop(QUICK_DISTANCE, search, pairs);
 	else if (join->test == GG_TEST_SPHERE)
@@ -151,7 +228,9 @@ shape_prefetch(GgJoinView view, uint32_t side, uint32_t place, uint32_t which)
 	bool is_map;
 	const char *shape = shape_find(view, side, place, which, &is_map);
 
-	for (size_t at = 0; shape != NULL && at < (is_map ? 2 : 7) * GG_ROW_BYTES; at += GG_ROW_BYTES)
+	if (shape != NULL && is_map)
+		shape = (const char *) cell_map_index((const GgCellMap *) shape);
+	for (size_t at = 0; shape != NULL && at < (is_map ? SMALL_INDEX_BYTES : sizeof(PackedPoint)); at += GG_ROW_BYTES)
 		PREFETCH(shape + at);
 }
 

@@ -23,7 +23,7 @@ nearest_pairs(JoinSearch *search, uint32_t keep, GgJoinPair *pairs)
 		int32_t steps_left = STEPS_A_NEAREST;
 		float known = found ? 0 : GG_LARGEST_FLOAT;
 
-		if (!probe_is_scanned(view, key.place & GG_PLACE))
+		if (search->scanned != NULL && search->scanned[place_row(key.place)] == 0)
 			continue;
 		for (uint32_t i = 0; found && i < keep; i++)
 			known = gg_max(known, entry_square(tree, key_vertex(&key), nearest.entries[i]));

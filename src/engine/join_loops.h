@@ -48,4 +48,27 @@ pair_mark(const JoinSearch *search, GgJoinPair pair)
 								: place_number(join, GG_BUILD_SIDE, pair.build));
 }
 
+/* For each mask of eight lanes, the numbers of its lanes. */
+extern uint8_t lanes_of_mask[256][8];
+
+/* Adds a candidate for each lane: `first` plus its number in one list, and `same` in the other. */
+GG_INLINE uint32_t
+lanes_list(uint32_t lanes, uint32_t *restrict numbers, uint32_t first, uint32_t *restrict others,
+		   uint32_t same)
+{
+	uint32_t low = gg_bit_count(lanes & 0xffu);
+
+	GG_VECTORIZE
+	for (int i = 0; i < (int) GG_LANES; i++)
+		others[i] = same;
+	GG_VECTORIZE
+	for (int i = 0; i < 8; i++)
+		numbers[i] = first + lanes_of_mask[lanes & 0xffu][i];
+	numbers += low;
+	GG_VECTORIZE
+	for (int i = 0; i < 8; i++)
+		numbers[i] = first + 8 + lanes_of_mask[lanes >> 8][i];
+	return gg_bit_count(lanes);
+}
+
 #endif

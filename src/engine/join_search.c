@@ -1,6 +1,7 @@
 #include "engine/join_search.h"
 
 #include "engine/cpu.h"
+#include "engine/join_filter.h"
 #include "engine/vertices.h"
 
 #define STEPS_A_RETRY (1 << 20)
@@ -15,9 +16,34 @@ join_search_start(JoinSearch *search, const GgJoin *join, uint8_t *marks, uint32
 	search->marks = marks;
 	search->next = first;
 	search->end = first + count;
-	search->segment = 0;
+	search->segment = GG_MOST_SEGMENTS;
+	search->run_count = search->run_candidates = 0;
 	search->first_entry = first_entry;
 	search->steps = search->decided = 0;
+}
+
+/* A segment without a mask has no doubtful row. */
+static void
+segment_enter(JoinSearch *search, uint32_t number)
+{
+	const GgJoin *join = search->join;
+	const GgSegment *segment = &join_segments(join, GG_PROBE_SIDE)[number];
+	const GgKeyImage *keys = segment_keys((GgJoinView){join}, number);
+	const GgPackedTree *tree = join_link(GgPackedTree, , join->tree);
+
+	if (number == search->segment)
+		return;
+	search->segment = number;
+	search->judges_quickly = keys->srid == tree->srid && !(join->flags & GG_JOIN_HOST_TEST) && search->first_entry == 0;
+	search->makes_runs = search->judges_quickly && join->test == GG_TEST_GEOMETRY &&
+						 (keys->kinds & ~(1u << GG_KEY_NULL | 1u << GG_KEY_EMPTY)) == 1u << GG_KEY_POINT &&
+						 (tree->kinds & 1u << GG_KEY_BOX) && !(join->flags & GG_JOIN_EMPTIES_MEET);
+	search->scanned = join_link(uint8_t, , segment->links[GG_LINK_MASK]);
+	if (search->scanned == NULL && join->scan_filter != GG_PASSES && search->first_entry == 0)
+	{
+		segment_filter(join, segment, join->scan_filter, search->verdicts);
+		search->scanned = search->verdicts;
+	}
 }
 
 uint32_t
@@ -28,13 +54,13 @@ join_search_next(JoinSearch *search, GgJoinPair *pairs)
 	uint32_t count = 0;
 
 	if (!has_candidates && search->visit_count == 0 && search->next < search->end)
-		search->segment = segment_at(search->join, search->next);
+		segment_enter(search, segment_at(search->join, search->next));
 	if (search->join->test == GG_TEST_NEAREST)
 		return loops->nearest(search, pairs);
 	if (!has_candidates)
 	{
 		loops->find(search);
-		count = loops->judge_quickly(search, pairs);
+		count = search->judges_quickly ? loops->judge_quickly(search, pairs) : 0;
 	}
 	return count + loops->judge(search, pairs + count);
 }

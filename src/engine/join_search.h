@@ -14,6 +14,14 @@ typedef struct PacketVisit
 	uint16_t level, probes;
 } PacketVisit;
 
+/* Many probes of one packet whose boxes meet one entry. */
+typedef struct CandidateRun
+{
+	uint32_t position, entry, probes;
+} CandidateRun;
+
+#define FEWEST_IN_A_RUN 5u
+
 /* Probes go down the tree in *packets* of 16 neighbours. */
 typedef struct JoinSearch
 {
@@ -27,16 +35,25 @@ typedef struct JoinSearch
 	uint32_t positions[JOIN_BATCH + GG_LANES], entries[JOIN_BATCH + GG_LANES];
 	uint32_t candidate_count, candidates_done;
 
+	/* Where points meet cell maps, most candidates come in runs.  They count towards JOIN_BATCH. */
+	bool judges_quickly, makes_runs;
+	CandidateRun runs[JOIN_BATCH / FEWEST_IN_A_RUN];
+	uint32_t run_count, run_candidates;
+
 	const GgJoin *join;
 	uint8_t *marks;
 	uint32_t next, end, segment; /* the probes that are in no packet yet */
 	uint32_t first_entry;
 	uint64_t steps, decided;
+
+	/* Not 0 for each row of the current segment that the scan passes; or NULL for all. */
+	const uint8_t *scanned;
+	uint8_t verdicts[1u << GG_ROW_BITS];
 } JoinSearch;
 
 /*
  * Starts on `count` positions among all the probe keys.  They meet only the entries from
- * `first_entry` on.  Rows of the marked side that have a match are noted in `marks`.
+ * `first_entry` on, and if that is not 0 are known to pass the scan filter.  Rows of the marked side that have a match are noted in `marks`.
  */
 extern void join_search_start(JoinSearch *search, const GgJoin *join, uint8_t *marks,
 							  uint32_t first, uint32_t count, uint32_t first_entry);

@@ -5,6 +5,7 @@
 #include "utils/sortsupport.h"
 
 #include "common/memory.h"
+#include "engine/join_filter.h"
 #include "engine/packed_tree.h"
 #include "fused/dictionary.h"
 #include "fused/forms.h"
@@ -120,14 +121,14 @@ masks_make(Side *side, GgJoin *join, uint32 filter, bool has_odd)
 
 		if (mask->data == NULL && needs_mask(side, part, filter, has_odd))
 		{
-			*mask = part_allocate(part, part->segment->count);
-			for (uint32 row = 0; row < part->segment->count; row++)
-			{
-				GgJoinPair pair = {i << GG_ROW_BITS | row, i << GG_ROW_BITS | row};
+			uint8 *rows = (uint8 *) (*mask = part_allocate(part, part->segment->count)).data;
 
-				((bool *) mask->data)[row] = row_is_scanned(
-					side, part, row, part->leaf->fuses_filter ? filter_run((GgJoinView){join}, filter, pair) : GG_DOUBTFUL);
-			}
+			if (part->leaf->fuses_filter)
+				segment_filter(join, &join_segments(join, side->number)[i], filter, rows);
+			else
+				memset(rows, GG_DOUBTFUL, part->segment->count);
+			for (uint32 row = 0; row < part->segment->count; row++)
+				rows[row] = row_is_scanned(side, part, row, rows[row]);
 		}
 		((GgSegment *) join_segments(join, side->number))[i].links[GG_LINK_MASK] = (uintptr_t) mask->data;
 	}
