@@ -77,7 +77,7 @@ settings_set(void)
 											  {"enable_bitmapscan", "off"},
 											  {"enable_seqscan", "off"},
 											  {"gpugist.mode", "force"},
-{"gpugist.enable_join", "off"},
+											  {"gpugist.enable_join", "off"},
 											  {"gpugist.trace", "on"}};
 
 	for (size_t i = 0; i < lengthof(settings); i++)
@@ -138,8 +138,9 @@ route_exercise(int route, double seconds)
 }
 
 /*
- * Fits prices to the traced events of one kind and route, from number `first` on: to their host time
- * if `host`, and else to their duration.  Returns false if there are none, as when a device failed.
+ * Fits prices to the traced events of one kind and route, from number `first` on: to their host
+ * time if `host`, and else to their duration.  Returns false if there are none, as when a device
+ * failed.
  */
 static bool
 fit_to_trace(Fit *fit, int first, EventKind kind, int route, bool host)
@@ -332,7 +333,8 @@ joins_measure(Calibration *routes, uint64 measured)
 			sample_joins_run(joins, SECONDS_FOR_JOINS);
 			routes[route].knows_joins =
 				fit_to_trace(&prices->search, first, EVENT_SLICE, route, false) &&
-				(route == CPU_ROUTE || fit_to_trace(&prices->host, first, EVENT_SLICE, route, true));
+				(route == CPU_ROUTE ||
+				 fit_to_trace(&prices->host, first, EVENT_SLICE, route, true));
 			if (!routes[route].knows_joins)
 				ereport(WARNING, errmsg("gpugist route %s was not calibrated for fused joins",
 										route_name(route)));

@@ -49,8 +49,9 @@ image_store(SampleJoins *joins, const void *data, Size bytes)
 {
 	char *name = psprintf("%s %u", NAME, joins->image_count++);
 
-	return holder_store(joins->holder, (ImageName){name, strlen(name), (uint64) GetCurrentTimestamp()},
-						data, bytes);
+	return holder_store(joins->holder,
+						(ImageName){name, strlen(name), (uint64) GetCurrentTimestamp()}, data,
+						bytes);
 }
 
 /* Returns squares whose lower corners are scattered over the unit square. */
@@ -61,7 +62,8 @@ squares_scatter(SampleJoins *joins, uint32 count, float side)
 
 	for (uint32 i = 0; i < count; i++)
 	{
-		float x = (float) pg_prng_double(&joins->random), y = (float) pg_prng_double(&joins->random);
+		float x = (float) pg_prng_double(&joins->random),
+			  y = (float) pg_prng_double(&joins->random);
 
 		keys[i] = key_of_box(GG_KEY_BOX, (GgBox){x, y, x + side, y + side}, i);
 	}
@@ -73,7 +75,8 @@ tree_make(SampleJoins *joins, SampleTree sample)
 {
 	GgPackedTree *tree = batch_array(packed_tree_bytes(sample.rows));
 
-	packed_tree_build(tree, squares_scatter(joins, sample.rows, (float) sqrt(sample.hits / sample.rows)),
+	packed_tree_build(tree,
+					  squares_scatter(joins, sample.rows, (float) sqrt(sample.hits / sample.rows)),
 					  sample.rows, 0, batch_array(packed_tree_scratch_bytes(sample.rows)), NULL);
 	return image_store(joins, tree, packed_tree_bytes(sample.rows));
 }

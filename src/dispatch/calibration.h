@@ -10,7 +10,7 @@
 typedef struct Calibration
 {
 	bool known;
-	bool knows_joins; /* a file of the first format has no prices of fused joins */
+	bool knows_joins;             /* a file of the first format has no prices of fused joins */
 	char hardware[HARDWARE_TEXT]; /* the hardware and driver that it was measured on */
 	Prices prices, join_prices;
 } Calibration;

@@ -160,12 +160,13 @@ route_hardware(int route)
 Calibration
 route_defaults(int route)
 {
-	Hardware hardware = route == STOCK_ROUTE                ? HARDWARE_STOCK
-						: route == CPU_ROUTE                ? HARDWARE_CPU
+	Hardware hardware = route == STOCK_ROUTE               ? HARDWARE_STOCK
+						: route == CPU_ROUTE               ? HARDWARE_CPU
 						: device_status(route).info.is_gpu ? HARDWARE_GPU
-															: HARDWARE_OTHER;
+														   : HARDWARE_OTHER;
 
-	return (Calibration){.prices = prices_default(hardware), .join_prices = join_prices_default(hardware)};
+	return (Calibration){.prices = prices_default(hardware),
+						 .join_prices = join_prices_default(hardware)};
 }
 
 void
@@ -174,7 +175,8 @@ cost_model_adopt(int route, const Calibration *calibration)
 	double capacity =
 		route < DEVICE_ROUTES ? (double) device_capacity(route) : cache_size_kb * 1024.0;
 	bool uses_cores = route < DEVICE_ROUTES && !device_status(route).info.is_gpu;
-	Prices join_prices = calibration->knows_joins ? calibration->join_prices : route_defaults(route).join_prices;
+	Prices join_prices =
+		calibration->knows_joins ? calibration->join_prices : route_defaults(route).join_prices;
 	RouteModel *model = &cost_model_lock()[route];
 
 	*model = (RouteModel){.capacity = capacity, .uses_cores = uses_cores};

@@ -54,6 +54,7 @@ struct JoinRun
 	ScanCounters *counts;
 	MemoryContext memory;
 	Positions pool;
+	double began;
 	bool has_begun, is_over, waited;
 
 	Schedule *schedule; /* NULL where the shares are fixed */
@@ -122,6 +123,7 @@ join_run_begin(const JoinJob *job, CostClient *client, ScanCounters *counts)
 	run->counts = counts;
 	run->memory = CurrentMemoryContext;
 	run->pool.count = job->row_counts[GG_PROBE_SIDE];
+	run->began = clock_seconds();
 	run->is_over = job->is_empty;
 	if (!run->is_over)
 		routes_choose(run);
@@ -315,6 +317,10 @@ run_end(JoinRun *run)
 	run->counts->of[COUNT_PROBES] += run->job->row_counts[GG_PROBE_SIDE];
 	run->counts->of[COUNT_BATCHES]++;
 	run->is_over = true;
+	if (tracing)
+		trace_add((Event){EVENT_BATCH, .index = run->client->index, .began = run->began,
+						  .seconds = clock_seconds() - run->began,
+						  .load.of[TERM_PROBES] = run->job->row_counts[GG_PROBE_SIDE]});
 }
 
 static JoinNews

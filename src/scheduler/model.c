@@ -19,10 +19,10 @@ static const Prices defaults[] = {
 
 /* A fused join's probes are images, so the backend does not write them, and it checks no pages. */
 static const Prices join_defaults[] = {
-	[HARDWARE_CPU] = {.search = {{1e-6, 5e-9, 5e-9, 5e-9}}},
+	[HARDWARE_CPU] = {.search = {{1e-6, 3e-9, 1.5e-8, 6e-9}}},
 	[HARDWARE_GPU] = {.search = {{1.2e-4, 1e-10, 3e-11, 1e-9, 1e-7, 3e-11, 4e-10}},
 					  .host = {{1e-5, 1e-11, 0, 2e-9, 2e-8, 0, 2e-10}}},
-	[HARDWARE_OTHER] = {.search = {{5e-4, 2e-8, 2e-8, 2e-8, 1e-7, 5e-10}},
+	[HARDWARE_OTHER] = {.search = {{5e-4, 1e-8, 5e-8, 2e-8, 1e-7, 3e-10}},
 						.host = {{1e-5, 1e-11, 0, 2e-9, 2e-8, 0, 2e-10}}},
 };
 

@@ -90,7 +90,8 @@ typedef enum Hardware
 	HARDWARE_OTHER
 } Hardware;
 
-/* These return the prices to use before any calibration: for fused joins, and for all other jobs. */
+/* These return the prices to use before any calibration: for fused joins, and for all other jobs.
+ */
 extern Prices join_prices_default(Hardware hardware);
 extern Prices prices_default(Hardware hardware);
 

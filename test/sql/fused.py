@@ -20,6 +20,8 @@ TABLES = """
       CASE WHEN id % 50 > 0 THEN ST_Point(random() * 110, random() * 110) END AS geom
       FROM generate_series(1, {trips}) id;
     CREATE INDEX ON zones USING gist (geom)"""
+SUMMED = "SELECT count(*), sum(b.id) FROM windows w JOIN boxes b ON b.b && w.b"
+FUSING = {"gpugist.enable_join": "on"}
 MEETS = "ST_Intersects(z.geom, t.geom)"
 
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 import time
 from collections import Counter
@@ -206,6 +207,20 @@ def wait_until(condition, seconds=60):
 
 def wait_ready(session, name=DEVICE):
     wait_until(lambda: device_row(session, "state", name) == "ready")
+
+
+def wait_for_event(admin, session, event):
+    query = "SELECT FROM pg_stat_activity WHERE pid = %s AND wait_event = %s"
+    wait_until(lambda: admin.rows(query, session.pid, event))
+
+
+@contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def process_kb(pid, field):

@@ -7,8 +7,10 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psycopg2
 import pytest
 
+from fused import FUSING, SUMMED, assert_fused, join_nodes
 from helpers import (
     DEVICE,
     DEVICES,
@@ -17,13 +19,17 @@ from helpers import (
     JOIN,
     SEED,
     assert_batched,
+    assert_rows,
     assert_stock_rows,
     counts,
     device_row,
     forced,
     server,
     stat,
+    stock_rows,
+    stopped,
     using,
+    wait_for_event,
     wait_ready,
     wait_until,
 )
@@ -82,6 +88,68 @@ def test_the_cpu_finishes_the_batch_and_one_line_names_the_cause(fragile, fault)
     )
     assert (stat(session, "fallbacks") - 1, device_row(session, "fallbacks") - 1) == fallbacks
     assert_batched(session, JOIN)
+
+
+@pytest.mark.parametrize("fault", CAUSES)
+def test_the_cpu_finishes_a_fused_join(fragile, fault):
+    session = forced(fragile, DEVICE, {**FUSING, "gpugist.inject_fault": fault})
+    heal(session)
+    pid, fallbacks = device_row(session, "pid"), device_row(session, "fallbacks")
+    assert join_nodes(session, SUMMED, "COSTS OFF")
+    assert_stock_rows(session, SUMMED)
+    assert device_row(session, "fallbacks") == fallbacks + 1
+    wait_until(lambda: device_row(session, "pid") != pid)
+    assert CAUSES[fault] in device_row(session, "last_error")
+
+
+def test_a_fused_join_is_cancelled_while_a_device_has_its_request(fragile):
+    """The service reads the request only afterwards, when its images are no longer pinned."""
+    session, admin = forced(fragile, DEVICE, FUSING), fragile.connect()
+    heal(admin)
+    session.rows("CREATE TABLE cancelled AS TABLE boxes LIMIT 9000")
+    session.rows("VACUUM ANALYZE cancelled")
+    session.rows("CREATE INDEX ON cancelled USING gist (b)")
+    query, pid = SUMMED.replace("boxes", "cancelled"), device_row(admin, "pid")
+    with ThreadPoolExecutor() as pool, stopped(pid):
+        running = pool.submit(session.rows, query)
+        wait_for_event(admin, session, "Extension")
+        session.connection.cancel()
+        assert isinstance(running.exception(), psycopg2.errors.QueryCanceled)
+    assert join_nodes(session, query)[0]["Bytes Paged In"] > 9000 * 24
+    assert assert_fused(session, query)["Bytes Paged In"] == 0
+    assert device_row(admin, "pid") == pid
+
+
+def test_a_fused_join_needs_no_room_for_its_images(fragile):
+    """The keys of the boxes alone are more than the device's 1MB."""
+    session = forced(fragile, DEVICE, FUSING)
+    heal(session)
+    for query in (SUMMED, JOIN):
+        assert assert_fused(session, query)["Bytes Paged In"] > 0
+    assert 0 < device_row(session, "resident_bytes") <= 2**20
+
+
+@pytest.mark.pocl_host
+def test_a_service_that_compiles_a_kernel_is_not_taken_for_hung(fragile):
+    """PoCL takes longer over the kernel than the timeout, once its cache has lost that."""
+    session = forced(fragile, DEVICE, FUSING)
+    heal(session)
+    expected, pid = stock_rows(session, SUMMED), device_row(session, "pid")
+    for folder in Path(os.environ["GPUGIST_KERNEL_CACHE"]).glob("*/*/gg_join_points"):
+        shutil.rmtree(folder)
+    os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: device_row(session, "pid") not in (pid, None))
+    wait_ready(session)
+    pid, fallbacks = device_row(session, "pid"), device_row(session, "fallbacks")
+    session.rows("ALTER SYSTEM SET gpugist.device_timeout = '400ms'")
+    session.rows("SELECT pg_reload_conf()")
+    try:
+        wait_until(lambda: session.value("SHOW gpugist.device_timeout") == "400ms")
+        assert_rows(session, SUMMED, expected)
+    finally:
+        session.rows("ALTER SYSTEM RESET gpugist.device_timeout")
+        session.rows("SELECT pg_reload_conf()")
+    assert (device_row(session, "pid"), device_row(session, "fallbacks")) == (pid, fallbacks)
 
 
 def test_a_device_that_keeps_failing_is_barred_until_it_is_let_back(fragile):

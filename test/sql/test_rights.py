@@ -25,6 +25,8 @@ from helpers import (
     make_boxes,
     server,
     stat,
+    stopped,
+    wait_for_event,
     wait_ready,
     wait_until,
 )
@@ -70,20 +72,6 @@ def login(site):
         admin.rows("SELECT gpugist.enable_device(%s)", DEVICE)
         wait_ready(admin)
         yield connect
-
-
-def wait_for_event(admin, session, event):
-    query = "SELECT FROM pg_stat_activity WHERE pid = %s AND wait_event = %s"
-    wait_until(lambda: admin.rows(query, session.pid, event))
-
-
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def test_the_view_lists_only_indexes_of_tables_that_the_caller_may_read(login):

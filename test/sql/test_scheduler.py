@@ -3,6 +3,7 @@
 import csv
 import os
 import signal
+import statistics
 import struct
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from collections import Counter
 import psycopg2
 import pytest
 
+from fused import FUSING, SUMMED
 from helpers import (
     DEVICE,
     DIGEST,
@@ -31,7 +33,10 @@ from helpers import (
 
 MAGIC_AND_VERSION = 12
 HEADER, HARDWARE, TERMS, CPU, STOCK = 16, 256, 7, 32, 33
-RECORD = HARDWARE + 2 * 8 * TERMS
+TERM_NAMES = ("probes", "pairs", "hits", "pages", "paged_bytes", "pinned_bytes")
+PRICES = 2 * 8 * TERMS
+RECORD = HARDWARE + PRICES
+JOINS_AT = 34 * RECORD
 PARALLEL = {
     "max_parallel_workers_per_gather": 2,
     "parallel_setup_cost": 0,
@@ -55,10 +60,12 @@ def calibrated():
     ) as cluster:
         session = cluster.connect()
         session.rows(
-            "CREATE ROLE guest LOGIN; GRANT EXECUTE ON FUNCTION gpugist.calibrate() TO guest"
+            """CREATE ROLE guest LOGIN IN ROLE pg_read_all_stats;
+               GRANT EXECUTE ON FUNCTION gpugist.calibrate() TO guest"""
         )
         guest = cluster.connect(user="guest")
         cluster.table = guest.rows("SELECT * FROM gpugist.calibrate()")
+        cluster.events = guest.value("SELECT gpugist.trace()")["traceEvents"]
         cluster.notices = guest.connection.notices
         cluster.settings_after = guest.rows(
             "SELECT current_setting('gpugist.mode'), current_setting('work_mem')"
@@ -77,19 +84,25 @@ def crc32c(data):
     return crc ^ 0xFFFFFFFF
 
 
-def edited(contents, route, hardware=None, scale=1, prices=None):
+def number_of(device):
+    return 16 * device.startswith("opencl") + int(device.split(":")[1])
+
+
+def edited(contents, route, hardware=None, scale=1, prices=None, of_joins=False):
     """The file with one route's hardware or prices changed, by the documented format."""
-    number = (
-        route
-        if isinstance(route, int)
-        else 16 * route.startswith("opencl") + int(route.split(":")[1])
-    )
+    number = route if isinstance(route, int) else number_of(route)
     records, at = bytearray(contents[HEADER:]), number * RECORD
     if hardware:
         records[at : at + HARDWARE] = hardware.ljust(HARDWARE, b"\0")
-    prices = prices or struct.unpack_from(f"={2 * TERMS}d", records, at + HARDWARE)
-    struct.pack_into(f"={2 * TERMS}d", records, at + HARDWARE, *(price * scale for price in prices))
+    at = JOINS_AT + number * PRICES if of_joins else at + HARDWARE
+    prices = prices or struct.unpack_from(f"={2 * TERMS}d", records, at)
+    struct.pack_into(f"={2 * TERMS}d", records, at, *(price * scale for price in prices))
     return contents[:MAGIC_AND_VERSION] + struct.pack("=I", crc32c(records)) + records
+
+
+def in_first_format(contents):
+    records = contents[HEADER : HEADER + JOINS_AT]
+    return b"gpugist\0" + struct.pack("=II", 1, crc32c(records)) + records
 
 
 def restart_with(cluster, contents):
@@ -151,6 +164,53 @@ def test_the_file_outlives_a_restart_and_feeds_scheduler_and_planner(calibrated)
     assert "gpugist ignores" not in calibrated.log.read_text()
 
 
+def predictions(cluster, contents):
+    """Each route's first prediction after a restart: for a search, and for a fused join."""
+    session = restart_with(cluster, contents)
+    found = {}
+    for query, settings in ((DIGEST, {}), (SUMMED, FUSING)):
+        session.set(settings)
+        for event in traced(session, query, "decision"):
+            found.setdefault((event["args"]["route"], query), event["args"]["predicted_us"])
+    assert "gpugist ignores" not in cluster.log.read_text()
+    return [found[route, query] for query in (DIGEST, SUMMED) for route in ("cpu", DEVICE)]
+
+
+@pytest.mark.parametrize(("route", "number"), [("cpu", CPU), (DEVICE, number_of(DEVICE))])
+def test_the_prices_of_fused_joins_fit_their_timings(calibrated, route, number):
+    at = HEADER + JOINS_AT + number * PRICES
+    fixed, *prices = struct.unpack_from(f"={TERMS}d", calibrated.contents, at)
+    terms = dict(zip(TERM_NAMES, prices, strict=True))
+    ratios = [
+        (fixed + sum(price * e["args"].get(term, 0) for term, price in terms.items()))
+        / (e["dur"] / 1e6)
+        for e in calibrated.events
+        if e["name"] == "slice"
+        and (e["args"]["index"], e["args"]["route"]) == ("calibration_join", route)
+    ]
+    assert len(ratios) > 9 and 0.67 < statistics.median(ratios) < 1.5
+
+
+def test_fused_joins_keep_their_own_prices_and_the_first_format_is_still_read(
+    calibrated,
+):
+    """Only a price for each probe is set: searches have 60,000 probes, and so has the join."""
+    contents = calibrated.contents
+    for route, of_joins, price in (
+        (CPU, False, 1e-5),
+        (DEVICE, False, 2e-5),
+        (CPU, True, 3e-5),
+        (DEVICE, True, 4e-5),
+    ):
+        prices = [1e-9, price] + [0] * (2 * TERMS - 2)
+        contents = edited(contents, route, prices=prices, of_joins=of_joins)
+    found = predictions(calibrated, contents)
+    assert [found[0], *found[2:]] == pytest.approx([0.6e6, 1.8e6, 2.4e6], rel=0.001)
+    older = predictions(calibrated, in_first_format(contents))
+    assert older[:2] == pytest.approx(found[:2], rel=0.001) and found[1] >= 1.2e6
+    assert all(0 < default < 0.1e6 for default in older[2:])
+
+
 @pytest.mark.parametrize(
     ("spoil", "says"),
     [
@@ -158,7 +218,8 @@ def test_the_file_outlives_a_restart_and_feeds_scheduler_and_planner(calibrated)
         (lambda data: b"some notes of mine\n" * 900, "not a calibration file"),
         (lambda data: data[:-1], "damaged"),
         (lambda data: data[:5000] + b"\1" + data[5001:], "damaged"),
-        (lambda data: data[:8] + struct.pack("=I", 2) + data[MAGIC_AND_VERSION:], "newer version"),
+        (lambda data: data[:8] + struct.pack("=I", 3) + data[MAGIC_AND_VERSION:], "newer version"),
+        (lambda data: data[: HEADER + JOINS_AT], "damaged"),
         (lambda data: edited(data, CPU, b"abacus", 100), 'route cpu: it was made on "abacus"'),
     ],
 )
@@ -257,6 +318,34 @@ def test_a_trace_is_chrome_json_with_predicted_and_real_times(default_prices, db
     db.set({"gpugist.device": "auto", "gpugist.mode": "auto"})
     wait_ready(db)
     assert {e["args"]["route"] for e in traced(db, JOIN, "decision")} >= {"stock", "cpu", DEVICE}
+
+
+def test_a_trace_shows_a_fused_joins_decisions_slices_and_phases(db):
+    make_boxes(db, "lots", 5000, 30)
+    db.set({**FUSING, "gpugist.device": DEVICE})
+    query = SUMMED.replace("boxes", "lots")
+    events = {event["name"]: event for event in traced(db, query) if event["ph"] != "M"}
+    assert list(events) == ["upload", "page in", "kernels", "download", "slice", "batch"]
+    assert {event["args"]["index"] for event in events.values()} == {"lots_b"}
+    facts = events["slice"]["args"]
+    assert facts["route"] == DEVICE and facts["probes"] == events["batch"]["args"]["probes"] == 5000
+    assert facts["predicted_us"] > 0 and facts["paged_bytes"] > 0
+    assert events["batch"]["dur"] >= events["slice"]["dur"] >= events["kernels"]["dur"] > 0
+
+    db.set({"gpugist.device": "auto"})
+    decisions = [event["args"] for event in traced(db, query, "decision")]
+    assert {facts["route"] for facts in decisions} >= {"cpu", DEVICE}
+    assert sum(facts.get("probes", 0) for facts in decisions) == pytest.approx(5000, abs=2)
+
+
+def test_a_trace_takes_in_a_fused_joins_workers(db):
+    db.set({**PARALLEL, **FUSING, "parallel_leader_participation": "off"})
+    db.set({"parallel_tuple_cost": 0})
+    db.rows("CREATE TABLE lots WITH (parallel_workers = 2) AS TABLE boxes; ANALYZE lots")
+    db.rows("CREATE INDEX ON lots USING gist (b)")
+    slices = traced(db, SUMMED.replace("boxes", "lots"), "slice")
+    assert sum(e["args"]["probes"] for e in slices) >= 20000
+    assert db.pid not in {e["pid"] for e in slices}
 
 
 def test_a_trace_takes_in_parallel_workers(db):
