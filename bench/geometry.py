@@ -18,8 +18,18 @@ from suite.peer import peer_run
 
 PEER_SECONDS = 60
 
-# Each city has one small building near it.  Districts tile Europe, with 12 edges to a wavy side.
-TABLES = """
+# They tile Europe, with 12 edges to a wavy side.
+DISTRICTS = """
+    CREATE TABLE districts AS SELECT row_number() OVER ()::int AS id, (
+        SELECT ST_MakePolygon(ST_MakeLine(
+          ST_Point((x + 0.3 * sin(1.7 * x + 2.3 * y)) / 40 - 10,
+                   (y + 0.3 * cos(2.9 * x + 1.3 * y)) / 40 + 36, 4326) ORDER BY path))
+        FROM ST_DumpPoints(ST_Segmentize(ST_MakeEnvelope(i, j, i + 12, j + 12), 1)) corner,
+          round(ST_X(corner.geom)) x, round(ST_Y(corner.geom)) y) AS geom
+      FROM generate_series(0, 1488, 12) i, generate_series(0, {north}, 12) j"""
+
+# Each city has one small building near it.
+TABLES = f"""
     UPDATE countries SET geom = ST_Multi(ST_CollectionExtract(ST_MakeValid(geom), 3));
     CREATE TABLE towns AS SELECT row_number() OVER ()::int AS id, geom::geometry(Point, 4326)
       FROM (SELECT ST_Point(lon, lat, 4326) AS geom FROM cities ORDER BY random()) s;
@@ -27,13 +37,7 @@ TABLES = """
         ST_Buffer(ST_Translate(geom, random() / 5 - 0.1, random() / 5 - 0.1),
                   0.004 + random() / 80, 2) AS geom
       FROM (SELECT geom FROM towns ORDER BY random()) s;
-    CREATE TABLE districts AS SELECT row_number() OVER ()::int AS id, (
-        SELECT ST_MakePolygon(ST_MakeLine(
-          ST_Point((x + 0.3 * sin(1.7 * x + 2.3 * y)) / 40 - 10,
-                   (y + 0.3 * cos(2.9 * x + 1.3 * y)) / 40 + 36, 4326) ORDER BY path))
-        FROM ST_DumpPoints(ST_Segmentize(ST_MakeEnvelope(i, j, i + 12, j + 12), 1)) corner,
-          round(ST_X(corner.geom)) x, round(ST_Y(corner.geom)) y) AS geom
-      FROM generate_series(0, 1488, 12) i, generate_series(0, {north}, 12) j;
+    {DISTRICTS};
     CREATE TABLE places AS SELECT id, geom::geography FROM towns;
     CREATE TABLE areas AS SELECT id, geom::geography FROM districts;
     ALTER TABLE countries ALTER geom TYPE geometry USING ST_SetSRID(geom, 4326);

@@ -60,16 +60,38 @@ cell_tile(GgCellMap map, GgCellPlace place)
 	return place.line / GG_LANES * map.side + place.column / GG_LANES;
 }
 
-/* It has no branch, as none could be predicted.  What it reads in vain lies in the header's row. */
+/* Which word of the map has a cell.  For a tile that is not cut, it is one that is read in vain. */
+typedef struct GgCellWord
+{
+	uint32_t at, tile;
+} GgCellWord;
+
+/* These have no branch, as none could be predicted. */
+GG_INLINE GgCellWord
+cell_word(GG_GLOBAL const GgCellMap *map, GgCellPlace place)
+{
+	uint32_t tile = ((GG_GLOBAL const uint16_t *) (map + 1))[cell_tile(*map, place)];
+	uint32_t row = (map->cells_at + tile - GG_FIRST_CUT_TILE) & (0u - (tile >= GG_FIRST_CUT_TILE));
+	GgCellWord word = {row * GG_LANES + place.line % GG_LANES, tile};
+
+	return word;
+}
+
+GG_INLINE Cell
+cell_read(GG_GLOBAL const GgCellMap *map, GgCellPlace place, GgCellWord word)
+{
+	uint32_t is_cut = 0u - (word.tile >= GG_FIRST_CUT_TILE);
+	uint32_t cell = ((GG_GLOBAL const uint32_t *) map)[word.at] >> place.column % GG_LANES * 2;
+
+	return (Cell) (((cell & is_cut) | (word.tile & ~is_cut) | ~place.on_map) & CELL_CROSSED);
+}
+
 GG_INLINE Cell
 cell_map_place(GG_GLOBAL const GgCellMap *map, GgVertex point)
 {
 	GgCellPlace place = cell_find(*map, point);
-	uint32_t tile = ((GG_GLOBAL const uint16_t *) (map + 1))[cell_tile(*map, place)];
-	uint32_t is_cut = 0u - (tile >= GG_FIRST_CUT_TILE);
-	uint32_t cells = ROW(uint32_t, map, (map->cells_at + tile - GG_FIRST_CUT_TILE) & is_cut)[place.line % GG_LANES];
 
-	return (Cell) (((cells >> place.column % GG_LANES * 2 & is_cut) | (tile & ~is_cut) | ~place.on_map) & CELL_CROSSED);
+	return cell_read(map, place, cell_word(map, place));
 }
 
 /*

@@ -48,6 +48,7 @@ struct JoinRun
 	GgJoinPair pairs[JOIN_BATCH];
 	bool cpu_is_busy;
 	Event cpu_event;
+	double left_at; /* when it last returned the CPU's pairs to be folded; or 0 */
 
 	const JoinJob *job;
 	CostClient *client;
@@ -288,22 +289,26 @@ routes_hand_out(JoinRun *run)
 	cpu_hand_out(run, now);
 }
 
+/* A device's time includes its folds, so the CPU's includes the caller's. */
 static uint32
 cpu_advance(JoinRun *run)
 {
 	RouteCounters *route = &run->counts->routes[CPU_ROUTE];
 	Event *event = &run->cpu_event;
-	double began = clock_seconds();
+	double began = run->left_at > 0 ? run->left_at : clock_seconds(), now;
 	uint32 count = join_search_next(run->search, run->pairs);
+	bool folds = run->job->join->flags & GG_JOIN_FOLDS;
 
-	event->seconds += clock_seconds() - began;
-	event->load.of[TERM_HITS] += count;
+	now = clock_seconds();
+	event->seconds += now - began;
+	event->load.of[TERM_HITS] += folds ? 0 : count;
 	run->cpu_is_busy = !join_search_is_over(run->search);
+	run->left_at = folds && run->cpu_is_busy ? now : 0;
 	if (run->cpu_is_busy)
 		return count;
 	event->load.of[TERM_PAIRS] = (double) run->search->steps;
 	route->batches++;
-	route->probes += (uint64) event->load.of[TERM_PROBES];
+	route->probes += (uint64) event->load.of[TERM_PROBES] / Max(run->job->stripes, 1);
 	route->seconds += event->seconds;
 	run->counts->of[COUNT_KERNEL_PAIRS] += run->search->decided;
 	client_learn(run->client, *event);
@@ -314,8 +319,8 @@ static void
 run_end(JoinRun *run)
 {
 	for (const JoinShare *share = run->shares; share < run->shares + run->share_count; share++)
-		device_count(run->counts, share->device, share->done, share->down, true);
-	run->counts->of[COUNT_PROBES] += run->job->row_counts[GG_PROBE_SIDE];
+		device_count(run->counts, share->device, share->done / Max(run->job->stripes, 1), share->down, true);
+	run->counts->of[COUNT_PROBES] += run->job->row_counts[GG_PROBE_SIDE] / Max(run->job->stripes, 1);
 	run->counts->of[COUNT_BATCHES]++;
 	run->is_over = true;
 	if (tracing)
@@ -335,6 +340,7 @@ listed_return(JoinRun *run, JoinResults *results)
 JoinNews
 join_run_next(JoinRun *run, bool pauses, JoinResults *results)
 {
+	run->left_at = pauses ? 0 : run->left_at;
 	while (!run->is_over)
 	{
 		if (!pauses && run->listed_done < run->listed_count)

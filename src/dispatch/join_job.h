@@ -17,6 +17,7 @@ typedef struct JoinJob
 	HeldImage tree;
 	uint32 row_counts[GG_SIDES];
 	uint32 kind_flags; /* of a GgQuery */
+	uint32 stripes; /* if above 1, masks leave only one in so many probes, as counters allow for */
 	bool is_empty;     /* no pair can match */
 	uint8 *marks;      /* of the side that GgJoin.flags names; or NULL */
 	Size pair_bytes;   /* the budget for one reply's pairs */

@@ -183,7 +183,7 @@ edges_mark(Mapper *mapper, const Polygon *polygon)
 }
 
 static Cell
-cell_read(const Mapper *mapper, uint32_t column, uint32_t line)
+cell_state(const Mapper *mapper, uint32_t column, uint32_t line)
 {
 	uint16_t tile = mapper->tiles[line / GG_LANES * mapper->map->side + column / GG_LANES];
 
@@ -200,11 +200,11 @@ run_place(Mapper *mapper, uint32_t column, uint32_t line, uint32_t length)
 	const GgCellMap *map = mapper->map;
 	GgVerdict verdict;
 
-	if (column > 0 && cell_read(mapper, column - 1, line) != CELL_CROSSED)
-		return cell_read(mapper, column - 1, line);
+	if (column > 0 && cell_state(mapper, column - 1, line) != CELL_CROSSED)
+		return cell_state(mapper, column - 1, line);
 	for (uint32_t i = 0; line > 0 && i < length; i++)
-		if (cell_read(mapper, column + i, line - 1) != CELL_CROSSED)
-			return cell_read(mapper, column + i, line - 1);
+		if (cell_state(mapper, column + i, line - 1) != CELL_CROSSED)
+			return cell_state(mapper, column + i, line - 1);
 	if (--mapper->placings_left < 0)
 		return CELL_CROSSED;
 	verdict = edge_index_judge_float64(mapper->index, map->x + (column + 0.5) / map->scale_x,

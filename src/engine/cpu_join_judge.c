@@ -34,14 +34,31 @@ entry_map(const GgSegment *segments, uint32_t place)
 	return (word & GG_SHAPE_IS_MAP) ? ROW(GgCellMap, image, word / 2) : &no_map.map;
 }
 
+/* Each pass asks for what the next will read, as the maps are too many for the processor's caches. */
 GG_INLINE void
-maps_find(const JoinSearch *search, const GgCellMap **maps)
+cells_read(const JoinSearch *search, const GgKeyRow *keys, uint8_t *cells)
 {
 	const GgKeyRow *entries = packed_entries(search_tree(search));
 	const GgSegment *segments = join_segments(search->join, GG_BUILD_SIDE);
+	const GgCellMap *maps[JOIN_BATCH];
+	GgCellPlace places[JOIN_BATCH];
+	GgCellWord words[JOIN_BATCH];
+	uint32_t count = search->candidate_count;
 
-	for (uint32_t i = 0; i < search->candidate_count; i++)
+	for (uint32_t i = 0; i < count; i++)
 		PREFETCH(maps[i] = entry_map(segments, entries[search->entries[i]].place));
+	for (uint32_t i = 0; i < count; i++)
+	{
+		places[i] = cell_find(*maps[i], key_vertex(&keys[place_row(search->positions[i])]));
+		PREFETCH((const uint16_t *) (maps[i] + 1) + cell_tile(*maps[i], places[i]));
+	}
+	for (uint32_t i = 0; i < count; i++)
+	{
+		words[i] = cell_word(maps[i], places[i]);
+		PREFETCH((const uint32_t *) maps[i] + words[i].at);
+	}
+	for (uint32_t i = 0; i < count; i++)
+		cells[i] = (uint8_t) cell_read(maps[i], places[i], words[i]);
 }
 
 /* A packet's points, by lanes.  Those that no run has are whatever follows in the image. */
@@ -120,8 +137,7 @@ runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
 }
 
 GG_INLINE GgVerdict
-quick_judge(QuickTest test, const GgJoin *join, const GgKeyRow *key, const GgKeyRow *entry,
-			const GgCellMap *map)
+quick_judge(QuickTest test, const GgJoin *join, const GgKeyRow *key, const GgKeyRow *entry, Cell cell)
 {
 	/* Two bits for each Cell.  With a distance, a point outside may still be near. */
 	const uint32_t by_cell = (join->distance < 0 ? GG_MISS : GG_DOUBTFUL) << 2 * CELL_OUTSIDE |
@@ -133,7 +149,7 @@ quick_judge(QuickTest test, const GgJoin *join, const GgKeyRow *key, const GgKey
 	if (key_kind(key) != kind || (test != QUICK_IN_MAP && key_kind(entry) != kind))
 		return GG_DOUBTFUL;
 	if (test == QUICK_IN_MAP)
-		return by_cell >> 2 * cell_map_place(map, key_vertex(key)) & 3;
+		return by_cell >> 2 * cell & 3;
 	if (test == QUICK_DISTANCE)
 		return points_judge_distance(join->distance, key_vertex(key), key_vertex(entry));
 	if (test == QUICK_CHORD)
@@ -152,16 +168,16 @@ quick_loop(QuickTest test, JoinSearch *search, GgJoinPair *restrict pairs)
 	const GgKeyRow *entries = packed_entries(search_tree(search));
 	uint32_t all = search->candidate_count, segment = search->segment << GG_ROW_BITS, count = 0,
 			 kept = 0;
-	const GgCellMap *maps[JOIN_BATCH];
+	uint8_t cells[JOIN_BATCH];
 
 	if (test == QUICK_IN_MAP)
-		maps_find(search, maps);
+		cells_read(search, keys, cells);
 	for (uint32_t i = 0; i < all; i++)
 	{
 		uint32_t position = search->positions[i], number = search->entries[i];
 		const GgKeyRow *key = &keys[place_row(position)], *entry = &entries[number];
 		GgVerdict verdict =
-			quick_judge(test, join, key, entry, test == QUICK_IN_MAP ? maps[i] : NULL);
+			quick_judge(test, join, key, entry, test == QUICK_IN_MAP ? cells[i] : CELL_CROSSED);
 
 		pairs[count] = (GgJoinPair){segment | place_row(key->place), entry->place & GG_PLACE};
 		search->positions[kept] = position;

@@ -97,7 +97,7 @@ join_pair_retry(const GgJoin *join, double distance, GgJoinPair *pair, uint8_t *
 
 	*pair =
 		(GgJoinPair){(pair->probe & GG_PAIR_OPEN) | (key.place & GG_PLACE), entry.place & GG_PLACE};
-	kinds[GG_PROBE_SIDE] = key_kind(&key);
+	kinds[GG_PROBE_SIDE] = keys->srid == tree->srid ? key_kind(&key) : GG_KEY_OTHER;
 	kinds[GG_BUILD_SIDE] = key_kind(&entry);
 	if (join->test != GG_TEST_GEOMETRY || (join->flags & GG_JOIN_HOST_TEST) ||
 		keys->srid != tree->srid || key_kind(&key) < GG_KEY_BOX || key_kind(&entry) < GG_KEY_BOX)

@@ -85,7 +85,7 @@ all_ranks_give(Side *sides, const Program *program)
 static bool
 row_is_scanned(const Side *side, const Part *part, uint32 row, GgVerdict verdict)
 {
-	bool is_striped = side->shared != NULL && side->spec->stripes > 1;
+	bool is_striped = side_stripes(side) > 1;
 	PlanState *scan = &part->leaf->scan->ps;
 	TupleTableSlot *slot = part->leaf->slot;
 
@@ -106,7 +106,7 @@ needs_mask(const Side *side, const Part *part, uint32 filter, bool has_odd)
 {
 	if (part->leaf->scan == NULL)
 		return false;
-	if (!part->leaf->fuses_filter || (side->shared != NULL && side->spec->stripes > 1))
+	if (!part->leaf->fuses_filter || side_stripes(side) > 1)
 		return true;
 	return filter != GG_PASSES && (side->number == GG_BUILD_SIDE || has_odd || part->has_odd);
 }
@@ -277,6 +277,7 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	job.join->tree = (uintptr_t) tree;
 	job.join->keep = Min((uint32) program->spec->keep, tree->count);
 	job.kind_flags = GG_JOIN | (job.join->test == GG_TEST_NEAREST ? GG_ORDERED : has_shapes ? GG_RELATE : 0);
+	job.stripes = side_stripes(&sides[GG_PROBE_SIDE]);
 	job.is_empty = tree->count == 0 || job.row_counts[GG_PROBE_SIDE] == 0 || condition->is_null;
 	return job;
 }

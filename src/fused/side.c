@@ -208,12 +208,6 @@ scans_begin(Side *side)
 	MemoryContextSwitchTo(before);
 }
 
-static uint32
-side_stripes(const Side *side)
-{
-	return side->shared != NULL ? side->spec->stripes : 1;
-}
-
 /* Starts the next unit, and returns false if there is none. */
 static bool
 unit_start(Side *side)

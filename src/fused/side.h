@@ -125,6 +125,12 @@ extern HeldImage part_allocate(const Part *part, Size bytes);
  */
 extern void side_row(const Side *side, uint32 place, bool whole, TupleTableSlot *scan_tuple);
 
+static inline uint32
+side_stripes(const Side *side)
+{
+	return side->shared != NULL ? side->spec->stripes : 1;
+}
+
 /* The memory that a parallel query needs, and its set-up by the leader. */
 extern Size side_shared_size(const Side *side);
 extern void side_shared_init(const Side *side, SharedRuns *shared, int processes);

@@ -67,14 +67,10 @@ key_bytes(const Judge *judge, uint32 side)
 static void
 pair_prime(const Judge *judge, const uint8 *kinds)
 {
-	uint16 flags = (kinds[GG_BUILD_SIDE] == GG_KEY_BOX ? PRIME_INNER : 0) |
-				   (kinds[GG_PROBE_SIDE] == GG_KEY_BOX ? PRIME_OUTER : 0);
-
-	if (judge->primer.calls == NIL || flags == 0 || kinds[GG_PROBE_SIDE] == GG_KEY_POINT || kinds[GG_BUILD_SIDE] == GG_KEY_POINT)
-		return;
-	if (flags == PRIME_INNER || (flags != PRIME_OUTER && key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE)))
-		flags |= PRIME_INNER_FIRST;
-	primer_run(&judge->primer, flags, judge->context);
+	if (judge->primer.calls != NIL && kinds[GG_PROBE_SIDE] == GG_KEY_BOX && kinds[GG_BUILD_SIDE] == GG_KEY_BOX)
+		primer_run(&judge->primer,
+				   PRIME_INNER | PRIME_OUTER | (key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE) ? PRIME_INNER_FIRST : 0),
+				   judge->context);
 }
 
 bool

@@ -61,8 +61,9 @@
 #define MOST_POINT_BYTES 48
 #define BYTES_A_KEY_ROW 40 /* with an input or two */
 #define BYTES_A_TREE_ENTRY 42
-#define BYTES_A_PACKED_SHAPE 256
-#define PACKED_GROWTH 3
+#define MOST_ONE_BLOCK_BYTES 280 /* of a value that takes a PackedPoint's room */
+#define BYTES_A_LARGER_SHAPE 1000
+#define PREPARED_GROWTH 2.5
 
 /* The nearest are found in one chunk, which has room for several times this. */
 #define MOST_NEAREST_PAGES ((double) GG_MOST_SEGMENTS * RUN_PAGES / 8)
@@ -165,7 +166,9 @@ key_describe(SidePlan *side, const Var *key, const JoinCondition *condition)
 	if (side->key_bytes == 0)
 		side->key_bytes = Max(relation->reltarget->width, relation->pages * (double) BLCKSZ / Max(relation->tuples, 1) - 40);
 	side->spec.has_points = reader == NULL || side->key_bytes <= MOST_POINT_BYTES || reader->holds_points(key->vartypmod, &srid);
-	side->spec.row_bytes = BYTES_A_KEY_ROW + (side->spec.has_points ? 0 : BYTES_A_PACKED_SHAPE + (int) Min(PACKED_GROWTH * side->key_bytes, 1e9));
+	side->spec.row_bytes = BYTES_A_KEY_ROW;
+	if (!side->spec.has_points)
+		side->spec.row_bytes += side->key_bytes <= MOST_ONE_BLOCK_BYTES ? (int) sizeof(PackedPoint) : (int) Min(BYTES_A_LARGER_SHAPE + PREPARED_GROWTH * side->key_bytes, 1e9);
 }
 
 /* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan. */
@@ -205,6 +208,16 @@ match_ns(const FusedOffer *offer)
 		   (offer->condition.is_never_certain || offer->filters_on_host ? NS_A_HOST_TEST : 0);
 }
 
+/* Do both sides have the same images of their keys and shapes? */
+static bool
+joins_itself(const FusedOffer *offer)
+{
+	Var *const *keys = offer->condition.arguments;
+
+	return OidIsValid(offer->condition.function) && keys[0]->varattno == keys[1]->varattno &&
+		   planner_rt_fetch(keys[0]->varno, offer->root)->relid == planner_rt_fetch(keys[1]->varno, offer->root)->relid;
+}
+
 /* The times of FusedOffer, but for its matches. */
 typedef struct Times
 {
@@ -222,7 +235,8 @@ offer_times(const FusedOffer *offer, bool is_warm)
 {
 	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
 	double bytes[] = {side_image_bytes(probe, GG_PROBE_SIDE), side_image_bytes(build, GG_BUILD_SIDE)}, chunks[GG_SIDES], reads[GG_SIDES];
-	bool fits = is_warm && bytes[0] + bytes[1] <= cache_size_kb * 1024.0 * 3 / 4;
+	double all_bytes = joins_itself(offer) ? bytes[GG_BUILD_SIDE] : bytes[0] + bytes[1];
+	bool fits = is_warm && all_bytes <= cache_size_kb * 1024.0 * 3 / 4;
 	bool has_tree = fits && build->shared == 1 && build->rows * BYTES_A_TREE_ENTRY < (double) cache_largest_image();
 	double level_ns = offer->condition.test == GG_TEST_NEAREST ? NS_A_NEAREST_LEVEL * (1 + offer->condition.keep / 4.0) : NS_A_PROBE_LEVEL;
 

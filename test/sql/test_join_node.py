@@ -168,7 +168,7 @@ def test_mixed_srids_raise_the_functions_error(db):
     db.rows("INSERT INTO trips (geom) SELECT ST_SetSRID(ST_Centroid(geom), 4326) FROM zones")
     query = f"SELECT count(*) FROM zones z JOIN trips t ON {MEETS}"
     assert is_fused(db, query)
-    with pytest.raises(psycopg2.InternalError, match="mixed SRID"):
+    with pytest.raises(psycopg2.InternalError, match=r"mixed SRID.*Point, 4326"):
         db.rows(query)
 
 
