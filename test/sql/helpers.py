@@ -216,8 +216,10 @@ def wait_for_event(admin, session, event):
 
 @contextmanager
 def stopped(pid):
+    """It waits for the stop, as a process that has yet to get a core could still see a request."""
     os.kill(pid, signal.SIGSTOP)
     try:
+        wait_until(lambda: "State:\tT" in Path(f"/proc/{pid}/status").read_text())
         yield
     finally:
         os.kill(pid, signal.SIGCONT)

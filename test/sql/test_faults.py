@@ -197,14 +197,11 @@ def test_a_small_request_goes_before_one_from_a_heavy_session(fragile):
     heavy.set({"gpugist.inject_fault": "kill"})
     pid = device_row(admin, "pid")
 
-    os.kill(pid, signal.SIGSTOP)
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, stopped(pid):
         answers = []
         for session, query in ((heavy, DIGEST), (light, small)):
             answers.append(pool.submit(counts, session, query))
-            waiting = f"SELECT FROM pg_stat_activity WHERE pid = {session.pid}"
-            wait_until(lambda sql=f"{waiting} AND wait_event = 'Extension'": admin.rows(sql))
-        os.kill(pid, signal.SIGCONT)
+            wait_for_event(admin, session, "Extension")
     assert [answer.result()["Fallbacks"] for answer in answers] == [1, 0]
     wait_until(lambda: device_row(admin, "pid") != pid)
 
