@@ -54,6 +54,33 @@ arena_pieces_never_overlap_and_all_space_comes_back(void **state)
 	free(arena);
 }
 
+static void
+arena_knows_the_room_that_neighbours_would_leave(void **state)
+{
+	enum
+	{
+		PIECE = 4096,
+		PIECES = 8
+	};
+	Arena *arena = must_alloc(arena_size((uint64_t) PIECES * PIECE), 1);
+	uint32_t held[PIECES];
+
+	arena_init(arena, (uint64_t) PIECES * PIECE);
+	for (int i = 0; i < PIECES; i++)
+		held[i] = arena_take(arena, PIECE);
+	arena_give_back(arena, held[1]);
+	arena_give_back(arena, held[3]);
+	arena_give_back(arena, held[7]);
+	assert_int_equal(arena_next(arena, held[2]), held[4]);
+	assert_int_equal(arena_next(arena, held[4]), held[5]);
+	assert_int_equal(arena_next(arena, held[6]), NO_EXTENT);
+	assert_int_equal(arena_span(arena, held[0], held[0]), 2 * PIECE);
+	assert_int_equal(arena_span(arena, held[5], held[5]), PIECE);
+	assert_int_equal(arena_span(arena, held[2], held[5]), 5 * PIECE);
+	assert_int_equal(arena_span(arena, held[0], held[6]), PIECES * PIECE);
+	free(arena);
+}
+
 /* Free pieces of 64 KB and more share one list, in which the first may be too short. */
 static void
 arena_finds_room_for_a_long_piece(void **state)
@@ -421,6 +448,7 @@ inner_nodes_and_used_leaves_outlast_a_stream_of_others(void **state)
 }
 
 RUN_TESTS(cmocka_unit_test(arena_pieces_never_overlap_and_all_space_comes_back),
+		  cmocka_unit_test(arena_knows_the_room_that_neighbours_would_leave),
 		  cmocka_unit_test(arena_finds_room_for_a_long_piece),
 		  cmocka_unit_test(arena_reuses_space_before_touching_more),
 		  cmocka_unit_test(an_image_crosses_once_however_little_fits),
