@@ -161,10 +161,12 @@ class Soak:
         routes = ["cpu"] if on_standby else ["cpu", "auto", *self.devices, ",".join(self.devices)]
         queries = dice.choice([QUERIES, WHOLE_JOINS])
         query = dice.choice(queries).format(table=dice.choice(tables))
+        whole = queries is WHOLE_JOINS or dice.random() < 0.3
         settings = {
             "gpugist.mode": "force",
             "gpugist.device": dice.choice(routes),
-            "gpugist.enable_join": queries is WHOLE_JOINS or dice.random() < 0.3,
+            "gpugist.enable_join": whole,
+            "enable_seqscan": whole,
             "gpugist.batch_size": dice.choice([20, 70, 5000]),
             "work_mem": dice.choice(["64kB", "4MB"]),
             "max_parallel_workers_per_gather": dice.choice([0] * 9 + [2]),
@@ -180,6 +182,7 @@ class Soak:
             query,
             {
                 "gpugist.mode": "off",
+                "enable_seqscan": "off",
                 "max_parallel_workers_per_gather": 0,
                 "enable_indexonlyscan": "off",
                 "enable_bitmapscan": "ANY" in query,

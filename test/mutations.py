@@ -201,22 +201,22 @@ MUTATIONS = [
     ),
     Mutation(
         "11: the bits are not compared",
-        "column_map",
+        "column_map-whole-cpu",
         [(RUN, "memcmp(&head->pages, &map->pages, sizeof(PageSet)) != 0", "false")],
     ),
     Mutation(
         "11: the stamp is not compared",
-        "column_map or column_stamps or cuts_off or standby_and_its_promotion",
+        "column_map-whole-cpu or column_stamps or cuts_off or standby_and_its_promotion",
         [(RUN, "stamps_agree(head, map) && ", "")],
     ),
     Mutation(
         "11: the heap pages' LSNs are not compared",
-        "column_map or column_stamps or cuts_off or standby_and_its_promotion",
+        "column_map-whole-cpu or column_stamps or cuts_off or standby_and_its_promotion",
         [(RUN, "BufferGetLSNAtomic(buffer) == directory->pages[i].lsn", "true")],
     ),
     Mutation(
         "12: no directory in a column's name",
-        "column_map or column_rewrites or column_lines",
+        "column_map-whole-cpu or column_lines",
         [
             (HOLDER, "(PageVersion){name.version}, pin))", "(PageVersion){0}, pin))"),
             (HOLDER, "(PageVersion){name.version}, pin);", "(PageVersion){0}, pin);"),

@@ -51,10 +51,8 @@ normal_lines(Page page, OffsetNumber *lines)
 	uint32 count = 0;
 
 	for (OffsetNumber line = FirstOffsetNumber; line <= last; line++)
-	{
-		lines[count] = line;
-		count += ItemIdIsNormal(PageGetItemId(page, line));
-	}
+		if (ItemIdIsNormal(PageGetItemId(page, line)))
+			lines[count++] = line;
 	return count;
 }
 

@@ -136,6 +136,7 @@ def test_race(track, spec, shape, device, persistence):
             CREATE INDEX lots_k ON lots USING gist (k);
             ALTER DATABASE postgres SET gpugist.mode = force;
             ALTER DATABASE postgres SET gpugist.enable_join = {shape == "whole"};
+            ALTER DATABASE postgres SET enable_seqscan = {shape == "whole"};
             ALTER DATABASE postgres SET gpugist.device = %s;
             ALTER DATABASE postgres SET race.query = %s""",
         device,
