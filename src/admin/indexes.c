@@ -21,8 +21,10 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "admin/columns.h"
 #include "compat.h"
 #include "dispatch/cost_model.h"
+#include "executor/spec.h"
 #include "tree/keys.h"
 #include "tree/root.h"
 
@@ -189,6 +191,9 @@ gpugist_prewarm(PG_FUNCTION_ARGS)
 	{
 		if (is_index)
 			LockRelationOid(IndexGetRelation(lfirst_oid(member), false), AccessShareLock);
+		/* Columns come first, so that a cache that is too small for both keeps the indexes. */
+		else if (enable_fused_join && columns_prewarm(lfirst_oid(member)))
+			obstacle = NULL;
 		foreach(index,
 				is_index ? list_make1_oid(lfirst_oid(member)) : indexes_of(lfirst_oid(member)))
 		{

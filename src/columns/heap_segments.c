@@ -122,17 +122,31 @@ private_segment(HeapSegments *scan, uint32 most_rows)
 	return segment;
 }
 
+static Segment *
+rows_count(const HeapSegments *scan, Segment *segment)
+{
+	Relation table = scan->heap.table;
+
+	if (segment != NULL && pgstat_should_count_relation(table))
+		INDEX_COUNTS(table, tuples_returned) += segment->count;
+	return segment;
+}
+
 Segment *
 heap_run_next(HeapSegments *scan, uint32 most_rows)
 {
 	Segment *segment = scan->shared_is_next ? shared_segment(scan) : NULL;
-	Relation table = scan->heap.table;
 
 	if (segment == NULL && scan->next_place < scan->run_pages)
 		segment = private_segment(scan, most_rows);
-	if (segment != NULL && pgstat_should_count_relation(table))
-		INDEX_COUNTS(table, tuples_returned) += segment->count;
-	return segment;
+	return rows_count(scan, segment);
+}
+
+Segment *
+heap_run_shared(HeapSegments *scan, uint32 run)
+{
+	heap_run_start(scan, run);
+	return rows_count(scan, scan->shared_is_next ? shared_segment(scan) : NULL);
 }
 
 void

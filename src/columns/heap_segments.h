@@ -39,6 +39,9 @@ extern void heap_run_start(HeapSegments *scan, uint32 run);
  */
 extern Segment *heap_run_next(HeapSegments *scan, uint32 most_rows);
 
+/* Starts a run, and returns only the segment of its all-visible pages, or NULL. */
+extern Segment *heap_run_shared(HeapSegments *scan, uint32 run);
+
 /* Ends the scan.  Its segments last, as long as the table is open and the snapshot registered. */
 extern void heap_segments_end(HeapSegments *scan);
 

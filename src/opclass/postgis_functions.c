@@ -69,4 +69,5 @@ point_expand(Datum geometry, double distance, GgBox *box)
 
 static const WindowFunction windows[] = {{"LWGEOM_expand", postgis_2d, point_expand}, {0}};
 
-const KnownFunctions postgis_functions = {"postgis", versions, exact, windows, distances};
+const KnownFunctions postgis_functions = {"postgis", versions,  exact,
+										  windows,   distances, "st_dwithin"};

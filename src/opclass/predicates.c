@@ -1,5 +1,11 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
 #include "opclass/function.h"
 #include "opclass/predicates.h"
 
@@ -55,6 +61,35 @@ window_function(Oid function)
 			if (function_is(&origin, known[i]->extension, window->symbol))
 				return version_is_known(known[i], &origin) ? window : NULL;
 	return NULL;
+}
+
+static Oid
+named_test_find(const char *name, Oid type)
+{
+	CatCList *named = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid found = InvalidOid;
+
+	for (int i = 0; i < named->n_members && !OidIsValid(found); i++)
+	{
+		Form_pg_proc row = (Form_pg_proc) GETSTRUCT(&named->members[i]->tuple);
+
+		if (row->pronargs > 0 && row->proargtypes.values[0] == type &&
+			exact_function(row->oid) != NULL)
+			found = row->oid;
+	}
+	ReleaseSysCacheList(named);
+	return found;
+}
+
+Oid
+distance_test_of(Oid type)
+{
+	Oid found = InvalidOid;
+
+	for (size_t i = 0; i < lengthof(known) && !OidIsValid(found); i++)
+		if (known[i]->distance_test != NULL)
+			found = named_test_find(known[i]->distance_test, getBaseType(type));
+	return found;
 }
 
 const ValueReader *

@@ -163,6 +163,7 @@ typedef struct KnownFunctions
 	const ExactFunction *exact;
 	const WindowFunction *windows;
 	const ExactFunction *distances; /* may be NULL */
+	const char *distance_test;      /* the SQL name of those with PREDICATE_DWITHIN, or NULL */
 } KnownFunctions;
 
 /* Each is defined beside its types' adapters. */
@@ -174,6 +175,9 @@ KNOWN_FUNCTIONS(KNOWN_FUNCTIONS_DECLARE)
 extern const ExactFunction *exact_function(Oid function);
 extern const ExactFunction *distance_function(Oid function);
 extern const WindowFunction *window_function(Oid function);
+
+/* Returns a function with PREDICATE_DWITHIN for values of a type, or InvalidOid. */
+extern Oid distance_test_of(Oid type);
 
 /* Returns the reader of the points that this class's keys may stand in for, or NULL. */
 extern const ValueReader *point_reader_of(const GgOpclass *opclass);

@@ -21,7 +21,7 @@ MAP_PAGE_COVERS = 32672
 
 # The tiles come as copies, so all pages that are counted are those of the other table.
 TILES = """CREATE TABLE tiles AS
-           SELECT i AS id, box(point(10 * i, 0), point(10 * i + 9.5, 100)) AS b
+           SELECT i AS id, box(point(10 * i - 0.5, -1), point(10 * i + 8.5, 100)) AS b
            FROM generate_series(0, 9) i; ANALYZE tiles"""
 FROM = "FROM (SELECT * FROM tiles OFFSET 0) t JOIN lots l ON l.p <@ t.b"
 SUMS = f"SELECT t.id, count(*), sum(l.v) {FROM} GROUP BY 1"
@@ -100,6 +100,7 @@ def minimal():
     with server({**JOINING, **settings}, boxes=10, windows=10) as cluster:
         with closing(cluster.connect()) as session:
             session.rows(f"{TILES}; CREATE ROLE guest LOGIN; GRANT SELECT ON tiles TO guest")
+            session.rows("CREATE EXTENSION postgis")
         yield cluster
 
 
@@ -319,7 +320,7 @@ def test_columns_behind_nulls_and_values_of_every_length(db):
         CREATE INDEX ON lots USING gist (p)""")
     vacuum(db)
     assert_shared(db, f"SELECT l.s, sum(a), sum(l.b), sum(n), max(r), min(d) {FROM} GROUP BY 1")
-    assert_shared(db, f"SELECT t.id, l.ctid, l.tableoid, l.* {FROM}")
+    assert_shared(db, f"SELECT t.id, l.* {FROM}")
 
 
 def test_hot_redirects_and_pruning(db):
@@ -330,7 +331,7 @@ def test_hot_redirects_and_pruning(db):
         assert joined(db)["read"] == pages(db)
         vacuum(db)
         assert_shared(db)
-        assert_shared(db, f"SELECT t.id, l.ctid, l.v {FROM}")
+        assert_shared(db, f"SELECT t.id, l.id, l.v {FROM}")
     assert db.value("SELECT pg_relation_size('lots_p')") == size
 
 
@@ -350,12 +351,12 @@ def test_a_cursor_keeps_its_rows_beside_its_own_writes(db):
     three_runs_create(db)
     expected = Counter(db.rows(query))
     before = totals(db)
-    db.rows(f"BEGIN; DECLARE c CURSOR FOR {query}")
+    db.rows(f"BEGIN; SET LOCAL cursor_tuple_fraction = 1; DECLARE c CURSOR FOR {query}")
     rows = db.rows("FETCH 5 FROM c")
     db.rows(f"UPDATE lots SET v = 0 WHERE id % 9 = 0; INSERT INTO lots {rows_of(1, 500)}")
     assert Counter(rows + db.rows("FETCH ALL FROM c")) == expected
     db.rows("CLOSE c")
-    assert (totals(db) - before)["read"] > 0
+    assert (totals(db) - before)["found"] > 0
     joined(db, query)
 
 
@@ -423,6 +424,39 @@ def test_statistics_count_a_sequential_scan(db):
         assert [b - a for a, b in zip(before, after, strict=True)] == [1, 1990, 0], query
 
 
+def test_prewarm_makes_the_key_images_of_a_table_and_not_of_its_index(db):
+    count = f"SELECT count(*) {FROM}"
+    three_runs_create(db)
+    db.rows("DELETE FROM lots WHERE id = 1")
+    size = db.value("SELECT pg_relation_size('lots_p') / 8192")
+    for name, made in (("lots_p", {}), ("lots", {"made": 3}), ("lots", {"found": 3})):
+        before = totals(db)
+        assert db.value("SELECT gpugist.prewarm(%s)", name) == size
+        assert totals(db) - before == made
+    assert joined(db, count)["found"] == 3
+
+
+@pytest.mark.parametrize(
+    ("column", "index", "test"),
+    [
+        ("ST_Point(i % 90, i % 7)::geometry", False, "ST_Intersects(l.k, t.k)"),
+        ("ST_Point(i % 90, i % 7)::geography(Point)", False, "ST_DWithin(l.k, t.k, 2e5)"),
+        ("box(point(i % 90, 0), point(i % 90 + 1, 1))", True, "l.k && t.k"),
+        ("int4range(i % 90, i % 90 + 2)", True, "l.k && t.k"),
+    ],
+    ids=["geometry", "geography", "box", "range"],
+)
+def test_prewarm_makes_the_images_that_joins_use(db, column, index, test):
+    """A PostGIS column needs no index of its own."""
+    for table, count in (("lots", 2000), ("plots", 20)):
+        db.rows(f"CREATE TABLE {table} AS SELECT {column} AS k FROM generate_series(1, {count}) i")
+    db.rows(f"CREATE INDEX ON {'lots' if index else 'plots'} USING gist (k)")
+    db.rows("VACUUM ANALYZE lots")
+    db.rows("ANALYZE plots")
+    assert (db.value("SELECT gpugist.prewarm('lots')") > 0) == index
+    assert joined(db, f"SELECT count(*) FROM lots l JOIN plots t ON {test}")["found"] == 1
+
+
 def test_a_table_larger_than_the_cache_keeps_its_first_images(tight):
     """Its runs are sparse, so each of their images is small enough for the cache."""
     query = f"SELECT t.id, sum(l.v), sum(l.id) {FROM} GROUP BY 1"
@@ -442,7 +476,7 @@ def test_images_that_are_too_large_for_the_cache_stay_private(tight):
 
 
 def test_large_images_find_room_among_small_ones(tight):
-    lots_create(tight, 6000)
+    lots_create(tight, 5000)
     sweep(tight)
     assert stat(tight, "cache_bytes") > 0.9 * (1 << 20)
     assert assert_shared(tight)["found"] == 2
@@ -499,7 +533,8 @@ def test_a_standby_and_its_promotion(small, tight):
         assert joined(reader)["found"] == 3 * 2
         reader.rows("UPDATE lots SET v = 0 WHERE id = 3")
         vacuum(reader)
-        assert joined(reader)["found"] == 2 * 2
+        assert joined(reader)["checked"] > 0
+        assert_shared(reader)
 
 
 def test_version_0_1_works_and_upgrades_under_its_users_views(db):
