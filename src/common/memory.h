@@ -14,6 +14,15 @@ batch_array(Size bytes)
 	return memory + (CACHELINEALIGN(memory) - (uintptr_t) memory);
 }
 
+/* Does the same for an array that may exceed MaxAllocSize. */
+static inline char *
+huge_array(Size bytes)
+{
+	char *memory = palloc_extended(bytes + PG_CACHE_LINE_SIZE, MCXT_ALLOC_HUGE);
+
+	return memory + (CACHELINEALIGN(memory) - (uintptr_t) memory);
+}
+
 /* One aligned array that is used again and again, and keeps the largest size that it has had. */
 typedef struct Scratch
 {

@@ -59,7 +59,9 @@ nodes_write(const TreeSource *tree, char *exchange, NodeSource *sources, uint64 
 			image->id,   image->replaces, 0,           node->first_child,
 			node->right, node->count,     node->flags, image_device_bytes(node->count, tree->rows)};
 
-		if ((node->flags & GG_NODE_READY) && image->extent != NO_EXTENT)
+		if (tree->lies_in_cache)
+			source.offset = cache_offset_of(node_image(node));
+		else if ((node->flags & GG_NODE_READY) && image->extent != NO_EXTENT)
 			source.offset = cache_offset(image);
 		else if ((node->flags & GG_NODE_READY) && node->count > 0)
 		{

@@ -15,10 +15,9 @@ typedef struct Packing
 	double scales[GG_MOST_PARTS]; /* one over the column's widest extent on the page */
 } Packing;
 
-static double
-entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t axis)
+double
+wide_entry_middle(const uint32_t *words, GgPart column, uint32_t axis)
 {
-	const uint32_t *words = entries->words + (size_t) entry * entries->rows;
 	int64_t ends[2];
 	float sides[2];
 
@@ -35,13 +34,10 @@ entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t
 	return (double) sides[0] + sides[1];
 }
 
-static uint32_t
-column_axes(GgPart column)
+static double
+entry_middle(const WideEntries *entries, uint32_t entry, GgPart column, uint32_t axis)
 {
-	return column.family == GG_SETS        ? 0
-		   : column.family == GG_INTERVALS ? 1
-		   : column.family == GG_TRIANGLES ? 3
-										   : column.width;
+	return wide_entry_middle(entries->words + (size_t) entry * entries->rows, column, axis);
 }
 
 /* Returns the widest extent of the column's axes, or 0; and sets that axis and its low end. */
@@ -51,7 +47,7 @@ column_extent(const WideEntries *entries, const uint64_t *items, uint32_t count,
 {
 	double most = 0;
 
-	for (uint32_t axis = 0; axis < column_axes(column); axis++)
+	for (uint32_t axis = 0; axis < part_axes(column); axis++)
 	{
 		double low = INFINITY, high = -INFINITY;
 
@@ -163,7 +159,7 @@ column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
 		memcpy(bound + column.row, ends, sizeof(ends));
 		return;
 	}
-	for (size_t row = column.row; row < column.row + 2u * column_axes(column); row += 2)
+	for (size_t row = column.row; row < column.row + 2u * part_axes(column); row += 2)
 	{
 		memcpy(sides, bound + row, sizeof(sides));
 		memcpy(more, words + row, sizeof(sides));
@@ -173,8 +169,8 @@ column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
 	}
 }
 
-static void
-bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes,
+void
+wide_bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes,
 		   uint32_t count)
 {
 	memset(bound, 0, GG_MOST_ROWS * sizeof(uint32_t));
@@ -226,7 +222,7 @@ wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order)
 			continue;
 		block_set((GgBlock *) image_entry_block(image, count, rows, block), entries, lanes,
 				  i % GG_LANES + 1);
-		bound_make(bounds[place], entries, lanes, i % GG_LANES + 1);
+		wide_bound_make(bounds[place], entries, lanes, i % GG_LANES + 1);
 		bound_lanes[place] = bounds[place];
 		if (place + 1 == GG_LANES || i + 1 == count)
 			block_set((GgBlock *) image_block(image, rows, block / GG_LANES), entries, bound_lanes,

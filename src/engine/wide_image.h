@@ -23,6 +23,22 @@ typedef struct WideEntries
  */
 extern void wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order);
 
+/* Returns twice the middle of an entry along one of a column's axes, or NaN if it has no extent. */
+extern double wide_entry_middle(const uint32_t *words, GgPart column, uint32_t axis);
+
+/* Writes GG_MOST_ROWS words of an entry that encloses `count` others, with these entries' columns. */
+extern void wide_bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes, uint32_t count);
+
+/* Returns the number of axes along which a column's entries lie apart. */
+static inline uint32_t
+part_axes(GgPart part)
+{
+	return part.family == GG_SETS        ? 0
+		   : part.family == GG_INTERVALS ? 1
+		   : part.family == GG_TRIANGLES ? 3
+										 : part.width;
+}
+
 /* Returns the number of rows that a column takes in a block. */
 static inline uint32_t
 part_rows(GgPart part)

@@ -120,6 +120,8 @@ static const Field fused_fields[] = {
 	FIELD(FusedSpec, forbidden),
 	FIELD(FusedSpec, calls),
 	FIELD(FusedSpec, call_sides),
+	FIELD(FusedSpec, is_wide),
+	FIELD(FusedSpec, is_lossy),
 	FIELD(FusedSpec, keep),
 	FIELD(FusedSpec, index),
 	FIELD(FusedSpec, index_column),

@@ -142,6 +142,13 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 							 arguments.distance.isnull || arguments.on_spheroid.isnull};
 	join->test = spec->test;
 	join->distance = NO_DISTANCE;
+	if (spec->is_wide)
+	{
+		condition->index = index_open(spec->index, AccessShareLock);
+		known_check((condition->wide = wide_class_open(spec, condition->index)) != NULL);
+		condition->keys[GG_BUILD_SIDE] = &condition->wide->keys;
+		return;
+	}
 	if (spec->test == GG_TEST_BOXES || spec->test == GG_TEST_SPANS)
 	{
 		operator_open(condition, columns, join);

@@ -6,12 +6,14 @@
 
 #include "fused/keys.h"
 #include "fused/spec.h"
+#include "fused/wide_class.h"
 
 typedef struct Condition
 {
 	const FusedSpec *spec;
 	Relation index; /* or NULL */
 	const ValueReader *reader; /* NULL for an operator */
+	WideClass *wide; /* or NULL; its probe side has no keys */
 	const ColumnForm *keys[GG_SIDES];
 
 	/* Each side's GG_LINK_POINT_TARGETS and GG_LINK_SHAPES.  They are NULL if it has no shapes. */

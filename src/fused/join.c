@@ -16,6 +16,8 @@
 #include "fused/join.h"
 #include "fused/round.h"
 #include "fused/verdicts.h"
+#include "fused/wide_matches.h"
+#include "fused/wide_nearest.h"
 
 /* So many pairs may wait for the host while devices work. */
 #define MOST_WAITING 65536
@@ -57,6 +59,7 @@ struct FusedJoin
 	MemoryContext round_memory;
 	JoinJob job;
 	JoinRun *run;
+	WideRound *wide; /* which a wide join has in place of that */
 	JoinSearch *resumed; /* of a probe that a device gave up; NULL until there is one */
 	uint32 next_lone;
 
@@ -199,6 +202,16 @@ stage_advance(FusedJoin *join)
 	join->inner_is_due = false;
 }
 
+static WideRound *
+wide_begin(FusedJoin *join)
+{
+	WideRequest request = {join->condition.wide, join->sides, &join->job,
+						   list_nth(((CustomScan *) join->node->ss.ps.plan)->custom_exprs, FUSED_OPERAND),
+						   join->judge.context, &join->client, join->counts};
+
+	return join->spec->test == GG_TEST_NEAREST ? wide_nearest_begin(&request) : wide_matches_begin(&request);
+}
+
 static void
 stage_prepare(FusedJoin *join)
 {
@@ -210,7 +223,10 @@ stage_prepare(FusedJoin *join)
 		groups_prepare(join->groups, join->sides, join->job.join);
 	join->job.marks = join->marks;
 	join->job.pair_bytes = pairs_budget();
-	join->run = join_run_begin(&join->job, &join->client, join->counts);
+	if (join->spec->is_wide)
+		join->wide = wide_begin(join);
+	else
+		join->run = join_run_begin(&join->job, &join->client, join->counts);
 	join->resumed = NULL;
 	join->waiting = palloc((join->waiting_room = 2 * JOIN_BATCH) * sizeof(GgJoinPair));
 	join->waiting_count = join->next_lone = 0;
@@ -261,6 +277,17 @@ run_advance(FusedJoin *join)
 	}
 }
 
+static JoinNews
+wide_advance(FusedJoin *join)
+{
+	GgJoinPair pairs[JOIN_BATCH];
+
+	if (join->wide->is_over)
+		return JOIN_IS_OVER;
+	pairs_take(join, pairs, join->wide->next(join->wide, pairs));
+	return JOIN_IS_PAUSED;
+}
+
 static void
 run_abort(int code, Datum unused)
 {
@@ -294,7 +321,7 @@ stage_search(FusedJoin *join)
 	volatile JoinNews news;
 
 	PG_ENSURE_ERROR_CLEANUP(run_abort, 0);
-	news = run_advance(join);
+	news = join->spec->is_wide ? wide_advance(join) : run_advance(join);
 	PG_END_ENSURE_ERROR_CLEANUP(run_abort, 0);
 	if (news != JOIN_IS_OVER || join->waiting_count > 0)
 		return;
@@ -371,8 +398,8 @@ pair_settle(FusedJoin *join, GgJoinPair *pair)
 {
 	const GgJoin *settings = join->job.join;
 	bool only_marks = settings->flags & GG_JOIN_ONLY_MARKS;
-	uint8 kinds[GG_SIDES], *mark = NULL;
-	GgVerdict verdict = (pair->probe & GG_TEST_OPEN) ? join_pair_retry(settings, join->condition.distance, pair, kinds) : GG_DOUBTFUL;
+	uint8 kinds[GG_SIDES] = {0}, *mark = NULL;
+	GgVerdict verdict = (pair->probe & GG_TEST_OPEN) && !join->spec->is_wide ? join_pair_retry(settings, join->condition.distance, pair, kinds) : GG_DOUBTFUL;
 
 	join->counts->of[COUNT_KERNEL_PAIRS] += verdict != GG_DOUBTFUL;
 	if (verdict == GG_CERTAIN)

@@ -118,7 +118,7 @@ sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid, int32 srid
 					 form_id(FORM_SPHERE_KEYS, double_rank(spheroid != NULL ? spheroid->polar_share : 1), srid));
 }
 
-static bool
+bool
 value_decode_as_key(const Column *column, Datum value, GgShape *shape)
 {
 	const GgOpclass *opclass = column->opclass;
@@ -181,7 +181,7 @@ class_operand_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 }
 
 /* An adapter's address differs between processes, but its name does not. */
-static uint64
+uint64
 class_form_id(const Column *column, uint64 detail)
 {
 	const char *name = column->opclass->name;

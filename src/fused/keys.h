@@ -24,4 +24,10 @@ extern const ColumnForm *sphere_keys_form(const ValueReader *reader, const Spher
 extern const ColumnForm *class_keys_form(const Column *column, const GgOperator *op);
 extern const ColumnForm *class_operands_form(const Column *column, const GgOperator *op, bool is_alike);
 
+/* Decodes the leaf key that an open column would have for a value.  Fails as its adapter does. */
+extern bool value_decode_as_key(const Column *column, Datum value, GgShape *shape);
+
+/* Returns the id of a form that depends on the column's class, and on `detail`. */
+extern uint64 class_form_id(const Column *column, uint64 detail);
+
 #endif

@@ -133,8 +133,7 @@ masks_make(Side *side, GgJoin *join, uint32 filter, bool has_odd)
 	}
 }
 
-/* A tree follows from its key images, from their masks, and from the kinds of key that it takes. */
-static ImageName
+ImageName
 tree_name(const Chunk *chunk, uint32 kinds)
 {
 	uint64 form = form_id(FORM_TREE, kinds, 0);
@@ -187,12 +186,6 @@ static void
 interrupts_check(void)
 {
 	CHECK_FOR_INTERRUPTS();
-}
-
-static char *
-huge_array(Size bytes)
-{
-	return (char *) TYPEALIGN(GG_ROW_BYTES, palloc_extended(bytes + GG_ROW_BYTES, MCXT_ALLOC_HUGE));
 }
 
 /* A search for the nearest returns any row, if it has to. */
@@ -269,6 +262,8 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	segments_link(&job, sides);
 	for (uint32 side = 0; side < GG_SIDES; side++)
 		masks_make(&sides[side], job.join, program->scan_filters[side], has_odd);
+	if (condition->wide != NULL)
+		return job;
 	if (build->tree.data == NULL)
 		tree_make(build, job.join);
 	job.tree = build->tree;

@@ -154,7 +154,9 @@ inputs_load(const Side *side, Part *part, const ChunkRequest *request)
 static uint32
 part_kinds(const Part *part)
 {
-	return ((const GgKeyImage *) part->images[GG_LINK_KEYS].data)->kinds;
+	const GgKeyImage *keys = (const GgKeyImage *) part->images[GG_LINK_KEYS].data;
+
+	return keys != NULL ? keys->kinds : 0;
 }
 
 static void
@@ -178,8 +180,9 @@ part_load(const Side *side, Part *part, const ChunkRequest *request)
 	const Condition *condition = request->condition;
 	const AttrNumber *attributes = part->leaf->attributes;
 
-	part->images[GG_LINK_KEYS] =
-		segment_column(part->segment, attributes[side->spec->sides[side->number].key], condition->keys[side->number]);
+	if (condition->keys[side->number] != NULL)
+		part->images[GG_LINK_KEYS] =
+			segment_column(part->segment, attributes[side->spec->sides[side->number].key], condition->keys[side->number]);
 	if (side->spec->sides[1 - side->number].has_points)
 		shapes_load(side, part, GG_LINK_POINT_TARGETS, condition->point_targets[side->number]);
 	else

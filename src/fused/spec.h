@@ -44,6 +44,8 @@ typedef struct FusedSpec
 	int first_side;      /* of the first argument of either */
 	int required, forbidden; /* sets of PREDICATE_BIT(), of the probe and the build row */
 	List *calls, *call_sides; /* each function that is part of the test, and its first side */
+	bool is_wide;        /* `operator` searches node images; see wide_class.h */
+	bool is_lossy;       /* and only stands for a function of the same two columns */
 	int keep;            /* of the nearest */
 
 	/* A GiST index that the condition could use.  Only its operator class is consulted. */
@@ -64,7 +66,8 @@ typedef enum FusedExpression
 	FUSED_DISTANCE,   /* the test's third argument; or the distance that the nearest go by */
 	FUSED_ON_SPHEROID,
 	FUSED_ARGUMENTS, /* of each aggregate, or NULL */
-	FUSED_AGGREGATE_FILTERS
+	FUSED_AGGREGATE_FILTERS,
+	FUSED_OPERAND /* the right side of a wide join's operator */
 } FusedExpression;
 
 /* Returns a zeroed node in the current memory context. */

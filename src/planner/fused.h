@@ -27,6 +27,10 @@ typedef struct JoinCondition
 	List *calls, *call_firsts; /* their functions, and which argument each takes first */
 	bool is_never_certain;
 	int keep;
+
+	/* These are as in a FusedSpec.  Once it is oriented, a wide condition has its key on the build side. */
+	bool is_wide, is_lossy;
+	Expr *operand;
 } JoinCondition;
 
 /*
@@ -104,6 +108,14 @@ extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *
 
 /* Makes the scan of such a sub-select return just what its plan does, so that it is left out. */
 extern void nearest_scan_trim(SubqueryScan *scan);
+
+/* fused_wide.c */
+
+/* Does what join_condition_find() does, among the operators and functions of the wide families. */
+extern bool wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition, bool *is_alone);
+
+/* Fits a wide condition to the offer's sides.  Fails if the build side has no index for it. */
+extern bool wide_offer_orient(FusedOffer *offer);
 
 /* fused_paths.c */
 

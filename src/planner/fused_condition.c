@@ -246,5 +246,5 @@ join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondi
 	}
 	if (found)
 		calls_combine(condition, clauses, one_side);
-	return found;
+	return found || wide_condition_find(root, clauses, one_side, condition, is_alone);
 }

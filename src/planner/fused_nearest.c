@@ -105,8 +105,11 @@ order_read(const RelOptInfo *inner, const TargetEntry *order, JoinCondition *con
 	*key = plain_column(list_nth(call->args, place));
 	*condition = (JoinCondition){GG_TEST_NEAREST, get_opcode(call->opno), .distance = (Expr *) call,
 								 .arguments[0] = outer_column(inner, list_nth(call->args, !place))};
-	if (*key == NULL || condition->arguments[0] == NULL || nearest_reader(condition->function) == NULL)
+	if (*key == NULL || condition->arguments[0] == NULL)
 		return false;
+	condition->is_wide = nearest_reader(condition->function) == NULL;
+	if (condition->is_wide)
+		condition->operator = place == 0 ? call->opno : get_commutator(call->opno);
 	condition->arguments[1] = makeVar((int) inner->relid, order->resno, (*key)->vartype, (*key)->vartypmod, (*key)->varcollid, 0);
 	condition->indexes[1] = column_index_find(inner->subroot, *key, place == 0 ? call->opno : get_commutator(call->opno), true);
 	call->args = list_make2(condition->arguments[!place], condition->arguments[place]);

@@ -200,13 +200,14 @@ static List *
 offer_add(FusedOffer offer, List *clauses, List *offers)
 {
 	const ColumnIndex *indexes = offer.condition.indexes;
-	const IndexOptInfo *index = indexes[indexes[0].index == NULL].index;
+	const IndexOptInfo *index;
 	PlannerInfo *owner = offer.condition.test == GG_TEST_NEAREST ? offer.sides[GG_BUILD_SIDE].relation->subroot : offer.root;
 	FusedOffer *kept;
 	Path *partial;
 
-	if (!offer_take_clauses(&offer, clauses))
+	if ((offer.condition.is_wide && !wide_offer_orient(&offer)) || !offer_take_clauses(&offer, clauses))
 		return offers;
+	index = indexes[indexes[0].index == NULL].index;
 	offer.alias = makeString(planner_rt_fetch(index->rel->relid, owner)->eref->aliasname);
 	offer.filters_on_host = !fused_filter_compiles(&offer);
 	if (!offer_price(&offer))

@@ -77,6 +77,8 @@ condition_describe(FusedSpec *spec, const FusedOffer *offer)
 	spec->calls = condition->calls;
 	foreach(cell, condition->call_firsts)
 		spec->call_sides = lappend_int(spec->call_sides, lfirst_int(cell) != is_turned);
+	spec->is_wide = condition->is_wide;
+	spec->is_lossy = condition->is_lossy;
 	spec->keep = condition->keep;
 	spec->index = index.index->indexoid;
 	spec->index_column = index.column;
@@ -131,7 +133,7 @@ expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_sca
 		filters = lappend(filters, call->aggfilter);
 	}
 	return (List *) columns_map(
-		(Node *) lappend(list_make5(offer->conditions, offer->filter, offer->condition.distance, offer->condition.on_spheroid, arguments), filters),
+		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance, offer->condition.on_spheroid, arguments), list_make2(filters, offer->condition.operand)),
 		&(Mapping){offer->columns, to_scan_tuple});
 }
 

@@ -38,8 +38,7 @@ plane_key_prefetch(const TreeSource *tree, const GgOpclass *opclass, const GgHit
 	}
 }
 
-/* Consistent functions look at an entry's page, to see whether it is a leaf. */
-static Page
+Page
 any_leaf_page(void)
 {
 	static PGAlignedBlock leaf;

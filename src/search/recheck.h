@@ -31,4 +31,7 @@ extern uint32 hits_recheck(const Recheck *recheck);
 extern void hits_copy_keys(const TreeSource *tree, const GgOpclass *opclass, HitSpan span,
 						   char *keys);
 
+/* Returns a page for a GISTENTRY, at which support functions look to see whether it is a leaf. */
+extern Page any_leaf_page(void);
+
 #endif

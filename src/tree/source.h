@@ -4,7 +4,7 @@
  * Traversals run over a table of nodes, and node 0 is the root.  A node is *ready* while its image
  * is in memory; a traversal that meets one that is not has the source load it, which may add its
  * children to the table.  The search and dispatch stages know a tree only through this interface.
- * gist_source.h gives the source for a GiST index.
+ * gist_source.h gives the source for a GiST index, and built_source.h for a tree built for a query.
  */
 #ifndef GG_SOURCE_H
 #define GG_SOURCE_H
@@ -52,6 +52,8 @@ typedef struct TreeMethods
 	/* Starts afresh from the root if the table has grown too large.  No job may be under way. */
 	void (*trim)(TreeSource *tree);
 
+	/* Only a tree whose targets are heap rows has the next three. */
+
 	/* Lets the source learn that these hits' rows will be fetched; see keys.h. */
 	void (*note_fetches)(TreeSource *tree, HitSpan span, Scratch *scratch);
 
@@ -79,6 +81,7 @@ struct TreeSource
 	uint32 rows; /* of a block of an image */
 
 	Size private_bytes, private_limit; /* of the images that are not in the shared cache */
+	bool lies_in_cache; /* all its images do, though they have no extents of their own */
 
 	bool marks_leaves; /* as visible, so that kernels may count their matches */
 	uint16 *masks;     /* of the visible entries of leaves with GG_NODE_PARTLY_VISIBLE */

@@ -1,0 +1,207 @@
+/*
+ * The conditions of wide joins (fused/wide_class.h).
+ *
+ * The build side must have the index.  Its values are made into keys by the class's own compress
+ * function, which could raise an error for a value that no such index has taken.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_am.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/supportnodes.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/lsyscache.h"
+
+#include "fused/program.h"
+#include "planner/fused.h"
+
+/* A key has so many words where its class does not say, and so many bytes in its tree beside them. */
+#define LIKELY_KEY_WORDS 18
+#define BYTES_BESIDE_A_KEY 12
+
+/* Returns the column of an append relation's child that stands for `column`, or NULL. */
+static const Var *
+child_column(PlannerInfo *root, const AppendRelInfo *child, const Var *column)
+{
+	const RelOptInfo *relation = root->simple_rel_array[child->child_relid];
+
+	return child->parent_relid == column->varno && relation != NULL && !IS_DUMMY_REL((RelOptInfo *) relation)
+			   ? list_nth(child->translated_vars, column->varattno - 1)
+			   : NULL;
+}
+
+static const Column *
+wide_column(ColumnIndex found)
+{
+	const Layout *layout = found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
+								   found.index->indpred == NIL && found.index->pages > 0
+							   ? layout_of_index(found.index->indexoid, NULL)
+							   : NULL;
+	const Column *column = layout != NULL ? &layout->columns[found.column] : NULL;
+
+	return column != NULL && column->opclass != NULL && column->opclass->family != GG_PLANE &&
+				   column->opclass->family != GG_INTERVALS
+			   ? column
+			   : NULL;
+}
+
+/* Returns a list of the ColumnIndexes of wide families that all the column's tables have. */
+static List *
+indexes_list(PlannerInfo *root, const Var *column)
+{
+	const RelOptInfo *relation = IsA(column, Var) && column->varattno > 0 ? root->simple_rel_array[column->varno] : NULL;
+	bool is_first = true;
+	List *all = NIL;
+	ListCell *cell;
+
+	if (relation != NULL && !planner_rt_fetch(column->varno, root)->inh)
+		foreach(cell, relation->indexlist)
+			for (ColumnIndex found = {lfirst(cell)}; found.column < found.index->nkeycolumns; found.column++)
+				if (found.index->indexkeys[found.column] == column->varattno && wide_column(found) != NULL)
+					all = lappend(all, memcpy(palloc(sizeof(found)), &found, sizeof(found)));
+	foreach(cell, relation != NULL ? root->append_rel_list : NIL)
+	{
+		const Var *own = child_column(root, lfirst(cell), column);
+		List *indexes = own != NULL ? indexes_list(root, own) : NIL, *families = NIL;
+		ListCell *each;
+
+		if (own == NULL)
+			continue;
+		all = is_first ? indexes : all;
+		is_first = false;
+		foreach(each, indexes)
+			families = lappend_oid(families, wide_column(*(ColumnIndex *) lfirst(each))->family);
+		foreach(each, all)
+			if (!list_member_oid(families, wide_column(*(ColumnIndex *) lfirst(each))->family))
+				all = foreach_delete_current(all, each);
+	}
+	return all;
+}
+
+/* Returns the one index condition that a function's support function gives for it, or NULL. */
+static const OpExpr *
+function_index_condition(PlannerInfo *root, FuncExpr *call, int argument, ColumnIndex index)
+{
+	SupportRequestIndexCondition request = {
+		T_SupportRequestIndexCondition, root, call->funcid, (Node *) call, argument, index.index, index.column,
+		index.index->opfamily[index.column], index.index->indexcollations[index.column], true};
+	List *conditions = (List *) DatumGetPointer(OidFunctionCall1(get_func_support(call->funcid), PointerGetDatum(&request)));
+	const OpExpr *condition = list_length(conditions) == 1 ? linitial(conditions) : NULL;
+
+	return condition != NULL && IsA(condition, OpExpr) && equal(linitial(condition->args), list_nth(call->args, argument))
+			   ? condition
+			   : NULL;
+}
+
+/* Sets the operator and the operand by which an index would search for one argument of a clause. */
+static bool
+index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex index, JoinCondition *condition)
+{
+	const Column *column = wide_column(index);
+	const OpExpr *test = (OpExpr *) clause;
+	const GgOperator *op;
+
+	condition->is_lossy = IsA(clause, FuncExpr);
+	if (condition->is_lossy)
+	{
+		test = function_index_condition(root, (FuncExpr *) clause, argument, index);
+		argument = 0;
+	}
+	if (test == NULL || (OidIsValid(test->inputcollid) && test->inputcollid != index.index->indexcollations[index.column]))
+		return false;
+	condition->operator = argument == 0 ? test->opno : get_commutator(test->opno);
+	condition->operand = list_nth(test->args, !argument);
+	op = op_in_opfamily(condition->operator, column->family) ? column_operator(column, condition->operator) : NULL;
+	condition->is_never_certain = op == NULL || condition->is_lossy || op->recheck || !(op->flags & GG_EXACT);
+	return op != NULL;
+}
+
+/*
+ * Makes the condition in which the build side has this argument of the clause.  A further argument
+ * is read with the operand, for every probe; so it must be no column of the build side, and unable to fail.
+ */
+static bool
+clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition *condition)
+{
+	Expr *call = clause->clause;
+	List *arguments = IsA(call, OpExpr) ? ((OpExpr *) call)->args
+					  : IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) ? ((FuncExpr *) call)->args
+																											: NIL;
+	Var *columns[2];
+	ListCell *cell;
+	int key;
+
+	for (int i = 0; i < 2; i++)
+		if (list_length(arguments) < 2 || (columns[i] = plain_column(list_nth(arguments, i))) == NULL)
+			return false;
+	key = !bms_is_member(columns[0]->varno, build);
+	if (!bms_is_member(columns[key]->varno, build) || contain_leaked_vars((Node *) list_copy_tail(arguments, 2)))
+		return false;
+	foreach(cell, indexes_list(root, columns[key]))
+	{
+		*condition = (JoinCondition){GG_TEST_BOXES, .arguments = {columns[key], columns[!key]},
+									 .indexes[0] = *(ColumnIndex *) lfirst(cell), .clauses = list_make1(clause), .is_wide = true};
+		if (index_condition_read(root, call, key, condition->indexes[0], condition))
+			return !bms_overlap(pull_varnos(root, (Node *) condition->operand), build);
+	}
+	return false;
+}
+
+bool
+wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition, bool *is_alone)
+{
+	JoinCondition other;
+	bool found = false;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+	{
+		RestrictInfo *clause = lfirst(cell);
+
+		if (!clause_read(root, clause, one_side, &other) &&
+			!clause_read(root, clause, bms_difference(clause->clause_relids, one_side), &other))
+			continue;
+		*is_alone &= !found;
+		if (!found)
+			*condition = other;
+		found = true;
+	}
+	return found;
+}
+
+static int
+key_words(const JoinCondition *condition, const SidePlan *build)
+{
+	ColumnIndex index = condition->indexes[build->argument];
+	const Column *column = &layout_of_index(index.index->indexoid, NULL)->columns[index.column];
+
+	if (column->opclass->family == GG_BOXES && column->info.width == 0)
+		return (int) Min(Max(build->key_bytes / sizeof(float), LIKELY_KEY_WORDS), GG_MOST_ROWS);
+	return 1 + (int) part_rows((GgPart){column->opclass->family, .width = Max(column->info.width, 2), column->info.hashes});
+}
+
+bool
+wide_offer_orient(FusedOffer *offer)
+{
+	SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
+	JoinCondition *condition = &offer->condition;
+
+	if (condition->test == GG_TEST_NEAREST)
+		condition->operand = (Expr *) condition->arguments[0];
+	else
+	{
+		RestrictInfo *clause = linitial(condition->clauses);
+		JoinCondition turned;
+
+		if (!clause_read(offer->root, clause, build->relation->relids, condition))
+			return false;
+		if (clause_read(offer->root, clause, probe->relation->relids, &turned))
+			condition->indexes[1] = turned.indexes[0];
+		build->argument = 0;
+		probe->argument = 1;
+	}
+	build->spec.row_bytes += 2 * key_words(condition, build) * (int) sizeof(uint32) + BYTES_BESIDE_A_KEY;
+	return true;
+}
