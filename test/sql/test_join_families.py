@@ -23,6 +23,9 @@ WITH_DISTANCES = "rectangles circles geometries integers dates moments mixtures"
 BY_NAME = {kind.name: kind for kind in KINDS if kind.name in OF_WIDE_FAMILIES + WITH_DISTANCES}
 MESH = Kind("mesh", "", ("k ?# a.r", "a.t ?# k", "k && a.b", "k && a.f"), ("k <-> a.r",))
 
+# What an index finds of NaN, and of texts without trigrams, depends on its inner pages.
+BY_OPERATOR = {**NO_INDEX, "enable_bitmapscan": "off"}
+
 TYPES = {
     "Inner": "SELECT a.id, t.id FROM {asks} a JOIN {table} t ON {test}",
     "Left": "SELECT a.id, t.id FROM {asks} a LEFT JOIN {table} t ON {test} AND t.id > a.id",
@@ -47,6 +50,8 @@ def loaded(cluster):
         session.rows("ALTER TABLE mesh RENAME t TO k")
         session.rows("VACUUM ANALYZE")
         session.set({"gpugist.mode": "force", "gpugist.enable_join": "on", "gpugist.device": "cpu"})
+        # A merge join loses rows among cubes of mixed dimensions.
+        session.set({"enable_mergejoin": "off"})
         yield session
 
 
@@ -114,7 +119,7 @@ def test_the_nearest_by_every_distance(families, name):
     for distance in distances or [f"k <-> a.{'at' if name == 'moments' else 'n'}"]:
         if name == "dates":
             asks, distance = "(SELECT id, lower(days) AS day FROM asks OFFSET 0)", "k <-> a.day"
-        for keep, where in ((1, ""), (7, "WHERE id % 3 > 0"), (32, "WHERE id < 30")):
+        for keep, where in ((1, ""), (7, "WHERE tag > 2"), (32, "WHERE id < 30")):
             node = assert_joined(families, nearest(name, distance, keep, asks, where, kind.shown))
             assert node["Nearest"] == keep
 
@@ -149,12 +154,12 @@ def test_refused_values_meet_every_row(families):
     for table, test in [("cubes", "k && a.cube3"), ("tagged", "k @> a.tags"), ("names", "k % a.name")]:
         for join_type in ("Inner", "Right Anti"):
             query = TYPES[join_type].format(asks="asks", table=table, test=test)
-            with using(families, NO_INDEX):
+            with using(families, BY_OPERATOR):
                 expected = stock_rows(families, query)
             assert_joined(families, query, expected, may_be_empty=join_type != "Inner")
     for table, distance in [("cubes", "k <#> a.cube3"), ("names", "k <-> a.name")]:
         query = nearest(table, distance, 3)
-        with using(families, NO_INDEX):
+        with using(families, BY_OPERATOR):
             expected = stock_rows(families, query)
         assert_joined(families, query, expected)
 
@@ -185,6 +190,7 @@ def test_values_that_no_index_has_taken_are_made_no_keys(families):
 
 
 def test_a_cached_tree_serves_only_its_own_rows_and_thresholds(families):
+    families.rows("VACUUM names, asks")
     query = TYPES["Inner"].format(asks="asks", table="names", test="k % a.name AND t.tag < {}")
     for tag, threshold in ((3, 0.6), (8, 0.6), (8, 0.2)):
         with using(families, {"pg_trgm.similarity_threshold": threshold}):
