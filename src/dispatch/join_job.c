@@ -44,7 +44,7 @@ typedef struct JoinShare
 
 struct JoinRun
 {
-	JoinSearch search;
+	JoinSearch *search;
 	GgJoinPair pairs[JOIN_BATCH];
 	bool cpu_is_busy;
 	Event cpu_event;
@@ -54,6 +54,7 @@ struct JoinRun
 	ScanCounters *counts;
 	MemoryContext memory;
 	Positions pool;
+	double began;
 	bool has_begun, is_over, waited;
 
 	Schedule *schedule; /* NULL where the shares are fixed */
@@ -117,11 +118,13 @@ join_run_begin(const JoinJob *job, CostClient *client, ScanCounters *counts)
 {
 	JoinRun *run = memset(batch_array(sizeof(JoinRun)), 0, sizeof(JoinRun));
 
+	run->search = batch_array(sizeof(JoinSearch));
 	run->job = job;
 	run->client = client;
 	run->counts = counts;
 	run->memory = CurrentMemoryContext;
 	run->pool.count = job->row_counts[GG_PROBE_SIDE];
+	run->began = clock_seconds();
 	run->is_over = job->is_empty;
 	if (!run->is_over)
 		routes_choose(run);
@@ -244,7 +247,7 @@ cpu_start(JoinRun *run, Positions positions)
 {
 	if (positions.count == 0)
 		return;
-	join_search_start(&run->search, run->job->join, run->job->marks, positions.first, positions.count, 0);
+	join_search_start(run->search, run->job->join, run->job->marks, positions.first, positions.count, 0);
 	run->cpu_is_busy = true;
 	run->cpu_event = (Event){EVENT_SLICE, CPU_ROUTE, .began = clock_seconds(),
 							 .predicted = tracing ? client_slice_starts(run->client, CPU_ROUTE, positions.count) : 0,
@@ -291,18 +294,18 @@ cpu_advance(JoinRun *run)
 	RouteCounters *route = &run->counts->routes[CPU_ROUTE];
 	Event *event = &run->cpu_event;
 	double began = clock_seconds();
-	uint32 count = join_search_next(&run->search, run->pairs);
+	uint32 count = join_search_next(run->search, run->pairs);
 
 	event->seconds += clock_seconds() - began;
 	event->load.of[TERM_HITS] += count;
-	run->cpu_is_busy = !join_search_is_over(&run->search);
+	run->cpu_is_busy = !join_search_is_over(run->search);
 	if (run->cpu_is_busy)
 		return count;
-	event->load.of[TERM_PAIRS] = (double) run->search.steps;
+	event->load.of[TERM_PAIRS] = (double) run->search->steps;
 	route->batches++;
 	route->probes += (uint64) event->load.of[TERM_PROBES];
 	route->seconds += event->seconds;
-	run->counts->of[COUNT_KERNEL_PAIRS] += run->search.decided;
+	run->counts->of[COUNT_KERNEL_PAIRS] += run->search->decided;
 	client_learn(run->client, *event);
 	return count;
 }
@@ -315,6 +318,10 @@ run_end(JoinRun *run)
 	run->counts->of[COUNT_PROBES] += run->job->row_counts[GG_PROBE_SIDE];
 	run->counts->of[COUNT_BATCHES]++;
 	run->is_over = true;
+	if (tracing)
+		trace_add((Event){EVENT_BATCH, .index = run->client->index, .began = run->began,
+						  .seconds = clock_seconds() - run->began,
+						  .load.of[TERM_PROBES] = run->job->row_counts[GG_PROBE_SIDE]});
 }
 
 static JoinNews
