@@ -171,7 +171,7 @@ column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
 
 void
 wide_bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes,
-		   uint32_t count)
+				uint32_t count)
 {
 	memset(bound, 0, GG_MOST_ROWS * sizeof(uint32_t));
 	for (uint32_t i = 0; i < entries->column_count; i++)

@@ -26,8 +26,10 @@ extern void wide_image_build(GgBlock *image, const WideEntries *entries, uint16_
 /* Returns twice the middle of an entry along one of a column's axes, or NaN if it has no extent. */
 extern double wide_entry_middle(const uint32_t *words, GgPart column, uint32_t axis);
 
-/* Writes GG_MOST_ROWS words of an entry that encloses `count` others, with these entries' columns. */
-extern void wide_bound_make(uint32_t *bound, const WideEntries *entries, const uint32_t *const *lanes, uint32_t count);
+/* Writes GG_MOST_ROWS words of an entry that encloses `count` others, with these entries' columns.
+ */
+extern void wide_bound_make(uint32_t *bound, const WideEntries *entries,
+							const uint32_t *const *lanes, uint32_t count);
 
 /* Returns the number of axes along which a column's entries lie apart. */
 static inline uint32_t

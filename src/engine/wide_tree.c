@@ -48,7 +48,8 @@ levels_needed(uint32_t count, uint32_t fan_out)
 static size_t
 node_bytes(uint32_t count, uint32_t rows)
 {
-	return ((size_t) image_device_bytes(count, rows) + GG_ROW_BYTES - 1) / GG_ROW_BYTES * GG_ROW_BYTES;
+	return ((size_t) image_device_bytes(count, rows) + GG_ROW_BYTES - 1) / GG_ROW_BYTES *
+		   GG_ROW_BYTES;
 }
 
 /* On each level, only the last node is not full. */
@@ -111,7 +112,8 @@ items_split(const Builder *builder, uint64_t *items, uint32_t count, uint32_t fr
 	if (most == 0)
 		return;
 	for (uint32_t i = 0; i < count; i++)
-		items[i] = float_rank((float) ((item_middle(builder, items[i], widest) - from) / most)) << 32 |
+		items[i] = float_rank((float) ((item_middle(builder, items[i], widest) - from) / most))
+					   << 32 |
 				   (uint32_t) items[i];
 	builder->pause();
 	items_select(items, count, front);
@@ -157,9 +159,10 @@ node_build(Builder *builder, uint64_t *items, uint32_t count, uint32_t span, uin
 		if (span == 1)
 			memcpy(entry, key->words, rows * sizeof(uint32_t));
 		targets[entries.count] =
-			span == 1 ? key->target
-					  : node_build(builder, items + first, count - first < span ? count - first : span,
-								   span / builder->fan_out, words + builder->fan_out * rows, entry);
+			span == 1
+				? key->target
+				: node_build(builder, items + first, count - first < span ? count - first : span,
+							 span / builder->fan_out, words + builder->fan_out * rows, entry);
 	}
 	own = (GgTarget){(uint32_t) (builder->used / GG_ROW_BYTES), entries.count};
 	memset((char *) builder->tree + builder->used, 0, node_bytes(entries.count, entries.rows));

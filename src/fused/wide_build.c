@@ -27,7 +27,8 @@ places_list(const WideClass *wide, const Chunk *chunk, uint32 *next, uint32 *pla
 	for (uint32 i = 0; i < chunk->part_count; i++)
 	{
 		const Part *part = &chunk->parts[i];
-		const uint8 *kinds = wide_key_kinds(wide, part->images[GG_LINK_KEYS].data, part->segment->count);
+		const uint8 *kinds =
+			wide_key_kinds(wide, part->images[GG_LINK_KEYS].data, part->segment->count);
 		const char *mask = part->images[GG_LINK_MASK].data;
 
 		CHECK_FOR_INTERRUPTS();
@@ -49,7 +50,8 @@ interrupts_check(void)
 }
 
 static void
-tree_fill(WideTree *tree, const WideClass *wide, const Chunk *chunk, const uint32 *places, uint32 count)
+tree_fill(WideTree *tree, const WideClass *wide, const Chunk *chunk, const uint32 *places,
+		  uint32 count)
 {
 	GgPart column = *wide->clause.column->part;
 	WideKey *keys = (WideKey *) huge_array(count * sizeof(WideKey));
@@ -60,7 +62,8 @@ tree_fill(WideTree *tree, const WideClass *wide, const Chunk *chunk, const uint3
 
 		keys[i] = (WideKey){wide_key_words(wide, image, place_row(places[i])), {places[i]}};
 	}
-	wide_tree_build(tree, column, keys, count, huge_array(wide_tree_scratch_bytes(column, count)), interrupts_check);
+	wide_tree_build(tree, column, keys, count, huge_array(wide_tree_scratch_bytes(column, count)),
+					interrupts_check);
 }
 
 static HeldImage
@@ -94,7 +97,8 @@ image_make(const WideClass *wide, const Chunk *chunk, ImageName name)
 static void
 image_find(const WideClass *wide, Chunk *chunk)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before = MemoryContextSwitchTo(memory);
 	ImageName name = chunk->part_count > 0 ? tree_name(chunk, 0) : (ImageName){0};
 
@@ -113,9 +117,11 @@ wide_build_open(const WideClass *wide, Chunk *chunk)
 	if (chunk->tree.data == NULL)
 		image_find(wide, chunk);
 	head = (const Head *) chunk->tree.data;
-	build = (WideBuild){(const uint32 *) (head + 1), .tree_bytes = chunk->tree.bytes - tree_offset(head)};
+	build = (WideBuild){(const uint32 *) (head + 1),
+						.tree_bytes = chunk->tree.bytes - tree_offset(head)};
 	memcpy(build.ends, head->ends, sizeof(build.ends));
-	build.tree = built_source_create((BuiltTree){(const WideTree *) (chunk->tree.data + tree_offset(head)),
-												 build.tree_bytes, head->first_id, chunk->tree.is_shared});
+	build.tree =
+		built_source_create((BuiltTree){(const WideTree *) (chunk->tree.data + tree_offset(head)),
+										build.tree_bytes, head->first_id, chunk->tree.is_shared});
 	return build;
 }

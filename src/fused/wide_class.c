@@ -50,19 +50,24 @@ static const void *
 keys_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
 {
 	const WideClass *wide = (const WideClass *) form;
-	MemoryContext row_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist key", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist key", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before;
 	uint8 *kinds;
 	char *image;
 
-	*bytes = TYPEALIGN(GG_ROW_BYTES, sizeof(GgKeyImage) + column->count * (wide->clauses.layout->rows * sizeof(uint32) + 1));
+	*bytes = TYPEALIGN(GG_ROW_BYTES,
+					   sizeof(GgKeyImage) +
+						   column->count * (wide->clauses.layout->rows * sizeof(uint32) + 1));
 	image = memset(batch_array(*bytes), 0, *bytes);
 	kinds = (uint8 *) wide_key_kinds(wide, image, column->count);
 	before = MemoryContextSwitchTo(row_memory);
 	for (uint32 i = 0; i < column->count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		kinds[i] = column->nulls[i] ? WIDE_NULL : key_write(wide, column->values[i], (uint32 *) wide_key_words(wide, image, i));
+		kinds[i] = column->nulls[i] ? WIDE_NULL
+									: key_write(wide, column->values[i],
+												(uint32 *) wide_key_words(wide, image, i));
 		MemoryContextReset(row_memory);
 	}
 	MemoryContextSwitchTo(before);
@@ -74,7 +79,8 @@ keys_form_id(const WideClass *wide)
 {
 	const Column *column = wide->clause.column;
 	uint64 detail = (uint64) column->info.collation << 32 | (uint64) column->info.width << 8 |
-					(uint64) column->info.hashes << 2 | (uint64) (wide->clauses.order != NULL) << 1 | specials_are_wild(wide);
+					(uint64) column->info.hashes << 2 |
+					(uint64) (wide->clauses.order != NULL) << 1 | specials_are_wild(wide);
 
 	return form_id(FORM_WIDE_KEYS, class_form_id(column, 0), detail);
 }
@@ -90,7 +96,8 @@ layout_of_column(Relation index, int place)
 		return NULL;
 	layout->plane = NULL;
 	layout->part_count = 1;
-	layout->parts[0] = (GgPart){column->opclass->family, 0, column->info.width, column->info.hashes, 1};
+	layout->parts[0] =
+		(GgPart){column->opclass->family, 0, column->info.width, column->info.hashes, 1};
 	layout->rows = 1 + part_rows(layout->parts[0]);
 	column->part = layout->parts;
 	return layout;
@@ -106,32 +113,22 @@ wide_class_open(const FusedSpec *spec, Relation index)
 	Oid key_type, operand_type;
 	int strategy;
 
-	if (column == NULL || (wide->clause.op = (orders ? column_distance : column_operator)(column, spec->operator)) == NULL)
+	if (column == NULL || (wide->clause.op = (orders ? column_distance : column_operator)(
+							   column, spec->operator)) == NULL)
 		return NULL;
-	get_op_opfamily_properties(spec->operator, column->family, orders, &strategy, &key_type, &operand_type);
-	ScanKeyEntryInitialize(&wide->scan_key, orders ? SK_ORDER_BY : 0, (AttrNumber) (spec->index_column + 1),
-						   (StrategyNumber) strategy, operand_type, column->info.collation, get_opcode(spec->operator), 0);
+	get_op_opfamily_properties(spec->operator, column->family, orders, &strategy, &key_type,
+							   &operand_type);
+	ScanKeyEntryInitialize(&wide->scan_key, orders ? SK_ORDER_BY : 0,
+						   (AttrNumber) (spec->index_column + 1), (StrategyNumber) strategy,
+						   operand_type, column->info.collation, get_opcode(spec->operator), 0);
 	wide->index = index;
 	wide->operand_is_toastable = TypeIsToastable(operand_type);
 	wide->distance_is_narrow = get_op_rettype(spec->operator) == FLOAT4OID;
-	wide->clauses = (Clauses){layout, !orders, &wide->clause, &wide->scan_key, orders ? &wide->clause : NULL};
+	wide->clauses =
+		(Clauses){layout, !orders, &wide->clause, &wide->scan_key, orders ? &wide->clause : NULL};
 	clauses_prepare(&wide->clauses, index, false);
 	wide->keys = (ColumnForm){keys_form_id(wide), keys_encode};
 	return wide;
-}
-
-bool
-wide_probe_make(const WideClass *wide, Datum operand, GgBox *probe)
-{
-	const Clause *clause = &wide->clause;
-	GgShape shape;
-
-	shape_clear(&shape, clause->column->opclass->family);
-	if (!clause->op->probe(&clause->column->info, operand, &shape))
-		return false;
-	probe_begin(&wide->clauses, probe);
-	wide_probe_add(&wide->clauses, clause, &shape, probe);
-	return true;
 }
 
 static NullableDatum
@@ -140,7 +137,8 @@ operator_call(WideClass *wide, Datum value, Datum operand)
 	LOCAL_FCINFO(call, 2);
 	Datum result;
 
-	InitFunctionCallInfoData(*call, &wide->scan_key.sk_func, 2, wide->scan_key.sk_collation, NULL, NULL);
+	InitFunctionCallInfoData(*call, &wide->scan_key.sk_func, 2, wide->scan_key.sk_collation, NULL,
+							 NULL);
 	call->args[0] = (NullableDatum){value};
 	call->args[1] = (NullableDatum){operand};
 	result = FunctionCallInvoke(call);
@@ -155,6 +153,35 @@ wide_operator_holds(WideClass *wide, Datum value, Datum operand)
 	return !result.isnull && DatumGetBool(result.value);
 }
 
+/*
+ * A box that is refused for want of an extent may be empty, or not finite.  Only the first does not
+ * even match itself.
+ */
+static bool
+matches_nothing(WideClass *wide, Datum operand, const GgShape *refused)
+{
+	const Column *column = wide->clause.column;
+
+	return column->opclass->family == GG_BOXES && wide->clauses.order == NULL &&
+		   (refused->flags & GG_SHAPE_NONE) &&
+		   wide->scan_key.sk_subtype == column->info.input_type &&
+		   !wide_operator_holds(wide, operand, operand);
+}
+
+WideProbeKind
+wide_probe_make(WideClass *wide, Datum operand, GgBox *probe)
+{
+	const Clause *clause = &wide->clause;
+	GgShape shape;
+
+	shape_clear(&shape, clause->column->opclass->family);
+	if (!clause->op->probe(&clause->column->info, operand, &shape))
+		return matches_nothing(wide, operand, &shape) ? WIDE_PROBE_NULL : WIDE_PROBE_REFUSED;
+	probe_begin(&wide->clauses, probe);
+	wide_probe_add(&wide->clauses, clause, &shape, probe);
+	return WIDE_PROBE_SEARCHED;
+}
+
 static double
 key_distance(WideClass *wide, Datum value, Datum operand)
 {
@@ -165,18 +192,22 @@ key_distance(WideClass *wide, Datum value, Datum operand)
 
 	gistentryinit(stored, value, wide->index, NULL, 0, true);
 	if (column->compress != NULL)
-		value = ((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(column->compress, column->collation, PointerGetDatum(entry))))->key;
+		value = ((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
+					 column->compress, column->collation, PointerGetDatum(entry))))
+					->key;
 	gistentryinit(stored, value, wide->index, any_leaf_page(), FirstOffsetNumber, false);
 	if (OidIsValid(wide->clause.decompress.fn_oid))
-		entry = (GISTENTRY *) DatumGetPointer(FunctionCall1Coll(&wide->clause.decompress, column->collation, PointerGetDatum(entry)));
-	return DatumGetFloat8(FunctionCall5Coll(&wide->clause.support, key->sk_collation, PointerGetDatum(entry), operand,
-											UInt16GetDatum(key->sk_strategy), ObjectIdGetDatum(key->sk_subtype),
-											PointerGetDatum(&recheck)));
+		entry = (GISTENTRY *) DatumGetPointer(
+			FunctionCall1Coll(&wide->clause.decompress, column->collation, PointerGetDatum(entry)));
+	return DatumGetFloat8(
+		FunctionCall5Coll(&wide->clause.support, key->sk_collation, PointerGetDatum(entry), operand,
+						  UInt16GetDatum(key->sk_strategy), ObjectIdGetDatum(key->sk_subtype),
+						  PointerGetDatum(&recheck)));
 }
 
 /*
- * PostgreSQL orders by the operator only where the class asks for a recheck.  Elsewhere it calls that
- * just for the rows that it returns, and for another it could overflow.
+ * PostgreSQL orders by the operator only where the class asks for a recheck.  Elsewhere it calls
+ * that just for the rows that it returns, and for another it could overflow.
  */
 bool
 wide_distance(WideClass *wide, Datum value, Datum operand, double *distance)
@@ -189,6 +220,7 @@ wide_distance(WideClass *wide, Datum value, Datum operand, double *distance)
 		return true;
 	}
 	result = operator_call(wide, value, operand);
-	*distance = wide->distance_is_narrow ? DatumGetFloat4(result.value) : DatumGetFloat8(result.value);
+	*distance =
+		wide->distance_is_narrow ? DatumGetFloat4(result.value) : DatumGetFloat8(result.value);
 	return !result.isnull;
 }

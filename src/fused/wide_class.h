@@ -18,6 +18,13 @@ typedef enum WideKind
 	WIDE_KINDS
 } WideKind;
 
+typedef enum WideProbeKind
+{
+	WIDE_PROBE_SEARCHED,
+	WIDE_PROBE_REFUSED, /* it meets every build row on the host */
+	WIDE_PROBE_NULL     /* it matches nothing, and has no distance from anything */
+} WideProbeKind;
+
 typedef struct WideClass
 {
 	ColumnForm keys; /* see wide_key_words() */
@@ -46,8 +53,8 @@ wide_key_kinds(const WideClass *wide, const char *image, uint32 count)
 
 /* The functions below may allocate in the current memory context.  No argument is NULL. */
 
-/* Writes a probe of clauses_probe_boxes().  Returns false if the adapter refuses the operand. */
-extern bool wide_probe_make(const WideClass *wide, Datum operand, GgBox *probe);
+/* Writes a probe of clauses_probe_boxes().  It is left alone unless it can be searched. */
+extern WideProbeKind wide_probe_make(WideClass *wide, Datum operand, GgBox *probe);
 
 /* Does the index's operator hold between a value and an operand? */
 extern bool wide_operator_holds(WideClass *wide, Datum value, Datum operand);

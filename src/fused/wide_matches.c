@@ -1,6 +1,6 @@
 /*
- * A batch is searched in *slices* whose hits fit in memory.  Each probe of a slice then gives up its
- * hits, and meets the build rows that no search could show it.
+ * A batch is searched in *slices* whose hits fit in memory.  Each probe of a slice then gives up
+ * its hits, and meets the build rows that no search could show it.
  */
 #include "postgres.h"
 
@@ -36,9 +36,11 @@ slice_search(Matches *matches, JobRouting routing)
 {
 	WideRound *round = &matches->round;
 
-	matches->found.room = matches->end - matches->probe > 1 ? matches->slice_room : matches->lone_room;
+	matches->found.room =
+		matches->end - matches->probe > 1 ? matches->slice_room : matches->lone_room;
 	return wide_batch_search(round, matches->probe, matches->end,
-							 (Job){clauses_query(&round->request.wide->clauses, 0), .routing = routing, .hits = &matches->found});
+							 (Job){clauses_query(&round->request.wide->clauses, 0),
+								   .routing = routing, .hits = &matches->found});
 }
 
 static void
@@ -65,7 +67,8 @@ slice_next(Matches *matches)
 	{
 		uint64 fitting = (uint64) count * matches->slice_room / 2 / (matches->found.count + 1);
 
-		matches->slice_probes = (uint32) Min(Max(fitting, 1), Min(matches->slice_probes * SLICE_GROWTH, round->room));
+		matches->slice_probes =
+			(uint32) Min(Max(fitting, 1), Min(matches->slice_probes * SLICE_GROWTH, round->room));
 		hits_order(matches);
 		return;
 	}
@@ -82,7 +85,8 @@ static uint32
 hits_take(Matches *matches, GgJoinPair *pairs, uint32 count)
 {
 	WideRound *round = &matches->round;
-	uint16 certain = matches->is_lossy || round->request.wide->clauses.recheck ? 0 : GG_HIT_DOUBTFUL;
+	uint16 certain =
+		matches->is_lossy || round->request.wide->clauses.recheck ? 0 : GG_HIT_DOUBTFUL;
 	uint64 decided = 0;
 
 	for (; matches->next_item < matches->found.count && count < JOIN_BATCH; matches->next_item++)
@@ -106,12 +110,14 @@ rows_to_meet(const Matches *matches)
 {
 	WideProbeKind kind = matches->round.kinds[matches->probe];
 
-	return kind == WIDE_PROBE_NULL ? 0 : matches->round.build.ends[kind == WIDE_PROBE_REFUSED ? WIDE_EMPTY : WIDE_WILD];
+	return kind == WIDE_PROBE_NULL
+			   ? 0
+			   : matches->round.build.ends[kind == WIDE_PROBE_REFUSED ? WIDE_EMPTY : WIDE_WILD];
 }
 
 /*
- * Has the present probe meet some of those.  A function gets only the pairs that its index condition
- * passes, as it may raise an error for others.
+ * Has the present probe meet some of those.  A function gets only the pairs that its index
+ * condition passes, as it may raise an error for others.
  */
 static uint32
 rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
@@ -127,7 +133,8 @@ rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round->pair_memory);
-		if (matches->is_lossy && !wide_operator_holds(round->request.wide, wide_value(round, place), operand))
+		if (matches->is_lossy &&
+			!wide_operator_holds(round->request.wide, wide_value(round, place), operand))
 			continue;
 		pairs[count] = (GgJoinPair){round->places[matches->probe], place};
 		count += wide_pair_offer(round, &pairs[count], GG_TEST_OPEN);
@@ -172,7 +179,8 @@ wide_matches_begin(const WideRequest *request)
 	matches->round.next = matches_next;
 	matches->is_lossy = request->sides->spec->is_lossy;
 	matches->slice_room = (uint32) Min(request->job->pair_bytes / sizeof(GgHit), MOST_HITS);
-	matches->lone_room = Max(Min(matches->round.build.ends[WIDE_KEYED], MOST_HITS), matches->slice_room);
+	matches->lone_room =
+		Max(Min(matches->round.build.ends[WIDE_KEYED], MOST_HITS), matches->slice_room);
 	matches->slice_probes = FIRST_SLICE;
 	matches->found.hits = batch_array(matches->lone_room * sizeof(GgHit));
 	return &matches->round;

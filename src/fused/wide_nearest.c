@@ -1,7 +1,7 @@
 /*
  * A depth-first search gives each probe a few more candidates than it wants, and a distance bound.
- * They are measured, nearest first.  If the last row that is wanted lies beyond the bound, the probe is
- * searched again alone for more, and in the end it meets every row.
+ * They are measured, nearest first.  If the last row that is wanted lies beyond the bound, the
+ * probe is searched again alone for more, and in the end it meets every row.
  */
 #include "postgres.h"
 
@@ -101,7 +101,8 @@ row_measure(Nearest *nearest, Best *best, uint32 place)
 	best_add(nearest, best, place, distance);
 }
 
-/* Measures the present probe's candidates from `first` on, while they could be among the nearest. */
+/* Measures the present probe's candidates from `first` on, while they could be among the nearest.
+ */
 static void
 candidates_measure(Nearest *nearest, Best *best, const Candidates *candidates, uint32 first)
 {
@@ -121,12 +122,13 @@ candidates_search(Nearest *nearest, uint32 first, uint32 end, uint32 keep, Candi
 	return wide_batch_search(&nearest->round, first, end,
 							 (Job){clauses_query(&nearest->round.request.wide->clauses, keep),
 								   .routing = candidates == &nearest->batch ? ROUTE_ANY : ROUTE_CPU,
-								   .hits = &candidates->found, candidates->distances, nearest->bounds});
+								   .hits = &candidates->found, candidates->distances,
+								   nearest->bounds});
 }
 
 /*
- * Returns the least distance of a key that the present probe's last search left out.  A ray misses all
- * the triangles that no search finds, and a difference that has no scale is a whole number.
+ * Returns the least distance of a key that the present probe's last search left out.  A ray misses
+ * all the triangles that no search finds, and a difference that has no scale is a whole number.
  */
 static double
 bound_of_rest(const Nearest *nearest)
@@ -136,7 +138,8 @@ bound_of_rest(const Nearest *nearest)
 
 	if (isinf(bound) || (bound == FLT_MAX && order->op->metric == GG_ALONG_RAY))
 		return isinf(bound) ? NAN_DISTANCE : INFINITE_DISTANCE;
-	return order->column->opclass->family == GG_INTERVALS && order->op->scale == 0 ? ceil(bound) : bound;
+	return order->column->opclass->family == GG_INTERVALS && order->op->scale == 0 ? ceil(bound)
+																				   : bound;
 }
 
 /* Searches until the nearest keys are certain, or a search cannot tell.  Returns its last bound. */
@@ -166,7 +169,8 @@ rows_add(const Nearest *nearest, Best *best, WideKind kind, double distance)
 {
 	const WideBuild *build = &nearest->round.build;
 
-	for (uint32 i = kind > 0 ? build->ends[kind - 1] : 0; i < build->ends[kind] && !best_is_within(nearest, best, distance); i++)
+	for (uint32 i = kind > 0 ? build->ends[kind - 1] : 0;
+		 i < build->ends[kind] && !best_is_within(nearest, best, distance); i++)
 		best_add(nearest, best, build->places[i], distance);
 }
 
@@ -177,8 +181,9 @@ exact_candidates_take(const Nearest *nearest, Best *best)
 	const Candidates *batch = &nearest->batch;
 	uint32 first = nearest->firsts[nearest->probe], last = first + nearest->wanted - 1;
 
-	if (!nearest->is_exact || nearest->round.build.ends[WIDE_WILD] > 0 || last >= batch->found.count ||
-		batch->found.hits[last].probe != nearest->probe || batch->distances[last] >= nearest->bounds[nearest->probe] ||
+	if (!nearest->is_exact || nearest->round.build.ends[WIDE_WILD] > 0 ||
+		last >= batch->found.count || batch->found.hits[last].probe != nearest->probe ||
+		batch->distances[last] >= nearest->bounds[nearest->probe] ||
 		(last + 1 < batch->found.count && batch->found.hits[last + 1].probe == nearest->probe &&
 		 batch->distances[last + 1] == batch->distances[last]))
 		return false;
@@ -210,7 +215,8 @@ best_find(Nearest *nearest, Best *best)
 		row_measure(nearest, best, build->places[i]);
 	if (kind == WIDE_PROBE_SEARCHED)
 		bound = tree_search(nearest, best);
-	for (uint32 i = build->ends[WIDE_WILD]; i < build->ends[WIDE_KEYED] && !best_is_within(nearest, best, bound); i++)
+	for (uint32 i = build->ends[WIDE_WILD];
+		 i < build->ends[WIDE_KEYED] && !best_is_within(nearest, best, bound); i++)
 		row_measure(nearest, best, build->places[i]);
 	rows_add(nearest, best, WIDE_EMPTY, NAN_DISTANCE);
 	rows_add(nearest, best, WIDE_NULL, NULL_DISTANCE);
@@ -263,7 +269,8 @@ nearest_next(WideRound *round, GgJoinPair *pairs)
 static Candidates
 candidates_make(uint32 room)
 {
-	return (Candidates){{batch_array(room * sizeof(GgHit)), .room = room}, palloc(room * sizeof(double))};
+	return (Candidates){{batch_array(room * sizeof(GgHit)), .room = room},
+						palloc(room * sizeof(double))};
 }
 
 WideRound *
@@ -271,12 +278,16 @@ wide_nearest_begin(const WideRequest *request)
 {
 	GgQuery query = clauses_query(&request->wide->clauses, 1);
 	const JobKindInfo *kind = job_info(&query);
-	uint32 room = (uint32) Min(Max(request->job->pair_bytes / sizeof(GgHit), MOST_KEPT), MaxAllocSize / 2 / sizeof(GgHit));
+	uint32 room = (uint32) Min(Max(request->job->pair_bytes / sizeof(GgHit), MOST_KEPT),
+							   MaxAllocSize / 2 / sizeof(GgHit));
 	Nearest *nearest = palloc0(sizeof(Nearest));
 
 	nearest->wanted = (uint32) request->sides->spec->keep;
 	nearest->is_exact = kind->exact_candidates;
-	nearest->keep = nearest->wanted + 1 + (kind->exact_candidates ? 0 : kind->reads_every_leaf ? SPARE_SET_CANDIDATES : SPARE_CANDIDATES);
+	nearest->keep = nearest->wanted + 1 +
+					(kind->exact_candidates   ? 0
+					 : kind->reads_every_leaf ? SPARE_SET_CANDIDATES
+											  : SPARE_CANDIDATES);
 	wide_round_begin(&nearest->round, request, room / nearest->keep);
 	nearest->round.next = nearest_next;
 	nearest->batch = candidates_make(room);

@@ -14,14 +14,16 @@ wide_round_begin(WideRound *round, const WideRequest *request, uint32 most_probe
 {
 	const JoinJob *job = request->job;
 	uint32 stride = (uint32) clauses_probe_boxes(&request->wide->clauses);
-	uint32 room = (uint32) Min(job->pair_bytes / (stride * sizeof(GgBox)), Min(most_probes, MOST_PROBES));
+	uint32 room =
+		(uint32) Min(job->pair_bytes / (stride * sizeof(GgBox)), Min(most_probes, MOST_PROBES));
 
 	room = Max(Min(room, job->row_counts[GG_PROBE_SIDE]), 1);
 	*round = (WideRound){
 		.request = *request,
 		.build = wide_build_open(request->wide, &request->sides[GG_BUILD_SIDE].chunk),
 		.operand = ExecInitExpr(request->operand, NULL),
-		.pair_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist pair", ALLOCSET_DEFAULT_SIZES),
+		.pair_memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist pair", ALLOCSET_DEFAULT_SIZES),
 		.scratch = scratch_make(),
 		.dispatcher = {CurrentMemoryContext, request->client, request->counts, &round->scratch},
 		.room = room,
@@ -33,7 +35,8 @@ wide_round_begin(WideRound *round, const WideRequest *request, uint32 most_probe
 	};
 	round->is_over = round->build.ends[WIDE_NULL] == 0;
 	request->client->key.pages = round->build.tree->node_count;
-	request->client->key.page_bytes = (double) round->build.tree_bytes / round->build.tree->node_count;
+	request->client->key.page_bytes =
+		(double) round->build.tree_bytes / round->build.tree->node_count;
 }
 
 /* The caller is in the context's memory for one row. */
@@ -55,7 +58,8 @@ row_probes(const WideRound *round, uint32 place)
 	const JoinJob *job = round->request.job;
 	uint32 flags = GG_JOIN_ONLY_MARKS | GG_JOIN_MARKS(GG_PROBE_SIDE);
 
-	return !((job->join->flags & flags) == flags && job->marks[place_number(job->join, GG_PROBE_SIDE, place)]) &&
+	return !((job->join->flags & flags) == flags &&
+			 job->marks[place_number(job->join, GG_PROBE_SIDE, place)]) &&
 		   probe_is_scanned((GgJoinView){job->join}, place);
 }
 
@@ -67,9 +71,8 @@ probe_append(WideRound *round, uint32 place)
 	GgBox *probe = round->probes + (Size) round->count * round->stride;
 
 	round->places[round->count] = place;
-	round->kinds[round->count++] = is_null ? WIDE_PROBE_NULL
-								   : wide_probe_make(round->request.wide, operand, probe) ? WIDE_PROBE_SEARCHED
-																						  : WIDE_PROBE_REFUSED;
+	round->kinds[round->count++] =
+		is_null ? WIDE_PROBE_NULL : wide_probe_make(round->request.wide, operand, probe);
 }
 
 void
@@ -116,7 +119,8 @@ wide_batch_search(WideRound *round, uint32 first, uint32 end, Job job)
 			job.ids[job.count++] = i;
 	if (job.count == 0 || round->build.ends[WIDE_KEYED] == round->build.ends[WIDE_WILD])
 		return true;
-	job.probes_to_come = chunk->row_count - place_number(join->join, GG_PROBE_SIDE, round->places[end - 1]) - 1;
+	job.probes_to_come =
+		chunk->row_count - place_number(join->join, GG_PROBE_SIDE, round->places[end - 1]) - 1;
 	dispatch = dispatch_start(&round->dispatcher, &job);
 	status = dispatch_advance(dispatch);
 	dispatch_end(dispatch);
@@ -146,5 +150,6 @@ wide_value(const WideRound *round, uint32 place)
 	bool is_null;
 
 	segment_row(part->segment, place_row(place), part->leaf->slot);
-	return slot_getattr(part->leaf->slot, part->leaf->attributes[side->spec->sides[GG_BUILD_SIDE].key], &is_null);
+	return slot_getattr(part->leaf->slot,
+						part->leaf->attributes[side->spec->sides[GG_BUILD_SIDE].key], &is_null);
 }

@@ -1,6 +1,6 @@
 /*
- * What the rounds of a wide join (wide_class.h) have in common, whether they find all matches or the
- * nearest.  The probe chunk is taken a batch at a time, and each search is an ordinary job.
+ * What the rounds of a wide join (wide_class.h) have in common, whether they find all matches or
+ * the nearest.  The probe chunk is taken a batch at a time, and each search is an ordinary job.
  */
 #ifndef GG_WIDE_ROUND_H
 #define GG_WIDE_ROUND_H
@@ -9,13 +9,6 @@
 #include "dispatch/join_job.h"
 #include "fused/wide_build.h"
 #include "kernels/join_pairs.h"
-
-typedef enum WideProbeKind
-{
-	WIDE_PROBE_SEARCHED,
-	WIDE_PROBE_REFUSED, /* it meets every build row on the host */
-	WIDE_PROBE_NULL
-} WideProbeKind;
 
 typedef struct WideRequest
 {
@@ -33,8 +26,9 @@ typedef struct WideRound WideRound;
 struct WideRound
 {
 	/*
-	 * Works for a short while, and writes up to JOIN_BATCH matches and open pairs.  Those have their
-	 * rows' places.  It returns with no request open, but must get links_abandon() on an error.
+	 * Works for a short while, and writes up to JOIN_BATCH matches and open pairs.  Those have
+	 * their rows' places.  It returns with no request open, but must get links_abandon() on an
+	 * error.
 	 */
 	uint32 (*next)(WideRound *round, GgJoinPair *pairs);
 	bool is_over;
@@ -88,7 +82,8 @@ wide_pair_offer(const WideRound *round, GgJoinPair *pair, uint32 test)
 	if (outcome | test)
 		return true;
 	if (job->marks != NULL)
-		job->marks[place_number(job->join, side, side == GG_PROBE_SIDE ? pair->probe : pair->build)] = 1;
+		job->marks[place_number(job->join, side,
+								side == GG_PROBE_SIDE ? pair->probe : pair->build)] = 1;
 	return !(job->join->flags & GG_JOIN_ONLY_MARKS);
 }
 

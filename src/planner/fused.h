@@ -117,6 +117,9 @@ extern bool wide_condition_find(PlannerInfo *root, List *clauses, Relids one_sid
 /* Fits a wide condition to the offer's sides.  Fails if the build side has no index for it. */
 extern bool wide_offer_orient(FusedOffer *offer);
 
+/* Is a wide join of a kind that is no slower than a nested loop, if its build side is one chunk? */
+extern bool wide_offer_pays(const FusedOffer *offer);
+
 /* fused_paths.c */
 
 /* Adds the paths of a join node to a join's relation, and returns their offers. */

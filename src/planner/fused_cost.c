@@ -326,7 +326,7 @@ offer_price(FusedOffer *offer)
 	if (is_nearest && ((SubqueryScanPath *) build->path)->subpath->parent->pages > MOST_NEAREST_PAGES)
 		return false;
 	is_safe = batching_mode == MODE_FORCE ||
-			  (!offer->condition.is_wide && (!is_nearest || (warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
+			  ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) && (!is_nearest || (warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
 			   beats_all_loops(offer, cold.repeated + cold.divided));
 	offer->matches = is_nearest ? probe->rows * offer->condition.keep
 								: Min(offer->relation->rows, LIKELY_HITS * Max(probe->rows, build->rows));

@@ -17,9 +17,15 @@
 #include "fused/program.h"
 #include "planner/fused.h"
 
-/* A key has so many words where its class does not say, and so many bytes in its tree beside them. */
+/* A key has so many words where its class does not say, and so many bytes in its tree beside them.
+ */
 #define LIKELY_KEY_WORDS 18
 #define BYTES_BESIDE_A_KEY 12
+
+/* In `auto` mode, a tree is built only for so many probes, and for so many to each row of its
+ * table. */
+#define FEWEST_PROBES_A_TREE 20000
+#define FEWEST_PROBES_A_KEY 2
 
 /* Returns the column of an append relation's child that stands for `column`, or NULL. */
 static const Var *
@@ -27,7 +33,8 @@ child_column(PlannerInfo *root, const AppendRelInfo *child, const Var *column)
 {
 	const RelOptInfo *relation = root->simple_rel_array[child->child_relid];
 
-	return child->parent_relid == column->varno && relation != NULL && !IS_DUMMY_REL((RelOptInfo *) relation)
+	return child->parent_relid == column->varno && relation != NULL &&
+				   !IS_DUMMY_REL((RelOptInfo *) relation)
 			   ? list_nth(child->translated_vars, column->varattno - 1)
 			   : NULL;
 }
@@ -51,15 +58,18 @@ wide_column(ColumnIndex found)
 static List *
 indexes_list(PlannerInfo *root, const Var *column)
 {
-	const RelOptInfo *relation = IsA(column, Var) && column->varattno > 0 ? root->simple_rel_array[column->varno] : NULL;
+	const RelOptInfo *relation =
+		IsA(column, Var) && column->varattno > 0 ? root->simple_rel_array[column->varno] : NULL;
 	bool is_first = true;
 	List *all = NIL;
 	ListCell *cell;
 
 	if (relation != NULL && !planner_rt_fetch(column->varno, root)->inh)
 		foreach(cell, relation->indexlist)
-			for (ColumnIndex found = {lfirst(cell)}; found.column < found.index->nkeycolumns; found.column++)
-				if (found.index->indexkeys[found.column] == column->varattno && wide_column(found) != NULL)
+			for (ColumnIndex found = {lfirst(cell)}; found.column < found.index->nkeycolumns;
+				 found.column++)
+				if (found.index->indexkeys[found.column] == column->varattno &&
+					wide_column(found) != NULL)
 					all = lappend(all, memcpy(palloc(sizeof(found)), &found, sizeof(found)));
 	foreach(cell, relation != NULL ? root->append_rel_list : NIL)
 	{
@@ -84,20 +94,30 @@ indexes_list(PlannerInfo *root, const Var *column)
 static const OpExpr *
 function_index_condition(PlannerInfo *root, FuncExpr *call, int argument, ColumnIndex index)
 {
-	SupportRequestIndexCondition request = {
-		T_SupportRequestIndexCondition, root, call->funcid, (Node *) call, argument, index.index, index.column,
-		index.index->opfamily[index.column], index.index->indexcollations[index.column], true};
-	List *conditions = (List *) DatumGetPointer(OidFunctionCall1(get_func_support(call->funcid), PointerGetDatum(&request)));
+	SupportRequestIndexCondition request = {T_SupportRequestIndexCondition,
+											root,
+											call->funcid,
+											(Node *) call,
+											argument,
+											index.index,
+											index.column,
+											index.index->opfamily[index.column],
+											index.index->indexcollations[index.column],
+											true};
+	List *conditions = (List *) DatumGetPointer(
+		OidFunctionCall1(get_func_support(call->funcid), PointerGetDatum(&request)));
 	const OpExpr *condition = list_length(conditions) == 1 ? linitial(conditions) : NULL;
 
-	return condition != NULL && IsA(condition, OpExpr) && equal(linitial(condition->args), list_nth(call->args, argument))
+	return condition != NULL && IsA(condition, OpExpr) &&
+				   equal(linitial(condition->args), list_nth(call->args, argument))
 			   ? condition
 			   : NULL;
 }
 
 /* Sets the operator and the operand by which an index would search for one argument of a clause. */
 static bool
-index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex index, JoinCondition *condition)
+index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex index,
+					 JoinCondition *condition)
 {
 	const Column *column = wide_column(index);
 	const OpExpr *test = (OpExpr *) clause;
@@ -109,40 +129,50 @@ index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex 
 		test = function_index_condition(root, (FuncExpr *) clause, argument, index);
 		argument = 0;
 	}
-	if (test == NULL || (OidIsValid(test->inputcollid) && test->inputcollid != index.index->indexcollations[index.column]))
+	if (test == NULL || (OidIsValid(test->inputcollid) &&
+						 test->inputcollid != index.index->indexcollations[index.column]))
 		return false;
-	condition->operator = argument == 0 ? test->opno : get_commutator(test->opno);
+	condition->operator= argument == 0 ? test->opno : get_commutator(test->opno);
 	condition->operand = list_nth(test->args, !argument);
-	op = op_in_opfamily(condition->operator, column->family) ? column_operator(column, condition->operator) : NULL;
-	condition->is_never_certain = op == NULL || condition->is_lossy || op->recheck || !(op->flags & GG_EXACT);
+	op = op_in_opfamily(condition->operator, column->family)
+			 ? column_operator(column, condition->operator)
+			 : NULL;
+	condition->is_never_certain =
+		op == NULL || condition->is_lossy || op->recheck || !(op->flags & GG_EXACT);
 	return op != NULL;
 }
 
 /*
  * Makes the condition in which the build side has this argument of the clause.  A further argument
- * is read with the operand, for every probe; so it must be no column of the build side, and unable to fail.
+ * is read with the operand, for every probe; so it must be no column of the build side, and unable
+ * to fail.
  */
 static bool
 clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition *condition)
 {
 	Expr *call = clause->clause;
-	List *arguments = IsA(call, OpExpr) ? ((OpExpr *) call)->args
-					  : IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) ? ((FuncExpr *) call)->args
-																											: NIL;
+	List *arguments =
+		IsA(call, OpExpr) ? ((OpExpr *) call)->args
+		: IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid))
+			? ((FuncExpr *) call)->args
+			: NIL;
 	Var *columns[2];
 	ListCell *cell;
 	int key;
 
 	for (int i = 0; i < 2; i++)
-		if (list_length(arguments) < 2 || (columns[i] = plain_column(list_nth(arguments, i))) == NULL)
+		if (list_length(arguments) < 2 ||
+			(columns[i] = plain_column(list_nth(arguments, i))) == NULL)
 			return false;
 	key = !bms_is_member(columns[0]->varno, build);
-	if (!bms_is_member(columns[key]->varno, build) || contain_leaked_vars((Node *) list_copy_tail(arguments, 2)))
+	if (!bms_is_member(columns[key]->varno, build) ||
+		contain_leaked_vars((Node *) list_copy_tail(arguments, 2)))
 		return false;
 	foreach(cell, indexes_list(root, columns[key]))
 	{
 		*condition = (JoinCondition){GG_TEST_BOXES, .arguments = {columns[key], columns[!key]},
-									 .indexes[0] = *(ColumnIndex *) lfirst(cell), .clauses = list_make1(clause), .is_wide = true};
+									 .indexes[0] = *(ColumnIndex *) lfirst(cell),
+									 .clauses = list_make1(clause), .is_wide = true};
 		if (index_condition_read(root, call, key, condition->indexes[0], condition))
 			return !bms_overlap(pull_varnos(root, (Node *) condition->operand), build);
 	}
@@ -150,7 +180,8 @@ clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition
 }
 
 bool
-wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition, bool *is_alone)
+wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
+					bool *is_alone)
 {
 	JoinCondition other;
 	bool found = false;
@@ -171,15 +202,21 @@ wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondi
 	return found;
 }
 
-static int
-key_words(const JoinCondition *condition, const SidePlan *build)
+static const Column *
+key_column(const FusedOffer *offer)
 {
-	ColumnIndex index = condition->indexes[build->argument];
-	const Column *column = &layout_of_index(index.index->indexoid, NULL)->columns[index.column];
+	ColumnIndex index = offer->condition.indexes[offer->sides[GG_BUILD_SIDE].argument];
 
+	return &layout_of_index(index.index->indexoid, NULL)->columns[index.column];
+}
+
+static int
+key_words(const Column *column, const SidePlan *build)
+{
 	if (column->opclass->family == GG_BOXES && column->info.width == 0)
 		return (int) Min(Max(build->key_bytes / sizeof(float), LIKELY_KEY_WORDS), GG_MOST_ROWS);
-	return 1 + (int) part_rows((GgPart){column->opclass->family, .width = Max(column->info.width, 2), column->info.hashes});
+	return 1 + (int) part_rows((GgPart){column->opclass->family,
+										.width = Max(column->info.width, 2), column->info.hashes});
 }
 
 bool
@@ -202,6 +239,42 @@ wide_offer_orient(FusedOffer *offer)
 		build->argument = 0;
 		probe->argument = 1;
 	}
-	build->spec.row_bytes += 2 * key_words(condition, build) * (int) sizeof(uint32) + BYTES_BESIDE_A_KEY;
+	build->spec.row_bytes +=
+		2 * key_words(key_column(offer), build) * (int) sizeof(uint32) + BYTES_BESIDE_A_KEY;
 	return true;
+}
+
+/*
+ * The node is the quicker only where kernels decide the pairs.  It reads two heap rows for each
+ * that they leave open, where a batched scan has the key at hand.  PostGIS's and the triangles'
+ * adapters also refuse next to nothing.
+ */
+static bool
+pairs_are_certain(const FusedOffer *offer)
+{
+	const GgOpclass *opclass = key_column(offer)->opclass;
+
+	if (offer->condition.test == GG_TEST_NEAREST)
+		return opclass->family == GG_TRIANGLES;
+	return !offer->condition.is_never_certain &&
+		   (opclass->family == GG_TRIANGLES ||
+			(opclass->extension != NULL && strcmp(opclass->extension, "postgis") == 0));
+}
+
+/*
+ * No estimate of a filter is trusted.  A nested loop stops at the first match of a semi or anti
+ * join, and with an index on the probe side it could have the fewer rows probe.
+ */
+bool
+wide_offer_pays(const FusedOffer *offer)
+{
+	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
+
+	return (offer->type == FUSED_INNER || offer->type == FUSED_LEFT) &&
+		   offer->kept_side == GG_PROBE_SIDE &&
+		   (offer->type == FUSED_LEFT || offer->condition.indexes[probe->argument].index == NULL) &&
+		   !offer->filters_on_host && probe->spec.reads_heap && build->spec.reads_heap &&
+		   probe->relation->baserestrictinfo == NIL &&
+		   probe->scanned >= Max(FEWEST_PROBES_A_TREE, FEWEST_PROBES_A_KEY * build->scanned) &&
+		   pairs_are_certain(offer);
 }

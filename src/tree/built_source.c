@@ -48,6 +48,7 @@ built_source_create(BuiltTree built)
 	};
 	wide_tree_nodes(built.tree, source->nodes);
 	for (uint32 i = 0; i < count; i++)
-		source->images[i] = (Image){built.first_id + i, .extent = NO_EXTENT, source->nodes[i].count};
+		source->images[i] =
+			(Image){built.first_id + i, .extent = NO_EXTENT, source->nodes[i].count};
 	return source;
 }

@@ -19,7 +19,8 @@ from kinds import EXTENSIONS, KINDS, Kind, asks_create, kind_create
 from scenery import scene_create, scene_database
 
 OF_WIDE_FAMILIES = "cubes vectors raggeds solids clouds places names tagged signed articles".split()
-WITH_DISTANCES = "rectangles circles geometries integers dates moments mixtures".split()
+SCALARS = {"integers": "n", "dates": "day", "moments": "at"}
+WITH_DISTANCES = ["rectangles", "circles", "geometries", "mixtures", *SCALARS]
 BY_NAME = {kind.name: kind for kind in KINDS if kind.name in OF_WIDE_FAMILIES + WITH_DISTANCES}
 MESH = Kind("mesh", "", ("k ?# a.r", "a.t ?# k", "k && a.b", "k && a.f"), ("k <-> a.r",))
 
@@ -47,19 +48,22 @@ def loaded(cluster):
         for kind in BY_NAME.values():
             kind_create(session, kind, 400)
         scene_create(session, 500, 60)
-        session.rows("ALTER TABLE mesh RENAME t TO k")
+        session.rows("""ALTER TABLE mesh RENAME t TO k; ALTER TABLE mesh ADD tag int;
+                        UPDATE mesh SET tag = id % 10; ALTER TABLE asks ADD day date;
+                        UPDATE asks SET day = lower(days)""")
         session.rows("VACUUM ANALYZE")
-        session.set({"gpugist.mode": "force", "gpugist.enable_join": "on", "gpugist.device": "cpu"})
-        # A merge join loses rows among cubes of mixed dimensions.
-        session.set({"enable_mergejoin": "off"})
         yield session
 
 
 @pytest.fixture
 def families(loaded):
     """What a test changes in a transaction is undone."""
+    loaded.set({"gpugist.mode": "force", "gpugist.enable_join": "on", "gpugist.device": "cpu"})
+    # A merge join loses rows among cubes of mixed dimensions.
+    loaded.set({"enable_mergejoin": "off"})
     yield loaded
     loaded.rows("ROLLBACK")
+    loaded.rows("RESET ALL")
 
 
 def assert_joined(session, query, expected=None, may_be_empty=False):
@@ -115,10 +119,7 @@ def test_every_type_of_join_and_its_aggregates(families, name, test):
 )
 def test_the_nearest_by_every_distance(families, name):
     kind, asks = kind_of(name)
-    distances = between_columns(kind.distances)
-    for distance in distances or [f"k <-> a.{'at' if name == 'moments' else 'n'}"]:
-        if name == "dates":
-            asks, distance = "(SELECT id, lower(days) AS day FROM asks OFFSET 0)", "k <-> a.day"
+    for distance in between_columns(kind.distances) or [f"k <-> a.{SCALARS[name]}"]:
         for keep, where in ((1, ""), (7, "WHERE tag > 2"), (32, "WHERE id < 30")):
             node = assert_joined(families, nearest(name, distance, keep, asks, where, kind.shown))
             assert node["Nearest"] == keep
@@ -151,7 +152,11 @@ def test_refused_values_meet_every_row(families):
         BEGIN; INSERT INTO cubes (id, k) VALUES (-1, '(NaN, 5, 1)'), (-2, '(-Inf, 0, 0), (Inf, 9, 9)');
         INSERT INTO asks (id, cube3, tags, name) VALUES (-1, '(1, 1, 0), (1e40, 30, 9)', '{}', '...');
         INSERT INTO tagged (id, k) VALUES (-1, '{}'); INSERT INTO names (id, k) VALUES (-1, '')""")
-    for table, test in [("cubes", "k && a.cube3"), ("tagged", "k @> a.tags"), ("names", "k % a.name")]:
+    for table, test in [
+        ("cubes", "k && a.cube3"),
+        ("tagged", "k @> a.tags"),
+        ("names", "k % a.name"),
+    ]:
         for join_type in ("Inner", "Right Anti"):
             query = TYPES[join_type].format(asks="asks", table=table, test=test)
             with using(families, BY_OPERATOR):
@@ -170,7 +175,11 @@ def test_a_function_gets_only_the_pairs_that_its_index_would_find(families):
         BEGIN; CREATE TABLE areas AS SELECT id, x * 1e4 AS reach,
           ST_Buffer(geog, 3e5, 'quad_segs=1') AS shape FROM asks WHERE y BETWEEN 9 AND 90;
         INSERT INTO areas VALUES (0, 5, 'SRID=4269;POINT EMPTY'), (-1, NULL, 'POINT(0 0)')""")
-    for test in ("ST_Intersects(a.shape, k)", "ST_Covers(a.shape, k)", "ST_DWithin(k, a.shape, a.reach)"):
+    for test in (
+        "ST_Intersects(a.shape, k)",
+        "ST_Covers(a.shape, k)",
+        "ST_DWithin(k, a.shape, a.reach)",
+    ):
         query = TYPES["Inner"].format(asks="areas", table="places", test=test)
         with using(families, {"enable_seqscan": "off"}):
             expected = stock_rows(families, query)
@@ -224,3 +233,23 @@ def test_rounds_and_slices_under_a_small_work_mem(crowd):
     with pytest.raises(psycopg2.errors.QueryCanceled):
         crowd.rows("SELECT count(*) FROM many a JOIN many t ON ST_3DDWithin(a.k, t.k, 999)")
     assert time.monotonic() - began < 2
+
+
+def test_an_empty_geometry_meets_no_row(crowd):
+    crowd.rows("UPDATE wide SET k = CASE WHEN id > 1 THEN 'POINT EMPTY' ELSE k END")
+    query = TYPES["Inner"].format(asks="wide", table="many", test="a.k &&& t.k")
+    assert assert_joined(crowd, query)["Exact Pairs"] == 0
+
+
+def test_auto_mode_takes_only_certain_hits_of_many_probes(crowd):
+    crowd.rows("""SET LOCAL gpugist.mode = auto; SET LOCAL work_mem = '4MB'; DROP INDEX many_k_idx;
+                  CREATE TABLE few AS SELECT * FROM many WHERE id < 9000;
+                  CREATE INDEX ON few USING gist (k gist_geometry_ops_nd); ANALYZE few""")
+    query = "SELECT sum(t.id) FROM {} a JOIN few t ON {}"
+    assert is_fused(crowd, query.format("many", "a.k &&& t.k"))
+    for asks, test in [
+        ("wide", "a.k &&& t.k"),
+        ("many", "a.k &&& t.k AND a.id + 0 > 0"),
+        ("many", "ST_3DDWithin(a.k, t.k, 1)"),
+    ]:
+        assert not is_fused(crowd, query.format(asks, test)), (asks, test)
