@@ -145,27 +145,18 @@ operator_call(WideClass *wide, Datum value, Datum operand)
 	return (NullableDatum){result, call->isnull};
 }
 
-bool
-wide_operator_holds(WideClass *wide, Datum value, Datum operand)
-{
-	NullableDatum result = operator_call(wide, value, operand);
-
-	return !result.isnull && DatumGetBool(result.value);
-}
-
 /*
  * A box that is refused for want of an extent may be empty, or not finite.  Only the first does not
- * even match itself.
+ * even overlap or contain itself.
  */
 static bool
 matches_nothing(WideClass *wide, Datum operand, const GgShape *refused)
 {
 	const Column *column = wide->clause.column;
 
-	return column->opclass->family == GG_BOXES && wide->clauses.order == NULL &&
-		   (refused->flags & GG_SHAPE_NONE) &&
+	return column->opclass->family == GG_BOXES && wide->clauses.order == NULL && wide->clause.op->relation != GG_SAME && (refused->flags & GG_SHAPE_NONE) &&
 		   wide->scan_key.sk_subtype == column->info.input_type &&
-		   !wide_operator_holds(wide, operand, operand);
+		   !DatumGetBool(operator_call(wide, operand, operand).value);
 }
 
 WideProbeKind
@@ -182,8 +173,9 @@ wide_probe_make(WideClass *wide, Datum operand, GgBox *probe)
 	return WIDE_PROBE_SEARCHED;
 }
 
-static double
-key_distance(WideClass *wide, Datum value, Datum operand)
+/* Calls the class's consistent or distance function, on the leaf key of a value. */
+static Datum
+support_call(WideClass *wide, Datum value, Datum operand)
 {
 	const GgColumn *column = &wide->clause.column->info;
 	const ScanKeyData *key = &wide->scan_key;
@@ -199,10 +191,15 @@ key_distance(WideClass *wide, Datum value, Datum operand)
 	if (OidIsValid(wide->clause.decompress.fn_oid))
 		entry = (GISTENTRY *) DatumGetPointer(
 			FunctionCall1Coll(&wide->clause.decompress, column->collation, PointerGetDatum(entry)));
-	return DatumGetFloat8(
-		FunctionCall5Coll(&wide->clause.support, key->sk_collation, PointerGetDatum(entry), operand,
-						  UInt16GetDatum(key->sk_strategy), ObjectIdGetDatum(key->sk_subtype),
-						  PointerGetDatum(&recheck)));
+	return FunctionCall5Coll(&wide->clause.support, key->sk_collation, PointerGetDatum(entry),
+							 operand, UInt16GetDatum(key->sk_strategy),
+							 ObjectIdGetDatum(key->sk_subtype), PointerGetDatum(&recheck));
+}
+
+bool
+wide_is_consistent(WideClass *wide, Datum value, Datum operand)
+{
+	return DatumGetBool(support_call(wide, value, operand));
 }
 
 /*
@@ -216,7 +213,7 @@ wide_distance(WideClass *wide, Datum value, Datum operand, double *distance)
 
 	if (!wide->clause.op->recheck)
 	{
-		*distance = key_distance(wide, value, operand);
+		*distance = DatumGetFloat8(support_call(wide, value, operand));
 		return true;
 	}
 	result = operator_call(wide, value, operand);

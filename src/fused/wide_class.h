@@ -56,8 +56,8 @@ wide_key_kinds(const WideClass *wide, const char *image, uint32 count)
 /* Writes a probe of clauses_probe_boxes().  It is left alone unless it can be searched. */
 extern WideProbeKind wide_probe_make(WideClass *wide, Datum operand, GgBox *probe);
 
-/* Does the index's operator hold between a value and an operand? */
-extern bool wide_operator_holds(WideClass *wide, Datum value, Datum operand);
+/* Would a scan of the index for the operand find a value's key, on its leaf? */
+extern bool wide_is_consistent(WideClass *wide, Datum value, Datum operand);
 
 /* Sets the distance by which the index would order a value.  Returns false if that is NULL. */
 extern bool wide_distance(WideClass *wide, Datum value, Datum operand, double *distance);

@@ -18,7 +18,7 @@
 typedef struct Matches
 {
 	WideRound round;
-	bool is_lossy; /* the index's operator only stands for the join's function */
+	bool is_never_certain; /* as the operator is lossy, or only stands for the join's function */
 
 	/* A lone probe may have more room than a slice: as much as the tree has keys. */
 	HitList found;
@@ -85,14 +85,12 @@ static uint32
 hits_take(Matches *matches, GgJoinPair *pairs, uint32 count)
 {
 	WideRound *round = &matches->round;
-	uint16 certain =
-		matches->is_lossy || round->request.wide->clauses.recheck ? 0 : GG_HIT_DOUBTFUL;
 	uint64 decided = 0;
 
 	for (; matches->next_item < matches->found.count && count < JOIN_BATCH; matches->next_item++)
 	{
 		const GgHit *hit = &matches->found.hits[item_value(matches->items[matches->next_item])];
-		bool is_certain = (~hit->entry & certain) != 0;
+		bool is_certain = !matches->is_never_certain && !(hit->entry & GG_HIT_DOUBTFUL);
 
 		if (hit->probe != matches->probe)
 			break;
@@ -116,15 +114,15 @@ rows_to_meet(const Matches *matches)
 }
 
 /*
- * Has the present probe meet some of those.  A function gets only the pairs that its index
- * condition passes, as it may raise an error for others.
+ * Has the present probe meet some of those.  The join's condition gets only the pairs that the
+ * index would find, as it may raise an error for others.
  */
 static uint32
 rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
 {
 	WideRound *round = &matches->round;
 	uint32 end = Min(rows_to_meet(matches), matches->next_row + JOIN_BATCH - count);
-	Datum operand = matches->is_lossy ? wide_operand(round, matches->probe) : 0;
+	Datum operand = wide_operand(round, matches->probe);
 	MemoryContext before = MemoryContextSwitchTo(round->pair_memory);
 
 	for (; matches->next_row < end; matches->next_row++)
@@ -133,8 +131,7 @@ rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round->pair_memory);
-		if (matches->is_lossy &&
-			!wide_operator_holds(round->request.wide, wide_value(round, place), operand))
+		if (!wide_is_consistent(round->request.wide, wide_value(round, place), operand))
 			continue;
 		pairs[count] = (GgJoinPair){round->places[matches->probe], place};
 		count += wide_pair_offer(round, &pairs[count], GG_TEST_OPEN);
@@ -177,7 +174,7 @@ wide_matches_begin(const WideRequest *request)
 
 	wide_round_begin(&matches->round, request, PG_UINT32_MAX);
 	matches->round.next = matches_next;
-	matches->is_lossy = request->sides->spec->is_lossy;
+	matches->is_never_certain = request->sides->spec->is_lossy || request->wide->clauses.recheck;
 	matches->slice_room = (uint32) Min(request->job->pair_bytes / sizeof(GgHit), MOST_HITS);
 	matches->lone_room =
 		Max(Min(matches->round.build.ends[WIDE_KEYED], MOST_HITS), matches->slice_room);

@@ -60,7 +60,8 @@ typedef struct Best
 static inline bool
 best_is_within(const Nearest *nearest, const Best *best, double distance)
 {
-	return best->count == nearest->wanted && best->distances[best->count - 1] <= distance;
+	return best->count > 0 && best->count == nearest->wanted &&
+		   best->distances[best->count - 1] <= distance;
 }
 
 static void

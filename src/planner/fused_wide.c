@@ -12,6 +12,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 
 #include "fused/program.h"
@@ -54,6 +55,28 @@ wide_column(ColumnIndex found)
 			   : NULL;
 }
 
+/* Does one of a list of ColumnIndexes have the same class and options, and so take the same values?
+ */
+static bool
+index_has_like(ColumnIndex index, List *others)
+{
+	const bytea *options = index.index->opclassoptions[index.column];
+	ListCell *cell;
+
+	foreach(cell, others)
+	{
+		const ColumnIndex *other = lfirst(cell);
+		const bytea *own = other->index->opclassoptions[other->column];
+
+		if (other->index->opfamily[other->column] == index.index->opfamily[index.column] &&
+			(own == NULL || options == NULL
+				 ? own == options
+				 : datumIsEqual(PointerGetDatum(own), PointerGetDatum(options), false, -1)))
+			return true;
+	}
+	return false;
+}
+
 /* Returns a list of the ColumnIndexes of wide families that all the column's tables have. */
 static List *
 indexes_list(PlannerInfo *root, const Var *column)
@@ -74,17 +97,15 @@ indexes_list(PlannerInfo *root, const Var *column)
 	foreach(cell, relation != NULL ? root->append_rel_list : NIL)
 	{
 		const Var *own = child_column(root, lfirst(cell), column);
-		List *indexes = own != NULL ? indexes_list(root, own) : NIL, *families = NIL;
+		List *indexes = own != NULL ? indexes_list(root, own) : NIL;
 		ListCell *each;
 
 		if (own == NULL)
 			continue;
 		all = is_first ? indexes : all;
 		is_first = false;
-		foreach(each, indexes)
-			families = lappend_oid(families, wide_column(*(ColumnIndex *) lfirst(each))->family);
 		foreach(each, all)
-			if (!list_member_oid(families, wide_column(*(ColumnIndex *) lfirst(each))->family))
+			if (!index_has_like(*(ColumnIndex *) lfirst(each), indexes))
 				all = foreach_delete_current(all, each);
 	}
 	return all;
@@ -247,16 +268,17 @@ wide_offer_orient(FusedOffer *offer)
 /*
  * The node is the quicker only where kernels decide the pairs.  It reads two heap rows for each
  * that they leave open, where a batched scan has the key at hand.  PostGIS's and the triangles'
- * adapters also refuse next to nothing.
+ * adapters also refuse next to nothing, but for an empty geometry that is tested for sameness.
  */
 static bool
 pairs_are_certain(const FusedOffer *offer)
 {
-	const GgOpclass *opclass = key_column(offer)->opclass;
+	const Column *column = key_column(offer);
+	const GgOpclass *opclass = column->opclass;
 
 	if (offer->condition.test == GG_TEST_NEAREST)
 		return opclass->family == GG_TRIANGLES;
-	return !offer->condition.is_never_certain &&
+	return !offer->condition.is_never_certain && column_operator(column, offer->condition.operator)->relation != GG_SAME &&
 		   (opclass->family == GG_TRIANGLES ||
 			(opclass->extension != NULL && strcmp(opclass->extension, "postgis") == 0));
 }

@@ -1,4 +1,4 @@
-"""The join node among boxes of any dimension, sets and triangles, and the nearest by any distance."""
+"""The join node among boxes of any dimension, sets and triangles; and the nearest of any kind."""
 
 import re
 import time
@@ -18,7 +18,18 @@ from helpers import (
 from kinds import EXTENSIONS, KINDS, Kind, asks_create, kind_create
 from scenery import scene_create, scene_database
 
-OF_WIDE_FAMILIES = "cubes vectors raggeds solids clouds places names tagged signed articles".split()
+OF_WIDE_FAMILIES = [
+    "cubes",
+    "vectors",
+    "raggeds",
+    "solids",
+    "clouds",
+    "places",
+    "names",
+    "tagged",
+    "signed",
+    "articles",
+]
 SCALARS = {"integers": "n", "dates": "day", "moments": "at"}
 WITH_DISTANCES = ["rectangles", "circles", "geometries", "mixtures", *SCALARS]
 BY_NAME = {kind.name: kind for kind in KINDS if kind.name in OF_WIDE_FAMILIES + WITH_DISTANCES}
@@ -31,7 +42,8 @@ TYPES = {
     "Inner": "SELECT a.id, t.id FROM {asks} a JOIN {table} t ON {test}",
     "Left": "SELECT a.id, t.id FROM {asks} a LEFT JOIN {table} t ON {test} AND t.id > a.id",
     "Right": "SELECT a.id, t.id FROM {table} t LEFT JOIN {asks} a ON {test} AND a.id <> t.id",
-    "Semi": "SELECT id FROM {asks} a WHERE EXISTS (SELECT FROM {table} t WHERE {test} AND t.id > 9)",
+    "Semi": """SELECT id FROM {asks} a
+               WHERE EXISTS (SELECT FROM {table} t WHERE {test} AND t.id > 9)""",
     "Anti": "SELECT id FROM {asks} a WHERE NOT EXISTS (SELECT FROM {table} t WHERE {test})",
     "Right Semi": """SELECT id FROM {table} t
                      WHERE EXISTS (SELECT FROM {asks} a WHERE {test} AND a.id + t.id > 99)""",
@@ -149,8 +161,10 @@ def test_aggregates_of_the_nearest_in_parallel(families):
 
 def test_refused_values_meet_every_row(families):
     families.rows("""
-        BEGIN; INSERT INTO cubes (id, k) VALUES (-1, '(NaN, 5, 1)'), (-2, '(-Inf, 0, 0), (Inf, 9, 9)');
-        INSERT INTO asks (id, cube3, tags, name) VALUES (-1, '(1, 1, 0), (1e40, 30, 9)', '{}', '...');
+        BEGIN;
+        INSERT INTO cubes (id, k) VALUES (-1, '(NaN, 5, 1)'), (-2, '(-Inf, 0, 0), (Inf, 9, 9)');
+        INSERT INTO asks (id, cube3, tags, name)
+          VALUES (-1, '(1, 1, 0), (1e40, 30, 9)', '{}', '...');
         INSERT INTO tagged (id, k) VALUES (-1, '{}'); INSERT INTO names (id, k) VALUES (-1, '')""")
     for table, test in [
         ("cubes", "k && a.cube3"),
@@ -186,13 +200,44 @@ def test_a_function_gets_only_the_pairs_that_its_index_would_find(families):
         assert_joined(families, query, expected)
 
 
+def test_values_that_are_not_finite_match_as_in_the_index(families):
+    families.rows("""
+        BEGIN; CREATE TABLE odd AS SELECT id, ST_MakeLine(ST_MakePoint(0, 0, 0),
+          ST_MakePoint(50, 50, (ARRAY['Inf', '-Inf', 'NaN', '9'])[id]::float8)) AS nd
+          FROM generate_series(1, 4) id;
+        INSERT INTO solids (id, k) SELECT -id, nd FROM odd""")
+    for operator in ("&&&", "~~", "@@", "~~="):
+        query = f"SELECT a.id, t.id FROM odd a LEFT JOIN solids t ON k {operator} a.nd"
+        with using(families, {"enable_seqscan": "off"}):
+            expected = stock_rows(families, query)
+        assert_joined(families, query, expected)
+
+
+def test_the_probes_may_come_from_any_plan(families):
+    asks = "(SELECT min(id) AS id, day FROM asks GROUP BY day)"
+    assert_joined(families, nearest("dates", "k <-> a.day", 3, asks, shown="text"))
+    asks = "(SELECT id, cube_enlarge(cube3, 2, 0) AS near FROM asks OFFSET 0)"
+    assert_joined(families, TYPES["Left"].format(asks=asks, table="cubes", test="k && a.near"))
+
+
+def test_a_rescan_sees_new_parameters(families):
+    test = "ST_3DDWithin(k, a.xyz, s.n) AND t.tag < s.n"
+    query = TYPES["Inner"].format(asks="asks", table="clouds", test=test)
+    assert_joined(
+        families, f"SELECT (SELECT count(*) FROM ({query}) q) FROM generate_series(2, 5) s (n)"
+    )
+
+
 def test_values_that_no_index_has_taken_are_made_no_keys(families):
     families.rows("""
         BEGIN; CREATE TABLE lists (id int, k int[]) PARTITION BY RANGE (id);
         CREATE TABLE short PARTITION OF lists FOR VALUES FROM (0) TO (200);
         CREATE TABLE long PARTITION OF lists DEFAULT;
-        INSERT INTO lists SELECT id, k FROM tagged; CREATE INDEX ON short USING gist (k); ANALYZE lists""")
+        INSERT INTO lists SELECT id, k FROM tagged;
+        CREATE INDEX ON short USING gist (k); ANALYZE lists""")
     query = TYPES["Inner"].format(asks="asks", table="lists", test="k && a.tags")
+    assert not is_fused(families, query)
+    families.rows("CREATE INDEX ON long USING gist (k gist__int_ops (numranges = 200))")
     assert not is_fused(families, query)
     families.rows("CREATE INDEX ON long USING gist (k)")
     assert_joined(families, query)
