@@ -154,7 +154,8 @@ matches_nothing(WideClass *wide, Datum operand, const GgShape *refused)
 {
 	const Column *column = wide->clause.column;
 
-	return column->opclass->family == GG_BOXES && wide->clauses.order == NULL && wide->clause.op->relation != GG_SAME && (refused->flags & GG_SHAPE_NONE) &&
+	return column->opclass->family == GG_BOXES && wide->clauses.order == NULL &&
+		   wide->clause.op->relation != GG_SAME && (refused->flags & GG_SHAPE_NONE) &&
 		   wide->scan_key.sk_subtype == column->info.input_type &&
 		   !DatumGetBool(operator_call(wide, operand, operand).value);
 }

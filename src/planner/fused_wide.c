@@ -278,7 +278,8 @@ pairs_are_certain(const FusedOffer *offer)
 
 	if (offer->condition.test == GG_TEST_NEAREST)
 		return opclass->family == GG_TRIANGLES;
-	return !offer->condition.is_never_certain && column_operator(column, offer->condition.operator)->relation != GG_SAME &&
+	return !offer->condition.is_never_certain &&
+		   column_operator(column, offer->condition.operator)->relation != GG_SAME &&
 		   (opclass->family == GG_TRIANGLES ||
 			(opclass->extension != NULL && strcmp(opclass->extension, "postgis") == 0));
 }

@@ -215,9 +215,10 @@ def test_values_that_are_not_finite_match_as_in_the_index(families):
 
 def test_the_probes_may_come_from_any_plan(families):
     asks = "(SELECT min(id) AS id, day FROM asks GROUP BY day)"
-    assert_joined(families, nearest("dates", "k <-> a.day", 3, asks, shown="text"))
+    assert_joined(families, nearest("dates", "k <-> a.day", 3, asks, shown="text") + " ORDER BY 1")
     asks = "(SELECT id, cube_enlarge(cube3, 2, 0) AS near FROM asks OFFSET 0)"
-    assert_joined(families, TYPES["Left"].format(asks=asks, table="cubes", test="k && a.near"))
+    query = TYPES["Left"].format(asks=asks, table="cubes", test="k && a.near")
+    assert_joined(families, f"{query} ORDER BY 1")
 
 
 def test_a_rescan_sees_new_parameters(families):
