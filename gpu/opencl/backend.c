@@ -236,8 +236,8 @@ opencl_host_release(Device *device, void *host, GpuBuffer handle)
 
 /*
  * OpenCL has no call to pin memory, but NVIDIA's driver pins the memory that a buffer is made over.
- * The buffer is never used, so that no driver has a copy of it to write back.  A driver may pin
- * only what it could write to, so read-only memory is writable for the time of that one call.
+ * The buffer is never used, so that no driver has a copy of it to write back.  NVIDIA's pins only
+ * what it could write to, so read-only memory is writable for the time of that one call.
  */
 static bool
 opencl_pin(Device *device, const void *host, size_t bytes, bool read_only)
