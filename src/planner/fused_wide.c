@@ -267,8 +267,9 @@ wide_offer_orient(FusedOffer *offer)
 
 /*
  * The node is the quicker only where kernels decide the pairs.  It reads two heap rows for each
- * that they leave open, where a batched scan has the key at hand.  PostGIS's and the triangles'
- * adapters also refuse next to nothing, but for an empty geometry that is tested for sameness.
+ * that they leave open, where a batched scan has the key at hand.  The adapters for triangles and
+ * for gist_geometry_ops_nd also refuse next to nothing, but for an empty geometry that is tested
+ * for sameness.
  */
 static bool
 pairs_are_certain(const FusedOffer *offer)
@@ -280,8 +281,7 @@ pairs_are_certain(const FusedOffer *offer)
 		return opclass->family == GG_TRIANGLES;
 	return !offer->condition.is_never_certain &&
 		   column_operator(column, offer->condition.operator)->relation != GG_SAME &&
-		   (opclass->family == GG_TRIANGLES ||
-			(opclass->extension != NULL && strcmp(opclass->extension, "postgis") == 0));
+		   (opclass->family == GG_TRIANGLES || opclass == postgis_nd);
 }
 
 /*
