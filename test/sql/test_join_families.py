@@ -268,10 +268,11 @@ def crowd(families):
 
 
 def test_rounds_and_slices_under_a_small_work_mem(crowd):
-    test = {"asks": "wide", "table": "many", "test": "a.k &&& t.k AND a.id + 0 < 99"}
     for query in [
         "SELECT a.id, count(*), sum(t.id) FROM wide a LEFT JOIN many t ON a.k &&& t.k GROUP BY 1",
-        TYPES["Anti"].format(**test).replace("99", "20"),
+        TYPES["Anti"].format(asks="wide", table="many", test="a.k &&& t.k AND a.id + 0 < 20"),
+        """SELECT count(*), sum(t.id) FROM many t
+           WHERE EXISTS (SELECT FROM wide a WHERE a.k &&& t.k AND a.id < 10)""",
     ]:
         assert assert_joined(crowd, query)["Probes"] > 30
     crowd.rows("SET LOCAL statement_timeout = '200ms'")
@@ -279,6 +280,14 @@ def test_rounds_and_slices_under_a_small_work_mem(crowd):
     with pytest.raises(psycopg2.errors.QueryCanceled):
         crowd.rows("SELECT count(*) FROM many a JOIN many t ON ST_3DDWithin(a.k, t.k, 999)")
     assert time.monotonic() - began < 2
+
+
+def test_a_tree_of_three_levels(crowd):
+    crowd.rows("SET LOCAL work_mem = '64MB'")
+    query = "SELECT a.id, count(*), sum(t.id) FROM wide a JOIN many t ON a.k &&& t.k GROUP BY 1"
+    assert assert_joined(crowd, query)["Probes"] == 30
+    asks = "(SELECT id, k AS spot FROM many ORDER BY id DESC LIMIT 50)"
+    assert_joined(crowd, nearest("many", "k <<->> a.spot", 9, asks) + " ORDER BY 1")
 
 
 def test_an_empty_geometry_meets_no_row(crowd):
