@@ -2,6 +2,7 @@
 
 import re
 import time
+from pathlib import Path
 
 import psycopg2
 import pytest
@@ -12,6 +13,7 @@ from helpers import (
     ONE_OF_EACH_BACK_END,
     PARALLEL,
     assert_rows,
+    process_kb,
     stock_rows,
     using,
 )
@@ -267,14 +269,23 @@ def crowd(families):
     return families
 
 
-def test_rounds_and_slices_under_a_small_work_mem(crowd):
+def test_rounds_under_a_small_work_mem(crowd):
     for query in [
         "SELECT a.id, count(*), sum(t.id) FROM wide a LEFT JOIN many t ON a.k &&& t.k GROUP BY 1",
         TYPES["Anti"].format(asks="wide", table="many", test="a.k &&& t.k AND a.id + 0 < 20"),
         """SELECT count(*), sum(t.id) FROM many t
-           WHERE EXISTS (SELECT FROM wide a WHERE a.k &&& t.k AND a.id < 10)""",
+           WHERE EXISTS (SELECT FROM wide a WHERE a.k &&& t.k AND a.id < t.id)""",
     ]:
         assert assert_joined(crowd, query)["Probes"] > 30
+
+
+def test_many_hits_take_no_more_memory_and_can_be_cancelled(crowd):
+    query = "SELECT count(*) FROM many a JOIN many t ON a.k &&& t.k"
+    crowd.rows("UPDATE many SET k = ST_Expand(k, 999) WHERE id % 1000 = 0")
+    Path(f"/proc/{crowd.pid}/clear_refs").write_text("5")
+    before = process_kb(crowd.pid, "VmHWM")
+    assert is_fused(crowd, query) and crowd.value(query) > 9e6
+    assert process_kb(crowd.pid, "VmHWM") - before < 32 * 1024
     crowd.rows("SET LOCAL statement_timeout = '200ms'")
     began = time.monotonic()
     with pytest.raises(psycopg2.errors.QueryCanceled):
