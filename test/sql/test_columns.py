@@ -146,7 +146,9 @@ def test_a_write_costs_only_its_own_run(db):
     joined(db)
     db.rows("DELETE FROM lots WHERE id = 5")
     found = joined(db)
-    assert (found["found"], found["checked"], found["read"]) == (2 * 2, 0, 1)
+    assert (found["found"], found["read"]) == (2 * 2, 1)
+    # Some versions of PostgreSQL give the map a new LSN when they clear a bit, too.
+    assert found["checked"] in (0, pages(db) - RUN_PAGES)
 
     # The map has moved, so the other runs go by the heap, but only once.
     vacuum(db)
@@ -185,7 +187,9 @@ def test_a_run_across_two_pages_of_the_map(db):
 
 
 def test_locking_rows_keeps_the_images(db):
+    """The first locks clear the pages' all-frozen bits, which may move the map."""
     lots_create(db)
+    db.rows("SELECT FROM lots FOR UPDATE")
     joined(db)
     db.rows("SELECT FROM lots FOR UPDATE")
     found = joined(db)
