@@ -85,7 +85,7 @@ all_ranks_give(Side *sides, const Program *program)
 static bool
 row_is_scanned(const Side *side, const Part *part, uint32 row, GgVerdict verdict)
 {
-	bool is_striped = side->shared != NULL && side->spec->stripes > 1;
+	bool is_striped = side_stripes(side) > 1;
 	PlanState *scan = &part->leaf->scan->ps;
 	TupleTableSlot *slot = part->leaf->slot;
 
@@ -106,7 +106,7 @@ needs_mask(const Side *side, const Part *part, uint32 filter, bool has_odd)
 {
 	if (part->leaf->scan == NULL)
 		return false;
-	if (!part->leaf->fuses_filter || (side->shared != NULL && side->spec->stripes > 1))
+	if (!part->leaf->fuses_filter || side_stripes(side) > 1)
 		return true;
 	return filter != GG_PASSES && (side->number == GG_BUILD_SIDE || has_odd || part->has_odd);
 }
@@ -134,8 +134,7 @@ masks_make(Side *side, GgJoin *join, uint32 filter, bool has_odd)
 	}
 }
 
-/* A tree follows from its key images, from their masks, and from the kinds of key that it takes. */
-static ImageName
+ImageName
 tree_name(const Chunk *chunk, uint32 kinds)
 {
 	uint64 form = form_id(FORM_TREE, kinds, 0);
@@ -188,12 +187,6 @@ static void
 interrupts_check(void)
 {
 	CHECK_FOR_INTERRUPTS();
-}
-
-static char *
-huge_array(Size bytes)
-{
-	return (char *) TYPEALIGN(GG_ROW_BYTES, palloc_extended(bytes + GG_ROW_BYTES, MCXT_ALLOC_HUGE));
 }
 
 /* A search for the nearest returns any row, if it has to. */
@@ -270,6 +263,8 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	segments_link(&job, sides);
 	for (uint32 side = 0; side < GG_SIDES; side++)
 		masks_make(&sides[side], job.join, program->scan_filters[side], has_odd);
+	if (condition->wide != NULL)
+		return job;
 	if (build->tree.data == NULL)
 		tree_make(build, job.join);
 	job.tree = build->tree;
@@ -277,6 +272,7 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	job.join->tree = (uintptr_t) tree;
 	job.join->keep = Min((uint32) program->spec->keep, tree->count);
 	job.kind_flags = GG_JOIN | (job.join->test == GG_TEST_NEAREST ? GG_ORDERED : has_shapes ? GG_RELATE : 0);
+	job.stripes = side_stripes(&sides[GG_PROBE_SIDE]);
 	job.is_empty = tree->count == 0 || job.row_counts[GG_PROBE_SIDE] == 0 || condition->is_null;
 	return job;
 }
