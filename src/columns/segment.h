@@ -1,5 +1,5 @@
 /*
- * A *segment* is a fixed list of rows, numbered from 0, whose columns can be had as *column images*.
+ * A *segment* is a fixed list of rows, numbered from 0, whose columns come as *column images*.
  *
  * Its rows are those of some heap pages that a snapshot sees (heap_segments.h), or copies of rows
  * that a plan has returned.  Only segments of all-visible pages share their images.
@@ -14,7 +14,7 @@
 
 #define SEGMENT_MOST_ROWS (1u << 18)
 
-/* One column of a segment.  A value is as it is stored, so it may be short, compressed or toasted. */
+/* One column of a segment.  Values are as stored, so they may be short, compressed or toasted. */
 typedef struct ColumnValues
 {
 	uint32 count;
