@@ -130,7 +130,9 @@ def stream_race(cluster: Cluster, options: argparse.Namespace) -> None:
     """Points in partitions, of which a device has room for a tenth."""
     session = cluster.connect()
     parts = range(os.cpu_count() or 1)
-    copies = max(1, round(options.stream / len(parts) / session.value("SELECT count(*) FROM towns")))
+    copies = max(
+        1, round(options.stream / len(parts) / session.value("SELECT count(*) FROM towns"))
+    )
     all_run(cluster, (STREAM_PART.format(part=part, copies=copies) for part in parts))
     all_run(cluster, (f"VACUUM ANALYZE part_{part}" for part in parts))
     session.rows("CREATE TABLE many (LIKE part_0)")
@@ -161,7 +163,9 @@ def stream_race(cluster: Cluster, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", nargs="*", default=[], help="such as cuda:0")
-    parser.add_argument("--data", type=Path, help="a folder of real countries, cities and IP ranges")
+    parser.add_argument(
+        "--data", type=Path, help="a folder of real countries, cities and IP ranges"
+    )
     parser.add_argument("--scale", type=float, default=1, help="1 is 5 million trips")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--stream", type=float, help="instead, join so many points to countries")

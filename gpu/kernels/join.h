@@ -127,7 +127,8 @@ typedef struct GgSegment
 	uint64_t links[GG_LINKS];
 } GgSegment;
 
-/* A filter is the number of its first test.  A test leads to one of a lower number, or to one of these. */
+/* A filter is the number of its first test.  A test leads to one of a lower number, or to one of
+ * these. */
 #define GG_PASSES 254u
 #define GG_FAILS 255u
 

@@ -127,7 +127,8 @@ settings_define(void)
 							 &batching_mode, MODE_AUTO, modes, PGC_USERSET, GUC_EXPLAIN, NULL,
 							 mode_assign, NULL);
 	mode_record = setting_find("gpugist.mode");
-	DefineCustomBoolVariable("gpugist.enable_join", "Enables the planner's use of gpugist's own join node.", NULL,
+	DefineCustomBoolVariable("gpugist.enable_join",
+							 "Enables the planner's use of gpugist's own join node.", NULL,
 							 &enable_fused_join, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomStringVariable("gpugist.device", "Chooses where batches run.",
 							   "One of auto, cpu and gpu, or a list such as cuda:0,opencl:1.",

@@ -38,7 +38,8 @@ client_init_treeless(CostClient *client, const NameData *index)
 void
 client_init_join(CostClient *client, Oid index, const char *name)
 {
-	*client = (CostClient){.key = {InvalidOid, ~MyDatabaseId, index, .page_bytes = JOIN_PAGE_BYTES}};
+	*client =
+		(CostClient){.key = {InvalidOid, ~MyDatabaseId, index, .page_bytes = JOIN_PAGE_BYTES}};
 	namestrcpy(&client->index, name != NULL ? name : "");
 }
 

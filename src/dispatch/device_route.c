@@ -33,7 +33,8 @@ share_ask(ActiveJob *active, Share *share)
 }
 
 void
-reply_count(ScanCounters *counts, const CostClient *client, int device, const Request *request, const Reply *reply)
+reply_count(ScanCounters *counts, const CostClient *client, int device, const Request *request,
+			const Reply *reply)
 {
 	PagingCounts *paging;
 
@@ -52,9 +53,9 @@ reply_count(ScanCounters *counts, const CostClient *client, int device, const Re
 	{
 		const Span *span = &reply->spans[i];
 
-		trace_add((Event){EVENT_UPLOAD + span->phase, device,
-						  .index = client->index, .began = span->began,
-						  .seconds = span->ended - span->began, .bytes = (double) span->bytes});
+		trace_add((Event){EVENT_UPLOAD + span->phase, device, .index = client->index,
+						  .began = span->began, .seconds = span->ended - span->began,
+						  .bytes = (double) span->bytes});
 	}
 }
 
@@ -145,7 +146,8 @@ share_collect(ActiveJob *active, Share *share, bool waited)
 		return;
 
 	now = clock_seconds();
-	reply_count(active->dispatcher->counts, active->dispatcher->client, share->device, &share->request, &reply);
+	reply_count(active->dispatcher->counts, active->dispatcher->client, share->device,
+				&share->request, &reply);
 	event = reply_event(share->device, &share->request, &reply, waited ? now : reply.ended_at);
 	event.predicted = share->predicted;
 	if (reply.status == REPLY_MISSING)

@@ -51,15 +51,17 @@ extern Shortage share_load_missing(ActiveJob *active, Share *share);
 /* The rest serve a fused join's requests too. */
 
 /* Adds a reply's paging to the counters, and its spans to the trace. */
-extern void reply_count(ScanCounters *counts, const CostClient *client, int device, const Request *request, const Reply *reply);
+extern void reply_count(ScanCounters *counts, const CostClient *client, int device,
+						const Request *request, const Reply *reply);
 
 /*
- * Returns what the scheduler is to learn from a reply.  The time of other sessions' requests is left
- * out, and so is any after `heard_at`.
+ * Returns what the scheduler is to learn from a reply.  The time of other sessions' requests is
+ * left out, and so is any after `heard_at`.
  */
 extern Event reply_event(int device, const Request *request, const Reply *reply, double heard_at);
 
 /* Adds the probes or pairs that a device did for a job to the scan's counters, and to its own. */
-extern void device_count(ScanCounters *counts, int device, uint64 done, bool was_down, bool are_probes);
+extern void device_count(ScanCounters *counts, int device, uint64 done, bool was_down,
+						 bool are_probes);
 
 #endif

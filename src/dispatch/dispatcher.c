@@ -341,7 +341,8 @@ job_report(const Dispatch *dispatch)
 		cpu->probes = dispatch->cpu_probes;
 		return;
 	}
-	for (const Share *share = dispatch->shares; share < dispatch->shares + dispatch->share_count; share++)
+	for (const Share *share = dispatch->shares; share < dispatch->shares + dispatch->share_count;
+		 share++)
 		device_count(counts, share->device, share->done, share->down, active->kind->uses_tree);
 	client_batch_done(client, active->job.tree);
 	counts->of[COUNT_BATCHES] += active->kind->uses_tree;

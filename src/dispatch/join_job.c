@@ -80,7 +80,8 @@ share_add(JoinRun *run, int device, Leg *leg)
 	bool lists_few = run->job->join->flags & (GG_JOIN_FOLDS | GG_JOIN_ONLY_MARKS);
 	JoinShare *share = &run->shares[run->share_count++];
 
-	*share = (JoinShare){device, leg, .request_limit = lists_few ? PG_UINT32_MAX : join_pair_room(run->job) / 4};
+	*share = (JoinShare){device, leg,
+						 .request_limit = lists_few ? PG_UINT32_MAX : join_pair_room(run->job) / 4};
 	return share;
 }
 
@@ -90,7 +91,8 @@ shares_schedule(JoinRun *run, DeviceSet devices, Size private_bytes)
 	Schedule *schedule = run->schedule = palloc(sizeof(Schedule));
 	Leg *cpu = &schedule->legs[0];
 
-	client_schedule(run->client, devices, private_bytes + join_pair_room(run->job) * sizeof(GgJoinPair), schedule);
+	client_schedule(run->client, devices,
+					private_bytes + join_pair_room(run->job) * sizeof(GgJoinPair), schedule);
 	if (cpu->trial == 0 && cpu->share < LEAST_CPU_SHARE * schedule->left)
 		leg_lost(cpu);
 	for (int i = 1; i < schedule->leg_count; i++)
@@ -156,16 +158,19 @@ join_share_ask(JoinRun *run, JoinShare *share)
 
 	share->exchange = NULL;
 	if (device_status(share->device).state == DEVICE_READY)
-		share->exchange = join_request_send(run->job, share->device, share->left.first,
-											Min(share->left.count, share->request_limit), &share->request);
+		share->exchange =
+			join_request_send(run->job, share->device, share->left.first,
+							  Min(share->left.count, share->request_limit), &share->request);
 	share->asking = share->exchange != NULL;
 	share->down = !share->asking;
 	share->host_seconds = share->request.sent_at - began;
 	if (share->asking)
-		share->predicted = client_slice_starts(run->client, share->device, share->request.probe_count);
+		share->predicted =
+			client_slice_starts(run->client, share->device, share->request.probe_count);
 }
 
-/* Asks every idle device that has or gets probes.  `now` is the same for all, as is then the plan. */
+/* Asks every idle device that has or gets probes.  `now` is the same for all, as is then the plan.
+ */
 static void
 devices_hand_out(JoinRun *run, double now)
 {
@@ -190,7 +195,8 @@ results_take(JoinRun *run, JoinShare *share, const Reply *reply)
 {
 	const JoinRequest *request = &share->request.join;
 	uint32 probes = share->request.probe_count, kept = run->listed_count - run->listed_done;
-	GgJoinPair *listed = MemoryContextAlloc(run->memory, (kept + reply->count) * sizeof(GgJoinPair));
+	GgJoinPair *listed =
+		MemoryContextAlloc(run->memory, (kept + reply->count) * sizeof(GgJoinPair));
 	uint8 *marks = run->job->marks;
 
 	if (run->listed != NULL)
@@ -198,15 +204,19 @@ results_take(JoinRun *run, JoinShare *share, const Reply *reply)
 		memcpy(listed, run->listed + run->listed_done, kept * sizeof(GgJoinPair));
 		pfree(run->listed);
 	}
-	memcpy(listed + kept, share->exchange + share->request.hits_at, reply->count * sizeof(GgJoinPair));
+	memcpy(listed + kept, share->exchange + share->request.hits_at,
+		   reply->count * sizeof(GgJoinPair));
 	run->listed = listed;
 	run->listed_count = kept + reply->count;
 	run->listed_done = 0;
-	for (Size i = 0, count = request->mark_count, first = request->first_mark, at = request->marks_at; i < count; i++)
+	for (Size i = 0, count = request->mark_count, first = request->first_mark,
+			  at = request->marks_at;
+		 i < count; i++)
 		marks[first + i] |= share->exchange[at + i];
 	positions_take(&share->left, probes);
 	share->done += probes;
-	share->request_limit = (uint32) Min((double) probes * share->request.hit_room / 2 / Max(reply->count, 1), PG_UINT32_MAX);
+	share->request_limit = (uint32) Min(
+		(double) probes * share->request.hit_room / 2 / Max(reply->count, 1), PG_UINT32_MAX);
 	share->request_limit = Max(share->request_limit, FEWEST_PROBES_A_REQUEST);
 	run->counts->of[COUNT_KERNEL_PAIRS] += reply->decided;
 }
@@ -248,11 +258,13 @@ cpu_start(JoinRun *run, Positions positions)
 {
 	if (positions.count == 0)
 		return;
-	join_search_start(run->search, run->job->join, run->job->marks, positions.first, positions.count, 0);
+	join_search_start(run->search, run->job->join, run->job->marks, positions.first,
+					  positions.count, 0);
 	run->cpu_is_busy = true;
-	run->cpu_event = (Event){EVENT_SLICE, CPU_ROUTE, .began = clock_seconds(),
-							 .predicted = tracing ? client_slice_starts(run->client, CPU_ROUTE, positions.count) : 0,
-							 .load = {{[TERM_FIXED] = 1, [TERM_PROBES] = positions.count}}};
+	run->cpu_event = (Event){
+		EVENT_SLICE, CPU_ROUTE, .began = clock_seconds(),
+		.predicted = tracing ? client_slice_starts(run->client, CPU_ROUTE, positions.count) : 0,
+		.load = {{[TERM_FIXED] = 1, [TERM_PROBES] = positions.count}}};
 }
 
 /* Gives the CPU its next slice: the scheduler's, or once no device is at work all that is left. */
@@ -319,8 +331,10 @@ static void
 run_end(JoinRun *run)
 {
 	for (const JoinShare *share = run->shares; share < run->shares + run->share_count; share++)
-		device_count(run->counts, share->device, share->done / Max(run->job->stripes, 1), share->down, true);
-	run->counts->of[COUNT_PROBES] += run->job->row_counts[GG_PROBE_SIDE] / Max(run->job->stripes, 1);
+		device_count(run->counts, share->device, share->done / Max(run->job->stripes, 1),
+					 share->down, true);
+	run->counts->of[COUNT_PROBES] +=
+		run->job->row_counts[GG_PROBE_SIDE] / Max(run->job->stripes, 1);
 	run->counts->of[COUNT_BATCHES]++;
 	run->is_over = true;
 	if (tracing)
@@ -332,7 +346,8 @@ run_end(JoinRun *run)
 static JoinNews
 listed_return(JoinRun *run, JoinResults *results)
 {
-	*results = (JoinResults){run->listed + run->listed_done, Min(run->listed_count - run->listed_done, JOIN_BATCH)};
+	*results = (JoinResults){run->listed + run->listed_done,
+							 Min(run->listed_count - run->listed_done, JOIN_BATCH)};
 	run->listed_done += results->count;
 	return JOIN_HAS_PAIRS;
 }

@@ -12,15 +12,15 @@
 
 typedef struct JoinJob
 {
-	GgJoin *join; /* with its segments, whose links are addresses */
+	GgJoin *join;             /* with its segments, whose links are addresses */
 	const HeldImage **images; /* for each segment, the image of each link */
 	HeldImage tree;
 	uint32 row_counts[GG_SIDES];
 	uint32 kind_flags; /* of a GgQuery */
-	uint32 stripes; /* if above 1, masks leave only one in so many probes, as counters allow for */
-	bool is_empty;     /* no pair can match */
-	uint8 *marks;      /* of the side that GgJoin.flags names; or NULL */
-	Size pair_bytes;   /* the budget for one reply's pairs */
+	uint32 stripes;  /* if above 1, masks leave only one in so many probes, as counters allow for */
+	bool is_empty;   /* no pair can match */
+	uint8 *marks;    /* of the side that GgJoin.flags names; or NULL */
+	Size pair_bytes; /* the budget for one reply's pairs */
 } JoinJob;
 
 typedef enum JoinNews

@@ -52,7 +52,8 @@ image_list(Lister *lister, const HeldImage *image)
 static bool
 link_is_read(const JoinJob *job, uint32 segment, int link)
 {
-	return segment < job->join->segment_counts[GG_PROBE_SIDE] || (link != GG_LINK_KEYS && link != GG_LINK_MASK);
+	return segment < job->join->segment_counts[GG_PROBE_SIDE] ||
+		   (link != GG_LINK_KEYS && link != GG_LINK_MASK);
 }
 
 static void
@@ -61,7 +62,9 @@ segments_list(const JoinJob *job, uint32 from, uint32 to, Lister *lister, GgJoin
 	for (uint32 segment = from; segment < to; segment++)
 		for (int link = 0; link < GG_LINKS; link++)
 		{
-			uint64 number = link_is_read(job, segment, link) ? image_list(lister, &job->images[segment][link]) : 0;
+			uint64 number = link_is_read(job, segment, link)
+								? image_list(lister, &job->images[segment][link])
+								: 0;
 
 			if (copy != NULL)
 				((GgSegment *) (copy + 1))[segment].links[link] = number;
@@ -85,9 +88,11 @@ images_list(const JoinJob *job, uint32 from, uint32 to, Lister *lister, GgJoin *
 		*copy = *job->join;
 		copy->tree = tree;
 		for (uint32 i = 0; i < segment_count(copy); i++)
-			((GgSegment *) (copy + 1))[i] = (GgSegment){join_segments(job->join, 0)[i].first, join_segments(job->join, 0)[i].count};
+			((GgSegment *) (copy + 1))[i] = (GgSegment){join_segments(job->join, 0)[i].first,
+														join_segments(job->join, 0)[i].count};
 	}
-	segments_list(job, job->join->segment_counts[GG_PROBE_SIDE], segment_count(job->join), lister, copy);
+	segments_list(job, job->join->segment_counts[GG_PROBE_SIDE], segment_count(job->join), lister,
+				  copy);
 	segments_list(job, from, to, lister, copy);
 }
 
@@ -97,7 +102,8 @@ segment_bytes(const JoinJob *job, uint32 segment, bool only_private)
 	Size bytes = 0;
 
 	for (int link = 0; link < GG_LINKS; link++)
-		if (link_is_read(job, segment, link) && !(only_private && job->images[segment][link].is_shared))
+		if (link_is_read(job, segment, link) &&
+			!(only_private && job->images[segment][link].is_shared))
 			bytes += job->images[segment][link].bytes;
 	return bytes;
 }
@@ -120,10 +126,12 @@ uint32
 join_pair_room(const JoinJob *job)
 {
 	uint32 flags = job->join->flags;
-	bool lists_few = (flags & (GG_JOIN_FOLDS | GG_JOIN_ONLY_MARKS)) && !(flags & GG_JOIN_HOST_FILTER);
+	bool lists_few =
+		(flags & (GG_JOIN_FOLDS | GG_JOIN_ONLY_MARKS)) && !(flags & GG_JOIN_HOST_FILTER);
 
 	return lists_few ? FEWEST_PAIRS_LISTED
-					 : (uint32) Min(Max(job->pair_bytes / sizeof(GgJoinPair), FEWEST_PAIRS_LISTED), MOST_PAIRS_LISTED);
+					 : (uint32) Min(Max(job->pair_bytes / sizeof(GgJoinPair), FEWEST_PAIRS_LISTED),
+									MOST_PAIRS_LISTED);
 }
 
 /* Returns the end of the probe segments that the request reads, and lowers *count to fit them. */
@@ -183,7 +191,8 @@ join_request_send(const JoinJob *job, int device, uint32 first, uint32 count, Re
 	exchange = link_prepare(device, end);
 	if (exchange == NULL)
 		return NULL;
-	images_list(job, from, to, &(Lister){exchange, (NodeSource *) (exchange + request->nodes_at), 0, private_at},
+	images_list(job, from, to,
+				&(Lister){exchange, (NodeSource *) (exchange + request->nodes_at), 0, private_at},
 				(GgJoin *) (exchange + request->probes_at));
 	return request_post(device, request) ? exchange : NULL;
 }

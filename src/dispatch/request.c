@@ -106,7 +106,8 @@ request_lay_out(const Job *job, uint32 count, const Attachments *attachments, Re
 	request->node_count = tree->node_count;
 	request->hit_room = job->hits->room - job->hits->count;
 	request->levels = tree->levels;
-	request->extra_bytes = attachments->each > 0 ? masks_bytes(job) + attachments->private_bytes : 0;
+	request->extra_bytes =
+		attachments->each > 0 ? masks_bytes(job) + attachments->private_bytes : 0;
 	request->gathered_bytes = attachments->shared_bytes;
 	request->piece_count = attachments->piece_count;
 	request->probes_at = space_take(&end, request_probe_bytes(request));

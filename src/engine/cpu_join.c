@@ -115,7 +115,8 @@ packet_begin(JoinSearch *search)
 		PREFETCH((const char *) (keys + 2 * GG_LANES) + row);
 	search->position = next_position(search);
 	search->next += count;
-	search->visits[0] = (PacketVisit){.probes = (uint16_t) (probes & probes_scanned(search, keys, count))};
+	search->visits[0] =
+		(PacketVisit){.probes = (uint16_t) (probes & probes_scanned(search, keys, count))};
 	search->visit_count = search->visits[0].probes != 0;
 }
 
@@ -131,15 +132,18 @@ leaf_visit(LanesMeet meet, JoinSearch *search, const GgBlock *block, PacketVisit
 	if (gg_bit_count(lanes) <= gg_bit_count(visit.probes))
 		for (; lanes != 0; lanes &= lanes - 1)
 		{
-			uint32_t met = visit.probes & meet(&search->windows, block_lane(block, gg_lowest_bit(lanes)));
+			uint32_t met =
+				visit.probes & meet(&search->windows, block_lane(block, gg_lowest_bit(lanes)));
 
 			if (search->makes_runs && gg_bit_count(met) >= FEWEST_IN_A_RUN)
 			{
-				search->runs[search->run_count++] = (CandidateRun){position, entry + gg_lowest_bit(lanes), met};
+				search->runs[search->run_count++] =
+					(CandidateRun){position, entry + gg_lowest_bit(lanes), met};
 				search->run_candidates += gg_bit_count(met);
 			}
 			else
-				count += lanes_list(met, search->positions + count, position, search->entries + count, entry + gg_lowest_bit(lanes));
+				count += lanes_list(met, search->positions + count, position,
+									search->entries + count, entry + gg_lowest_bit(lanes));
 		}
 	else
 		for (uint32_t probes = visit.probes; probes != 0; probes &= probes - 1)
@@ -174,7 +178,8 @@ candidates_find(LanesMeet meet, JoinSearch *search)
 	const GgPackedTree *tree = search_tree(search);
 	uint32_t steps = 0;
 
-	search->candidate_count = search->candidates_done = search->run_count = search->run_candidates = 0;
+	search->candidate_count = search->candidates_done = search->run_count = search->run_candidates =
+		0;
 	for (; search->candidate_count + search->run_candidates <= JOIN_BATCH - GG_LANES * GG_LANES &&
 		   steps < STEPS_BETWEEN_PAUSES;
 		 steps++)

@@ -28,13 +28,17 @@ static const union
 GG_INLINE const GgCellMap *
 entry_map(const GgSegment *segments, uint32_t place)
 {
-	const char *image = join_link(char, , segments[place_segment(place)].links[GG_LINK_POINT_TARGETS]);
-	uint32_t word = place >> GG_PLACE_BITS == GG_KEY_BOX && image != NULL ? ((const uint32_t *) image)[place_row(place)] : 0;
+	const char *image =
+		join_link(char, , segments[place_segment(place)].links[GG_LINK_POINT_TARGETS]);
+	uint32_t word = place >> GG_PLACE_BITS == GG_KEY_BOX && image != NULL
+						? ((const uint32_t *) image)[place_row(place)]
+						: 0;
 
 	return (word & GG_SHAPE_IS_MAP) ? ROW(GgCellMap, image, word / 2) : &no_map.map;
 }
 
-/* Each pass asks for what the next will read, as the maps are too many for the processor's caches. */
+/* Each pass asks for what the next will read, as the maps are too many for the processor's caches.
+ */
 GG_INLINE void
 cells_read(const JoinSearch *search, const GgKeyRow *keys, uint8_t *cells)
 {
@@ -91,7 +95,8 @@ tiles_place(const GgCellMap *map, const Points *points)
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 	{
-		GgCellPlace cell = cell_find(own, (GgVertex){points->x[lane], points->y[lane], points->x_low[lane], points->y_low[lane]});
+		GgCellPlace cell = cell_find(own, (GgVertex){points->x[lane], points->y[lane],
+													 points->x_low[lane], points->y_low[lane]});
 
 		numbers[lane] = cell_tile(own, cell);
 		on_map |= cell.on_map & 0x10001u << lane;
@@ -101,7 +106,8 @@ tiles_place(const GgCellMap *map, const Points *points)
 		tiles[lane] = ((const uint16_t *) (map + 1))[numbers[lane]];
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
-		sum |= (tiles[lane] == CELL_OUTSIDE ? 1u << lane : 0u) | (tiles[lane] == CELL_INSIDE ? 0x10000u << lane : 0u);
+		sum |= (tiles[lane] == CELL_OUTSIDE ? 1u << lane : 0u) |
+			   (tiles[lane] == CELL_INSIDE ? 0x10000u << lane : 0u);
 	return sum & on_map;
 }
 
@@ -109,7 +115,8 @@ tiles_place(const GgCellMap *map, const Points *points)
 GG_INLINE uint32_t
 runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
 {
-	const GgKeyRow *keys = (const GgKeyRow *) (segment_keys((GgJoinView){search->join}, search->segment) + 1);
+	const GgKeyRow *keys =
+		(const GgKeyRow *) (segment_keys((GgJoinView){search->join}, search->segment) + 1);
 	const GgKeyRow *entries = packed_entries(search_tree(search));
 	const GgSegment *segments = join_segments(search->join, GG_BUILD_SIDE);
 	uint32_t count = 0, kept = search->candidate_count, decided;
@@ -126,8 +133,11 @@ runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
 		placed = tiles_place(entry_map(segments, place), &points);
 		open = run->probes & ~(placed >> GG_LANES) & ~(search->join->distance < 0 ? placed : 0);
 		for (uint32_t inside = run->probes & placed >> GG_LANES; inside != 0; inside &= inside - 1)
-			pairs[count++] = (GgJoinPair){search->segment << GG_ROW_BITS | place_row(packet[gg_lowest_bit(inside)].place), place & GG_PLACE};
-		kept += lanes_list(open, search->positions + kept, run->position, search->entries + kept, run->entry);
+			pairs[count++] = (GgJoinPair){search->segment << GG_ROW_BITS |
+											  place_row(packet[gg_lowest_bit(inside)].place),
+										  place & GG_PLACE};
+		kept += lanes_list(open, search->positions + kept, run->position, search->entries + kept,
+						   run->entry);
 	}
 	decided = search->run_candidates - (kept - search->candidate_count);
 	search->candidate_count = kept;
@@ -137,7 +147,8 @@ runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
 }
 
 GG_INLINE GgVerdict
-quick_judge(QuickTest test, const GgJoin *join, const GgKeyRow *key, const GgKeyRow *entry, Cell cell)
+quick_judge(QuickTest test, const GgJoin *join, const GgKeyRow *key, const GgKeyRow *entry,
+			Cell cell)
 {
 	/* Two bits for each Cell.  With a distance, a point outside may still be near. */
 	const uint32_t by_cell = (join->distance < 0 ? GG_MISS : GG_DOUBTFUL) << 2 * CELL_OUTSIDE |
@@ -246,7 +257,8 @@ shape_prefetch(GgJoinView view, uint32_t side, uint32_t place, uint32_t which)
 
 	if (shape != NULL && is_map)
 		shape = (const char *) cell_map_index((const GgCellMap *) shape);
-	for (size_t at = 0; shape != NULL && at < (is_map ? SMALL_INDEX_BYTES : sizeof(PackedPoint)); at += GG_ROW_BYTES)
+	for (size_t at = 0; shape != NULL && at < (is_map ? SMALL_INDEX_BYTES : sizeof(PackedPoint));
+		 at += GG_ROW_BYTES)
 		PREFETCH(shape + at);
 }
 

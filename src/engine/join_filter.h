@@ -5,6 +5,7 @@
 #include "kernels/join.h"
 
 /* Writes the GgVerdict of filter_run() for each of a segment's rows. */
-extern void segment_filter(const GgJoin *join, const GgSegment *segment, uint32_t filter, uint8_t *verdicts);
+extern void segment_filter(const GgJoin *join, const GgSegment *segment, uint32_t filter,
+						   uint8_t *verdicts);
 
 #endif

@@ -34,10 +34,12 @@ segment_enter(JoinSearch *search, uint32_t number)
 	if (number == search->segment)
 		return;
 	search->segment = number;
-	search->judges_quickly = keys->srid == tree->srid && !(join->flags & GG_JOIN_HOST_TEST) && search->first_entry == 0;
-	search->makes_runs = search->judges_quickly && join->test == GG_TEST_GEOMETRY &&
-						 (keys->kinds & ~(1u << GG_KEY_NULL | 1u << GG_KEY_EMPTY)) == 1u << GG_KEY_POINT &&
-						 (tree->kinds & 1u << GG_KEY_BOX) && !(join->flags & GG_JOIN_EMPTIES_MEET);
+	search->judges_quickly =
+		keys->srid == tree->srid && !(join->flags & GG_JOIN_HOST_TEST) && search->first_entry == 0;
+	search->makes_runs =
+		search->judges_quickly && join->test == GG_TEST_GEOMETRY &&
+		(keys->kinds & ~(1u << GG_KEY_NULL | 1u << GG_KEY_EMPTY)) == 1u << GG_KEY_POINT &&
+		(tree->kinds & 1u << GG_KEY_BOX) && !(join->flags & GG_JOIN_EMPTIES_MEET);
 	search->scanned = join_link(uint8_t, , segment->links[GG_LINK_MASK]);
 	if (search->scanned == NULL && join->scan_filter != GG_PASSES && search->first_entry == 0)
 	{

@@ -53,7 +53,8 @@ typedef struct JoinSearch
 
 /*
  * Starts on `count` positions among all the probe keys.  They meet only the entries from
- * `first_entry` on, and if that is not 0 are known to pass the scan filter.  Rows of the marked side that have a match are noted in `marks`.
+ * `first_entry` on, and if that is not 0 are known to pass the scan filter.  Rows of the marked
+ * side that have a match are noted in `marks`.
  */
 extern void join_search_start(JoinSearch *search, const GgJoin *join, uint8_t *marks,
 							  uint32_t first, uint32_t count, uint32_t first_entry);

@@ -44,7 +44,8 @@ node_next(CustomScanState *state)
 	while (fused_join_next(node->join))
 	{
 		if (ExecQual(plan->qual, plan->ps_ExprContext))
-			return plan->ps_ProjInfo != NULL ? ExecProject(plan->ps_ProjInfo) : state->ss.ss_ScanTupleSlot;
+			return plan->ps_ProjInfo != NULL ? ExecProject(plan->ps_ProjInfo)
+											 : state->ss.ss_ScanTupleSlot;
 		InstrCountFiltered1(plan, 1);
 	}
 	report_publish(&node->report, &node->counts);
@@ -96,7 +97,8 @@ static void
 node_shared_attach(CustomScanState *state, shm_toc *toc, void *shared)
 {
 	probe_side(state)->shared = shared;
-	((FusedNode *) state)->report.shared = (SharedCounts *) ((char *) shared + side_shared_size(probe_side(state)));
+	((FusedNode *) state)->report.shared =
+		(SharedCounts *) ((char *) shared + side_shared_size(probe_side(state)));
 }
 
 static void
@@ -104,7 +106,8 @@ node_shared_init(CustomScanState *state, ParallelContext *context, void *shared)
 {
 	node_shared_attach(state, NULL, shared);
 	side_shared_init(probe_side(state), shared, context->nworkers + 1);
-	report_shared_init(((FusedNode *) state)->report.shared, state->pscan_len - side_shared_size(probe_side(state)));
+	report_shared_init(((FusedNode *) state)->report.shared,
+					   state->pscan_len - side_shared_size(probe_side(state)));
 }
 
 static void
@@ -126,13 +129,16 @@ node_shutdown(CustomScanState *state)
 }
 
 static void
-conditions_explain(const char *label, List *conditions, PlanState *plan, List *ancestors, ExplainState *es)
+conditions_explain(const char *label, List *conditions, PlanState *plan, List *ancestors,
+				   ExplainState *es)
 {
 	if (conditions != NIL)
-		ExplainPropertyText(label,
-							deparse_expression((Node *) make_ands_explicit(conditions),
-											   set_deparse_context_plan(es->deparse_cxt, plan->plan, ancestors), true, false),
-							es);
+		ExplainPropertyText(
+			label,
+			deparse_expression((Node *) make_ands_explicit(conditions),
+							   set_deparse_context_plan(es->deparse_cxt, plan->plan, ancestors),
+							   true, false),
+			es);
 }
 
 static void
@@ -146,14 +152,18 @@ node_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	};
 	FusedNode *node = (FusedNode *) state;
 	const FusedSpec *spec = node->spec;
-	List *expressions = ((CustomScan *) state->ss.ps.plan)->custom_exprs, *filter = list_nth(expressions, FUSED_FILTER);
+	List *expressions = ((CustomScan *) state->ss.ps.plan)->custom_exprs,
+		 *filter = list_nth(expressions, FUSED_FILTER);
 	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
 
 	ExplainPropertyText("Join Type", types[spec->type][spec->kept_side], es);
 	if (spec->test == GG_TEST_NEAREST)
 		ExplainPropertyInteger("Nearest", NULL, spec->keep, es);
-	conditions_explain("Join Cond", list_difference(list_nth(expressions, FUSED_CONDITIONS), filter), &state->ss.ps, ancestors, es);
-	conditions_explain(fused_join_filters_on_host(node->join) ? "Join Filter" : "Fused Filter", filter, &state->ss.ps, ancestors, es);
+	conditions_explain("Join Cond",
+					   list_difference(list_nth(expressions, FUSED_CONDITIONS), filter),
+					   &state->ss.ps, ancestors, es);
+	conditions_explain(fused_join_filters_on_host(node->join) ? "Join Filter" : "Fused Filter",
+					   filter, &state->ss.ps, ancestors, es);
 	if (spec->aggregates || !terse)
 		ExplainPropertyBool("Fused Aggregates", spec->aggregates, es);
 	if (es->analyze)

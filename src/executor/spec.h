@@ -16,9 +16,9 @@ typedef enum BatchingMode
 	MODE_FORCE
 } BatchingMode;
 
-extern int batching_mode; /* gpugist.mode, a BatchingMode */
+extern int batching_mode;      /* gpugist.mode, a BatchingMode */
 extern bool enable_fused_join; /* gpugist.enable_join */
-extern int batch_size;    /* gpugist.batch_size */
+extern int batch_size;         /* gpugist.batch_size */
 
 #define DEFAULT_BATCH_SIZE 262144
 #define MOST_BATCH_SIZE (1 << 20) /* whatever the setting says */

@@ -150,7 +150,9 @@ column_fold_add(Program *program, Var *column, ValueForm form, GgFoldKind kind, 
 
 	return input == GG_NO_INPUT
 			   ? -1
-			   : fold_add(program->join, (GgFold){kind, input, kind == GG_FOLD_SUM ? value_shift(&form) : 0, filter});
+			   : fold_add(
+					 program->join,
+					 (GgFold){kind, input, kind == GG_FOLD_SUM ? value_shift(&form) : 0, filter});
 }
 
 static bool
@@ -170,7 +172,8 @@ folds_add(Program *program, Aggregate *aggregate, Var *column, uint8 filter)
 		form = form.coding == CODING_INTEGER ? form : value_form_as(form, CODING_PRESENCE);
 	else if (form.coding == CODING_DURATION)
 		for (int field = 0; field < INTERVAL_FIELDS; field++)
-			folds[field] = column_fold_add(program, column, form = value_form_as(form, CODING_MONTHS + field), kind, filter);
+			folds[field] = column_fold_add(
+				program, column, form = value_form_as(form, CODING_MONTHS + field), kind, filter);
 	else
 		folds[0] = column_fold_add(program, column, form, kind, filter);
 	if (aggregate->state == STATE_NUMERIC)
@@ -193,7 +196,8 @@ aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *fi
 	if (aggregate->state == STATE_COUNT &&
 		(argument == NULL || (IsA(argument, Const) && !((Const *) argument)->constisnull)))
 	{
-		aggregate->count = fold_add(program->join, (GgFold){GG_FOLD_COUNT, GG_NO_INPUT, 0, first_test});
+		aggregate->count =
+			fold_add(program->join, (GgFold){GG_FOLD_COUNT, GG_NO_INPUT, 0, first_test});
 		return aggregate->count >= 0 ? aggregate : NULL;
 	}
 	if (column == NULL || getBaseType(column->vartype) != getBaseType(exprType((Node *) argument)))
@@ -252,14 +256,16 @@ interval_state(const Aggregate *aggregate, const FoldCell *cells, int64 count)
 
 	*sum = (Interval){(int64) time, (int32) days, (int32) months};
 	if (sum->time != time || sum->day != days || sum->month != months)
-		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE), errmsg("interval out of range"));
+		ereport(ERROR, errcode(ERRCODE_DATETIME_VALUE_OUT_OF_RANGE),
+				errmsg("interval out of range"));
 	if (!SERIALIZES_INTERVAL_SUMS)
 	{
 		sum[1].time = count;
 		return aggregate->state == STATE_INTERVAL_SUM
 				   ? IntervalPGetDatum(sum)
-				   : PointerGetDatum(construct_array((Datum[]){IntervalPGetDatum(sum), IntervalPGetDatum(sum + 1)}, 2,
-													 INTERVALOID, sizeof(Interval), false, TYPALIGN_DOUBLE));
+				   : PointerGetDatum(construct_array(
+						 (Datum[]){IntervalPGetDatum(sum), IntervalPGetDatum(sum + 1)}, 2,
+						 INTERVALOID, sizeof(Interval), false, TYPALIGN_DOUBLE));
 	}
 	pq_begintypsend(&state);
 	pq_sendint64(&state, count);
@@ -274,7 +280,8 @@ interval_state(const Aggregate *aggregate, const FoldCell *cells, int64 count)
 static Datum
 array_state(Oid type, Datum *values, int count)
 {
-	return PointerGetDatum(construct_array(values, count, type, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
+	return PointerGetDatum(
+		construct_array(values, count, type, sizeof(int64), FLOAT8PASSBYVAL, TYPALIGN_DOUBLE));
 }
 
 static Datum
@@ -289,7 +296,8 @@ cells_state(const Aggregate *aggregate, const FoldCell *cells, int64 count)
 		case STATE_INTEGER_SUM:
 			return Int64GetDatum((int64) first->sum);
 		case STATE_INTEGER_MEAN:
-			return array_state(INT8OID, (Datum[]){Int64GetDatum(count), Int64GetDatum((int64) first->sum)}, 2);
+			return array_state(
+				INT8OID, (Datum[]){Int64GetDatum(count), Int64GetDatum((int64) first->sum)}, 2);
 		case STATE_BIGINT:
 		case STATE_NUMERIC:
 			return decimal_state(aggregate, cells, count);
@@ -297,7 +305,10 @@ cells_state(const Aggregate *aggregate, const FoldCell *cells, int64 count)
 			return aggregate->form.type == FLOAT4OID ? Float4GetDatum((float) first->float_sum)
 													 : Float8GetDatum(first->float_sum);
 		case STATE_FLOAT_MEAN:
-			return array_state(FLOAT8OID, (Datum[]){Float8GetDatum((double) count), Float8GetDatum(first->float_sum), Float8GetDatum(0)}, 3);
+			return array_state(FLOAT8OID,
+							   (Datum[]){Float8GetDatum((double) count),
+										 Float8GetDatum(first->float_sum), Float8GetDatum(0)},
+							   3);
 		case STATE_INTERVAL_SUM:
 		case STATE_INTERVAL_MEAN:
 			return interval_state(aggregate, cells, count);
@@ -313,7 +324,8 @@ aggregate_of_cells(const Aggregate *aggregate, const FoldCell *cells)
 	int64 count = aggregate->state == STATE_EXTREME ? cells[aggregate->folds[0]].extreme.is_set
 													: cells[aggregate->count].count;
 
-	return count == 0 ? (NullableDatum){0, true} : (NullableDatum){cells_state(aggregate, cells, count)};
+	return count == 0 ? (NullableDatum){0, true}
+					  : (NullableDatum){cells_state(aggregate, cells, count)};
 }
 
 /* Transition functions ask their caller for memory, and a window aggregate's is the simplest. */
@@ -327,7 +339,8 @@ row_functions_open(Aggregate *aggregate, PlanState *parent, ExprContext *context
 	bool is_null;
 
 	aggregate->argument_state = ExecInitExpr(aggregate->argument, parent);
-	aggregate->filter_state = ExecInitQual(aggregate->filter != NULL ? list_make1(aggregate->filter) : NIL, parent);
+	aggregate->filter_state =
+		ExecInitQual(aggregate->filter != NULL ? list_make1(aggregate->filter) : NIL, parent);
 	fmgr_info(functions->aggtransfn, &aggregate->transition);
 	if (OidIsValid(functions->aggserialfn))
 		fmgr_info(functions->aggserialfn, &aggregate->serialize);
@@ -351,7 +364,8 @@ row_state(Aggregate *aggregate, Datum value)
 	if (!state.isnull)
 	{
 		getTypeInputInfo(aggregate->state_type, &input, &parameter);
-		state.value = OidInputFunctionCall(input, TextDatumGetCString(aggregate->initial), parameter, -1);
+		state.value =
+			OidInputFunctionCall(input, TextDatumGetCString(aggregate->initial), parameter, -1);
 	}
 	InitFunctionCallInfoData(*call, &aggregate->transition, 2, InvalidOid, aggregate->caller, NULL);
 	call->args[0] = state;
@@ -378,7 +392,8 @@ aggregate_of_row(Aggregate *aggregate, PlanState *parent, ExprContext *context)
 	if (aggregate->argument_state != NULL)
 		value.value = ExecEvalExpr(aggregate->argument_state, context, &value.isnull);
 	if (!value.isnull)
-		value = aggregate->state == STATE_COUNT ? (NullableDatum){Int64GetDatum(1)} : row_state(aggregate, value.value);
+		value = aggregate->state == STATE_COUNT ? (NullableDatum){Int64GetDatum(1)}
+												: row_state(aggregate, value.value);
 	MemoryContextSwitchTo(before);
 	return value;
 }

@@ -1,7 +1,7 @@
 /*
  * The aggregates that a join can fuse.  It returns their *partial* states, as a parallel worker's
- * aggregate would, and PostgreSQL's own node combines and finishes them.  So a group may be returned
- * in several rows, and HAVING, overflow and spilling to disk need no code of ours.
+ * aggregate would, and PostgreSQL's own node combines and finishes them.  So a group may be
+ * returned in several rows, and HAVING, overflow and spilling to disk need no code of ours.
  */
 #ifndef GG_AGGREGATES_H
 #define GG_AGGREGATES_H
@@ -28,7 +28,8 @@ typedef struct Aggregate Aggregate;
  * Adds the folds of a partial aggregate, given its argument and its FILTER on the scan tuple.  The
  * program's first fold counts each group's pairs.  Returns NULL if it cannot be fused.
  */
-extern Aggregate *aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *filter);
+extern Aggregate *aggregate_compile(Program *program, const Aggref *call, Expr *argument,
+									Expr *filter);
 extern void aggregates_begin(Program *program);
 
 /* Returns the state of a group, in the current memory context. */
@@ -38,6 +39,7 @@ extern NullableDatum aggregate_of_cells(const Aggregate *aggregate, const FoldCe
  * Returns the state of the one row in the context's scan tuple, in its memory for that tuple.  It
  * runs PostgreSQL's own functions, and so takes odd values.
  */
-extern NullableDatum aggregate_of_row(Aggregate *aggregate, PlanState *parent, ExprContext *context);
+extern NullableDatum aggregate_of_row(Aggregate *aggregate, PlanState *parent,
+									  ExprContext *context);
 
 #endif

@@ -22,7 +22,8 @@ chunk_budget(uint32 side, Size build_shared_bytes)
 	Size cache = (Size) cache_size_kb * 1024, all = cache / 16 * 11;
 
 	if (side == GG_BUILD_SIDE)
-		return (HolderBytes){Max(cache / 16 * 9, LEAST_CHUNK_BYTES), Max(get_hash_memory_limit(), LEAST_CHUNK_BYTES)};
+		return (HolderBytes){Max(cache / 16 * 9, LEAST_CHUNK_BYTES),
+							 Max(get_hash_memory_limit(), LEAST_CHUNK_BYTES)};
 	return (HolderBytes){Max(all - Min(build_shared_bytes, all), LEAST_CHUNK_BYTES),
 						 Max((Size) work_mem * 1024, LEAST_CHUNK_BYTES)};
 }

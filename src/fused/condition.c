@@ -33,8 +33,8 @@ known_check(bool is_known)
 const ValueReader *
 nearest_reader(Oid function)
 {
-	const ExactFunction *known =
-		function == F_POINT_DISTANCE ? exact_function(F_PT_CONTAINED_POLY) : distance_function(function);
+	const ExactFunction *known = function == F_POINT_DISTANCE ? exact_function(F_PT_CONTAINED_POLY)
+															  : distance_function(function);
 
 	return known != NULL ? known->readers[0] : NULL;
 }
@@ -56,8 +56,9 @@ geometry_open(Condition *condition, GgJoin *join)
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
 		condition->keys[side] = plane_keys_form(condition->reader);
-		condition->point_targets[side] =
-			only_places_point(spec, 1 - side) ? shapes_form(condition->reader, true) : condition->shapes;
+		condition->point_targets[side] = only_places_point(spec, 1 - side)
+											 ? shapes_form(condition->reader, true)
+											 : condition->shapes;
 	}
 	for (uint32 probe = 0; probe <= GG_AREAS; probe++)
 		for (uint32 build = 0; build <= GG_AREAS; build++)
@@ -106,7 +107,8 @@ operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
 
 	condition->index = index_open(spec->index, AccessShareLock);
 	layout = layout_of_index(spec->index, NULL);
-	if (layout != NULL && layout->columns[spec->index_column].opclass != NULL && column_open(layout, condition->index, spec->index_column))
+	if (layout != NULL && layout->columns[spec->index_column].opclass != NULL &&
+		column_open(layout, condition->index, spec->index_column))
 	{
 		column = &layout->columns[spec->index_column];
 		op = column_operator(column, spec->operator);
@@ -128,7 +130,9 @@ distance_take(Condition *condition, double distance, GgJoin *join)
 {
 	if (!(distance >= 0 && distance < LARGEST_PACKED_LENGTH))
 		join->flags |= GG_JOIN_HOST_TEST;
-	condition->distance = distance < 0 ? 0 : distance < LARGEST_PACKED_LENGTH ? distance : GG_LARGEST_FLOAT;
+	condition->distance = distance < 0                       ? 0
+						  : distance < LARGEST_PACKED_LENGTH ? distance
+															 : GG_LARGEST_FLOAT;
 }
 
 void
@@ -157,13 +161,15 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 	if (spec->test == GG_TEST_NEAREST)
 	{
 		known_check((condition->reader = nearest_reader(spec->function)) != NULL);
-		condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] = plane_keys_form(condition->reader);
+		condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
+			plane_keys_form(condition->reader);
 		return;
 	}
 	known_check((function = exact_function(spec->function)) != NULL);
 	condition->reader = function->readers[0];
 	if (arguments.has_distance)
-		distance_take(condition, condition->is_null ? 0 : DatumGetFloat8(arguments.distance.value), join);
+		distance_take(condition, condition->is_null ? 0 : DatumGetFloat8(arguments.distance.value),
+					  join);
 	if (spec->test == GG_TEST_GEOMETRY)
 		geometry_open(condition, join);
 	else

@@ -1,4 +1,5 @@
-/* A join's condition, as the kernels test it: its part of the GgJoin, and the forms of its images. */
+/* A join's condition, as the kernels test it: its part of the GgJoin, and the forms of its images.
+ */
 #ifndef GG_CONDITION_H
 #define GG_CONDITION_H
 
@@ -11,9 +12,9 @@
 typedef struct Condition
 {
 	const FusedSpec *spec;
-	Relation index; /* or NULL */
+	Relation index;            /* or NULL */
 	const ValueReader *reader; /* NULL for an operator */
-	WideClass *wide; /* or NULL; its probe side has no keys */
+	WideClass *wide;           /* or NULL; its probe side has no keys */
 	const ColumnForm *keys[GG_SIDES];
 
 	/* Each side's GG_LINK_POINT_TARGETS and GG_LINK_SHAPES.  They are NULL if it has no shapes. */

@@ -30,15 +30,17 @@ bytes_hash(const Coder *coder, Datum value)
 {
 	if (coder->by_value)
 		return murmurhash32((uint32) value + 0x9e3779b9u * (uint32) ((uint64) value >> 32));
-	return hash_bytes((const unsigned char *) DatumGetPointer(value), (int) value_bytes(coder, value));
+	return hash_bytes((const unsigned char *) DatumGetPointer(value),
+					  (int) value_bytes(coder, value));
 }
 
 static inline bool
 bytes_equal(const Coder *coder, Datum a, Datum b)
 {
-	return coder->by_value ? a == b
-						   : value_bytes(coder, a) == value_bytes(coder, b) &&
-								 memcmp(DatumGetPointer(a), DatumGetPointer(b), value_bytes(coder, a)) == 0;
+	return coder->by_value
+			   ? a == b
+			   : value_bytes(coder, a) == value_bytes(coder, b) &&
+					 memcmp(DatumGetPointer(a), DatumGetPointer(b), value_bytes(coder, a)) == 0;
 }
 
 #define SH_PREFIX codes
@@ -57,8 +59,13 @@ bytes_equal(const Coder *coder, Datum a, Datum b)
 Coder
 coder_make(int16 length, bool by_value, bool copies)
 {
-	return (Coder){length, by_value, copies, codes_create(CurrentMemoryContext, FIRST_ROOM, NULL),
-				   palloc0(FIRST_ROOM * sizeof(Datum)), 1, FIRST_ROOM};
+	return (Coder){length,
+				   by_value,
+				   copies,
+				   codes_create(CurrentMemoryContext, FIRST_ROOM, NULL),
+				   palloc0(FIRST_ROOM * sizeof(Datum)),
+				   1,
+				   FIRST_ROOM};
 }
 
 uint32
@@ -74,8 +81,9 @@ coder_add(Coder *coder, Datum value)
 	if (coder->count == coder->room)
 		coder->values = repalloc_huge(coder->values, (coder->room *= 2) * sizeof(Datum));
 	if (coder->copies && !coder->by_value)
-		entry->value = PointerGetDatum(memcpy(MemoryContextAlloc(coder->codes->ctx, value_bytes(coder, value)),
-											  DatumGetPointer(value), value_bytes(coder, value)));
+		entry->value =
+			PointerGetDatum(memcpy(MemoryContextAlloc(coder->codes->ctx, value_bytes(coder, value)),
+								   DatumGetPointer(value), value_bytes(coder, value)));
 	coder->values[coder->count] = entry->value;
 	return entry->code = coder->count++;
 }
@@ -121,7 +129,8 @@ dictionary_encode(const ColumnForm *form, const ColumnValues *column, Size *byte
 	*bytes = device_bytes + TYPEALIGN(GG_ROW_BYTES, dictionary_bytes(&coder));
 	image = palloc_extended(*bytes, MCXT_ALLOC_HUGE | MCXT_ALLOC_ZERO);
 	memcpy(image, codes, column->count * sizeof(uint32));
-	dictionary_write((Dictionary *) (image + device_bytes), &coder, memchr(column->nulls, true, column->count) != NULL);
+	dictionary_write((Dictionary *) (image + device_bytes), &coder,
+					 memchr(column->nulls, true, column->count) != NULL);
 	return image;
 }
 

@@ -13,7 +13,7 @@ typedef struct Coder
 	int16 length;
 	bool by_value, copies;
 	struct codes_hash *codes;
-	Datum *values; /* by code */
+	Datum *values;      /* by code */
 	uint32 count, room; /* of codes, NULL's included */
 } Coder;
 
@@ -40,8 +40,9 @@ image_dictionary(const char *image, Size device_bytes)
 static inline Datum
 dictionary_value(const Dictionary *dictionary, uint32 code)
 {
-	return dictionary->by_value ? dictionary->values[code]
-								: PointerGetDatum((const char *) dictionary + dictionary->values[code]);
+	return dictionary->by_value
+			   ? dictionary->values[code]
+			   : PointerGetDatum((const char *) dictionary + dictionary->values[code]);
 }
 
 #endif

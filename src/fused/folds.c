@@ -8,7 +8,8 @@
 #define WORD_BITS 32
 
 static pg_attribute_always_inline void
-kind_gather(GgInputKind kind, const GgSegment *segments, uint32 input, const uint32 *places, uint32 count, int64 *restrict values)
+kind_gather(GgInputKind kind, const GgSegment *segments, uint32 input, const uint32 *places,
+			uint32 count, int64 *restrict values)
 {
 	for (Size i = 0; i < count; i++)
 	{
@@ -16,14 +17,18 @@ kind_gather(GgInputKind kind, const GgSegment *segments, uint32 input, const uin
 		uint32 row = place_row(places[2 * i]);
 		int32 narrow = kind == GG_INPUT_WIDE ? 0 : join_link(int32, , links[GG_LINK_INPUTS])[row];
 
-		values[i] = kind == GG_INPUT_WIDE ? join_link(int64, , links[GG_LINK_INPUTS])[row]
-										  : narrow_widen(kind == GG_INPUT_NARROW ? narrow : join_link(int32, , links[GG_LINK_MAPS])[narrow]);
+		values[i] = kind == GG_INPUT_WIDE
+						? join_link(int64, , links[GG_LINK_INPUTS])[row]
+						: narrow_widen(kind == GG_INPUT_NARROW
+										   ? narrow
+										   : join_link(int32, , links[GG_LINK_MAPS])[narrow]);
 	}
 }
 
 /* Reads an input of each pair.  A side is missing in all of them, or in none. */
 static void
-inputs_gather(const GgJoin *join, uint32 input, const GgJoinPair *pairs, uint32 count, int64 *values)
+inputs_gather(const GgJoin *join, uint32 input, const GgJoinPair *pairs, uint32 count,
+			  int64 *values)
 {
 	const GgSegment *segments = join_segments(join, input / GG_SIDE_INPUTS);
 	const uint32 *places = input < GG_SIDE_INPUTS ? &pairs->probe : &pairs->build;
@@ -45,13 +50,16 @@ pairs_slots(const GgJoin *join, const GgJoinPair *pairs, uint32 count, uint64 *s
 	int64 codes[JOIN_BATCH];
 
 	memset(slots, 0, count * sizeof(uint64));
-	for (const GgGroupKey *key = join->group_keys; key < join->group_keys + join->group_key_count; key++)
+	for (const GgGroupKey *key = join->group_keys; key < join->group_keys + join->group_key_count;
+		 key++)
 	{
 		if (key->input != GG_NO_INPUT)
 			inputs_gather(join, key->input, pairs, count, codes);
 		else
 			for (uint32 i = 0; i < count; i++)
-				codes[i] = pairs[i].build == GG_NO_ROW ? 0 : place_number(join, GG_BUILD_SIDE, pairs[i].build) + 1;
+				codes[i] = pairs[i].build == GG_NO_ROW
+							   ? 0
+							   : place_number(join, GG_BUILD_SIDE, pairs[i].build) + 1;
 		for (uint32 i = 0; i < count; i++)
 			slots[i] += codes[i] == GG_NULL ? 0 : (uint64) codes[i] * key->stride;
 	}
@@ -60,13 +68,15 @@ pairs_slots(const GgJoin *join, const GgJoinPair *pairs, uint32 count, uint64 *s
 static inline void
 extreme_take(FoldCell *cell, GgFoldKind kind, int64 value)
 {
-	if (!cell->extreme.is_set || (kind == GG_FOLD_MIN ? value < cell->extreme.value : value > cell->extreme.value))
+	if (!cell->extreme.is_set ||
+		(kind == GG_FOLD_MIN ? value < cell->extreme.value : value > cell->extreme.value))
 		cell->extreme.value = value;
 	cell->extreme.is_set = true;
 }
 
 static pg_attribute_always_inline void
-values_fold(GgFoldKind kind, uint32 shift, const int64 *values, const uint64 *places, uint32 count, FoldCell *cells, Size stride)
+values_fold(GgFoldKind kind, uint32 shift, const int64 *values, const uint64 *places, uint32 count,
+			FoldCell *cells, Size stride)
 {
 	for (uint32 i = 0; i < count; i++)
 	{
@@ -101,7 +111,8 @@ fold_values(const GgJoin *join, GgFold fold, const GgJoinPair *pairs, uint32 cou
 }
 
 void
-pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, uint32 count, FoldCell *cells)
+pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, uint32 count,
+		   FoldCell *cells)
 {
 	int64 values[JOIN_BATCH];
 
@@ -109,12 +120,14 @@ pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, ui
 	{
 		GgFold fold = join->folds[i];
 
-		if (i == 0 || fold.input != join->folds[i - 1].input || fold.filter != join->folds[i - 1].filter)
+		if (i == 0 || fold.input != join->folds[i - 1].input ||
+			fold.filter != join->folds[i - 1].filter)
 			fold_values(join, fold, pairs, count, values);
 		if (fold.kind == GG_FOLD_COUNT)
 			values_fold(GG_FOLD_COUNT, 0, values, places, count, cells + i, join->fold_count);
 		else if (fold.kind == GG_FOLD_SUM)
-			values_fold(GG_FOLD_SUM, fold.shift, values, places, count, cells + i, join->fold_count);
+			values_fold(GG_FOLD_SUM, fold.shift, values, places, count, cells + i,
+						join->fold_count);
 		else
 			values_fold(fold.kind, 0, values, places, count, cells + i, join->fold_count);
 	}
@@ -134,7 +147,8 @@ words_read(const uint32 *words, int count)
 static double
 float_sum_read(const uint32 *words)
 {
-	uint128 low = words_read(words, GG_SUM_WORDS), high = words_read(words + GG_SUM_WORDS, GG_SUM_WORDS);
+	uint128 low = words_read(words, GG_SUM_WORDS),
+			high = words_read(words + GG_SUM_WORDS, GG_SUM_WORDS);
 	bool is_negative = (int128) high < 0;
 	double size;
 

@@ -91,9 +91,12 @@ groups_compile(Program *program, List *columns, List *arguments, List *filters)
 	aggregates_begin(program);
 	forboth(cell, arguments, filter, filters)
 	{
-		const TargetEntry *entry = list_nth(columns, groups->first_state - 1 + foreach_current_index(cell));
+		const TargetEntry *entry =
+			list_nth(columns, groups->first_state - 1 + foreach_current_index(cell));
 
-		groups->aggregates = lappend(groups->aggregates, aggregate_compile(program, castNode(Aggref, entry->expr), lfirst(cell), lfirst(filter)));
+		groups->aggregates =
+			lappend(groups->aggregates, aggregate_compile(program, castNode(Aggref, entry->expr),
+														  lfirst(cell), lfirst(filter)));
 		if (llast(groups->aggregates) == NULL)
 			return NULL;
 	}
@@ -109,7 +112,8 @@ codes_reset(Groups *groups, uint32 side)
 	MemoryContextReset(groups->code_memory[side]);
 	for (GroupKey *key = groups->keys; key < groups->keys + groups->key_count; key++)
 		if (key->side == side)
-			key->coder = coder_make(get_typlen(key->column->vartype), get_typbyval(key->column->vartype), side == GG_PROBE_SIDE);
+			key->coder = coder_make(get_typlen(key->column->vartype),
+									get_typbyval(key->column->vartype), side == GG_PROBE_SIDE);
 	MemoryContextSwitchTo(before);
 	groups->is_laid_out = false;
 }
@@ -128,8 +132,10 @@ groups_start(Groups *groups, Size most_bytes)
 {
 	groups->most_bytes = most_bytes;
 	for (uint32 side = 0; side < GG_SIDES; side++)
-		groups->code_memory[side] = AllocSetContextCreate(CurrentMemoryContext, "gpugist codes", ALLOCSET_DEFAULT_SIZES);
-	groups->table_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist groups", ALLOCSET_DEFAULT_SIZES);
+		groups->code_memory[side] =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist codes", ALLOCSET_DEFAULT_SIZES);
+	groups->table_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist groups", ALLOCSET_DEFAULT_SIZES);
 	groups_reset(groups);
 }
 
@@ -137,7 +143,8 @@ groups_start(Groups *groups, Size most_bytes)
 bool
 groups_outlast_no_chunk(const Groups *groups, uint32 side)
 {
-	return side == GG_BUILD_SIDE || MemoryContextMemAllocated(groups->code_memory[side], false) > groups->most_bytes / 2;
+	return side == GG_BUILD_SIDE ||
+		   MemoryContextMemAllocated(groups->code_memory[side], false) > groups->most_bytes / 2;
 }
 
 void
@@ -155,7 +162,8 @@ groups_meet_chunk(Groups *groups, Side *side)
 
 			CHECK_FOR_INTERRUPTS();
 			for (uint32 code = 1; code < dictionary->count; code++)
-				((uint32 *) map.data)[code] = coder_add(&key->coder, dictionary_value(dictionary, code));
+				((uint32 *) map.data)[code] =
+					coder_add(&key->coder, dictionary_value(dictionary, code));
 			part->images[GG_LINK_MAPS + key->input % GG_SIDE_INPUTS] = map;
 		}
 }
@@ -183,15 +191,18 @@ strides_choose(Groups *groups, const Side *sides)
 
 	for (GroupKey *key = groups->keys; key < groups->keys + groups->key_count; key++)
 	{
-		key->radix = sides[key->side].chunk.is_last || key->side == GG_BUILD_SIDE ? key->coder.count
-																				  : pg_nextpower2_32(key->coder.count);
+		key->radix = sides[key->side].chunk.is_last || key->side == GG_BUILD_SIDE
+						 ? key->coder.count
+						 : pg_nextpower2_32(key->coder.count);
 		build_slots *= key->side == GG_BUILD_SIDE ? (double) key->radix : 1;
 	}
 	groups->build_rows = build_slots > build_rows + 1.0 ? build_rows : 0;
 	groups->slot_count = groups->build_rows + 1.0;
 	for (GroupKey *key = groups->keys; key < groups->keys + groups->key_count; key++)
 	{
-		key->stride = key->side == GG_BUILD_SIDE && groups->build_rows > 0 ? 0 : (uint64) fmin(groups->slot_count, 0x1p53);
+		key->stride = key->side == GG_BUILD_SIDE && groups->build_rows > 0
+						  ? 0
+						  : (uint64) fmin(groups->slot_count, 0x1p53);
 		groups->slot_count *= key->stride > 0 ? (double) key->radix : 1;
 	}
 }
@@ -199,14 +210,16 @@ strides_choose(Groups *groups, const Side *sides)
 static void
 table_lay_out(Groups *groups, const Side *sides)
 {
-	double rows = (double) sides[GG_PROBE_SIDE].chunk.row_count + sides[GG_BUILD_SIDE].chunk.row_count;
+	double rows =
+		(double) sides[GG_PROBE_SIDE].chunk.row_count + sides[GG_BUILD_SIDE].chunk.row_count;
 	MemoryContext before = MemoryContextSwitchTo(groups->table_memory);
 	bool has_all;
 
 	MemoryContextReset(groups->table_memory);
 	strides_choose(groups, sides);
 	has_all = groups->slot_count <= Max(MOST_EMPTY_SLOTS, 2 * rows) &&
-			  groups->slot_count * (double) slot_bytes(groups) <= (double) Min(groups->most_bytes, MaxAllocSize);
+			  groups->slot_count * (double) slot_bytes(groups) <=
+				  (double) Min(groups->most_bytes, MaxAllocSize);
 	groups->room = has_all ? (uint32) groups->slot_count : 2 * JOIN_BATCH;
 	groups->cells = palloc0(groups->room * slot_bytes(groups));
 	groups->places = has_all ? NULL : slots_create(CurrentMemoryContext, groups->room, NULL);
@@ -232,7 +245,8 @@ groups_prepare(Groups *groups, const Side *sides, GgJoin *join)
 		return;
 	join->flags |= GG_JOIN_FOLDS;
 	join->slot_count = groups->room;
-	while (join->copies < MOST_COPIES && (uint64) 2 * join->copies * join->slot_count * join->slot_words <= MOST_COPIED_WORDS)
+	while (join->copies < MOST_COPIES &&
+		   (uint64) 2 * join->copies * join->slot_count * join->slot_words <= MOST_COPIED_WORDS)
 		join->copies *= 2;
 }
 
@@ -296,17 +310,20 @@ build_row_value(const Side *build, uint32 number, uint32 input)
 		part++;
 	codes = part->images[GG_LINK_INPUTS + input % GG_SIDE_INPUTS];
 	code = ((const uint32 *) codes.data)[number - part->first];
-	return (NullableDatum){dictionary_value(image_dictionary(codes.data, codes.bytes), code), code == 0};
+	return (NullableDatum){dictionary_value(image_dictionary(codes.data, codes.bytes), code),
+						   code == 0};
 }
 
 static NullableDatum
 key_value(const Groups *groups, const GroupKey *key, const Side *build, uint64 slot)
 {
-	uint64 code = key->stride > 0 ? slot / key->stride % key->radix : slot % (groups->build_rows + 1);
+	uint64 code =
+		key->stride > 0 ? slot / key->stride % key->radix : slot % (groups->build_rows + 1);
 
 	if (code == 0)
 		return (NullableDatum){0, true};
-	return key->stride > 0 ? (NullableDatum){key->coder.values[code]} : build_row_value(build, (uint32) code - 1, key->input);
+	return key->stride > 0 ? (NullableDatum){key->coder.values[code]}
+						   : build_row_value(build, (uint32) code - 1, key->input);
 }
 
 static void
@@ -329,9 +346,11 @@ groups_next(Groups *groups, const Side *build, TupleTableSlot *scan_tuple)
 			continue;
 		for (const GroupKey *key = groups->keys; key < groups->keys + groups->key_count; key++)
 			column_set(scan_tuple, key->column->varattno,
-					   key_value(groups, key, build, groups->places != NULL ? groups->slots[place] : place));
+					   key_value(groups, key, build,
+								 groups->places != NULL ? groups->slots[place] : place));
 		foreach(cell, groups->aggregates)
-			column_set(scan_tuple, groups->first_state + foreach_current_index(cell), aggregate_of_cells(lfirst(cell), cells));
+			column_set(scan_tuple, groups->first_state + foreach_current_index(cell),
+					   aggregate_of_cells(lfirst(cell), cells));
 		memset(cells, 0, slot_bytes(groups));
 		return true;
 	}

@@ -54,8 +54,8 @@ extern void groups_fold(Groups *groups, const GgJoin *join, const GgJoinPair *pa
 extern void groups_merge(Groups *groups, const GgJoin *join, const uint32 *table);
 
 /*
- * Takes a group out of the table, and puts its columns and states into the scan tuple, in the current
- * memory context.  Returns false once the table is empty.
+ * Takes a group out of the table, and puts its columns and states into the scan tuple, in the
+ * current memory context.  Returns false once the table is empty.
  */
 extern bool groups_next(Groups *groups, const Side *build, TupleTableSlot *scan_tuple);
 

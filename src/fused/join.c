@@ -59,7 +59,7 @@ struct FusedJoin
 	MemoryContext round_memory;
 	JoinJob job;
 	JoinRun *run;
-	WideRound *wide; /* which a wide join has in place of that */
+	WideRound *wide;     /* which a wide join has in place of that */
 	JoinSearch *resumed; /* of a probe that a device gave up; NULL until there is one */
 	uint32 next_lone;
 
@@ -71,8 +71,10 @@ struct FusedJoin
 static Bitmapset *
 outputs_find(const CustomScan *plan)
 {
-	List *readers = list_make5(plan->scan.plan.targetlist, plan->scan.plan.qual, list_nth(plan->custom_exprs, FUSED_FILTER),
-							   list_nth(plan->custom_exprs, FUSED_ARGUMENTS), list_nth(plan->custom_exprs, FUSED_AGGREGATE_FILTERS));
+	List *readers = list_make5(plan->scan.plan.targetlist, plan->scan.plan.qual,
+							   list_nth(plan->custom_exprs, FUSED_FILTER),
+							   list_nth(plan->custom_exprs, FUSED_ARGUMENTS),
+							   list_nth(plan->custom_exprs, FUSED_AGGREGATE_FILTERS));
 	Bitmapset *outputs = NULL;
 	ListCell *cell;
 
@@ -90,25 +92,31 @@ fused_join_create(CustomScanState *node, const FusedSpec *spec, ScanCounters *co
 	FusedJoin *join = palloc(sizeof(FusedJoin));
 	bool filters_all;
 
-	*join = (FusedJoin){node, spec, counts, .outer = spec->type == FUSED_INNER ? GG_PROBE_SIDE : spec->kept_side,
+	*join = (FusedJoin){node, spec, counts,
+						.outer = spec->type == FUSED_INNER ? GG_PROBE_SIDE : spec->kept_side,
 						program_create(spec)};
 	if (spec->aggregates)
-		join->groups = groups_compile(join->program, plan->custom_scan_tlist, list_nth(plan->custom_exprs, FUSED_ARGUMENTS),
+		join->groups = groups_compile(join->program, plan->custom_scan_tlist,
+									  list_nth(plan->custom_exprs, FUSED_ARGUMENTS),
 									  list_nth(plan->custom_exprs, FUSED_AGGREGATE_FILTERS));
 	if (spec->aggregates && join->groups == NULL)
 		elog(ERROR, "gpugist cannot fuse the aggregates that it planned");
-	filters_all = program_add_pair_filter(join->program, list_nth(plan->custom_exprs, FUSED_FILTER));
+	filters_all =
+		program_add_pair_filter(join->program, list_nth(plan->custom_exprs, FUSED_FILTER));
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
-		side_open(&join->sides[side], side, spec, list_nth(node->custom_ps, (int) side), outputs_find(plan),
-				  scan_tuple->tts_tupleDescriptor, !spec->aggregates || !filters_all, counts);
+		side_open(&join->sides[side], side, spec, list_nth(node->custom_ps, (int) side),
+				  outputs_find(plan), scan_tuple->tts_tupleDescriptor,
+				  !spec->aggregates || !filters_all, counts);
 		side_compile(&join->sides[side], join->program);
 	}
 	judge_open(&join->judge, node, spec, join->sides, counts);
 	memset(scan_tuple->tts_isnull, true, scan_tuple->tts_tupleDescriptor->natts);
 	join->lookup_context = CreateExprContext(node->ss.ps.state);
-	join->scan_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist join", ALLOCSET_DEFAULT_SIZES);
-	join->round_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist round", ALLOCSET_DEFAULT_SIZES);
+	join->scan_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist join", ALLOCSET_DEFAULT_SIZES);
+	join->round_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist round", ALLOCSET_DEFAULT_SIZES);
 	if (join->groups != NULL)
 		groups_start(join->groups, groups_budget());
 	return join;
@@ -133,7 +141,8 @@ argument_evaluate(const FusedJoin *join, FusedExpression which)
 	NullableDatum value = {BoolGetDatum(true)};
 
 	if (argument != NULL && join->spec->test != GG_TEST_NEAREST)
-		value.value = ExecEvalExprSwitchContext(ExecInitExpr(argument, NULL), join->lookup_context, &value.isnull);
+		value.value = ExecEvalExprSwitchContext(ExecInitExpr(argument, NULL), join->lookup_context,
+												&value.isnull);
 	return value;
 }
 
@@ -145,15 +154,19 @@ side_next(FusedJoin *join, uint32 side)
 	/* The nearest of one chunk are not those of all. */
 	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST)
 		most = (HolderBytes){MaxAllocHugeSize, MaxAllocHugeSize};
-	side_advance(&join->sides[side], &(ChunkRequest){join->program, &join->condition, join->lookup_context, most});
-	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST && !join->sides[side].chunk.is_last)
+	side_advance(&join->sides[side],
+				 &(ChunkRequest){join->program, &join->condition, join->lookup_context, most});
+	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST &&
+		!join->sides[side].chunk.is_last)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-				errmsg("a table has grown too large for the gpugist join that was planned for its nearest rows"),
+				errmsg("a table has grown too large for the gpugist join that was planned for its "
+					   "nearest rows"),
 				errhint("Run ANALYZE, or set gpugist.enable_join to off."));
 	if (join->groups != NULL)
 		groups_meet_chunk(join->groups, &join->sides[side]);
 	if (side == join->outer && join->spec->type != FUSED_INNER)
-		join->marks = MemoryContextAllocZero(join->sides[side].chunk.memory, join->sides[side].chunk.row_count + 1);
+		join->marks = MemoryContextAllocZero(join->sides[side].chunk.memory,
+											 join->sides[side].chunk.row_count + 1);
 }
 
 /* The build side comes first, as what it leaves of the cache is for the probe side. */
@@ -165,10 +178,13 @@ stage_start(FusedJoin *join)
 	GgJoin *settings = join->program->join;
 	FusedType type = join->spec->type;
 
-	settings->flags = (settings->flags & GG_JOIN_HOST_FILTER) | (type != FUSED_INNER ? GG_JOIN_MARKS(join->outer) : 0) |
+	settings->flags = (settings->flags & GG_JOIN_HOST_FILTER) |
+					  (type != FUSED_INNER ? GG_JOIN_MARKS(join->outer) : 0) |
 					  (type == FUSED_SEMI || type == FUSED_ANTI ? GG_JOIN_ONLY_MARKS : 0);
-	condition_open(&join->condition, join->spec, join->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-				   (ConditionArguments){argument_evaluate(join, FUSED_DISTANCE), argument_evaluate(join, FUSED_ON_SPHEROID),
+	condition_open(&join->condition, join->spec,
+				   join->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+				   (ConditionArguments){argument_evaluate(join, FUSED_DISTANCE),
+										argument_evaluate(join, FUSED_ON_SPHEROID),
 										list_nth(plan->custom_exprs, FUSED_DISTANCE) != NULL},
 				   settings);
 	program_bind(join->program, join->lookup_context);
@@ -205,11 +221,17 @@ stage_advance(FusedJoin *join)
 static WideRound *
 wide_begin(FusedJoin *join)
 {
-	WideRequest request = {join->condition.wide, join->sides, &join->job,
-						   list_nth(((CustomScan *) join->node->ss.ps.plan)->custom_exprs, FUSED_OPERAND),
-						   join->judge.context, &join->client, join->counts};
+	WideRequest request = {
+		join->condition.wide,
+		join->sides,
+		&join->job,
+		list_nth(((CustomScan *) join->node->ss.ps.plan)->custom_exprs, FUSED_OPERAND),
+		join->judge.context,
+		&join->client,
+		join->counts};
 
-	return join->spec->test == GG_TEST_NEAREST ? wide_nearest_begin(&request) : wide_matches_begin(&request);
+	return join->spec->test == GG_TEST_NEAREST ? wide_nearest_begin(&request)
+											   : wide_matches_begin(&request);
 }
 
 static void
@@ -247,7 +269,8 @@ pairs_take(FusedJoin *join, GgJoinPair *pairs, uint32 count)
 	if (join->waiting_count + count > join->waiting_room)
 		join->waiting = repalloc(join->waiting, (join->waiting_room *= 2) * sizeof(GgJoinPair));
 	for (uint32 i = folded; i < count; i++)
-		if (join->groups == NULL || (pairs[i].probe & GG_PAIR_OPEN) || groups_refuse(join->job.join, pairs[i]))
+		if (join->groups == NULL || (pairs[i].probe & GG_PAIR_OPEN) ||
+			groups_refuse(join->job.join, pairs[i]))
 			join->waiting[join->waiting_count++] = pairs[i];
 		else
 			pairs[folded++] = pairs[i];
@@ -258,7 +281,8 @@ pairs_take(FusedJoin *join, GgJoinPair *pairs, uint32 count)
 static bool
 must_pause(const FusedJoin *join)
 {
-	return join->waiting_count >= (join->groups != NULL && join_run_is_asking(join->run) ? MOST_WAITING : 1) ||
+	return join->waiting_count >=
+			   (join->groups != NULL && join_run_is_asking(join->run) ? MOST_WAITING : 1) ||
 		   (join->groups != NULL && !groups_have_room(join->groups));
 }
 
@@ -307,7 +331,8 @@ round_end(FusedJoin *join)
 
 	if (!inner->is_last)
 		advance_begin(join, 1 - join->outer);
-	else if (join->sides[join->outer].chunk.is_last || (inner_is_whole && inner->row_count == 0 && !keeps_lone_rows))
+	else if (join->sides[join->outer].chunk.is_last ||
+			 (inner_is_whole && inner->row_count == 0 && !keeps_lone_rows))
 	{
 		join->stage = STAGE_END;
 		join->returns_groups = join->groups != NULL;
@@ -362,7 +387,8 @@ stage_lone_rows(FusedJoin *join)
 		else if (join->outer == GG_BUILD_SIDE && (mask == NULL || mask[row]))
 			pairs[count++] = (GgJoinPair){GG_NO_ROW, place};
 	}
-	join->next_lone = row < part->segment->count ? segment << GG_ROW_BITS | row : (segment + 1) << GG_ROW_BITS;
+	join->next_lone =
+		row < part->segment->count ? segment << GG_ROW_BITS | row : (segment + 1) << GG_ROW_BITS;
 	pairs_take(join, pairs, count);
 }
 
@@ -382,8 +408,10 @@ search_resume(FusedJoin *join, GgJoinPair open)
 		return;
 	}
 	if (join->resumed == NULL)
-		join->resumed = (JoinSearch *) CACHELINEALIGN(MemoryContextAlloc(join->round_memory, sizeof(JoinSearch) + PG_CACHE_LINE_SIZE));
-	join_search_start(join->resumed, settings, join->marks, place_number(settings, GG_PROBE_SIDE, open.probe), 1, open.build);
+		join->resumed = (JoinSearch *) CACHELINEALIGN(
+			MemoryContextAlloc(join->round_memory, sizeof(JoinSearch) + PG_CACHE_LINE_SIZE));
+	join_search_start(join->resumed, settings, join->marks,
+					  place_number(settings, GG_PROBE_SIDE, open.probe), 1, open.build);
 }
 
 static void
@@ -403,13 +431,16 @@ pair_settle(FusedJoin *join, GgJoinPair *pair)
 	const GgJoin *settings = join->job.join;
 	bool only_marks = settings->flags & GG_JOIN_ONLY_MARKS;
 	uint8 kinds[GG_SIDES] = {0}, *mark = NULL;
-	GgVerdict verdict = (pair->probe & GG_TEST_OPEN) && !join->spec->is_wide ? join_pair_retry(settings, join->condition.distance, pair, kinds) : GG_DOUBTFUL;
+	GgVerdict verdict = (pair->probe & GG_TEST_OPEN) && !join->spec->is_wide
+							? join_pair_retry(settings, join->condition.distance, pair, kinds)
+							: GG_DOUBTFUL;
 
 	join->counts->of[COUNT_KERNEL_PAIRS] += verdict != GG_DOUBTFUL;
 	if (verdict == GG_CERTAIN)
 		pair->probe &= ~GG_TEST_OPEN;
 	if (join->marks != NULL)
-		mark = join->marks + place_number(settings, join->outer, join->outer == GG_PROBE_SIDE ? pair->probe : pair->build);
+		mark = join->marks + place_number(settings, join->outer,
+										  join->outer == GG_PROBE_SIDE ? pair->probe : pair->build);
 	if (verdict == GG_MISS || (only_marks && mark != NULL && *mark) ||
 		((pair->probe & GG_PAIR_OPEN) && !judge_pair(&join->judge, *pair, kinds)))
 		return false;
@@ -451,7 +482,8 @@ group_take(FusedJoin *join)
 
 	ResetExprContext(context);
 	ExecStoreVirtualTuple(ExecClearTuple(context->ecxt_scantuple));
-	join->returns_groups = groups_next(join->groups, &join->sides[GG_BUILD_SIDE], context->ecxt_scantuple);
+	join->returns_groups =
+		groups_next(join->groups, &join->sides[GG_BUILD_SIDE], context->ecxt_scantuple);
 	MemoryContextSwitchTo(before);
 	return join->returns_groups;
 }
@@ -470,7 +502,8 @@ fused_join_next(FusedJoin *join)
 			if (group_take(join))
 				return true;
 		}
-		else if (join->waiting_count > 0 && !(is_resuming && (join->waiting[join->waiting_count - 1].probe & GG_SEARCH_OPEN)))
+		else if (join->waiting_count > 0 &&
+				 !(is_resuming && (join->waiting[join->waiting_count - 1].probe & GG_SEARCH_OPEN)))
 		{
 			if (waiting_take(join))
 				return true;

@@ -2,8 +2,8 @@
  * The loop of a fused join.
  *
  * One side is the *outer*: the build side if its rows are kept without a match, and else the probe
- * side.  Each of its chunks meets every chunk of the other, in one round each, and then gives up its
- * rows without a match.  Nearly always the build side is one chunk, and is read once.
+ * side.  Each of its chunks meets every chunk of the other, in one round each, and then gives up
+ * its rows without a match.  Nearly always the build side is one chunk, and is read once.
  */
 #ifndef GG_FUSED_JOIN_H
 #define GG_FUSED_JOIN_H
@@ -15,7 +15,8 @@
 typedef struct FusedJoin FusedJoin;
 
 /* Allocates in the current memory context.  The node has its children, and its scan tuple. */
-extern FusedJoin *fused_join_create(CustomScanState *node, const FusedSpec *spec, ScanCounters *counts);
+extern FusedJoin *fused_join_create(CustomScanState *node, const FusedSpec *spec,
+									ScanCounters *counts);
 
 /* Puts the next row or group into the scan tuple.  Returns false at the end. */
 extern bool fused_join_next(FusedJoin *join);

@@ -32,7 +32,8 @@ keys_encode(const ColumnForm *column_form, const ColumnValues *column, Size *byt
 	const KeyForm *form = (const KeyForm *) column_form;
 	GgKeyRow *keys = palloc(column->count * sizeof(GgKeyRow));
 	uint64 *scratch = palloc(column->count * sizeof(uint64[2]));
-	MemoryContext row_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist key", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist key", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before;
 	GgKeyImage *image;
 
@@ -82,13 +83,16 @@ plane_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 
 	form->reader->summarize(value, &point);
 	*srid = point.srid;
-	if (point.kind == VALUE_POINT && !coordinate_is_refused(point.x) && !coordinate_is_refused(point.y))
+	if (point.kind == VALUE_POINT && !coordinate_is_refused(point.x) &&
+		!coordinate_is_refused(point.y))
 		return key_of_vertex(vertex_of(point.x + 0.0, point.y + 0.0), row);
 	if (form->reader->outline != NULL)
 		outline = form->reader->outline(value, &box, srid);
 	if (outline == OUTLINE_UNKNOWN || outline == OUTLINE_EMPTY)
 		return key_of_kind(outline == OUTLINE_EMPTY ? GG_KEY_EMPTY : GG_KEY_WILD, row);
-	return key_of_box(outline == OUTLINE_PATHS && point.kind != VALUE_POINT ? GG_KEY_BOX : GG_KEY_OTHER, box, row);
+	return key_of_box(outline == OUTLINE_PATHS && point.kind != VALUE_POINT ? GG_KEY_BOX
+																			: GG_KEY_OTHER,
+					  box, row);
 }
 
 const ColumnForm *
@@ -107,15 +111,18 @@ sphere_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 
 	form->reader->summarize(value, &point);
 	if (point.kind == VALUE_POINT && point.srid == form->srid)
-		return key_on_sphere(form->spheroid != NULL ? form->spheroid : &unit, point.x, point.y, row);
-	return key_of_kind(point.kind == VALUE_OTHER && point.srid == 0 ? GG_KEY_EMPTY : GG_KEY_WILD, row);
+		return key_on_sphere(form->spheroid != NULL ? form->spheroid : &unit, point.x, point.y,
+							 row);
+	return key_of_kind(point.kind == VALUE_OTHER && point.srid == 0 ? GG_KEY_EMPTY : GG_KEY_WILD,
+					   row);
 }
 
 const ColumnForm *
 sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid, int32 srid)
 {
-	return form_make((KeyForm){.key_make = sphere_key_make, reader, spheroid, srid},
-					 form_id(FORM_SPHERE_KEYS, double_rank(spheroid != NULL ? spheroid->polar_share : 1), srid));
+	return form_make(
+		(KeyForm){.key_make = sphere_key_make, reader, spheroid, srid},
+		form_id(FORM_SPHERE_KEYS, double_rank(spheroid != NULL ? spheroid->polar_share : 1), srid));
 }
 
 bool
@@ -131,8 +138,9 @@ value_decode_as_key(const Column *column, Datum value, GgShape *shape)
 					->key;
 	shape_clear(shape, opclass->family);
 	return opclass->decode(&column->info,
-						   opclass->key_size < 0 ? varlena_key(value)
-												 : (GgKey){DatumGetPointer(value), opclass->key_size, true},
+						   opclass->key_size < 0
+							   ? varlena_key(value)
+							   : (GgKey){DatumGetPointer(value), opclass->key_size, true},
 						   shape);
 }
 
@@ -140,7 +148,8 @@ static bool
 shape_has_no_extent(const KeyForm *form, const GgShape *shape)
 {
 	return form->column->opclass->family == GG_PLANE
-			   ? isunordered(shape->box.xlo, shape->box.ylo) || isunordered(shape->box.xhi, shape->box.yhi)
+			   ? isunordered(shape->box.xlo, shape->box.ylo) ||
+					 isunordered(shape->box.xhi, shape->box.yhi)
 			   : (shape->flags & GG_SHAPE_NONE) != 0;
 }
 
@@ -149,8 +158,8 @@ shape_key(const KeyForm *form, const GgShape *shape, uint32 row)
 {
 	if (form->column->opclass->family == GG_PLANE)
 		return key_of_box(box_in_range(shape->box) ? GG_KEY_BOX : GG_KEY_OTHER, shape->box, row);
-	return key_of_span((shape->flags & GG_SHAPE_INEXACT) ? GG_KEY_ROUGH_SPAN : GG_KEY_SPAN, shape->low,
-					   shape->high, row);
+	return key_of_span((shape->flags & GG_SHAPE_INEXACT) ? GG_KEY_ROUGH_SPAN : GG_KEY_SPAN,
+					   shape->low, shape->high, row);
 }
 
 static GgKeyRow
@@ -161,7 +170,8 @@ class_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 	if (!value_decode_as_key(form->column, value, &shape))
 		return key_of_kind(GG_KEY_WILD, row);
 	if (shape_has_no_extent(form, &shape))
-		return key_of_kind((form->op->flags & GG_SPECIALS_PASS_LEAF) ? GG_KEY_WILD : GG_KEY_EMPTY, row);
+		return key_of_kind((form->op->flags & GG_SPECIALS_PASS_LEAF) ? GG_KEY_WILD : GG_KEY_EMPTY,
+						   row);
 	return shape_key(form, &shape, row);
 }
 
@@ -185,7 +195,8 @@ uint64
 class_form_id(const Column *column, uint64 detail)
 {
 	const char *name = column->opclass->name;
-	uint64 class = hash_bytes_extended((const unsigned char *) name, (int) strlen(name), column->info.own);
+	uint64 class =
+		hash_bytes_extended((const unsigned char *) name, (int) strlen(name), column->info.own);
 
 	return form_id(FORM_CLASS_KEYS, hash_combine64(class, column->family), detail);
 }
@@ -201,5 +212,6 @@ const ColumnForm *
 class_operands_form(const Column *column, const GgOperator *op, bool is_alike)
 {
 	return form_make((KeyForm){.key_make = class_operand_make, .column = column, op, is_alike},
-					 class_form_id(column, (uint64) column->info.type << 32 | (1 + (op - column->opclass->operators)) << 1));
+					 class_form_id(column, (uint64) column->info.type << 32 |
+											   (1 + (op - column->opclass->operators)) << 1));
 }

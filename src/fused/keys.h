@@ -15,14 +15,16 @@
 extern const ColumnForm *plane_keys_form(const ValueReader *reader);
 
 /* Points on a spheroid, for GG_TEST_SPHERE.  It is NULL if the kernels take none. */
-extern const ColumnForm *sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid, int32 srid);
+extern const ColumnForm *sphere_keys_form(const ValueReader *reader, const Spheroid *spheroid,
+										  int32 srid);
 
 /*
  * The left side of an operator, as its class would index it; or its right side.  The column
  * must be open.  `is_alike` says that the right side has the type of the left.
  */
 extern const ColumnForm *class_keys_form(const Column *column, const GgOperator *op);
-extern const ColumnForm *class_operands_form(const Column *column, const GgOperator *op, bool is_alike);
+extern const ColumnForm *class_operands_form(const Column *column, const GgOperator *op,
+											 bool is_alike);
 
 /* Decodes the leaf key that an open column would have for a value.  Fails as its adapter does. */
 extern bool value_decode_as_key(const Column *column, Datum value, GgShape *shape);

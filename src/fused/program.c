@@ -80,8 +80,9 @@ input_add(const Compiler *compiler, Input input)
 	const Var *column = input.column;
 
 	return program_add_input(compiler->program, input,
-							 column->varno == INDEX_VAR ? column_side(compiler->program->spec, column->varattno)
-														: compiler->scanned_side);
+							 column->varno == INDEX_VAR
+								 ? column_side(compiler->program->spec, column->varattno)
+								 : compiler->scanned_side);
 }
 
 static int
@@ -89,8 +90,8 @@ test_add(const Compiler *compiler, GgTest test, Expr *constant, Exits exits)
 {
 	Program *program = compiler->program;
 
-	if (test.left == GG_NO_INPUT || program->test_count == GG_MOST_TESTS || exits.if_true == NOT_FUSED ||
-		exits.if_false == NOT_FUSED)
+	if (test.left == GG_NO_INPUT || program->test_count == GG_MOST_TESTS ||
+		exits.if_true == NOT_FUSED || exits.if_false == NOT_FUSED)
 		return NOT_FUSED;
 	test.if_true = (uint8) exits.if_true;
 	test.if_false = (uint8) exits.if_false;
@@ -115,19 +116,23 @@ reads_query_param(Node *node, void *unused)
 static bool
 is_steady(const Compiler *compiler, Expr *expression)
 {
-	return !contain_volatile_functions((Node *) expression) && !contain_subplans((Node *) expression) &&
+	return !contain_volatile_functions((Node *) expression) &&
+		   !contain_subplans((Node *) expression) &&
 		   (compiler->runs_for_all || !reads_query_param((Node *) expression, NULL));
 }
 
-/* Returns the outcomes that an operator accepts, if it compares values as their type orders them. */
+/* Returns the outcomes that an operator accepts, if it compares values as their type orders them.
+ */
 static uint8
 operator_accepts(Oid operator, Oid type)
 {
-	static const uint8 outcomes[] = {0, GG_LESS, GG_LESS | GG_EQUAL, GG_EQUAL, GG_EQUAL | GG_GREATER, GG_GREATER};
+	static const uint8 outcomes[] = {
+		0, GG_LESS, GG_LESS | GG_EQUAL, GG_EQUAL, GG_EQUAL | GG_GREATER, GG_GREATER};
 	Oid family = lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
 	int strategy = get_op_opfamily_strategy(operator, family);
 
-	if (strategy == 0 && get_op_opfamily_strategy(get_negator(operator), family) == BTEqualStrategyNumber)
+	if (strategy == 0 &&
+		get_op_opfamily_strategy(get_negator(operator), family) == BTEqualStrategyNumber)
 		return GG_LESS | GG_GREATER;
 	return outcomes[strategy];
 }
@@ -135,7 +140,8 @@ operator_accepts(Oid operator, Oid type)
 static uint8
 outcomes_mirror(uint8 outcomes)
 {
-	return (outcomes & GG_EQUAL) | ((outcomes & GG_LESS) ? GG_GREATER : 0) | ((outcomes & GG_GREATER) ? GG_LESS : 0);
+	return (outcomes & GG_EQUAL) | ((outcomes & GG_LESS) ? GG_GREATER : 0) |
+		   ((outcomes & GG_GREATER) ? GG_LESS : 0);
 }
 
 /* A change of label, as from int4 to oid, can change the order. */
@@ -143,20 +149,24 @@ static ValueForm
 operand_form(Expr *operand)
 {
 	const Var *column = plain_column(operand);
-	ValueForm form = value_form(exprType((Node *) operand), column != NULL ? column->vartypmod : -1);
+	ValueForm form =
+		value_form(exprType((Node *) operand), column != NULL ? column->vartypmod : -1);
 
-	return column == NULL || getBaseType(column->vartype) == form.type ? form : (ValueForm){.coding = CODING_NONE};
+	return column == NULL || getBaseType(column->vartype) == form.type
+			   ? form
+			   : (ValueForm){.coding = CODING_NONE};
 }
 
 static int
 ranks_compile(const Compiler *compiler, const OpExpr *call, GgTest test, Exits exits)
 {
 	Oid type = exprType(linitial(call->args));
-	Input input = {USE_RANK, plain_column(linitial(call->args)), .less = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr,
-				   call->inputcollid};
+	Input input = {USE_RANK, plain_column(linitial(call->args)),
+				   .less = lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr, call->inputcollid};
 
 	if (type != exprType(lsecond(call->args)) || !OidIsValid(input.less) ||
-		!get_func_leakproof(get_opcode(input.less)) || (type_is_collatable(type) && !OidIsValid(call->inputcollid)))
+		!get_func_leakproof(get_opcode(input.less)) ||
+		(type_is_collatable(type) && !OidIsValid(call->inputcollid)))
 		return NOT_FUSED;
 	test.left = input_add(compiler, input);
 	test.right = input_add(compiler, (Input){USE_RANK, plain_column(lsecond(call->args))});
@@ -172,7 +182,8 @@ comparison_compile(const Compiler *compiler, const OpExpr *call, Exits exits)
 	bool is_mirrored = plain_column(linitial(call->args)) == NULL;
 	Expr *left = list_nth(call->args, is_mirrored), *right = list_nth(call->args, !is_mirrored);
 	ValueForm forms[] = {operand_form(left), operand_form(right)};
-	GgTest test = {.right = GG_NO_INPUT, .shift = value_shift(&forms[0]),
+	GgTest test = {.right = GG_NO_INPUT,
+				   .shift = value_shift(&forms[0]),
 				   .accepts = operator_accepts(call->opno, getBaseType(exprType((Node *) left)))};
 
 	if (test.accepts == 0 || plain_column(left) == NULL)
@@ -185,7 +196,9 @@ comparison_compile(const Compiler *compiler, const OpExpr *call, Exits exits)
 		test.accepts = is_mirrored ? outcomes_mirror(test.accepts) : test.accepts;
 	}
 	if (!value_forms_agree(&forms[0], &forms[1]))
-		return plain_column(right) == NULL ? NOT_FUSED : ranks_compile(compiler, call, (GgTest){.accepts = test.accepts}, exits);
+		return plain_column(right) == NULL
+				   ? NOT_FUSED
+				   : ranks_compile(compiler, call, (GgTest){.accepts = test.accepts}, exits);
 	test.left = input_add(compiler, (Input){USE_VALUE, plain_column(left), forms[0]});
 	if (plain_column(right) == NULL)
 		return test_add(compiler, test, right, exits);
@@ -212,8 +225,8 @@ array_elements(Node *array)
 	get_typlenbyval(ARR_ELEMTYPE(values), &length, &by_value);
 	iterator = array_create_iterator(values, 0, NULL);
 	while (list_length(elements) <= MOST_LIST_TESTS && array_iterate(iterator, &value, &is_null))
-		elements = lappend(elements, makeConst(ARR_ELEMTYPE(values), -1, constant->constcollid, length, value,
-											   is_null, by_value));
+		elements = lappend(elements, makeConst(ARR_ELEMTYPE(values), -1, constant->constcollid,
+											   length, value, is_null, by_value));
 	return elements;
 }
 
@@ -227,10 +240,11 @@ list_compile(const Compiler *compiler, const ScalarArrayOpExpr *list, Exits exit
 	if (elements == NIL || list_length(elements) > MOST_LIST_TESTS)
 		return NOT_FUSED;
 	foreach(cell, elements)
-		next = comparison_compile(compiler,
-								  (OpExpr *) make_opclause(list->opno, BOOLOID, false, linitial(list->args),
-														   lfirst(cell), InvalidOid, list->inputcollid),
-								  list->useOr ? (Exits){exits.if_true, next} : (Exits){next, exits.if_false});
+		next = comparison_compile(
+			compiler,
+			(OpExpr *) make_opclause(list->opno, BOOLOID, false, linitial(list->args), lfirst(cell),
+									 InvalidOid, list->inputcollid),
+			list->useOr ? (Exits){exits.if_true, next} : (Exits){next, exits.if_false});
 	return next;
 }
 
@@ -238,11 +252,14 @@ static int
 null_test_compile(const Compiler *compiler, const NullTest *null_test, Exits exits)
 {
 	Var *column = plain_column(null_test->arg);
-	GgTest test = {.right = GG_NO_INPUT, .accepts = null_test->nulltesttype == IS_NULL ? GG_UNKNOWN : GG_EQUAL};
+	GgTest test = {.right = GG_NO_INPUT,
+				   .accepts = null_test->nulltesttype == IS_NULL ? GG_UNKNOWN : GG_EQUAL};
 
 	if (column == NULL || null_test->argisrow)
 		return NOT_FUSED;
-	test.left = input_add(compiler, (Input){USE_VALUE, column, value_form_as((ValueForm){.coding = CODING_NONE}, CODING_PRESENCE)});
+	test.left = input_add(
+		compiler, (Input){USE_VALUE, column,
+						  value_form_as((ValueForm){.coding = CODING_NONE}, CODING_PRESENCE)});
 	return test_add(compiler, test, NULL, exits);
 }
 
@@ -264,23 +281,25 @@ suits_dictionary(Oid type)
 	char category;
 
 	get_type_category_preferred(type, &category, &is_preferred);
-	return get_typlen(type) > 0 || category == TYPCATEGORY_STRING || category == TYPCATEGORY_NUMERIC ||
-		   category == TYPCATEGORY_NETWORK;
+	return get_typlen(type) > 0 || category == TYPCATEGORY_STRING ||
+		   category == TYPCATEGORY_NUMERIC || category == TYPCATEGORY_NETWORK;
 }
 
 /* The condition will run on values of rows that the query does not return, or may not see. */
 static int
 lookup_compile(const Compiler *compiler, Expr *condition, Exits exits)
 {
-	List *columns = list_concat_unique(NIL, pull_var_clause((Node *) condition, PVC_RECURSE_PLACEHOLDERS));
+	List *columns =
+		list_concat_unique(NIL, pull_var_clause((Node *) condition, PVC_RECURSE_PLACEHOLDERS));
 	GgTest test = {1, .right = GG_NO_INPUT, .accepts = GG_EQUAL};
 
 	if (list_length(columns) != 1 || plain_column(linitial(columns)) == NULL ||
 		!suits_dictionary(exprType(linitial(columns))) || !is_steady(compiler, condition) ||
 		(!compiler->runs_for_all && contain_leaked_vars((Node *) condition)))
 		return NOT_FUSED;
-	test.left = input_add(compiler, (Input){USE_LOOKUP, linitial(columns),
-											.condition = (Expr *) columns_to_outer((Node *) condition, NULL)});
+	test.left = input_add(
+		compiler, (Input){USE_LOOKUP, linitial(columns),
+						  .condition = (Expr *) columns_to_outer((Node *) condition, NULL)});
 	return test_add(compiler, test, NULL, exits);
 }
 
@@ -293,8 +312,9 @@ junction_compile(const Compiler *compiler, List *conditions, bool is_or, Exits e
 	for (int i = list_length(conditions) - 1; i >= 0; i--)
 	{
 		inner.runs_for_all = compiler->runs_for_all && i == 0;
-		next = condition_compile(&inner, list_nth(conditions, i),
-								 is_or ? (Exits){exits.if_true, next} : (Exits){next, exits.if_false});
+		next =
+			condition_compile(&inner, list_nth(conditions, i),
+							  is_or ? (Exits){exits.if_true, next} : (Exits){next, exits.if_false});
 	}
 	return next;
 }
@@ -303,17 +323,20 @@ static int
 tests_compile(const Compiler *compiler, Expr *condition, Exits exits)
 {
 	if (is_andclause(condition) || is_orclause(condition))
-		return junction_compile(compiler, ((BoolExpr *) condition)->args, is_orclause(condition), exits);
+		return junction_compile(compiler, ((BoolExpr *) condition)->args, is_orclause(condition),
+								exits);
 	if (IsA(condition, OpExpr) && list_length(((OpExpr *) condition)->args) == 2)
 		return comparison_compile(compiler, (OpExpr *) condition, exits);
 	if (IsA(condition, ScalarArrayOpExpr))
 		return list_compile(compiler, (ScalarArrayOpExpr *) condition, exits);
-	return IsA(condition, NullTest) ? null_test_compile(compiler, (NullTest *) condition, exits) : NOT_FUSED;
+	return IsA(condition, NullTest) ? null_test_compile(compiler, (NullTest *) condition, exits)
+									: NOT_FUSED;
 }
 
 /* Runs one way to compile a condition, and leaves the program as it was if that fails. */
 static int
-attempt(int (*compile)(const Compiler *, Expr *, Exits), const Compiler *compiler, Expr *condition, Exits exits)
+attempt(int (*compile)(const Compiler *, Expr *, Exits), const Compiler *compiler, Expr *condition,
+		Exits exits)
 {
 	Program *program = compiler->program;
 	uint32 tests = program->test_count, probe_inputs = program->input_counts[GG_PROBE_SIDE];
@@ -351,7 +374,8 @@ all_compile(const Compiler *compiler, Expr *conditions, Exits exits)
 bool
 program_add_scan_filter(Program *program, uint32 side, List *conditions)
 {
-	int first = attempt(all_compile, &(Compiler){program, side, true}, (Expr *) conditions, (Exits){GG_PASSES, GG_FAILS});
+	int first = attempt(all_compile, &(Compiler){program, side, true}, (Expr *) conditions,
+						(Exits){GG_PASSES, GG_FAILS});
 
 	program->scan_filters[side] = first == NOT_FUSED ? GG_FAILS : (uint32) first;
 	program->join->scan_filter = program->scan_filters[GG_PROBE_SIDE];
@@ -365,7 +389,8 @@ program_add_pair_filter(Program *program, List *conditions)
 
 	for (int i = list_length(conditions) - 1; i >= 0; i--)
 	{
-		int first = condition_compile(&(Compiler){program}, list_nth(conditions, i), (Exits){(int) join->pair_filter, GG_FAILS});
+		int first = condition_compile(&(Compiler){program}, list_nth(conditions, i),
+									  (Exits){(int) join->pair_filter, GG_FAILS});
 
 		if (first == NOT_FUSED)
 			join->flags |= GG_JOIN_HOST_FILTER;
@@ -379,8 +404,8 @@ bool
 program_add_fold_filter(Program *program, Expr *condition, uint8 *filter)
 {
 	int first = condition == NULL ? (int) GG_PASSES
-								  : condition_compile(&(Compiler){program, .may_lack_row = true}, condition,
-													  (Exits){GG_PASSES, GG_FAILS});
+								  : condition_compile(&(Compiler){program, .may_lack_row = true},
+													  condition, (Exits){GG_PASSES, GG_FAILS});
 
 	*filter = (uint8) first;
 	return first != NOT_FUSED;
@@ -422,7 +447,10 @@ program_bind(Program *program, ExprContext *context)
 		if (input->use != USE_LOOKUP)
 			continue;
 		input->lookup = ExecInitQual(list_make1(input->condition), NULL);
-		input->row = MakeSingleTupleTableSlot(ExecTypeFromExprList(list_make1(input->column)), &TTSOpsVirtual);
-		test->accepts = GG_EQUAL | (program->may_lack_row[i] && input_look_up(input, 0, true, context) ? GG_UNKNOWN : 0);
+		input->row = MakeSingleTupleTableSlot(ExecTypeFromExprList(list_make1(input->column)),
+											  &TTSOpsVirtual);
+		test->accepts =
+			GG_EQUAL |
+			(program->may_lack_row[i] && input_look_up(input, 0, true, context) ? GG_UNKNOWN : 0);
 	}
 }

@@ -24,7 +24,8 @@ static int
 ranked_compare(const void *a, const void *b, void *order)
 {
 	CHECK_FOR_INTERRUPTS();
-	return ApplySortComparator(((const Ranked *) a)->value, false, ((const Ranked *) b)->value, false, order);
+	return ApplySortComparator(((const Ranked *) a)->value, false, ((const Ranked *) b)->value,
+							   false, order);
 }
 
 /* Lists an input's values while there is room, with odd ranks for now.  Returns the new count. */
@@ -45,7 +46,8 @@ ranked_list(Side *sides, uint32 input, Ranked *all, uint32 count)
 		{
 			((int32 *) map->data)[code] = code == 0 ? GG_NARROW_NULL : GG_NARROW_ODD;
 			if (code > 0 && count <= MOST_RANKED)
-				all[count++] = (Ranked){dictionary_value(dictionary, code), (int32 *) map->data + code};
+				all[count++] =
+					(Ranked){dictionary_value(dictionary, code), (int32 *) map->data + code};
 		}
 	}
 	return count;
@@ -64,7 +66,8 @@ ranks_give(Side *sides, uint32 number, const Input *input)
 	PrepareSortSupportFromOrderingOp(input->less, &order);
 	qsort_arg(all, count, sizeof(Ranked), ranked_compare, &order);
 	for (uint32 i = 0; i < count; i++)
-		*all[i].rank = i == 0 ? 0 : *all[i - 1].rank + (ranked_compare(&all[i - 1], &all[i], &order) != 0);
+		*all[i].rank =
+			i == 0 ? 0 : *all[i - 1].rank + (ranked_compare(&all[i - 1], &all[i], &order) != 0);
 	pfree(all);
 	return true;
 }
@@ -75,7 +78,8 @@ all_ranks_give(Side *sides, const Program *program)
 	bool all_given = true;
 
 	for (uint32 side = 0; side < GG_SIDES; side++)
-		for (uint32 i = side * GG_SIDE_INPUTS; i < side * GG_SIDE_INPUTS + program->input_counts[side]; i++)
+		for (uint32 i = side * GG_SIDE_INPUTS;
+			 i < side * GG_SIDE_INPUTS + program->input_counts[side]; i++)
 			if (program->inputs[i].use == USE_RANK && OidIsValid(program->inputs[i].less))
 				all_given &= ranks_give(sides, i, &program->inputs[i]);
 	return all_given;
@@ -93,8 +97,10 @@ row_is_scanned(const Side *side, const Part *part, uint32 row, GgVerdict verdict
 		return verdict == GG_CERTAIN;
 	CHECK_FOR_INTERRUPTS();
 	segment_row(part->segment, row, slot);
-	if (is_striped && (ItemPointerGetBlockNumber(&slot->tts_tid) * 7 + ItemPointerGetOffsetNumber(&slot->tts_tid)) %
-							  side->spec->stripes != part->stripe)
+	if (is_striped && (ItemPointerGetBlockNumber(&slot->tts_tid) * 7 +
+					   ItemPointerGetOffsetNumber(&slot->tts_tid)) %
+							  side->spec->stripes !=
+						  part->stripe)
 		return false;
 	scan->ps_ExprContext->ecxt_scantuple = slot;
 	return verdict == GG_CERTAIN || ExecQualAndReset(scan->qual, scan->ps_ExprContext);
@@ -130,7 +136,8 @@ masks_make(Side *side, GgJoin *join, uint32 filter, bool has_odd)
 			for (uint32 row = 0; row < part->segment->count; row++)
 				rows[row] = row_is_scanned(side, part, row, rows[row]);
 		}
-		((GgSegment *) join_segments(join, side->number))[i].links[GG_LINK_MASK] = (uintptr_t) mask->data;
+		((GgSegment *) join_segments(join, side->number))[i].links[GG_LINK_MASK] =
+			(uintptr_t) mask->data;
 	}
 }
 
@@ -156,7 +163,8 @@ tree_name(const Chunk *chunk, uint32 kinds)
 	return (ImageName){name.data, name.len};
 }
 
-/* Lists the keys that go into the tree, and sets *srid to that of the first.  Returns their count. */
+/* Lists the keys that go into the tree, and sets *srid to that of the first.  Returns their count.
+ */
 static uint32
 tree_keys_list(const Chunk *chunk, uint32 kinds, GgKeyRow *keys, int32 *srid)
 {
@@ -193,9 +201,12 @@ interrupts_check(void)
 static void
 tree_make(Chunk *chunk, const GgJoin *join)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before = MemoryContextSwitchTo(memory);
-	uint32 kinds = join->test == GG_TEST_NEAREST ? ~0u : ~0u << (key_may_match(join, GG_KEY_EMPTY) ? GG_KEY_EMPTY : GG_KEY_WILD);
+	uint32 kinds = join->test == GG_TEST_NEAREST
+					   ? ~0u
+					   : ~0u << (key_may_match(join, GG_KEY_EMPTY) ? GG_KEY_EMPTY : GG_KEY_WILD);
 	ImageName name = tree_name(chunk, kinds);
 
 	if (name.bytes == 0 || !holder_find(chunk->holder, name, &chunk->tree))
@@ -205,7 +216,8 @@ tree_make(Chunk *chunk, const GgJoin *join)
 		uint32 count = tree_keys_list(chunk, kinds, keys, &srid);
 		char *tree = huge_array(packed_tree_bytes(count));
 
-		packed_tree_build((GgPackedTree *) tree, keys, count, srid, huge_array(packed_tree_scratch_bytes(count)), interrupts_check);
+		packed_tree_build((GgPackedTree *) tree, keys, count, srid,
+						  huge_array(packed_tree_scratch_bytes(count)), interrupts_check);
 		chunk->tree = holder_store(chunk->holder, name, tree, packed_tree_bytes(count));
 	}
 	MemoryContextSwitchTo(before);
@@ -236,7 +248,8 @@ segments_link(JoinJob *job, const Side *sides)
 
 		job->join->segment_counts[side] = chunk->part_count;
 		job->row_counts[side] = chunk->row_count;
-		for (const Part *part = chunk->parts; part < chunk->parts + chunk->part_count; part++, segment++)
+		for (const Part *part = chunk->parts; part < chunk->parts + chunk->part_count;
+			 part++, segment++)
 		{
 			*segment = (GgSegment){part->first, part->segment->count};
 			for (int link = 0; link < GG_LINKS; link++)
@@ -252,9 +265,11 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 {
 	Chunk *build = &sides[GG_BUILD_SIDE].chunk;
 	uint32 parts = sides[GG_PROBE_SIDE].chunk.part_count + build->part_count;
-	JoinJob job = {batch_array(sizeof(GgJoin) + parts * sizeof(GgSegment)), palloc(parts * sizeof(HeldImage *))};
+	JoinJob job = {batch_array(sizeof(GgJoin) + parts * sizeof(GgSegment)),
+				   palloc(parts * sizeof(HeldImage *))};
 	bool has_odd = !all_ranks_give(sides, program) || program->has_odd_constant;
-	bool has_shapes = condition->shapes != NULL && (sides[GG_PROBE_SIDE].chunk.kinds & build->kinds & 1u << GG_KEY_BOX);
+	bool has_shapes = condition->shapes != NULL &&
+					  (sides[GG_PROBE_SIDE].chunk.kinds & build->kinds & 1u << GG_KEY_BOX);
 	const GgPackedTree *tree;
 
 	shapes_complete(sides, condition);
@@ -271,7 +286,9 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	tree = (const GgPackedTree *) build->tree.data;
 	job.join->tree = (uintptr_t) tree;
 	job.join->keep = Min((uint32) program->spec->keep, tree->count);
-	job.kind_flags = GG_JOIN | (job.join->test == GG_TEST_NEAREST ? GG_ORDERED : has_shapes ? GG_RELATE : 0);
+	job.kind_flags = GG_JOIN | (job.join->test == GG_TEST_NEAREST ? GG_ORDERED
+								: has_shapes                      ? GG_RELATE
+																  : 0);
 	job.stripes = side_stripes(&sides[GG_PROBE_SIDE]);
 	job.is_empty = tree->count == 0 || job.row_counts[GG_PROBE_SIDE] == 0 || condition->is_null;
 	return job;

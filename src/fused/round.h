@@ -12,8 +12,8 @@
 extern JoinJob round_prepare(Side *sides, const Program *program, const Condition *condition);
 
 /*
- * A tree follows from its key images, from their masks, and from the kinds of key that it takes.  The
- * name has no bytes if an image is private.
+ * A tree follows from its key images, from their masks, and from the kinds of key that it takes.
+ * The name has no bytes if an image is private.
  */
 extern ImageName tree_name(const Chunk *chunk, uint32 kinds);
 

@@ -90,7 +90,8 @@ shape_add(const ShapesForm *form, Draft *draft, Datum value)
 	if (summary.kind < VALUE_POLYGON || !form->reader->geometry(value, &geometry, &one, &srid))
 		return 0;
 	may_map = form->with_maps && geometry.dimension == GG_AREAS;
-	if (!may_map || (geometry.paths.ring_count == 1 && geometry.paths.rings->count <= GG_VERTEX_BLOCK_EDGES))
+	if (!may_map ||
+		(geometry.paths.ring_count == 1 && geometry.paths.rings->count <= GG_VERTEX_BLOCK_EDGES))
 		bytes = packed_add(draft, &geometry);
 	if (bytes == 0 && may_map)
 	{
@@ -104,7 +105,8 @@ shape_add(const ShapesForm *form, Draft *draft, Datum value)
 static const void *
 shapes_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
 {
-	MemoryContext row_memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist shape", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext row_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist shape", ALLOCSET_DEFAULT_SIZES);
 	Draft draft = {CurrentMemoryContext};
 	Size head_bytes = input_bytes(column->count, true);
 
@@ -113,7 +115,8 @@ shapes_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
 	MemoryContextSwitchTo(row_memory);
 	for (uint32 i = 0; i < column->count && draft.bytes < MOST_IMAGE_BYTES; i++)
 	{
-		uint32 word = column->nulls[i] ? 0 : shape_add((const ShapesForm *) form, &draft, column->values[i]);
+		uint32 word =
+			column->nulls[i] ? 0 : shape_add((const ShapesForm *) form, &draft, column->values[i]);
 
 		((uint32 *) draft.data)[i] = word;
 		MemoryContextReset(row_memory);

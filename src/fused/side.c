@@ -24,14 +24,17 @@ leaf_open(Leaf *leaf, const FusedSpec *spec, uint32 side, PlanState *child)
 
 	leaf->scan = reads_heap ? &castNode(SeqScanState, child)->ss : NULL;
 	leaf->slot = reads_heap ? leaf->scan->ss_ScanTupleSlot
-							: ExecInitExtraTupleSlot(child->state, ExecGetResultType(child), &TTSOpsMinimalTuple);
+							: ExecInitExtraTupleSlot(child->state, ExecGetResultType(child),
+													 &TTSOpsMinimalTuple);
 	leaf->attributes = palloc0((list_length(spec->column_places) + 1) * sizeof(AttrNumber));
 	foreach(cell, spec->column_places)
 	{
 		int column = foreach_current_index(cell) + 1, place = lfirst_int(cell);
 
 		if (column_side(spec, column) == side && reads_heap)
-			place = castNode(Var, list_nth_node(TargetEntry, child->plan->targetlist, place - 1)->expr)->varattno;
+			place =
+				castNode(Var, list_nth_node(TargetEntry, child->plan->targetlist, place - 1)->expr)
+					->varattno;
 		leaf->attributes[column] = (AttrNumber) place;
 	}
 }
@@ -47,14 +50,18 @@ output_make(int column, TupleDesc columns)
 }
 
 void
-side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child, const Bitmapset *outputs,
-		  TupleDesc columns, bool returns_many, ScanCounters *counts)
+side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
+		  const Bitmapset *outputs, TupleDesc columns, bool returns_many, ScanCounters *counts)
 {
 	const SideSpec *own = &spec->sides[number];
 	AppendState *append = own->reads_heap && IsA(child, AppendState) ? (AppendState *) child : NULL;
 	int column_count = list_length(spec->column_sides);
 
-	*side = (Side){number, spec, child, counts, .leaf_count = append != NULL ? append->as_nplans : 1,
+	*side = (Side){number,
+				   spec,
+				   child,
+				   counts,
+				   .leaf_count = append != NULL ? append->as_nplans : 1,
 				   .columns = palloc(column_count * sizeof(int)),
 				   .outputs = palloc(column_count * sizeof(Output)),
 				   .images_outputs = returns_many && own->reads_heap && own->images_output};
@@ -69,7 +76,8 @@ side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child, co
 		if (bms_is_member(column, outputs))
 			side->outputs[side->output_count++] = output_make(column, columns);
 	}
-	side->chunk.memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist chunk", ALLOCSET_DEFAULT_SIZES);
+	side->chunk.memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist chunk", ALLOCSET_DEFAULT_SIZES);
 }
 
 static List *
@@ -111,9 +119,11 @@ part_allocate(const Part *part, Size bytes)
 static HeldImage
 column_image(const Part *part, AttrNumber attribute, const ValueForm *form)
 {
-	HeldImage image = segment_column(part->segment, attribute, form->coding != CODING_NONE ? &form->form : dictionary_form());
+	HeldImage image = segment_column(part->segment, attribute,
+									 form->coding != CODING_NONE ? &form->form : dictionary_form());
 
-	image.bytes = input_bytes(part->segment->count, form->coding == CODING_NONE || value_is_narrow(form));
+	image.bytes =
+		input_bytes(part->segment->count, form->coding == CODING_NONE || value_is_narrow(form));
 	return image;
 }
 
@@ -126,7 +136,8 @@ lookups_map(const Part *part, const Input *input, HeldImage codes, ExprContext *
 	for (uint32 code = !dictionary->has_null; code < dictionary->count; code++)
 	{
 		CHECK_FOR_INTERRUPTS();
-		((int32 *) map.data)[code] = input_look_up(input, dictionary_value(dictionary, code), code == 0, context);
+		((int32 *) map.data)[code] =
+			input_look_up(input, dictionary_value(dictionary, code), code == 0, context);
 	}
 	return map;
 }
@@ -142,7 +153,9 @@ inputs_load(const Side *side, Part *part, const ChunkRequest *request)
 
 		if (is_scanned && !part->leaf->fuses_filter)
 			continue;
-		*image = column_image(part, is_scanned ? input->column->varattno : part->leaf->attributes[input->column->varattno],
+		*image = column_image(part,
+							  is_scanned ? input->column->varattno
+										 : part->leaf->attributes[input->column->varattno],
 							  &input->form);
 		if (input->use == USE_VALUE)
 			part->has_odd |= value_image_has_odd(image->data, image->bytes);
@@ -163,7 +176,8 @@ static void
 shapes_load(const Side *side, Part *part, uint32 link, const ColumnForm *form)
 {
 	if (form != NULL && part->images[link].data == NULL && (part_kinds(part) & 1u << GG_KEY_BOX))
-		part->images[link] = segment_column(part->segment, part->leaf->attributes[side->spec->sides[side->number].key], form);
+		part->images[link] = segment_column(
+			part->segment, part->leaf->attributes[side->spec->sides[side->number].key], form);
 }
 
 void
@@ -182,7 +196,8 @@ part_load(const Side *side, Part *part, const ChunkRequest *request)
 
 	if (condition->keys[side->number] != NULL)
 		part->images[GG_LINK_KEYS] =
-			segment_column(part->segment, attributes[side->spec->sides[side->number].key], condition->keys[side->number]);
+			segment_column(part->segment, attributes[side->spec->sides[side->number].key],
+						   condition->keys[side->number]);
 	if (side->spec->sides[1 - side->number].has_points)
 		shapes_load(side, part, GG_LINK_POINT_TARGETS, condition->point_targets[side->number]);
 	else
@@ -192,7 +207,8 @@ part_load(const Side *side, Part *part, const ChunkRequest *request)
 		return;
 	part->outputs = palloc(side->output_count * sizeof(HeldImage));
 	for (int i = 0; i < side->output_count; i++)
-		part->outputs[i] = column_image(part, attributes[side->outputs[i].column], &side->outputs[i].form);
+		part->outputs[i] =
+			column_image(part, attributes[side->outputs[i].column], &side->outputs[i].form);
 }
 
 static void
@@ -204,8 +220,10 @@ scans_begin(Side *side)
 	{
 		Leaf *leaf = &side->leaves[i];
 
-		leaf->heap = heap_segments_begin(leaf->scan->ss_currentRelation, side->child->state->es_snapshot, side->counts);
-		leaf->run_count = side->shared != NULL ? side->shared->run_counts[i] : heap_run_count(leaf->heap);
+		leaf->heap = heap_segments_begin(leaf->scan->ss_currentRelation,
+										 side->child->state->es_snapshot, side->counts);
+		leaf->run_count =
+			side->shared != NULL ? side->shared->run_counts[i] : heap_run_count(leaf->heap);
 	}
 	side->has_begun = true;
 	MemoryContextSwitchTo(before);
@@ -215,11 +233,13 @@ scans_begin(Side *side)
 static bool
 unit_start(Side *side)
 {
-	uint32 unit = side->shared != NULL ? pg_atomic_fetch_add_u32(&side->shared->next, 1) : side->next_unit++;
+	uint32 unit =
+		side->shared != NULL ? pg_atomic_fetch_add_u32(&side->shared->next, 1) : side->next_unit++;
 	uint32 run = unit / side_stripes(side);
 
 	side->stripe = (int) (unit % side_stripes(side));
-	for (Leaf *leaf = side->leaves; leaf < side->leaves + side->leaf_count; run -= leaf++->run_count)
+	for (Leaf *leaf = side->leaves; leaf < side->leaves + side->leaf_count;
+		 run -= leaf++->run_count)
 		if (run < leaf->run_count)
 		{
 			side->leaf = leaf;
@@ -265,7 +285,8 @@ copies_next(Side *side, uint32 most_rows, Size most_bytes)
 
 	side->leaf = side->leaves;
 	while (!side->chunk.is_last &&
-		   (segment == NULL || (segment->count < most_rows && holder_bytes(segment->holder).own < most_bytes)))
+		   (segment == NULL ||
+			(segment->count < most_rows && holder_bytes(segment->holder).own < most_bytes)))
 	{
 		MemoryContext before = MemoryContextSwitchTo(side->child->state->es_query_cxt);
 		TupleTableSlot *row = ExecProcNode(side->child);
@@ -333,7 +354,8 @@ chunk_fill(Side *side, const ChunkRequest *request)
 {
 	const SideSpec *spec = &side->spec->sides[side->number];
 	Size segment_bytes = request->most.own / SEGMENTS_A_CHUNK;
-	uint32 most_rows = (uint32) Min(Max(segment_bytes / spec->row_bytes, FEWEST_SEGMENT_ROWS), SEGMENT_MOST_ROWS);
+	uint32 most_rows =
+		(uint32) Min(Max(segment_bytes / spec->row_bytes, FEWEST_SEGMENT_ROWS), SEGMENT_MOST_ROWS);
 	uint32 units = units_to_take(side), room = 8;
 	Chunk *chunk = &side->chunk;
 	HolderBytes bytes = {0};
@@ -422,8 +444,8 @@ side_row(const Side *side, uint32 place, bool whole, TupleTableSlot *scan_tuple)
 		return;
 	segment_row(part->segment, place_row(place), part->leaf->slot);
 	for (int i = 0; i < side->column_count; i++)
-		values[side->columns[i]] =
-			slot_getattr(part->leaf->slot, part->leaf->attributes[side->columns[i]], &nulls[side->columns[i]]);
+		values[side->columns[i]] = slot_getattr(
+			part->leaf->slot, part->leaf->attributes[side->columns[i]], &nulls[side->columns[i]]);
 }
 
 Size
@@ -439,5 +461,6 @@ side_shared_init(const Side *side, SharedRuns *shared, int processes)
 	shared->processes = processes;
 	for (int i = 0; i < side->leaf_count && side->leaves[i].scan != NULL; i++)
 		shared->run_counts[i] =
-			(RelationGetNumberOfBlocks(side->leaves[i].scan->ss_currentRelation) + RUN_PAGES - 1) / RUN_PAGES;
+			(RelationGetNumberOfBlocks(side->leaves[i].scan->ss_currentRelation) + RUN_PAGES - 1) /
+			RUN_PAGES;
 }

@@ -31,7 +31,7 @@ typedef struct Part
 	HeldImage images[GG_LINKS]; /* with the bytes that a device needs */
 	HeldImage *outputs;         /* for each of Side.outputs, if those have images */
 	bool has_odd;
-	int stripe;     /* the one that this process has of it */
+	int stripe; /* the one that this process has of it */
 } Part;
 
 typedef struct Chunk
@@ -99,7 +99,8 @@ typedef struct ChunkRequest
  * test reads, and `returns_many` says that this will be for most matches.
  */
 extern void side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
-					  const Bitmapset *outputs, TupleDesc columns, bool returns_many, ScanCounters *counts);
+					  const Bitmapset *outputs, TupleDesc columns, bool returns_many,
+					  ScanCounters *counts);
 
 /* Adds the side's scan filter to the program. */
 extern void side_compile(Side *side, Program *program);
@@ -120,8 +121,8 @@ extern void side_load_shapes(Side *side, uint32 link, const ColumnForm *form);
 extern HeldImage part_allocate(const Part *part, Size bytes);
 
 /*
- * Puts the outputs of the row at `place` into the scan tuple, or NULLs for GG_NO_ROW.  With `whole`,
- * it is all the side's columns.  They last until the next call.
+ * Puts the outputs of the row at `place` into the scan tuple, or NULLs for GG_NO_ROW.  With
+ * `whole`, it is all the side's columns.  They last until the next call.
  */
 extern void side_row(const Side *side, uint32 place, bool whole, TupleTableSlot *scan_tuple);
 

@@ -22,8 +22,9 @@ typedef enum FusedType
 
 typedef struct SideSpec
 {
-	int key;            /* the column that the join's condition reads */
-	bool reads_heap;    /* its child only says what to read: a sequential scan, or an Append of those */
+	int key; /* the column that the join's condition reads */
+	bool
+		reads_heap; /* its child only says what to read: a sequential scan, or an Append of those */
 	bool has_points;    /* its keys are likely to be points */
 	bool images_output; /* its columns are narrow enough to be returned from column images */
 	int row_bytes;      /* a guess at what a row's images take */
@@ -39,14 +40,14 @@ typedef struct FusedSpec
 
 	/* The condition by which rows are matched. */
 	GgJoinTest test;
-	Oid function;        /* that makes it, or that gives the distance */
-	Oid operator;        /* with an indexed column on its left, for GG_TEST_BOXES and _SPANS */
-	int first_side;      /* of the first argument of either */
-	int required, forbidden; /* sets of PREDICATE_BIT(), of the probe and the build row */
+	Oid function;             /* that makes it, or that gives the distance */
+	Oid operator;             /* with an indexed column on its left, for GG_TEST_BOXES and _SPANS */
+	int first_side;           /* of the first argument of either */
+	int required, forbidden;  /* sets of PREDICATE_BIT(), of the probe and the build row */
 	List *calls, *call_sides; /* each function that is part of the test, and its first side */
-	bool is_wide;        /* `operator` searches node images; see wide_class.h */
-	bool is_lossy;       /* and only stands for a function of the same two columns */
-	int keep;            /* of the nearest */
+	bool is_wide;             /* `operator` searches node images; see wide_class.h */
+	bool is_lossy;            /* and only stands for a function of the same two columns */
+	int keep;                 /* of the nearest */
 
 	/* A GiST index that the condition could use.  Only its operator class is consulted. */
 	Oid index;

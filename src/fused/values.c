@@ -30,7 +30,8 @@
 int64
 power_of_ten(int exponent)
 {
-	static const int64 small[] = {1, 10, 100, 1000, 10000, 100000, 1000000, 10000000, 100000000, 1000000000};
+	static const int64 small[] = {1,      10,      100,      1000,      10000,
+								  100000, 1000000, 10000000, 100000000, 1000000000};
 	const int most = lengthof(small) - 1;
 
 	return exponent <= most ? small[exponent] : small[most] * small[exponent - most];
@@ -59,7 +60,8 @@ numeric_encode(const char *stored, int scale)
 	head = word_at(bytes, 0);
 	is_short = (head & NUMERIC_FORMAT) == NUMERIC_SHORT;
 	first = is_short ? 1 : 2;
-	if ((head & NUMERIC_FORMAT) == NUMERIC_FORMAT || words < first || words - first > NUMERIC_MOST_DIGITS)
+	if ((head & NUMERIC_FORMAT) == NUMERIC_FORMAT || words < first ||
+		words - first > NUMERIC_MOST_DIGITS)
 		return GG_ODD;
 	display_scale = is_short ? head >> 7 & 0x3f : head & NUMERIC_LONG_SCALE;
 	weight = is_short ? (head & 0x3f) - (head & 0x40) : (int16) word_at(bytes, 1);
@@ -110,7 +112,9 @@ interval_encode(Coding coding, const Interval *interval)
 		return GG_ODD;
 	if (coding == CODING_DURATION)
 		return duration_encode(interval);
-	return coding == CODING_MONTHS ? interval->month : coding == CODING_DAYS ? interval->day : Max(interval->time, GG_ODD);
+	return coding == CODING_MONTHS ? interval->month
+		   : coding == CODING_DAYS ? interval->day
+								   : Max(interval->time, GG_ODD);
 }
 
 static inline int64
@@ -143,7 +147,8 @@ value_encode(const ValueForm *form, Datum value)
 		case CODING_INTEGER:
 			return integer_encode(form->type, value);
 		case CODING_FLOAT:
-			return float_encode(form->type == FLOAT4OID ? DatumGetFloat4(value) : DatumGetFloat8(value));
+			return float_encode(form->type == FLOAT4OID ? DatumGetFloat4(value)
+														: DatumGetFloat8(value));
 		case CODING_NUMERIC:
 			return numeric_encode(DatumGetPointer(value), form->scale);
 		default:
@@ -157,8 +162,9 @@ numeric_decode(int64 number, int scale)
 	int display_scale = (int) (number & ((1 << GG_SCALE_BITS) - 1));
 	int64 digits = (number >> GG_SCALE_BITS) / power_of_ten(scale - display_scale);
 
-	return DirectFunctionCall3(numeric_in, CStringGetDatum(psprintf(INT64_FORMAT "e-%d", digits, display_scale)),
-							   ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
+	return DirectFunctionCall3(
+		numeric_in, CStringGetDatum(psprintf(INT64_FORMAT "e-%d", digits, display_scale)),
+		ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1));
 }
 
 static Datum
@@ -179,7 +185,8 @@ value_decode(const ValueForm *form, int64 number)
 	if (form->coding == CODING_FLOAT)
 		return form->type == FLOAT4OID ? Float4GetDatum((float) float_of_input(number))
 									   : Float8GetDatum(float_of_input(number));
-	return form->coding == CODING_NUMERIC ? numeric_decode(number, form->scale) : duration_decode(number);
+	return form->coding == CODING_NUMERIC ? numeric_decode(number, form->scale)
+										  : duration_decode(number);
 }
 
 bool
@@ -188,7 +195,8 @@ value_is_narrow(const ValueForm *form)
 	if (form->coding == CODING_INTEGER)
 		return form->type == BOOLOID || form->type == INT2OID || form->type == INT4OID ||
 			   form->type == DATEOID;
-	return form->coding == CODING_PRESENCE || form->coding == CODING_MONTHS || form->coding == CODING_DAYS;
+	return form->coding == CODING_PRESENCE || form->coding == CODING_MONTHS ||
+		   form->coding == CODING_DAYS;
 }
 
 static const void *
@@ -207,7 +215,8 @@ values_encode(const ColumnForm *column_form, const ColumnValues *column, Size *b
 			number = GG_ODD;
 		has_odd |= number == GG_ODD;
 		if (is_narrow)
-			((int32 *) image)[i] = (int32) (number > GG_ODD ? number : GG_NARROW_NULL + (number - GG_NULL));
+			((int32 *) image)[i] =
+				(int32) (number > GG_ODD ? number : GG_NARROW_NULL + (number - GG_NULL));
 		else
 			((int64 *) image)[i] = number;
 	}

@@ -20,27 +20,33 @@ key_state(CustomScanState *node, const FusedSpec *spec, uint32 side)
 {
 	List *columns = ((CustomScan *) node->ss.ps.plan)->custom_scan_tlist;
 
-	return ExecInitExpr((Expr *) makeVarFromTargetEntry(INDEX_VAR, list_nth(columns, spec->sides[side].key - 1)), &node->ss.ps);
+	return ExecInitExpr(
+		(Expr *) makeVarFromTargetEntry(INDEX_VAR, list_nth(columns, spec->sides[side].key - 1)),
+		&node->ss.ps);
 }
 
-/* The primer's inner side is the build side.  It finds a call among steps that JIT has not compiled. */
+/* The primer's inner side is the build side.  It finds a call among steps that JIT has not
+ * compiled. */
 void
-judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Side *sides, ScanCounters *counts)
+judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Side *sides,
+		   ScanCounters *counts)
 {
 	List *expressions = ((CustomScan *) node->ss.ps.plan)->custom_exprs;
 	ListCell *call, *side;
 
-	*judge = (Judge){sides, node->ss.ps.ps_ExprContext,
+	*judge = (Judge){sides,
+					 node->ss.ps.ps_ExprContext,
 					 ExecInitQual(list_nth(expressions, FUSED_CONDITIONS), NULL),
 					 ExecInitQual(list_nth(expressions, FUSED_FILTER), &node->ss.ps),
 					 ExecInitExpr(list_nth(expressions, FUSED_DISTANCE), &node->ss.ps),
-					 {NIL, key_state(node, spec, GG_BUILD_SIDE), key_state(node, spec, GG_PROBE_SIDE),
-					  .count = &counts->priming_calls},
+					 {NIL, key_state(node, spec, GG_BUILD_SIDE),
+					  key_state(node, spec, GG_PROBE_SIDE), .count = &counts->priming_calls},
 					 counts};
 	judge->context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
 	forboth(call, spec->calls, side, spec->call_sides)
 		if (spec->test == GG_TEST_GEOMETRY)
-			primer_add(&judge->primer, judge->conditions, lfirst_oid(call), lfirst_int(side) == GG_PROBE_SIDE);
+			primer_add(&judge->primer, judge->conditions, lfirst_oid(call),
+					   lfirst_int(side) == GG_PROBE_SIDE);
 }
 
 void
@@ -57,7 +63,8 @@ judge_load(const Judge *judge, GgJoinPair pair, bool whole)
 static Size
 key_bytes(const Judge *judge, uint32 side)
 {
-	return toast_raw_datum_size(judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1]);
+	return toast_raw_datum_size(
+		judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1]);
 }
 
 /*
@@ -67,9 +74,13 @@ key_bytes(const Judge *judge, uint32 side)
 static void
 pair_prime(const Judge *judge, const uint8 *kinds)
 {
-	if (judge->primer.calls != NIL && kinds[GG_PROBE_SIDE] == GG_KEY_BOX && kinds[GG_BUILD_SIDE] == GG_KEY_BOX)
+	if (judge->primer.calls != NIL && kinds[GG_PROBE_SIDE] == GG_KEY_BOX &&
+		kinds[GG_BUILD_SIDE] == GG_KEY_BOX)
 		primer_run(&judge->primer,
-				   PRIME_INNER | PRIME_OUTER | (key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE) ? PRIME_INNER_FIRST : 0),
+				   PRIME_INNER | PRIME_OUTER |
+					   (key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE)
+							? PRIME_INNER_FIRST
+							: 0),
 				   judge->context);
 }
 
@@ -122,7 +133,8 @@ children_add(pairingheap *queue, const GgPackedTree *tree, const Waiting *parent
 		child = palloc(sizeof(Waiting));
 		*child = (Waiting){.least = hypot(axis_gap(box.xlo, box.xhi, origin.xlo, origin.xhi),
 										  axis_gap(box.ylo, box.yhi, origin.ylo, origin.yhi)),
-						   parent->level + 1, parent->number * GG_LANES + lane};
+						   parent->level + 1,
+						   parent->number * GG_LANES + lane};
 		pairingheap_add(queue, &child->node);
 	}
 }
@@ -144,7 +156,8 @@ pair_distance(const Judge *judge, GgJoinPair pair)
 void
 judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPair *pairs)
 {
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist nearest", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory =
+		AllocSetContextCreate(CurrentMemoryContext, "gpugist nearest", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before = MemoryContextSwitchTo(memory);
 	const GgPackedTree *tree = join_link(GgPackedTree, , join->tree);
 	GgKeyRow key = probe_key(segment_keys((GgJoinView){join}, place_segment(position)), position);
@@ -169,7 +182,8 @@ judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPai
 			children_add(queue, tree, next, has_extent ? key_box(&key, 0) : (GgBox){0});
 			continue;
 		}
-		pair = (GgJoinPair){key.place & GG_PLACE, packed_entries(tree)[next->number].place & GG_PLACE};
+		pair =
+			(GgJoinPair){key.place & GG_PLACE, packed_entries(tree)[next->number].place & GG_PLACE};
 		distance = has_extent ? pair_distance(judge, pair) : next->least;
 		if (count == join->keep && distance >= distances[place])
 			continue;

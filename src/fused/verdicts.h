@@ -1,4 +1,5 @@
-/* The host's last word on what the kernels of a fused join left open, by PostgreSQL's own functions. */
+/* The host's last word on what the kernels of a fused join left open, by PostgreSQL's own
+ * functions. */
 #ifndef GG_VERDICTS_H
 #define GG_VERDICTS_H
 
@@ -15,8 +16,8 @@ typedef struct Judge
 } Judge;
 
 /* Allocates in the current memory context. */
-extern void judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Side *sides,
-					   ScanCounters *counts);
+extern void judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec,
+					   const Side *sides, ScanCounters *counts);
 
 /* Puts a pair's rows into the scan tuple, as side_row() does. */
 extern void judge_load(const Judge *judge, GgJoinPair pair, bool whole);
@@ -28,6 +29,7 @@ extern void judge_load(const Judge *judge, GgJoinPair pair, bool whole);
 extern bool judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds);
 
 /* Writes the pairs of the probe at `position` with its join->keep nearest rows. */
-extern void judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPair *pairs);
+extern void judge_nearest(const Judge *judge, const GgJoin *join, uint32 position,
+						  GgJoinPair *pairs);
 
 #endif

@@ -81,8 +81,8 @@ typedef struct ValueSummary
 typedef enum Outline
 {
 	OUTLINE_UNKNOWN,
-	OUTLINE_EMPTY,  /* it has no extent */
-	OUTLINE_OTHER,  /* it has a box, but ValueReader.geometry does not take it */
+	OUTLINE_EMPTY, /* it has no extent */
+	OUTLINE_OTHER, /* it has a box, but ValueReader.geometry does not take it */
 	OUTLINE_PATHS
 } Outline;
 

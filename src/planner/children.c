@@ -92,8 +92,10 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 			 * A look-ahead node passes its demand on.  If only some rows are wanted, it reads ahead
 			 * only when that can raise no error.  The same is checked of a join node.
 			 */
-			return ((const CustomScan *) plan)->methods == &lookahead_methods || plan_is_fused_join(plan) ? demand
-																			  : DEMAND_SOME;
+			return ((const CustomScan *) plan)->methods == &lookahead_methods ||
+						   plan_is_fused_join(plan)
+					   ? demand
+					   : DEMAND_SOME;
 		case T_Agg:
 		case T_Append:
 		case T_Gather:

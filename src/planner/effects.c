@@ -220,7 +220,8 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 		case T_CustomScan:
 			/* gpugist's other nodes have only the effects of the nodes beneath them. */
 			*expressions = plan_is_fused_join(plan) ? ((CustomScan *) plan)->custom_exprs : NIL;
-			return plan_is_fused_join(plan) || ((CustomScan *) plan)->methods == &lookahead_methods ||
+			return plan_is_fused_join(plan) ||
+				   ((CustomScan *) plan)->methods == &lookahead_methods ||
 				   ((CustomScan *) plan)->methods == &replay_methods;
 		case T_Append:
 		case T_BitmapAnd:

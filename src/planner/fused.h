@@ -23,12 +23,13 @@ typedef struct JoinCondition
 	ColumnIndex indexes[2];
 	Expr *distance, *on_spheroid;
 	int required, forbidden;
-	List *clauses;            /* the RestrictInfos that it stands for */
+	List *clauses;             /* the RestrictInfos that it stands for */
 	List *calls, *call_firsts; /* their functions, and which argument each takes first */
 	bool is_never_certain;
 	int keep;
 
-	/* These are as in a FusedSpec.  Once it is oriented, a wide condition has its key on the build side. */
+	/* These are as in a FusedSpec.  Once it is oriented, a wide condition has its key on the build
+	 * side. */
 	bool is_wide, is_lossy;
 	Expr *operand;
 } JoinCondition;
@@ -37,11 +38,12 @@ typedef struct JoinCondition
  * Finds one among a join's RestrictInfos.  `is_alone` is cleared if a rival plan could search by
  * more than that.
  */
-extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
-								bool *is_alone);
+extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_side,
+								JoinCondition *condition, bool *is_alone);
 
 /* Finds an index that has `operator` for the column, as a condition or a distance. */
-extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator, bool orders);
+extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator,
+									 bool orders);
 
 /* fused_cost.c */
 
@@ -51,11 +53,11 @@ typedef struct SidePlan
 	RelOptInfo *relation;
 	Path *path;
 	SideSpec spec;
-	int argument;        /* of the condition */
+	int argument;         /* of the condition */
 	double scanned, rows; /* before and after its filter */
 	double key_bytes;
-	double shared;       /* the share of its rows that have cached images */
-	double filter_ns;    /* for a scanned row */
+	double shared;    /* the share of its rows that have cached images */
+	double filter_ns; /* for a scanned row */
 } SidePlan;
 
 /* All that a join node's paths are made of. */
@@ -67,22 +69,25 @@ typedef struct FusedOffer
 	int kept_side;
 	JoinCondition condition;
 	SidePlan sides[GG_SIDES];
-	List *columns; /* the Vars of the scan tuple */
+	List *columns;    /* the Vars of the scan tuple */
 	int output_count; /* so many of those, from the first, are read above the join */
 	List *conditions, *filter, *other_conditions;
 	String *alias;
 	bool filters_on_host;
 	bool may_be_parallel;
 
-	/* Nanoseconds, with the cache warm: what each process of a parallel plan repeats, and the rest. */
+	/* Nanoseconds, with the cache warm: what each process of a parallel plan repeats, and the rest.
+	 */
 	double repeated_ns, divided_ns;
 	double matches;
 } FusedOffer;
 
 /* Plans how a relation would be read, whose key is `key`.  `relation` belongs to `root`. */
-extern SidePlan side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCondition *condition);
+extern SidePlan side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key,
+						  const JoinCondition *condition);
 
-/* Prices an offer.  Returns false if `auto` mode must not take it, as another plan could be quicker. */
+/* Prices an offer.  Returns false if `auto` mode must not take it, as another plan could be
+ * quicker. */
 extern bool offer_price(FusedOffer *offer);
 
 /* These turn nanoseconds into the planner's units, and back. */
@@ -92,19 +97,19 @@ extern double cost_ns(Cost cost);
 /* fused_sample.c */
 
 /*
- * Estimates the share of an index's entries that a row's box meets, or returns 0.  The column is the
- * right side of `operator`; or without one, of the indexed type.
+ * Estimates the share of an index's entries that a row's box meets, or returns 0.  The column is
+ * the right side of `operator`; or without one, of the indexed type.
  */
 extern double hits_sample(PlannerInfo *root, const Var *column, ColumnIndex index, Oid operator);
 
 /* fused_nearest.c */
 
 /*
- * Is the relation a LATERAL sub-select of a table's nearest rows to a column of `outer`?  If so, sets
- * the condition, and the build side.
+ * Is the relation a LATERAL sub-select of a table's nearest rows to a column of `outer`?  If so,
+ * sets the condition, and the build side.
  */
-extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinCondition *condition,
-							  SidePlan *build);
+extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
+							  JoinCondition *condition, SidePlan *build);
 
 /* Makes the scan of such a sub-select return just what its plan does, so that it is left out. */
 extern void nearest_scan_trim(SubqueryScan *scan);
@@ -112,7 +117,8 @@ extern void nearest_scan_trim(SubqueryScan *scan);
 /* fused_wide.c */
 
 /* Does what join_condition_find() does, among the operators and functions of the wide families. */
-extern bool wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition, bool *is_alone);
+extern bool wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side,
+								JoinCondition *condition, bool *is_alone);
 
 /* Fits a wide condition to the offer's sides.  Fails if the build side has no index for it. */
 extern bool wide_offer_orient(FusedOffer *offer);
@@ -123,8 +129,8 @@ extern bool wide_offer_pays(const FusedOffer *offer);
 /* fused_paths.c */
 
 /* Adds the paths of a join node to a join's relation, and returns their offers. */
-extern List *fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
-							 JoinType type, List *clauses);
+extern List *fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer,
+							 RelOptInfo *inner, JoinType type, List *clauses);
 
 /* What a join node returns in place of rows. */
 typedef struct FusedGroups
@@ -143,7 +149,8 @@ typedef struct FusedPath
 } FusedPath;
 
 /* Makes a path of the offer, for `parent`.  A parallel one is NULL if no workers would be used. */
-extern Path *fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups, bool is_parallel);
+extern Path *fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups,
+							 bool is_parallel);
 
 /* Puts a Gather on a parallel one. */
 extern Path *fused_path_gather(PlannerInfo *root, Path *path);
@@ -151,8 +158,8 @@ extern Path *fused_path_gather(PlannerInfo *root, Path *path);
 /* fused_groups.c */
 
 /* Adds paths that aggregate within the join node, for those of the offers that are of `input`. */
-extern void fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo *grouped,
-							 const GroupPathExtraData *extra);
+extern void fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input,
+							 RelOptInfo *grouped, const GroupPathExtraData *extra);
 
 /* fused_plan.c */
 

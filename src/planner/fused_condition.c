@@ -26,7 +26,9 @@ index_column(ColumnIndex found)
 {
 	const Layout *layout = layout_of_index(found.index->indexoid, NULL);
 
-	return layout != NULL && layout->columns[found.column].opclass != NULL ? &layout->columns[found.column] : NULL;
+	return layout != NULL && layout->columns[found.column].opclass != NULL
+			   ? &layout->columns[found.column]
+			   : NULL;
 }
 
 static bool
@@ -37,7 +39,8 @@ column_suits(const Column *column, IndexWish wish)
 	if (wish.orders)
 		return OidIsValid(get_op_opfamily_sortfamily(wish.operator, column->family)) &&
 			   column_distance(column, wish.operator) != NULL;
-	return op_in_opfamily(wish.operator, column->family) && column_operator(column, wish.operator) != NULL;
+	return op_in_opfamily(wish.operator, column->family) &&
+		   column_operator(column, wish.operator) != NULL;
 }
 
 static ColumnIndex
@@ -48,17 +51,22 @@ index_find(PlannerInfo *root, const Var *column, IndexWish wish)
 	ListCell *cell;
 
 	foreach(cell, relation != NULL ? relation->indexlist : NIL)
-		for (found = (ColumnIndex){lfirst(cell)}; found.column < found.index->nkeycolumns; found.column++)
-			if (found.index->relam == GIST_AM_OID && !found.index->hypothetical && found.index->indpred == NIL &&
-				found.index->pages > 0 && found.index->indexkeys[found.column] == column->varattno &&
+		for (found = (ColumnIndex){lfirst(cell)}; found.column < found.index->nkeycolumns;
+			 found.column++)
+			if (found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
+				found.index->indpred == NIL && found.index->pages > 0 &&
+				found.index->indexkeys[found.column] == column->varattno &&
 				column_suits(index_column(found), wish))
 				return found;
 	foreach(cell, root->append_rel_list)
 	{
 		const AppendRelInfo *child = lfirst(cell);
-		const Var *own = child->parent_relid == column->varno ? list_nth(child->translated_vars, column->varattno - 1) : NULL;
+		const Var *own = child->parent_relid == column->varno
+							 ? list_nth(child->translated_vars, column->varattno - 1)
+							 : NULL;
 
-		if (own != NULL && IsA(own, Var) && own->varattno > 0 && (found = index_find(root, own, wish)).index != NULL)
+		if (own != NULL && IsA(own, Var) && own->varattno > 0 &&
+			(found = index_find(root, own, wish)).index != NULL)
 			return found;
 	}
 	return (ColumnIndex){0};
@@ -75,16 +83,19 @@ static bool
 arguments_read(List *arguments, Relids one_side, Var **columns)
 {
 	for (int i = 0; i < 2; i++)
-		if (list_length(arguments) < 2 || (columns[i] = plain_column(list_nth(arguments, i))) == NULL)
+		if (list_length(arguments) < 2 ||
+			(columns[i] = plain_column(list_nth(arguments, i))) == NULL)
 			return false;
 	return bms_is_member(columns[0]->varno, one_side) != bms_is_member(columns[1]->varno, one_side);
 }
 
-/* It is evaluated once, before any row is read; so it must not raise an error that a row might not. */
+/* It is evaluated once, before any row is read; so it must not raise an error that a row might not.
+ */
 static bool
 is_plain_value(const Expr *argument)
 {
-	while (argument != NULL && IsA(argument, FuncExpr) && list_length(((FuncExpr *) argument)->args) == 1 &&
+	while (argument != NULL && IsA(argument, FuncExpr) &&
+		   list_length(((FuncExpr *) argument)->args) == 1 &&
 		   get_func_leakproof(((FuncExpr *) argument)->funcid))
 		argument = linitial(((FuncExpr *) argument)->args);
 	return argument == NULL || IsA(argument, Const) ||
@@ -113,7 +124,9 @@ call_read(const Expr *clause, Relids one_side, Var **columns)
 {
 	const FuncExpr *call = (const FuncExpr *) clause;
 	const ExactFunction *known =
-		IsA(clause, FuncExpr) && arguments_read(call->args, one_side, columns) ? exact_function(call->funcid) : NULL;
+		IsA(clause, FuncExpr) && arguments_read(call->args, one_side, columns)
+			? exact_function(call->funcid)
+			: NULL;
 
 	return known != NULL && known->readers[0]->geometry != NULL &&
 				   (list_length(call->args) > 2) == (known->predicate == PREDICATE_DWITHIN)
@@ -122,7 +135,8 @@ call_read(const Expr *clause, Relids one_side, Var **columns)
 }
 
 static void
-call_add(JoinCondition *condition, RestrictInfo *clause, const FuncExpr *call, Predicate predicate, bool is_turned)
+call_add(JoinCondition *condition, RestrictInfo *clause, const FuncExpr *call, Predicate predicate,
+		 bool is_turned)
 {
 	*(is_notclause(clause->clause) ? &condition->forbidden : &condition->required) |=
 		PREDICATE_BIT(is_turned ? predicate_converse(predicate) : predicate);
@@ -132,7 +146,8 @@ call_add(JoinCondition *condition, RestrictInfo *clause, const FuncExpr *call, P
 }
 
 static bool
-function_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side, JoinCondition *condition)
+function_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
+				   JoinCondition *condition)
 {
 	const FuncExpr *call = (FuncExpr *) clause->clause;
 	const ExactFunction *known;
@@ -146,17 +161,21 @@ function_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side, Joi
 	condition->function = call->funcid;
 	condition->distance = list_length(call->args) > 2 ? lthird(call->args) : NULL;
 	condition->on_spheroid = list_length(call->args) > 3 ? lfourth(call->args) : NULL;
-	if (!is_plain_value(condition->distance) || !is_plain_value(condition->on_spheroid) || is_negative(condition->distance) ||
-		(reader->spheroid != NULL && (condition->distance == NULL || !are_points_of_one_srid(reader, condition->arguments))))
+	if (!is_plain_value(condition->distance) || !is_plain_value(condition->on_spheroid) ||
+		is_negative(condition->distance) ||
+		(reader->spheroid != NULL &&
+		 (condition->distance == NULL || !are_points_of_one_srid(reader, condition->arguments))))
 		return false;
 	call_add(condition, clause, call, known->predicate, false);
 	for (int i = 0; i < 2; i++)
-		condition->indexes[i] = index_find(root, condition->arguments[i], (IndexWish){.opclass = reader->point_class});
+		condition->indexes[i] =
+			index_find(root, condition->arguments[i], (IndexWish){.opclass = reader->point_class});
 	return condition->indexes[0].index != NULL || condition->indexes[1].index != NULL;
 }
 
 static bool
-operator_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side, JoinCondition *condition)
+operator_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
+				   JoinCondition *condition)
 {
 	const OpExpr *call = (OpExpr *) clause->clause;
 	Var *columns[2];
@@ -182,9 +201,13 @@ operator_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side, Joi
 		return false;
 	column = index_column(indexes[first]);
 	op = column_operator(column, operators[first]);
-	*condition = (JoinCondition){column->opclass->family == GG_PLANE ? GG_TEST_BOXES : GG_TEST_SPANS,
-								 .operator = operators[first], {columns[first], columns[!first]}, {indexes[first], indexes[!first]},
-								 .clauses = list_make1(clause), .is_never_certain = op->recheck || (op->flags & GG_NEVER_CERTAIN)};
+	*condition =
+		(JoinCondition){column->opclass->family == GG_PLANE ? GG_TEST_BOXES : GG_TEST_SPANS,
+						.operator= operators[first],
+						{columns[first], columns[!first]},
+						{indexes[first], indexes[!first]},
+						.clauses = list_make1(clause),
+						.is_never_certain = op->recheck || (op->flags & GG_NEVER_CERTAIN)};
 	return column->opclass->family == GG_PLANE || column->opclass->family == GG_INTERVALS;
 }
 
@@ -194,16 +217,19 @@ calls_combine(JoinCondition *condition, List *clauses, Relids one_side)
 {
 	ListCell *cell;
 
-	foreach(cell, condition->test == GG_TEST_GEOMETRY && condition->distance == NULL ? clauses : NIL)
+	foreach(cell,
+			condition->test == GG_TEST_GEOMETRY && condition->distance == NULL ? clauses : NIL)
 	{
 		RestrictInfo *clause = lfirst(cell);
-		Expr *call = is_notclause(clause->clause) ? get_notclausearg(clause->clause) : clause->clause;
+		Expr *call =
+			is_notclause(clause->clause) ? get_notclausearg(clause->clause) : clause->clause;
 		Var *columns[2];
 		const ExactFunction *known = call_read(call, one_side, columns);
 		bool is_turned = known != NULL && equal(columns[0], condition->arguments[1]);
 
 		if (known != NULL && known->predicate != PREDICATE_DWITHIN &&
-			equal(columns[is_turned], condition->arguments[0]) && equal(columns[!is_turned], condition->arguments[1]) &&
+			equal(columns[is_turned], condition->arguments[0]) &&
+			equal(columns[!is_turned], condition->arguments[1]) &&
 			!list_member_oid(condition->calls, ((FuncExpr *) call)->funcid))
 			call_add(condition, clause, (FuncExpr *) call, known->predicate, is_turned);
 	}
@@ -221,11 +247,13 @@ have_same_columns(const JoinCondition *a, const JoinCondition *b)
 static bool
 is_ordinary_key(const RestrictInfo *clause)
 {
-	return clause->can_join && (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator));
+	return clause->can_join &&
+		   (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator));
 }
 
 bool
-join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition, bool *is_alone)
+join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
+					bool *is_alone)
 {
 	JoinCondition other;
 	bool found = false;
@@ -235,12 +263,15 @@ join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondi
 	foreach(cell, clauses)
 	{
 		*is_alone &= !is_ordinary_key(lfirst(cell));
-		if (!function_condition(root, lfirst(cell), one_side, &other) && !operator_condition(root, lfirst(cell), one_side, &other))
+		if (!function_condition(root, lfirst(cell), one_side, &other) &&
+			!operator_condition(root, lfirst(cell), one_side, &other))
 			continue;
 		/* An inequality alone matches half of all pairs. */
 		*is_alone &= !OidIsValid(other.operator) || OPERATOR_ORDERINGS(other.operator) == NIL;
 		*is_alone &= !found || have_same_columns(condition, &other);
-		if (!found || (OidIsValid(other.function) && (!OidIsValid(condition->function) || (condition->distance != NULL && other.distance == NULL))))
+		if (!found || (OidIsValid(other.function) &&
+					   (!OidIsValid(condition->function) ||
+						(condition->distance != NULL && other.distance == NULL))))
 			*condition = other;
 		found = true;
 	}

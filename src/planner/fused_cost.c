@@ -3,8 +3,8 @@
  *
  * It reads both tables whole, where a nested loop reads only what its probes meet.  PostgreSQL's
  * costs of spatial joins are too high by far to tell which is quicker.  So the node is offered only
- * if, by the times here, it beats PostgreSQL's own nested loop with the cache cold, and a batched one
- * with the cache warm.
+ * if, by the times here, it beats PostgreSQL's own nested loop with the cache cold, and a batched
+ * one with the cache warm.
  */
 #include "postgres.h"
 
@@ -74,7 +74,8 @@
 Cost
 offer_cost(double ns)
 {
-	return ns / NS_AN_OPERATOR * cpu_operator_cost * (batching_mode == MODE_FORCE ? FORCED_SHARE : 1);
+	return ns / NS_AN_OPERATOR * cpu_operator_cost *
+		   (batching_mode == MODE_FORCE ? FORCED_SHARE : 1);
 }
 
 double
@@ -98,13 +99,15 @@ returns_only_columns(const RelOptInfo *relation)
 static Path *
 table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side)
 {
-	const RangeTblEntry *entry = IS_SIMPLE_REL(relation) ? planner_rt_fetch(relation->relid, root) : NULL;
+	const RangeTblEntry *entry =
+		IS_SIMPLE_REL(relation) ? planner_rt_fetch(relation->relid, root) : NULL;
 	List *filter = extract_actual_clauses(relation->baserestrictinfo, false);
 	bool has_segments;
 	Relation heap;
 
-	if (entry == NULL || entry->rtekind != RTE_RELATION || entry->inh || entry->tablesample != NULL ||
-		!returns_only_columns(relation) || list_length(filter) != list_length(relation->baserestrictinfo))
+	if (entry == NULL || entry->rtekind != RTE_RELATION || entry->inh ||
+		entry->tablesample != NULL || !returns_only_columns(relation) ||
+		list_length(filter) != list_length(relation->baserestrictinfo))
 		return NULL;
 	heap = table_open(entry->relid, NoLock);
 	has_segments = table_has_segments(heap);
@@ -112,11 +115,15 @@ table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side
 	{
 		side->scanned += relation->tuples;
 		side->shared += table_shares_segments(heap) ? relation->tuples * relation->allvisfrac : 0;
-		side->key_bytes += relation->tuples * column_mean_bytes(heap, list_nth_node(Var, relation->reltarget->exprs, key_place - 1)->varattno);
+		side->key_bytes +=
+			relation->tuples *
+			column_mean_bytes(
+				heap, list_nth_node(Var, relation->reltarget->exprs, key_place - 1)->varattno);
 		if (filter != NIL)
-			side->filter_ns += relation->tuples * (program_add_scan_filter(program_create(NULL), GG_PROBE_SIDE, filter)
-													   ? NS_A_FUSED_FILTER
-													   : NS_A_FETCH + cost_ns(relation->baserestrictcost.per_tuple));
+			side->filter_ns += relation->tuples *
+							   (program_add_scan_filter(program_create(NULL), GG_PROBE_SIDE, filter)
+									? NS_A_FUSED_FILTER
+									: NS_A_FETCH + cost_ns(relation->baserestrictcost.per_tuple));
 	}
 	table_close(heap, NoLock);
 	return has_segments ? create_seqscan_path(root, relation, NULL, 0) : NULL;
@@ -143,7 +150,8 @@ tables_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *sid
 static double
 row_image_ns(const SidePlan *side)
 {
-	return NS_TO_IMAGE_A_ROW + (side->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE + NS_TO_PACK_A_BYTE * side->key_bytes);
+	return NS_TO_IMAGE_A_ROW +
+		   (side->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE + NS_TO_PACK_A_BYTE * side->key_bytes);
 }
 
 /* Returns the time to read a side once, where this share of its images are at hand. */
@@ -151,24 +159,33 @@ static double
 side_ns(const SidePlan *side, double at_hand)
 {
 	return side->scanned * (side->filter_ns + (1 - at_hand) * row_image_ns(side)) +
-		   (side->spec.reads_heap ? 0 : side->rows * NS_TO_COPY_A_ROW + cost_ns(side->path->total_cost));
+		   (side->spec.reads_heap
+				? 0
+				: side->rows * NS_TO_COPY_A_ROW + cost_ns(side->path->total_cost));
 }
 
 /* A column without statistics, or one that is no table's, is taken to be as wide as its row. */
 static void
 key_describe(SidePlan *side, const Var *key, const JoinCondition *condition)
 {
-	const ValueReader *reader = condition->test == GG_TEST_GEOMETRY ? exact_function(condition->function)->readers[0]
-								: condition->test == GG_TEST_NEAREST ? nearest_reader(condition->function) : NULL;
+	const ValueReader *reader =
+		condition->test == GG_TEST_GEOMETRY  ? exact_function(condition->function)->readers[0]
+		: condition->test == GG_TEST_NEAREST ? nearest_reader(condition->function)
+											 : NULL;
 	const RelOptInfo *relation = side->relation;
 	int32 srid;
 
 	if (side->key_bytes == 0)
-		side->key_bytes = Max(relation->reltarget->width, relation->pages * (double) BLCKSZ / Max(relation->tuples, 1) - 40);
-	side->spec.has_points = reader == NULL || side->key_bytes <= MOST_POINT_BYTES || reader->holds_points(key->vartypmod, &srid);
+		side->key_bytes = Max(relation->reltarget->width,
+							  relation->pages * (double) BLCKSZ / Max(relation->tuples, 1) - 40);
+	side->spec.has_points = reader == NULL || side->key_bytes <= MOST_POINT_BYTES ||
+							reader->holds_points(key->vartypmod, &srid);
 	side->spec.row_bytes = BYTES_A_KEY_ROW;
 	if (!side->spec.has_points)
-		side->spec.row_bytes += side->key_bytes <= MOST_ONE_BLOCK_BYTES ? (int) sizeof(PackedPoint) : (int) Min(BYTES_A_LARGER_SHAPE + PREPARED_GROWTH * side->key_bytes, 1e9);
+		side->spec.row_bytes +=
+			side->key_bytes <= MOST_ONE_BLOCK_BYTES
+				? (int) sizeof(PackedPoint)
+				: (int) Min(BYTES_A_LARGER_SHAPE + PREPARED_GROWTH * side->key_bytes, 1e9);
 }
 
 /* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan. */
@@ -184,11 +201,14 @@ side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCon
 	heap.shared /= Max(heap.scanned, 1);
 	heap.filter_ns /= Max(heap.scanned, 1);
 	key_describe(&heap, key, condition);
-	copies = (SidePlan){relation, relation->cheapest_total_path, heap.spec, .scanned = relation->rows, relation->rows, heap.key_bytes};
+	copies = (SidePlan){relation,       relation->cheapest_total_path,
+						heap.spec,      .scanned = relation->rows,
+						relation->rows, heap.key_bytes};
 	copies.spec.reads_heap = false;
 	copies.spec.row_bytes += relation->reltarget->width;
-	if (heap.path == NULL || (batching_mode == MODE_AUTO && condition->test != GG_TEST_NEAREST &&
-							  side_ns(&copies, 0) < (side_ns(&heap, 0) + 3 * side_ns(&heap, heap.shared)) / 4))
+	if (heap.path == NULL ||
+		(batching_mode == MODE_AUTO && condition->test != GG_TEST_NEAREST &&
+		 side_ns(&copies, 0) < (side_ns(&heap, 0) + 3 * side_ns(&heap, heap.shared)) / 4))
 		return copies;
 	return heap;
 }
@@ -196,13 +216,15 @@ side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCon
 static double
 side_image_bytes(const SidePlan *side, uint32 number)
 {
-	return side->scanned * side->spec.row_bytes + (number == GG_BUILD_SIDE ? side->rows * BYTES_A_TREE_ENTRY : 0);
+	return side->scanned * side->spec.row_bytes +
+		   (number == GG_BUILD_SIDE ? side->rows * BYTES_A_TREE_ENTRY : 0);
 }
 
 static double
 match_ns(const FusedOffer *offer)
 {
-	bool has_points = offer->sides[GG_PROBE_SIDE].spec.has_points || offer->sides[GG_BUILD_SIDE].spec.has_points;
+	bool has_points =
+		offer->sides[GG_PROBE_SIDE].spec.has_points || offer->sides[GG_BUILD_SIDE].spec.has_points;
 
 	return (has_points ? NS_A_POINT_TEST : NS_A_SHAPE_TEST) +
 		   (offer->condition.is_never_certain || offer->filters_on_host ? NS_A_HOST_TEST : 0);
@@ -215,7 +237,8 @@ joins_itself(const FusedOffer *offer)
 	Var *const *keys = offer->condition.arguments;
 
 	return OidIsValid(offer->condition.function) && keys[0]->varattno == keys[1]->varattno &&
-		   planner_rt_fetch(keys[0]->varno, offer->root)->relid == planner_rt_fetch(keys[1]->varno, offer->root)->relid;
+		   planner_rt_fetch(keys[0]->varno, offer->root)->relid ==
+			   planner_rt_fetch(keys[1]->varno, offer->root)->relid;
 }
 
 /* The times of FusedOffer, but for its matches. */
@@ -234,32 +257,42 @@ static Times
 offer_times(const FusedOffer *offer, bool is_warm)
 {
 	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
-	double bytes[] = {side_image_bytes(probe, GG_PROBE_SIDE), side_image_bytes(build, GG_BUILD_SIDE)}, chunks[GG_SIDES], reads[GG_SIDES];
+	double bytes[] = {side_image_bytes(probe, GG_PROBE_SIDE),
+					  side_image_bytes(build, GG_BUILD_SIDE)},
+		   chunks[GG_SIDES], reads[GG_SIDES];
 	double all_bytes = joins_itself(offer) ? bytes[GG_BUILD_SIDE] : bytes[0] + bytes[1];
 	bool fits = is_warm && all_bytes <= cache_size_kb * 1024.0 * 3 / 4;
-	bool has_tree = fits && build->shared == 1 && build->rows * BYTES_A_TREE_ENTRY < (double) cache_largest_image();
-	double level_ns = offer->condition.test == GG_TEST_NEAREST ? NS_A_NEAREST_LEVEL * (1 + offer->condition.keep / 4.0) : NS_A_PROBE_LEVEL;
+	bool has_tree = fits && build->shared == 1 &&
+					build->rows * BYTES_A_TREE_ENTRY < (double) cache_largest_image();
+	double level_ns = offer->condition.test == GG_TEST_NEAREST
+						  ? NS_A_NEAREST_LEVEL * (1 + offer->condition.keep / 4.0)
+						  : NS_A_PROBE_LEVEL;
 
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
-		HolderBytes most = chunk_budget(side, (Size) Min(bytes[GG_BUILD_SIDE] * build->shared, 1e15));
+		HolderBytes most =
+			chunk_budget(side, (Size) Min(bytes[GG_BUILD_SIDE] * build->shared, 1e15));
 		double shared = offer->sides[side].shared;
 
-		chunks[side] = ceil(Max(bytes[side] * shared / (double) most.shared, bytes[side] * (1 - shared) / (double) most.own));
+		chunks[side] = ceil(Max(bytes[side] * shared / (double) most.shared,
+								bytes[side] * (1 - shared) / (double) most.own));
 		chunks[side] = Max(chunks[side], 1);
 		reads[side] = side_ns(&offer->sides[side], fits ? shared : 0);
 	}
-	reads[GG_BUILD_SIDE] += build->rows * (has_tree ? NS_A_CACHED_ENTRY : NS_A_TREE_ENTRY + NS_A_CACHED_ENTRY);
+	reads[GG_BUILD_SIDE] +=
+		build->rows * (has_tree ? NS_A_CACHED_ENTRY : NS_A_TREE_ENTRY + NS_A_CACHED_ENTRY);
 	if (offer->type != FUSED_INNER && offer->kept_side == GG_BUILD_SIDE)
 		reads[GG_PROBE_SIDE] *= chunks[GG_PROBE_SIDE] > 1 ? chunks[GG_BUILD_SIDE] : 1;
 	else
 		reads[GG_BUILD_SIDE] *= chunks[GG_BUILD_SIDE] > 1 ? chunks[GG_PROBE_SIDE] : 1;
 	return (Times){NS_TO_START + reads[GG_BUILD_SIDE],
-				   reads[GG_PROBE_SIDE] + probe->rows * chunks[GG_BUILD_SIDE] * level_ns * log2(build->rows + 16),
+				   reads[GG_PROBE_SIDE] +
+					   probe->rows * chunks[GG_BUILD_SIDE] * level_ns * log2(build->rows + 16),
 				   chunks[GG_BUILD_SIDE]};
 }
 
-/* Would the node beat both nested loops that have this side as their outer one, and so many hits? */
+/* Would the node beat both nested loops that have this side as their outer one, and so many hits?
+ */
 static bool
 beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double cold_ns)
 {
@@ -277,8 +310,12 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 	}
 	stock = reading + outer->rows * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE) +
 			hits * (OidIsValid(offer->condition.operator) ? NS_A_STOCK_HIT : NS_A_STOCK_TEST);
-	batched = reading + outer->rows * (is_nearest ? NS_A_BATCHED_NEAREST : NS_A_BATCHED_PROBE + (outer->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE)) +
-			  likely * (NS_A_BATCHED_HIT + match_ns(offer) / (offer->condition.is_never_certain ? 8 : 1));
+	batched =
+		reading +
+		outer->rows *
+			(is_nearest ? NS_A_BATCHED_NEAREST
+						: NS_A_BATCHED_PROBE + (outer->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE)) +
+		likely * (NS_A_BATCHED_HIT + match_ns(offer) / (offer->condition.is_never_certain ? 8 : 1));
 	return stock >= LEAST_STOCK_NS && cold_ns + own_hits <= stock &&
 		   offer->repeated_ns + offer->divided_ns + own_likely <= batched;
 }
@@ -289,10 +326,12 @@ hits_known(const FusedOffer *offer, const SidePlan *outer)
 {
 	const JoinCondition *condition = &offer->condition;
 	const SidePlan *inner = &offer->sides[outer == offer->sides];
-	Oid operator = outer->argument == 1 ? condition->operator : get_commutator(condition->operator);
+	Oid operator= outer->argument == 1 ? condition->operator: get_commutator(condition->operator);
 
-	return hits_sample(offer->root, condition->arguments[outer->argument], condition->indexes[inner->argument], operator) *
-		   outer->rows * inner->rows * (outer->relation->baserestrictinfo != NIL || !IS_SIMPLE_REL(outer->relation) ? 0.25 : 1);
+	return hits_sample(offer->root, condition->arguments[outer->argument],
+					   condition->indexes[inner->argument], operator) *
+		   outer->rows * inner->rows *
+		   (outer->relation->baserestrictinfo != NIL || !IS_SIMPLE_REL(outer->relation) ? 0.25 : 1);
 }
 
 static bool
@@ -304,18 +343,20 @@ beats_all_loops(const FusedOffer *offer, double cold_ns)
 
 		if ((offer->type == FUSED_LEFT || offer->type == FUSED_ANTI) && side != offer->kept_side)
 			continue;
-		if (offer->condition.indexes[inner->argument].index == NULL || beats_loops(offer, outer, 0, cold_ns))
+		if (offer->condition.indexes[inner->argument].index == NULL ||
+			beats_loops(offer, outer, 0, cold_ns))
 			continue;
 		if (cold_ns < LEAST_STOCK_NS || offer->condition.test == GG_TEST_NEAREST ||
 			!beats_loops(offer, outer, hits_known(offer, outer), cold_ns))
 			return false;
 	}
-	return offer->sides[0].rows * offer->sides[1].rows * NS_A_STOCK_HIT >= Max(LEAST_STOCK_NS, cold_ns);
+	return offer->sides[0].rows * offer->sides[1].rows * NS_A_STOCK_HIT >=
+		   Max(LEAST_STOCK_NS, cold_ns);
 }
 
 /*
- * With more tables, the node competes with other orders of joining.  PostgreSQL prices the exact test
- * of those far above its time, so it is priced alike here.
+ * With more tables, the node competes with other orders of joining.  PostgreSQL prices the exact
+ * test of those far above its time, so it is priced alike here.
  */
 static double
 other_orders_ns(const FusedOffer *offer)
@@ -337,13 +378,17 @@ offer_price(FusedOffer *offer)
 
 	offer->repeated_ns = warm.repeated;
 	offer->divided_ns = warm.divided;
-	if (is_nearest && ((SubqueryScanPath *) build->path)->subpath->parent->pages > MOST_NEAREST_PAGES)
+	if (is_nearest &&
+		((SubqueryScanPath *) build->path)->subpath->parent->pages > MOST_NEAREST_PAGES)
 		return false;
 	is_safe = batching_mode == MODE_FORCE ||
-			  ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) && (!is_nearest || (warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
+			  ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) &&
+			   (!is_nearest ||
+				(warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
 			   beats_all_loops(offer, cold.repeated + cold.divided));
-	offer->matches = is_nearest ? probe->rows * offer->condition.keep
-								: Min(offer->relation->rows, LIKELY_HITS * Max(probe->rows, build->rows));
+	offer->matches = is_nearest
+						 ? probe->rows * offer->condition.keep
+						 : Min(offer->relation->rows, LIKELY_HITS * Max(probe->rows, build->rows));
 	offer->divided_ns += offer->matches * match_ns(offer) + other_orders_ns(offer);
 	return is_safe;
 }

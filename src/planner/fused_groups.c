@@ -35,19 +35,25 @@ groups_describe(PlannerInfo *root, const PathTarget *final, Node *having, FusedG
 	*groups = (FusedGroups){create_empty_pathtarget()};
 	foreach(cell, final->exprs)
 		if (is_group_key(root, final, foreach_current_index(cell)))
-			add_column_to_pathtarget(groups->target, lfirst(cell), get_pathtarget_sortgroupref(final, foreach_current_index(cell)));
+			add_column_to_pathtarget(
+				groups->target, lfirst(cell),
+				get_pathtarget_sortgroupref(final, foreach_current_index(cell)));
 		else
 			rest = lappend(rest, lfirst(cell));
 	if (contain_volatile_functions((Node *) groups->target->exprs))
 		return false;
-	add_new_columns_to_pathtarget(groups->target, pull_var_clause((Node *) rest, PVC_INCLUDE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS));
+	add_new_columns_to_pathtarget(groups->target,
+								  pull_var_clause((Node *) rest, PVC_INCLUDE_AGGREGATES |
+																	 PVC_RECURSE_WINDOWFUNCS |
+																	 PVC_INCLUDE_PLACEHOLDERS));
 	foreach(cell, groups->target->exprs)
 	{
 		if (IsA(lfirst(cell), GroupingFunc) || IsA(lfirst(cell), PlaceHolderVar))
 			return false;
 		if (!IsA(lfirst(cell), Aggref))
 		{
-			groups->columns = list_concat_unique(groups->columns, pull_var_clause(lfirst(cell), PVC_RECURSE_PLACEHOLDERS));
+			groups->columns = list_concat_unique(
+				groups->columns, pull_var_clause(lfirst(cell), PVC_RECURSE_PLACEHOLDERS));
 			continue;
 		}
 		lfirst(cell) = copyObject(lfirst(cell));
@@ -61,15 +67,19 @@ groups_describe(PlannerInfo *root, const PathTarget *final, Node *having, FusedG
 static Path *
 finish_path(PlannerInfo *root, RelOptInfo *grouped, Path *partial, List *having, double group_count)
 {
-	AggStrategy strategy = root->parse->groupClause == NIL ? AGG_PLAIN : GROUP_CLAUSE(root) == NIL ? AGG_SORTED : AGG_HASHED;
+	AggStrategy strategy = root->parse->groupClause == NIL ? AGG_PLAIN
+						   : GROUP_CLAUSE(root) == NIL     ? AGG_SORTED
+														   : AGG_HASHED;
 	AggClauseCosts costs = {0};
 	Path *path;
 
 	get_agg_clause_costs(root, AGGSPLIT_FINAL_DESERIAL, &costs);
-	path = (Path *) create_agg_path(root, grouped, partial, grouped->reltarget, strategy, AGGSPLIT_FINAL_DESERIAL,
-									GROUP_CLAUSE(root), having, &costs, group_count);
+	path = (Path *) create_agg_path(root, grouped, partial, grouped->reltarget, strategy,
+									AGGSPLIT_FINAL_DESERIAL, GROUP_CLAUSE(root), having, &costs,
+									group_count);
 	if (batching_mode == MODE_FORCE && !PATH_IS_DISABLED(path))
-		path->startup_cost = path->total_cost = partial->total_cost + offer_cost(cost_ns(path->total_cost - partial->total_cost));
+		path->startup_cost = path->total_cost =
+			partial->total_cost + offer_cost(cost_ns(path->total_cost - partial->total_cost));
 	return path;
 }
 
@@ -80,7 +90,8 @@ groups_estimate(PlannerInfo *root, List *expressions, const RelOptInfo *input)
 }
 
 void
-fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo *grouped, const GroupPathExtraData *extra)
+fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo *grouped,
+				 const GroupPathExtraData *extra)
 {
 	FusedGroups *groups = NULL;
 	double count = 0;
@@ -98,16 +109,22 @@ fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo 
 			continue;
 		if (groups == NULL)
 		{
-			if (!groups_describe(root, grouped->reltarget, extra->havingQual, groups = palloc(sizeof(FusedGroups))))
+			if (!groups_describe(root, grouped->reltarget, extra->havingQual,
+								 groups = palloc(sizeof(FusedGroups))))
 				return;
 			groups->count = groups_estimate(root, groups->columns, input);
-			count = groups_estimate(root, get_sortgrouplist_exprs(GROUP_CLAUSE(root), extra->targetList), input);
+			count = groups_estimate(
+				root, get_sortgrouplist_exprs(GROUP_CLAUSE(root), extra->targetList), input);
 		}
 		if (!fused_groups_compile(offer, groups))
 			continue;
-		add_path(grouped, finish_path(root, grouped, fused_path_make(offer, grouped, groups, false), (List *) extra->havingQual, count));
-		partial = is_parallel_safe(root, (Node *) groups->target->exprs) ? fused_path_make(offer, grouped, groups, true) : NULL;
+		add_path(grouped, finish_path(root, grouped, fused_path_make(offer, grouped, groups, false),
+									  (List *) extra->havingQual, count));
+		partial = is_parallel_safe(root, (Node *) groups->target->exprs)
+					  ? fused_path_make(offer, grouped, groups, true)
+					  : NULL;
 		if (partial != NULL)
-			add_path(grouped, finish_path(root, grouped, fused_path_gather(root, partial), (List *) extra->havingQual, count));
+			add_path(grouped, finish_path(root, grouped, fused_path_gather(root, partial),
+										  (List *) extra->havingQual, count));
 	}
 }

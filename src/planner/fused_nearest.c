@@ -29,14 +29,17 @@ query_keep(const PlannerInfo *root)
 	const Query *query = root->parse;
 	const Const *limit = (Const *) query->limitCount;
 
-	if (query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs || query->groupClause != NIL ||
-		query->groupingSets != NIL || root->hasHavingQual || query->distinctClause != NIL ||
-		query->setOperations != NULL || query->rowMarks != NIL || root->init_plans != NIL ||
-		root->hasPseudoConstantQuals || list_length(query->sortClause) != 1 || query->limitOffset != NULL ||
-		query->limitOption == LIMIT_OPTION_WITH_TIES || limit == NULL || !IsA(limit, Const) || limit->constisnull ||
-		bms_membership(root->all_baserels) != BMS_SINGLETON)
+	if (query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs ||
+		query->groupClause != NIL || query->groupingSets != NIL || root->hasHavingQual ||
+		query->distinctClause != NIL || query->setOperations != NULL || query->rowMarks != NIL ||
+		root->init_plans != NIL || root->hasPseudoConstantQuals ||
+		list_length(query->sortClause) != 1 || query->limitOffset != NULL ||
+		query->limitOption == LIMIT_OPTION_WITH_TIES || limit == NULL || !IsA(limit, Const) ||
+		limit->constisnull || bms_membership(root->all_baserels) != BMS_SINGLETON)
 		return 0;
-	return DatumGetInt64(limit->constvalue) <= GG_MOST_NEAREST ? (int) Max(DatumGetInt64(limit->constvalue), 0) : 0;
+	return DatumGetInt64(limit->constvalue) <= GG_MOST_NEAREST
+			   ? (int) Max(DatumGetInt64(limit->constvalue), 0)
+			   : 0;
 }
 
 /* Returns the column of the outer query that a parameter of the sub-select stands for, or NULL. */
@@ -45,7 +48,9 @@ outer_column(const RelOptInfo *inner, const Node *argument)
 {
 	ListCell *cell;
 
-	foreach(cell, IsA(argument, Param) && ((const Param *) argument)->paramkind == PARAM_EXEC ? inner->subplan_params : NIL)
+	foreach(cell, IsA(argument, Param) && ((const Param *) argument)->paramkind == PARAM_EXEC
+					  ? inner->subplan_params
+					  : NIL)
 	{
 		const PlannerParamItem *item = lfirst(cell);
 
@@ -55,7 +60,8 @@ outer_column(const RelOptInfo *inner, const Node *argument)
 	return NULL;
 }
 
-/* Returns what the build side returns in each column, or NULL if one that is read is no plain column. */
+/* Returns what the build side returns in each column, or NULL if one that is read is no plain
+ * column. */
 static PathTarget *
 build_target(const RelOptInfo *inner, const TargetEntry *order, Var *key)
 {
@@ -109,19 +115,26 @@ order_read(const RelOptInfo *inner, const TargetEntry *order, JoinCondition *con
 		return false;
 	condition->is_wide = nearest_reader(condition->function) == NULL;
 	if (condition->is_wide)
-		condition->operator = place == 0 ? call->opno : get_commutator(call->opno);
-	condition->arguments[1] = makeVar((int) inner->relid, order->resno, (*key)->vartype, (*key)->vartypmod, (*key)->varcollid, 0);
-	condition->indexes[1] = column_index_find(inner->subroot, *key, place == 0 ? call->opno : get_commutator(call->opno), true);
+		condition->operator= place == 0 ? call->opno : get_commutator(call->opno);
+	condition->arguments[1] = makeVar((int) inner->relid, order->resno, (*key)->vartype,
+									  (*key)->vartypmod, (*key)->varcollid, 0);
+	condition->indexes[1] = column_index_find(
+		inner->subroot, *key, place == 0 ? call->opno : get_commutator(call->opno), true);
 	call->args = list_make2(condition->arguments[!place], condition->arguments[place]);
 	return condition->indexes[1].index != NULL;
 }
 
 bool
-nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinCondition *condition, SidePlan *build)
+nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinCondition *condition,
+				  SidePlan *build)
 {
 	PlannerInfo *own = inner->subroot;
-	int keep = inner->rtekind == RTE_SUBQUERY && own != NULL && inner->baserestrictinfo == NIL ? query_keep(own) : 0;
-	const TargetEntry *order = keep > 0 ? get_sortgroupclause_tle(linitial(own->parse->sortClause), own->processed_tlist) : NULL;
+	int keep = inner->rtekind == RTE_SUBQUERY && own != NULL && inner->baserestrictinfo == NIL
+				   ? query_keep(own)
+				   : 0;
+	const TargetEntry *order =
+		keep > 0 ? get_sortgroupclause_tle(linitial(own->parse->sortClause), own->processed_tlist)
+				 : NULL;
 	RelOptInfo *table;
 	Var *key;
 
@@ -130,11 +143,13 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 	condition->keep = keep;
 	table = memcpy(palloc(sizeof(RelOptInfo)), find_base_rel(own, key->varno), sizeof(RelOptInfo));
 	table->reltarget = build_target(inner, order, key);
-	if (table->reltarget == NULL || planner_rt_fetch(table->relid, own)->inh || params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
+	if (table->reltarget == NULL || planner_rt_fetch(table->relid, own)->inh ||
+		params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
 		return false;
 	/* The distance, with its parameter, has made the planner think otherwise. */
-	table->consider_parallel = get_rel_persistence(planner_rt_fetch(table->relid, own)->relid) != RELPERSISTENCE_TEMP &&
-							   is_parallel_safe(own, (Node *) table->baserestrictinfo);
+	table->consider_parallel =
+		get_rel_persistence(planner_rt_fetch(table->relid, own)->relid) != RELPERSISTENCE_TEMP &&
+		is_parallel_safe(own, (Node *) table->baserestrictinfo);
 	*build = side_plan(own, table, key, condition);
 	if (!build->spec.reads_heap)
 		return false;
@@ -153,8 +168,9 @@ nearest_scan_trim(SubqueryScan *scan)
 	{
 		TargetEntry *entry = lfirst(cell);
 
-		scan->scan.plan.targetlist = lappend(scan->scan.plan.targetlist,
-											 makeTargetEntry((Expr *) makeVarFromTargetEntry((int) scan->scan.scanrelid, entry),
-															 entry->resno, entry->resname, entry->resjunk));
+		scan->scan.plan.targetlist = lappend(
+			scan->scan.plan.targetlist,
+			makeTargetEntry((Expr *) makeVarFromTargetEntry((int) scan->scan.scanrelid, entry),
+							entry->resno, entry->resname, entry->resjunk));
 	}
 }

@@ -28,24 +28,27 @@
 #define NS_A_GROUP 300
 
 /*
- * The node locks no rows, and its first comes late.  It stands for sequential scans, which lock more
- * in a serializable transaction than a search does.
+ * The node locks no rows, and its first comes late.  It stands for sequential scans, which lock
+ * more in a serializable transaction than a search does.
  */
 static bool
 query_takes_join(const PlannerInfo *root)
 {
 	const Query *query = root->parse;
 
-	return (query->commandType == CMD_SELECT || query->commandType == CMD_INSERT) && root->rowMarks == NIL &&
-		   !root->hasRecursion && enable_seqscan && (batching_mode == MODE_FORCE || !IsolationIsSerializable()) &&
-		   (root->tuple_fraction <= 0 || query->hasAggs || query->groupClause != NIL || query->sortClause != NIL);
+	return (query->commandType == CMD_SELECT || query->commandType == CMD_INSERT) &&
+		   root->rowMarks == NIL && !root->hasRecursion && enable_seqscan &&
+		   (batching_mode == MODE_FORCE || !IsolationIsSerializable()) &&
+		   (root->tuple_fraction <= 0 || query->hasAggs || query->groupClause != NIL ||
+			query->sortClause != NIL);
 }
 
 static bool
 relation_stands_alone(const RelOptInfo *relation)
 {
 	return relation->lateral_relids == NULL && !IS_DUMMY_REL((RelOptInfo *) relation) &&
-		   relation->cheapest_total_path != NULL && relation->cheapest_total_path->param_info == NULL;
+		   relation->cheapest_total_path != NULL &&
+		   relation->cheapest_total_path->param_info == NULL;
 }
 
 static int
@@ -53,10 +56,12 @@ clause_compare(const ListCell *first, const ListCell *second)
 {
 	const RestrictInfo *a = lfirst(first), *b = lfirst(second);
 
-	return (a->eval_cost.per_tuple > b->eval_cost.per_tuple) - (a->eval_cost.per_tuple < b->eval_cost.per_tuple);
+	return (a->eval_cost.per_tuple > b->eval_cost.per_tuple) -
+		   (a->eval_cost.per_tuple < b->eval_cost.per_tuple);
 }
 
-/* Returns the clauses as PostgreSQL orders them: the cheapest first, and else as they were written. */
+/* Returns the clauses as PostgreSQL orders them: the cheapest first, and else as they were written.
+ */
 static List *
 clauses_order(PlannerInfo *root, List *clauses)
 {
@@ -94,7 +99,8 @@ columns_add(FusedOffer *offer, Node *expression)
 	return true;
 }
 
-/* Sorts the join's clauses into the offer, and finds its columns.  Those of its result come first. */
+/* Sorts the join's clauses into the offer, and finds its columns.  Those of its result come first.
+ */
 static bool
 offer_take_clauses(FusedOffer *offer, List *clauses)
 {
@@ -102,7 +108,8 @@ offer_take_clauses(FusedOffer *offer, List *clauses)
 	Node *all = (Node *) extract_actual_clauses(clauses, false);
 	ListCell *cell;
 
-	if (list_length((List *) all) != list_length(clauses) || contain_volatile_functions(all) || contain_subplans(all))
+	if (list_length((List *) all) != list_length(clauses) || contain_volatile_functions(all) ||
+		contain_subplans(all))
 		return false;
 	foreach(cell, clauses_order(offer->root, clauses))
 	{
@@ -118,8 +125,10 @@ offer_take_clauses(FusedOffer *offer, List *clauses)
 			offer->filter = lappend(offer->filter, clause->clause);
 	}
 	offer->output_count = list_length(offer->relation->reltarget->exprs);
-	return columns_add(offer, (Node *) offer->relation->reltarget->exprs) && columns_add(offer, all) &&
-		   columns_add(offer, (Node *) list_make2(offer->condition.arguments[0], offer->condition.arguments[1]));
+	return columns_add(offer, (Node *) offer->relation->reltarget->exprs) &&
+		   columns_add(offer, all) &&
+		   columns_add(offer, (Node *) list_make2(offer->condition.arguments[0],
+												  offer->condition.arguments[1]));
 }
 
 static Path *
@@ -127,7 +136,8 @@ partial_child(const SidePlan *probe)
 {
 	if (probe->spec.reads_heap)
 		return probe->path;
-	return probe->relation->partial_pathlist != NIL ? linitial(probe->relation->partial_pathlist) : NULL;
+	return probe->relation->partial_pathlist != NIL ? linitial(probe->relation->partial_pathlist)
+													: NULL;
 }
 
 /* Workers could not agree on which build rows have no match. */
@@ -137,9 +147,11 @@ may_be_parallel(const FusedOffer *offer)
 	const Path *probe = partial_child(&offer->sides[GG_PROBE_SIDE]);
 	PlannerInfo *root = offer->root;
 
-	return root->glob->parallelModeOK && (offer->type == FUSED_INNER || offer->kept_side == GG_PROBE_SIDE) &&
-		   probe != NULL && probe->parallel_safe && offer->sides[GG_BUILD_SIDE].path->parallel_safe &&
-		   is_parallel_safe(root, (Node *) list_make3(offer->conditions, offer->other_conditions, offer->condition.distance));
+	return root->glob->parallelModeOK &&
+		   (offer->type == FUSED_INNER || offer->kept_side == GG_PROBE_SIDE) && probe != NULL &&
+		   probe->parallel_safe && offer->sides[GG_BUILD_SIDE].path->parallel_safe &&
+		   is_parallel_safe(root, (Node *) list_make3(offer->conditions, offer->other_conditions,
+													  offer->condition.distance));
 }
 
 static int
@@ -147,7 +159,8 @@ workers_choose(const FusedOffer *offer)
 {
 	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE];
 	double by_time = min_parallel_table_scan_size == 0 ? INFINITY : offer->divided_ns / NS_A_WORKER;
-	int workers = probe->spec.reads_heap ? probe->relation->rel_parallel_workers : partial_child(probe)->parallel_workers;
+	int workers = probe->spec.reads_heap ? probe->relation->rel_parallel_workers
+										 : partial_child(probe)->parallel_workers;
 
 	return (int) Min(workers >= 0 ? workers : by_time, max_parallel_workers_per_gather);
 }
@@ -157,11 +170,14 @@ stripes_choose(const SidePlan *probe, int processes)
 {
 	double runs = ceil(Max(probe->relation->pages, 1) / (double) RUN_PAGES);
 
-	return probe->spec.reads_heap && probe->scanned <= MOST_STRIPED_ROWS ? (int) ceil(UNITS_A_PROCESS * processes / runs) : 1;
+	return probe->spec.reads_heap && probe->scanned <= MOST_STRIPED_ROWS
+			   ? (int) ceil(UNITS_A_PROCESS * processes / runs)
+			   : 1;
 }
 
 Path *
-fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups, bool is_parallel)
+fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups,
+				bool is_parallel)
 {
 	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
 	int workers = is_parallel && offer->may_be_parallel ? workers_choose(offer) : 0;
@@ -171,19 +187,26 @@ fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *
 
 	if (is_parallel && workers == 0)
 		return NULL;
-	*fused = (FusedPath){{{.type = T_CustomPath, .pathtype = T_CustomScan, .parent = parent},
-						  .flags = CUSTOMPATH_SUPPORT_PROJECTION,
-						  .custom_paths = list_make2(is_parallel ? partial_child(probe) : probe->path, build->path),
-						  .methods = &fused_path_methods},
-						 offer, groups, is_parallel ? stripes_choose(probe, workers + 1) : 1};
+	*fused = (FusedPath){
+		{{.type = T_CustomPath, .pathtype = T_CustomScan, .parent = parent},
+		 .flags = CUSTOMPATH_SUPPORT_PROJECTION,
+		 .custom_paths = list_make2(is_parallel ? partial_child(probe) : probe->path, build->path),
+		 .methods = &fused_path_methods},
+		offer,
+		groups,
+		is_parallel ? stripes_choose(probe, workers + 1) : 1};
 	path->pathtarget = groups != NULL ? groups->target : parent->reltarget;
 	path->parallel_aware = is_parallel;
 	path->parallel_workers = workers;
-	path->parallel_safe = is_parallel || (parent->consider_parallel && probe->path->parallel_safe && build->path->parallel_safe);
-	path->rows = clamp_row_est(Min(groups != NULL ? groups->count : INFINITY, offer->relation->rows / processes));
-	path->startup_cost = offer_cost(offer->repeated_ns + (groups != NULL ? offer->divided_ns / processes : 0));
-	path->total_cost = offer_cost(offer->repeated_ns + offer->divided_ns / processes +
-								  path->rows * (groups != NULL ? NS_A_GROUP : cost_ns(cpu_tuple_cost)));
+	path->parallel_safe = is_parallel || (parent->consider_parallel && probe->path->parallel_safe &&
+										  build->path->parallel_safe);
+	path->rows = clamp_row_est(
+		Min(groups != NULL ? groups->count : INFINITY, offer->relation->rows / processes));
+	path->startup_cost =
+		offer_cost(offer->repeated_ns + (groups != NULL ? offer->divided_ns / processes : 0));
+	path->total_cost =
+		offer_cost(offer->repeated_ns + offer->divided_ns / processes +
+				   path->rows * (groups != NULL ? NS_A_GROUP : cost_ns(cpu_tuple_cost)));
 	return path;
 }
 
@@ -195,17 +218,21 @@ fused_path_gather(PlannerInfo *root, Path *path)
 	return (Path *) create_gather_path(root, path->parent, path, path->pathtarget, NULL, &rows);
 }
 
-/* A LATERAL sub-select with a LIMIT keeps PostgreSQL from gathering its join, so that is done here. */
+/* A LATERAL sub-select with a LIMIT keeps PostgreSQL from gathering its join, so that is done here.
+ */
 static List *
 offer_add(FusedOffer offer, List *clauses, List *offers)
 {
 	const ColumnIndex *indexes = offer.condition.indexes;
 	const IndexOptInfo *index;
-	PlannerInfo *owner = offer.condition.test == GG_TEST_NEAREST ? offer.sides[GG_BUILD_SIDE].relation->subroot : offer.root;
+	PlannerInfo *owner = offer.condition.test == GG_TEST_NEAREST
+							 ? offer.sides[GG_BUILD_SIDE].relation->subroot
+							 : offer.root;
 	FusedOffer *kept;
 	Path *partial;
 
-	if ((offer.condition.is_wide && !wide_offer_orient(&offer)) || !offer_take_clauses(&offer, clauses))
+	if ((offer.condition.is_wide && !wide_offer_orient(&offer)) ||
+		!offer_take_clauses(&offer, clauses))
 		return offers;
 	index = indexes[indexes[0].index == NULL].index;
 	offer.alias = makeString(planner_rt_fetch(index->rel->relid, owner)->eref->aliasname);
@@ -227,7 +254,8 @@ static SidePlan
 side_of_argument(const FusedOffer *offer, RelOptInfo *relation)
 {
 	int argument = !bms_is_member(offer->condition.arguments[0]->varno, relation->relids);
-	SidePlan side = side_plan(offer->root, relation, offer->condition.arguments[argument], &offer->condition);
+	SidePlan side =
+		side_plan(offer->root, relation, offer->condition.arguments[argument], &offer->condition);
 
 	side.argument = argument;
 	return side;
@@ -237,7 +265,8 @@ static List *
 nearest_offers(FusedOffer offer, RelOptInfo *outer, RelOptInfo *inner, List *clauses)
 {
 	if ((offer.type != FUSED_INNER && offer.type != FUSED_LEFT) ||
-		!nearest_recognize(offer.root, outer, inner, &offer.condition, &offer.sides[GG_BUILD_SIDE]) ||
+		!nearest_recognize(offer.root, outer, inner, &offer.condition,
+						   &offer.sides[GG_BUILD_SIDE]) ||
 		!gpugist_is_installed())
 		return NIL;
 	offer.sides[GG_BUILD_SIDE].argument = 1;
@@ -260,20 +289,26 @@ join_clauses(const FusedOffer *offer, List *clauses)
 
 /* The planner tries an inner join in both orders by itself. */
 List *
-fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner, JoinType type, List *clauses)
+fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
+				JoinType type, List *clauses)
 {
 	FusedOffer offer = {root, relation,
-						type == JOIN_LEFT ? FUSED_LEFT : type == JOIN_SEMI ? FUSED_SEMI : type == JOIN_ANTI ? FUSED_ANTI : FUSED_INNER};
+						type == JOIN_LEFT   ? FUSED_LEFT
+						: type == JOIN_SEMI ? FUSED_SEMI
+						: type == JOIN_ANTI ? FUSED_ANTI
+											: FUSED_INNER};
 	List *offers;
 	bool is_alone;
 
-	if ((offer.type == FUSED_INNER && type != JOIN_INNER) || relation->reloptkind != RELOPT_JOINREL ||
-		relation->lateral_relids != NULL || !query_takes_join(root) || !relation_stands_alone(outer))
+	if ((offer.type == FUSED_INNER && type != JOIN_INNER) ||
+		relation->reloptkind != RELOPT_JOINREL || relation->lateral_relids != NULL ||
+		!query_takes_join(root) || !relation_stands_alone(outer))
 		return NIL;
 	if (inner->lateral_relids != NULL)
 		return nearest_offers(offer, outer, inner, clauses);
 	if (!relation_stands_alone(inner) ||
-		!join_condition_find(root, join_clauses(&offer, clauses), outer->relids, &offer.condition, &is_alone) ||
+		!join_condition_find(root, join_clauses(&offer, clauses), outer->relids, &offer.condition,
+							 &is_alone) ||
 		(!is_alone && batching_mode != MODE_FORCE) || !gpugist_is_installed())
 		return NIL;
 	offer.sides[GG_PROBE_SIDE] = side_of_argument(&offer, outer);
@@ -281,7 +316,11 @@ fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelO
 	offers = offer_add(offer, clauses, NIL);
 	if (type == JOIN_INNER)
 		return offers;
-	return offer_add((FusedOffer){root, relation, offer.type, GG_BUILD_SIDE, offer.condition,
+	return offer_add((FusedOffer){root,
+								  relation,
+								  offer.type,
+								  GG_BUILD_SIDE,
+								  offer.condition,
 								  {offer.sides[GG_BUILD_SIDE], offer.sides[GG_PROBE_SIDE]}},
 					 clauses, offers);
 }

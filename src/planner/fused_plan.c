@@ -47,7 +47,8 @@ columns_map(Node *node, void *context)
 	place = column_find(mapping->columns, column);
 	if (!mapping->to_scan_tuple)
 		return copyObject(list_nth(mapping->columns, place - 1));
-	return (Node *) makeVar(INDEX_VAR, (AttrNumber) place, column->vartype, column->vartypmod, column->varcollid, 0);
+	return (Node *) makeVar(INDEX_VAR, (AttrNumber) place, column->vartype, column->vartypmod,
+							column->varcollid, 0);
 }
 
 static int
@@ -56,7 +57,9 @@ predicates_turn(int predicates)
 	int turned = 0;
 
 	for (Predicate predicate = 0; predicate < PREDICATES; predicate++)
-		turned |= (predicates & PREDICATE_BIT(predicate)) ? PREDICATE_BIT(predicate_converse(predicate)) : 0;
+		turned |= (predicates & PREDICATE_BIT(predicate))
+					  ? PREDICATE_BIT(predicate_converse(predicate))
+					  : 0;
 	return turned;
 }
 
@@ -70,7 +73,7 @@ condition_describe(FusedSpec *spec, const FusedOffer *offer)
 
 	spec->test = condition->test;
 	spec->function = condition->function;
-	spec->operator = condition->operator;
+	spec->operator= condition->operator;
 	spec->first_side = is_turned;
 	spec->required = is_turned ? predicates_turn(condition->required) : condition->required;
 	spec->forbidden = is_turned ? predicates_turn(condition->forbidden) : condition->forbidden;
@@ -96,14 +99,18 @@ spec_make(const FusedOffer *offer, const FusedGroups *groups)
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
 		spec->sides[side] = offer->sides[side].spec;
-		spec->sides[side].key = column_find(offer->columns, offer->condition.arguments[offer->sides[side].argument]);
+		spec->sides[side].key =
+			column_find(offer->columns, offer->condition.arguments[offer->sides[side].argument]);
 	}
 	foreach(cell, offer->columns)
-		spec->column_sides = lappend_int(spec->column_sides, bms_is_member(((Var *) lfirst(cell))->varno, offer->sides[GG_BUILD_SIDE].relation->relids));
+		spec->column_sides = lappend_int(
+			spec->column_sides, bms_is_member(((Var *) lfirst(cell))->varno,
+											  offer->sides[GG_BUILD_SIDE].relation->relids));
 	condition_describe(spec, offer);
 	spec->aggregates = groups != NULL;
 	foreach(cell, groups != NULL ? groups->columns : NIL)
-		spec->group_columns = lappend_int(spec->group_columns, column_find(offer->columns, lfirst(cell)));
+		spec->group_columns =
+			lappend_int(spec->group_columns, column_find(offer->columns, lfirst(cell)));
 	return spec;
 }
 
@@ -114,7 +121,9 @@ scan_columns(const FusedOffer *offer, const FusedGroups *groups)
 	ListCell *cell;
 
 	foreach(cell, list_concat_copy(offer->columns, groups != NULL ? groups->aggregates : NIL))
-		columns = lappend(columns, makeTargetEntry(copyObject(lfirst(cell)), (AttrNumber) (list_length(columns) + 1), NULL, false));
+		columns =
+			lappend(columns, makeTargetEntry(copyObject(lfirst(cell)),
+											 (AttrNumber) (list_length(columns) + 1), NULL, false));
 	return columns;
 }
 
@@ -129,19 +138,23 @@ expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_sca
 	{
 		const Aggref *call = lfirst(cell);
 
-		arguments = lappend(arguments, call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL);
+		arguments = lappend(
+			arguments, call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL);
 		filters = lappend(filters, call->aggfilter);
 	}
 	return (List *) columns_map(
-		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance, offer->condition.on_spheroid, arguments), list_make2(filters, offer->condition.operand)),
+		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance,
+										offer->condition.on_spheroid, arguments),
+							 list_make2(filters, offer->condition.operand)),
 		&(Mapping){offer->columns, to_scan_tuple});
 }
 
 bool
 fused_filter_compiles(const FusedOffer *offer)
 {
-	return offer->filter == NIL || program_add_pair_filter(program_create(spec_make(offer, NULL)),
-														   list_nth(expressions_make(offer, NULL, true), FUSED_FILTER));
+	return offer->filter == NIL ||
+		   program_add_pair_filter(program_create(spec_make(offer, NULL)),
+								   list_nth(expressions_make(offer, NULL, true), FUSED_FILTER));
 }
 
 bool
@@ -150,7 +163,8 @@ fused_groups_compile(const FusedOffer *offer, const FusedGroups *groups)
 	List *expressions = expressions_make(offer, groups, true);
 
 	return groups_compile(program_create(spec_make(offer, groups)), scan_columns(offer, groups),
-						  list_nth(expressions, FUSED_ARGUMENTS), list_nth(expressions, FUSED_AGGREGATE_FILTERS)) != NULL;
+						  list_nth(expressions, FUSED_ARGUMENTS),
+						  list_nth(expressions, FUSED_AGGREGATE_FILTERS)) != NULL;
 }
 
 static List *
@@ -169,14 +183,17 @@ has_narrow_output(const FusedOffer *offer, const SidePlan *side)
 {
 	List *read = pull_var_clause((Node *) list_make2(offer->filter, offer->other_conditions), 0);
 	int key = column_find(offer->columns, offer->condition.arguments[side->argument]);
-	bool returns_key = key <= offer->output_count || column_find(read, offer->condition.arguments[side->argument]) != 0;
+	bool returns_key = key <= offer->output_count ||
+					   column_find(read, offer->condition.arguments[side->argument]) != 0;
 
-	return side->relation->reltarget->width - (returns_key ? 0 : side->key_bytes) <= MOST_IMAGED_OUTPUT_BYTES &&
+	return side->relation->reltarget->width - (returns_key ? 0 : side->key_bytes) <=
+			   MOST_IMAGED_OUTPUT_BYTES &&
 		   (!returns_key || side->key_bytes <= MOST_IMAGED_OUTPUT_BYTES);
 }
 
 static Plan *
-fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *target, List *clauses, List *children)
+fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *target,
+				List *clauses, List *children)
 {
 	const FusedPath *fused = (FusedPath *) path;
 	const FusedOffer *offer = fused->offer;
@@ -188,9 +205,11 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 		nearest_scan_trim(lsecond_node(SubqueryScan, children));
 	foreach(cell, offer->columns)
 	{
-		const Plan *child = list_nth(children, (int) column_side(spec, foreach_current_index(cell) + 1));
+		const Plan *child =
+			list_nth(children, (int) column_side(spec, foreach_current_index(cell) + 1));
 
-		spec->column_places = lappend_int(spec->column_places, column_find(plan_columns(child), lfirst(cell)));
+		spec->column_places =
+			lappend_int(spec->column_places, column_find(plan_columns(child), lfirst(cell)));
 		if (llast_int(spec->column_places) == 0)
 			elog(ERROR, "a column of a gpugist join is not in its child's target list");
 	}
@@ -198,7 +217,8 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 		spec->sides[side].images_output = has_narrow_output(offer, &offer->sides[side]);
 	spec->stripes = fused->stripes;
 	node->scan.plan.targetlist = target;
-	node->scan.plan.qual = (List *) columns_map((Node *) offer->other_conditions, &(Mapping){offer->columns});
+	node->scan.plan.qual =
+		(List *) columns_map((Node *) offer->other_conditions, &(Mapping){offer->columns});
 	node->flags = path->flags;
 	node->custom_plans = children;
 	node->custom_exprs = expressions_make(offer, fused->groups, false);

@@ -62,7 +62,8 @@ page_sample(Sampler *sampler, BlockNumber block, int rows)
 		Datum value;
 
 		ItemPointerSet(&place, block, FirstOffsetNumber + i * lines / rows);
-		if (!table_tuple_fetch_row_version(sampler->heap, &place, GetActiveSnapshot(), sampler->slot))
+		if (!table_tuple_fetch_row_version(sampler->heap, &place, GetActiveSnapshot(),
+										   sampler->slot))
 			continue;
 		sampler->row_count++;
 		value = slot_getattr(sampler->slot, sampler->attribute, &is_null);
@@ -76,7 +77,8 @@ page_sample(Sampler *sampler, BlockNumber block, int rows)
 static bool
 may_sample(const RangeTblEntry *table)
 {
-	return table->rtekind == RTE_RELATION && !table->inh && table->relkind != RELKIND_FOREIGN_TABLE && ActiveSnapshotSet() &&
+	return table->rtekind == RTE_RELATION && !table->inh &&
+		   table->relkind != RELKIND_FOREIGN_TABLE && ActiveSnapshotSet() &&
 		   pg_class_aclcheck(table->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK &&
 		   check_enable_rls(table->relid, InvalidOid, true) != RLS_ENABLED;
 }
@@ -85,7 +87,9 @@ static double
 boxes_share(const Sampler *sampler, Oid oid, Layout *layout)
 {
 	Relation index = index_open(oid, NoLock);
-	double share = layout_open(layout, index) ? root_share(index, layout, sampler->boxes, sampler->box_count) : 0;
+	double share = layout_open(layout, index)
+					   ? root_share(index, layout, sampler->boxes, sampler->box_count)
+					   : 0;
 
 	index_close(index, NoLock);
 	return share / Max(sampler->row_count, 1);
@@ -101,7 +105,8 @@ hits_sample(PlannerInfo *root, const Var *column, ColumnIndex index, Oid operato
 
 	if (layout->plane == NULL || !may_sample(table))
 		return 0;
-	sampler.op = OidIsValid(operator) ? column_operator(sampler.column, operator) : layout->plane->operators;
+	sampler.op =
+		OidIsValid(operator) ? column_operator(sampler.column, operator) : layout->plane->operators;
 	sampler.heap = table_open(table->relid, NoLock);
 	sampler.slot = table_slot_create(sampler.heap, NULL);
 	pages = table_has_segments(sampler.heap) ? RelationGetNumberOfBlocks(sampler.heap) : 0;

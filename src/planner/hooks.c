@@ -46,18 +46,22 @@ pathlist_hook(PlannerInfo *root, RelOptInfo *relation, Index place, RangeTblEntr
 
 /* The genetic optimizer frees the relations that it tries, so offers would not outlast it. */
 static void
-join_hook(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+join_hook(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
+		  JoinType type, JoinPathExtraData *extra)
 {
 	if (next_join_hook != NULL)
 		next_join_hook(root, relation, outer, inner, type, extra);
 	if (current_pass == NULL || !current_pass->offers_joins || root->join_search_private != NULL)
 		return;
-	current_pass->offers = list_concat(current_pass->offers, fused_joins_add(root, relation, outer, inner, type, extra->restrictlist));
+	current_pass->offers =
+		list_concat(current_pass->offers,
+					fused_joins_add(root, relation, outer, inner, type, extra->restrictlist));
 	current_pass->met_gist |= current_pass->offers != NIL;
 }
 
 static void
-upper_hook(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output, void *extra)
+upper_hook(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOptInfo *output,
+		   void *extra)
 {
 	if (next_upper_hook != NULL)
 		next_upper_hook(root, stage, input, output, extra);
@@ -92,7 +96,8 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 	bool discounts = batching_mode == MODE_AUTO && !(options & CURSOR_OPT_FAST_PLAN);
 	bool offers_joins = batching_mode != MODE_OFF && enable_fused_join && !OLD_SNAPSHOTS_EXPIRE;
 	/* The planner changes the query that it is given. */
-	Query *original = (discounts || offers_joins) && query_may_be_discounted(query) ? copyObject(query) : NULL;
+	Query *original =
+		(discounts || offers_joins) && query_may_be_discounted(query) ? copyObject(query) : NULL;
 	Pass pass = {{.allowed = (discounts && original != NULL) || batching_mode == MODE_FORCE},
 				 offers_joins && original != NULL};
 
@@ -118,7 +123,8 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 		if (regrets.join)
 			pass = (Pass){{pass.discounts.allowed, pass.discounts.barred}};
 		else
-			pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved}, pass.offers_joins};
+			pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved},
+						  pass.offers_joins};
 		query = copyObject(original);
 	}
 }

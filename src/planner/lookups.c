@@ -68,7 +68,8 @@ lookup_assist(Rewrite *rewrite, Plan **slot, Place place)
 		return;
 	columns = columns_read((Node *) scan->plan.targetlist, (int) scan->scanrelid);
 	heap = table_open(rt_fetch(scan->scanrelid, rewrite->statement->rtable)->relid, NoLock);
-	if (!reads_row_header(columns) && column_mean_bytes(heap, ((Var *) test.value)->varattno) >= FEWEST_MEAN_BYTES)
+	if (!reads_row_header(columns) &&
+		column_mean_bytes(heap, ((Var *) test.value)->varattno) >= FEWEST_MEAN_BYTES)
 	{
 		JoinSpec *spec = join_spec_make();
 		CustomScan *replay = custom_scan_over(rewrite, *slot, &replay_methods, spec);

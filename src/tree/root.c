@@ -35,13 +35,15 @@ shape_survey(const GgShape *shape, GgFamily family, Survey *survey)
 	if (family == GG_BOXES)
 		survey->dimensions = Max(survey->dimensions, shape->dimensions);
 	for (int i = 0; family == GG_PLANE && i < survey->window_count; i++)
-		survey->share +=
-			side_share(shape->box.xlo, shape->box.xhi, survey->windows[i].xlo, survey->windows[i].xhi) *
-			side_share(shape->box.ylo, shape->box.yhi, survey->windows[i].ylo, survey->windows[i].yhi);
+		survey->share += side_share(shape->box.xlo, shape->box.xhi, survey->windows[i].xlo,
+									survey->windows[i].xhi) *
+						 side_share(shape->box.ylo, shape->box.yhi, survey->windows[i].ylo,
+									survey->windows[i].yhi);
 }
 
 static Survey
-root_survey(Relation index, const Layout *layout, int column, const GgBox *windows, int window_count)
+root_survey(Relation index, const Layout *layout, int column, const GgBox *windows,
+			int window_count)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist root", ALLOCSET_DEFAULT_SIZES);

@@ -107,7 +107,11 @@ def test_every_column_can_be_returned(db):
 
 
 KEYS = {
-    "box": ("box(point(x, y), point(x + 9, y + 9))", "box(point(x, y), point(x + 1, y))", "&& @> ~="),
+    "box": (
+        "box(point(x, y), point(x + 9, y + 9))",
+        "box(point(x, y), point(x + 1, y))",
+        "&& @> ~=",
+    ),
     "point": ("point(x, y)", "circle(point(x, y), 3)", "<@"),
     "polygon": ("polygon(circle(point(x, y), 6))", "polygon(circle(point(x, y), 1))", "&& @>"),
     "geometry": ("ST_Expand(ST_Point(x, y), 4)", "ST_Point(x, y)", "&& ~"),
@@ -119,7 +123,11 @@ KEYS = {
         "date '2026-01-01' + i * interval '1 hour'",
         "@>",
     ),
-    "network": ("network(set_masklen('10.0.0.0'::inet + i * 64, 25))", "'10.0.0.0'::inet + i", ">>= >>"),
+    "network": (
+        "network(set_masklen('10.0.0.0'::inet + i * 64, 25))",
+        "'10.0.0.0'::inet + i",
+        ">>= >>",
+    ),
     "scalar": ("i * 7", "i", "= >"),
 }
 
@@ -127,7 +135,9 @@ KEYS = {
 @pytest.mark.parametrize("kind", KEYS)
 def test_the_operators_of_the_plane_and_of_intervals(db, device, kind):
     key, operand, operators = KEYS[kind]
-    rows = "(SELECT i, (random() * 40)::int x, (random() * 40)::int y FROM generate_series(1, {}) i) s"
+    rows = (
+        "(SELECT i, (random() * 40)::int x, (random() * 40)::int y FROM generate_series(1, {}) i) s"
+    )
     db.set({"gpugist.device": device})
     db.rows(f"""CREATE TABLE a AS SELECT i, CASE WHEN i > 1 THEN {key} END k FROM {rows.format(60)};
                 CREATE TABLE b AS SELECT i, CASE WHEN i > 1 THEN {operand} END k FROM {rows.format(900)};
@@ -183,7 +193,9 @@ def test_points_on_the_sphere(db, device, arguments):
         INSERT INTO places VALUES (0, 'POINT EMPTY'), (-1, NULL);
         CREATE INDEX ON places USING gist (geog); ANALYZE places""")
     test = f"ST_DWithin(a.geog, b.geog, {arguments})"
-    node = assert_fused(db, f"SELECT a.id, count(*) FROM places a JOIN places b ON {test} GROUP BY 1")
+    node = assert_fused(
+        db, f"SELECT a.id, count(*) FROM places a JOIN places b ON {test} GROUP BY 1"
+    )
     assert node["Kernel Pairs"] > node["Exact Pairs"] or arguments == "0"
 
 
