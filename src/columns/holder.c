@@ -25,7 +25,7 @@ struct ImageHolder
 	MemoryContext memory;
 	MemoryContextCallback end;
 	dlist_node link;
-	Image *pins;
+	LongPin *pins;
 	uint32 pin_count, pin_room;
 	Size shared_bytes;
 };
@@ -36,7 +36,7 @@ static void
 pins_release(ImageHolder *holder)
 {
 	while (holder->pin_count > 0)
-		cache_unpin(&holder->pins[--holder->pin_count]);
+		cache_let_go(&holder->pins[--holder->pin_count]);
 }
 
 static void
@@ -68,7 +68,7 @@ holder_create(void)
 		on_shmem_exit(process_end, 0);
 	watches_exit = true;
 	*holder = (ImageHolder){memory, {holder_end, holder}, .pin_room = 4};
-	holder->pins = MemoryContextAlloc(memory, holder->pin_room * sizeof(Image));
+	holder->pins = MemoryContextAlloc(memory, holder->pin_room * sizeof(LongPin));
 	dlist_push_head(&holders, &holder->link);
 	MemoryContextRegisterResetCallback(memory, &holder->end);
 	return holder;
@@ -115,12 +115,12 @@ ids_needed(Size bytes)
 }
 
 /* Returns room for the next pin.  It is made first, so that no error can lose a pin. */
-static Image *
+static LongPin *
 pin_next(ImageHolder *holder)
 {
 	if (holder->pin_count == holder->pin_room)
 	{
-		holder->pins = repalloc(holder->pins, holder->pin_room * sizeof(Image[2]));
+		holder->pins = repalloc(holder->pins, holder->pin_room * sizeof(LongPin[2]));
 		holder->pin_room *= 2;
 	}
 	return &holder->pins[holder->pin_count];
@@ -139,7 +139,7 @@ labelled_image(const Image *pin)
 static HeldImage
 pin_keep(ImageHolder *holder)
 {
-	const Image *pin = &holder->pins[holder->pin_count++];
+	const Image *pin = &holder->pins[holder->pin_count++].image;
 	HeldImage image = labelled_image(pin);
 
 	cache_spare(pin);
@@ -148,17 +148,17 @@ pin_keep(ImageHolder *holder)
 }
 
 static bool
-name_pin(ImageName name, Image *pin)
+name_pin(ImageName name, LongPin *pin)
 {
 	PageKey key = name_key(name);
 	const Label *label;
 
-	if (!cache_find(&key, (PageVersion){name.version}, pin))
+	if (!cache_find_and_hold(&key, (PageVersion){name.version}, pin))
 		return false;
-	label = (const Label *) cache_address(pin);
+	label = (const Label *) cache_address(&pin->image);
 	if (label->name_bytes == name.bytes && memcmp(label->name, name.data, name.bytes) == 0)
 		return true;
-	cache_unpin(pin);
+	cache_let_go(pin);
 	return false;
 }
 
@@ -173,23 +173,23 @@ holder_find(ImageHolder *holder, ImageName name, HeldImage *image)
 
 /* Processes often make one image at the same time.  If they keep one copy, so do the devices. */
 static bool
-twin_pin(ImageName name, const void *data, Size bytes, Image *pin)
+twin_pin(ImageName name, const void *data, Size bytes, LongPin *pin)
 {
 	HeldImage twin;
 
 	if (!name_pin(name, pin))
 		return false;
-	twin = labelled_image(pin);
+	twin = labelled_image(&pin->image);
 	if (twin.bytes == bytes && memcmp(twin.data, data, bytes) == 0)
 		return true;
-	cache_unpin(pin);
+	cache_let_go(pin);
 	return false;
 }
 
 static bool
-copy_pin(ImageName name, const void *data, Size bytes, Image *pin)
+copy_pin(ImageName name, const void *data, Size bytes, LongPin *pin)
 {
-	Label *label = (Label *) cache_reserve(label_bytes(name.bytes) + bytes, ids_needed(bytes), pin);
+	Label *label = (Label *) cache_reserve(label_bytes(name.bytes) + bytes, ids_needed(bytes), &pin->image);
 	PageKey key = name_key(name);
 
 	if (label == NULL)
@@ -198,14 +198,15 @@ copy_pin(ImageName name, const void *data, Size bytes, Image *pin)
 	label->name_bytes = name.bytes;
 	memcpy(label->name, name.data, name.bytes);
 	cache_write((char *) label + label_bytes(name.bytes), data, bytes);
-	cache_publish(&key, (PageVersion){name.version}, pin);
+	cache_publish(&key, (PageVersion){name.version}, &pin->image);
+	cache_hold(pin);
 	return true;
 }
 
 HeldImage
 holder_store(ImageHolder *holder, ImageName name, const void *data, Size bytes)
 {
-	Image *pin = pin_next(holder);
+	LongPin *pin = pin_next(holder);
 	char *copy;
 
 	if (name.bytes > 0 && (twin_pin(name, data, bytes, pin) || copy_pin(name, data, bytes, pin)))

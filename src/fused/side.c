@@ -357,11 +357,12 @@ chunk_fill(Side *side, const ChunkRequest *request)
 	uint32 most_rows =
 		(uint32) Min(Max(segment_bytes / spec->row_bytes, FEWEST_SEGMENT_ROWS), SEGMENT_MOST_ROWS);
 	uint32 units = units_to_take(side), room = 8;
+	Size most_shared = request->most.shared / (side->shared != NULL ? side->shared->processes : 1);
 	Chunk *chunk = &side->chunk;
 	HolderBytes bytes = {0};
 
 	chunk->parts = palloc(room * sizeof(Part));
-	while (bytes.own < request->most.own && bytes.shared < request->most.shared &&
+	while (bytes.own < request->most.own && bytes.shared < most_shared &&
 		   chunk->part_count < GG_MOST_SEGMENTS && chunk->row_count < MOST_CHUNK_ROWS)
 	{
 		Segment *segment = spec->reads_heap ? heap_segment_next(side, most_rows, &units)

@@ -40,6 +40,7 @@ typedef struct Entry
 	uint32 bytes;     /* as the arena rounds them */
 	uint32 spared_by; /* see cache_spare(); written without the lock */
 	KeyCheck key_check;
+	JointPins joint;
 	uint16 owner;
 	bool listed; /* it is in its hash bucket; false once the page has a newer image */
 	bool used;   /* the clock's reference bit, written without the lock */
@@ -263,6 +264,45 @@ cache_unpin(const Image *image)
 	Assert(IS_PINNED(image));
 	quota_unpin(cache.entries[image->extent].bytes);
 	pg_atomic_fetch_sub_u64(&cache.entries[image->extent].state, 1);
+}
+
+void
+cache_hold(LongPin *pin)
+{
+	Entry *entry = &cache.entries[pin->image.extent];
+
+	Assert(IS_PINNED(&pin->image));
+	pin->is_joint = quota_joint_make(&entry->joint, entry->bytes);
+}
+
+bool
+cache_find_and_hold(const PageKey *key, PageVersion version, LongPin *pin)
+{
+	bool found;
+
+	cache_lock(LW_SHARED);
+	found = find_and_pin(key, version, &pin->image);
+	cache_unlock();
+	pin->is_joint = found && quota_joint_add(&cache.entries[pin->image.extent].joint);
+	if (!found || pin->is_joint)
+		return found;
+	if (!pin_charge(&pin->image))
+		return false;
+	cache_hold(pin);
+	return true;
+}
+
+void
+cache_let_go(const LongPin *pin)
+{
+	Entry *entry = &cache.entries[pin->image.extent];
+
+	Assert(IS_PINNED(&pin->image));
+	if (pin->is_joint)
+		quota_joint_unpin(&entry->joint, entry->bytes);
+	else
+		quota_unpin(entry->bytes);
+	pg_atomic_fetch_sub_u64(&entry->state, 1);
 }
 
 KeyCheck *

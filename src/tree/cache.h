@@ -124,6 +124,20 @@ extern void cache_spare(const Image *image);
 /* Releases one of this session's pins, without taking the lock. */
 extern void cache_unpin(const Image *image);
 
+/* A pin that lasts for much of a query.  A role is charged once for all of its own on one image. */
+typedef struct LongPin
+{
+	Image image;
+	bool is_joint;
+} LongPin;
+
+/* These are as cache_find() and cache_unpin(). */
+extern bool cache_find_and_hold(const PageKey *key, PageVersion version, LongPin *pin);
+extern void cache_let_go(const LongPin *pin);
+
+/* Makes a long pin of the ordinary one in pin->image. */
+extern void cache_hold(LongPin *pin);
+
 /*
  * Returns the key check of a pinned image.  Callers write it without a lock, because a lost update
  * only delays a check.

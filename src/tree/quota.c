@@ -10,6 +10,10 @@
  */
 #define STEPS_IN_CACHE 4096
 
+#define JOINT_PIN_BITS 22
+#define MOST_JOINT_PINS ((1u << JOINT_PIN_BITS) - 1)
+StaticAssertDecl(ROLE_ACCOUNTS <= 1u << (32 - JOINT_PIN_BITS), "JointPins has no room for an account");
+
 static Quotas *quotas;
 static Size limit, step;
 
@@ -70,6 +74,48 @@ quota_unpin(Size bytes)
 		pg_atomic_fetch_sub_u64(claimed_from, (int64) claimed);
 		claimed = 0;
 	}
+}
+
+bool
+quota_joint_add(JointPins *joint)
+{
+	uint32 state = pg_atomic_read_u32(&joint->state);
+
+	while ((state & MOST_JOINT_PINS) > 0 && (state + 1) >> JOINT_PIN_BITS == own_account() &&
+		   state >> JOINT_PIN_BITS == own_account())
+		if (pg_atomic_compare_exchange_u32(&joint->state, &state, state + 1))
+			return true;
+	return false;
+}
+
+bool
+quota_joint_make(JointPins *joint, Size bytes)
+{
+	uint32 state = pg_atomic_read_u32(&joint->state);
+
+	if ((state & MOST_JOINT_PINS) == 0 && claimed_from == &quotas->pinned_bytes[own_account()] &&
+		pg_atomic_compare_exchange_u32(&joint->state, &state,
+									   (uint32) own_account() << JOINT_PIN_BITS | 1))
+	{
+		/* The role stays charged, for the image instead of this session. */
+		claimed -= bytes;
+		pinned -= bytes;
+		quota_unpin(0);
+		return true;
+	}
+	if (!quota_joint_add(joint))
+		return false;
+	quota_unpin(bytes);
+	return true;
+}
+
+void
+quota_joint_unpin(JointPins *joint, Size bytes)
+{
+	uint32 state = pg_atomic_sub_fetch_u32(&joint->state, 1);
+
+	if ((state & MOST_JOINT_PINS) == 0)
+		pg_atomic_fetch_sub_u64(&quotas->pinned_bytes[state >> JOINT_PIN_BITS], (int64) bytes);
 }
 
 uint16

@@ -29,6 +29,23 @@ extern bool quota_pin(Size bytes);
 extern void quota_unpin(Size bytes);
 
 /*
+ * The pins that one role's sessions have on an image, if they are charged as one.  All workers of a
+ * parallel join pin its whole build side.  It starts as zeroes.
+ */
+typedef struct JointPins
+{
+	pg_atomic_uint32 state; /* account << JOINT_PIN_BITS | pins */
+} JointPins;
+
+/* Counts a pin that has not been charged, and returns true, if this role has joint pins there. */
+extern bool quota_joint_add(JointPins *joint);
+
+/* Makes a joint pin of one that quota_pin() has charged.  Returns false if another role has them. */
+extern bool quota_joint_make(JointPins *joint, Size bytes);
+
+extern void quota_joint_unpin(JointPins *joint, Size bytes);
+
+/*
  * These three need the cache's lock in exclusive mode.  quota_hold() charges a new image to this
  * session's role and returns the account, which the other two take as `owner`.
  */

@@ -496,4 +496,5 @@ def settings_make(rng, devices):
         "gpugist.mode": rng.choice(["force", "force", "force", "auto"]),
         "gpugist.device": device,
         "gpugist.batch_size": rng.choice([33, 100000, 100000] + [1, 4] * (device == "cpu")),
+        "gpugist.enable_join": rng.choice(["on", "off"]),
     }

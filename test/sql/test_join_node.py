@@ -141,7 +141,7 @@ def test_the_operators_of_the_plane_and_of_intervals(db, device, kind):
     db.set({"gpugist.device": device})
     db.rows(f"""CREATE TABLE a AS SELECT i, CASE WHEN i > 1 THEN {key} END k FROM {rows.format(60)};
                 CREATE TABLE b AS SELECT i, CASE WHEN i > 1 THEN {operand} END k FROM {rows.format(900)};
-                CREATE INDEX ON a USING gist (k); ANALYZE a, b""")
+                CREATE INDEX ON a USING gist (k {"inet_ops" * (kind == "network")}); ANALYZE a, b""")
     for operator in operators.split():
         for operands in ("b", "(SELECT * FROM b ORDER BY i LIMIT 20) b"):
             query = f"SELECT a.i, b.i FROM a JOIN {operands} ON a.k {operator} b.k ORDER BY 1"

@@ -22,7 +22,11 @@ from helpers import (
 from kinds import KINDS, asks_create, kind_create
 from test_scheduler import prediction
 
-CPU_ONLY = {"shared_preload_libraries": "gpugist", "gpugist.allowed_devices": "none"}
+CPU_ONLY = {
+    "shared_preload_libraries": "gpugist",
+    "gpugist.allowed_devices": "none",
+    "gpugist.enable_join": "off",
+}
 INDEX_PLANS = {"enable_seqscan": "off", "enable_hashjoin": "off", "enable_mergejoin": "off"}
 
 # What a user may hang on the extension.
