@@ -22,7 +22,9 @@ leaf_open(Leaf *leaf, const FusedSpec *spec, uint32 side, PlanState *child)
 	bool reads_heap = spec->sides[side].reads_heap;
 	ListCell *cell;
 
-	leaf->scan = reads_heap ? &castNode(SeqScanState, child)->ss : NULL;
+	if (reads_heap && !IsA(child, SeqScanState))
+		elog(ERROR, "a table of a gpugist join has no sequential scan");
+	leaf->scan = reads_heap ? (ScanState *) child : NULL;
 	leaf->slot = reads_heap ? leaf->scan->ss_ScanTupleSlot
 							: ExecInitExtraTupleSlot(child->state, ExecGetResultType(child),
 													 &TTSOpsMinimalTuple);

@@ -12,6 +12,7 @@
 
 #include "access/table.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -95,7 +96,10 @@ returns_only_columns(const RelOptInfo *relation)
 	return true;
 }
 
-/* Adds a table to the side, and returns its sequential scan; or NULL if it has no segments. */
+/*
+ * Adds a table to the side, and returns its sequential scan; or NULL if it has no segments.  A scan
+ * with a sub-plan must run as a plan, since it may get a look-ahead.
+ */
 static Path *
 table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side)
 {
@@ -107,7 +111,8 @@ table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side
 
 	if (entry == NULL || entry->rtekind != RTE_RELATION || entry->inh ||
 		entry->tablesample != NULL || !returns_only_columns(relation) ||
-		list_length(filter) != list_length(relation->baserestrictinfo))
+		list_length(filter) != list_length(relation->baserestrictinfo) ||
+		contain_subplans((Node *) filter))
 		return NULL;
 	heap = table_open(entry->relid, NoLock);
 	has_segments = table_has_segments(heap);

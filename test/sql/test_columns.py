@@ -12,6 +12,7 @@ import psycopg2.errors
 import pytest
 
 from cluster import throwaway_cluster
+from fused import join_nodes
 from helpers import FULL, assert_stock_rows, forced, server, stat, wait_until
 from test_topology import catch_up
 
@@ -560,3 +561,25 @@ def test_version_0_1_works_and_upgrades_under_its_users_views(db):
     assert not db.value("SELECT has_table_privilege('guest', 'gpugist.stats', 'SELECT')")
     assert_shared(db)
     db.rows("ROLLBACK")
+
+
+def test_a_roles_sessions_are_charged_once_for_the_images_that_they_all_pin():
+    query = "SELECT max(gate(w.id + b.id)) FROM windows w JOIN boxes b ON b.b && w.b"
+    with server({**JOINING, "gpugist.cache_size": "8MB"}, boxes=40000, windows=40000) as cluster:
+        owner, *others = sessions = [cluster.connect() for _ in range(3)]
+        owner.rows("""CREATE FUNCTION gate(n int) RETURNS int STABLE LANGUAGE plpgsql AS
+                      'BEGIN PERFORM pg_advisory_xact_lock_shared(1); RETURN n; END'""")
+        for session in sessions:
+            session.set({"gpugist.mode": "force"})
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        for _ in range(2):
+            owner.rows("VACUUM FULL boxes")
+            owner.rows("VACUUM boxes")
+            owner.rows(f"{query}; SELECT pg_advisory_lock(1)")
+            with ThreadPoolExecutor() as pool:
+                runs = [pool.submit(join_nodes, session, query) for session in others]
+                wait_until(lambda: owner.value(waiting) == len(others))
+                nodes = join_nodes(owner, query)
+                owner.rows("SELECT pg_advisory_unlock(1)")
+            nodes += [run.result()[0] for run in runs]
+            assert [node.get("Column Images Made", 0) for node in nodes] == [0, 0, 0]

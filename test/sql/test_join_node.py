@@ -323,6 +323,18 @@ def test_a_later_join_is_still_batched(db):
     assert "GpuGistReplay" in [node.get("Custom Plan Provider") for node in db.plan_nodes(query)]
 
 
+def test_a_sub_query_in_a_sides_filter_is_still_batched(db):
+    query = f"""SELECT z.id, sum(t.id) FROM zones z JOIN trips t ON {MEETS}
+                WHERE t.kind > (SELECT count(*) FROM zones o WHERE o.geom && t.geom) GROUP BY 1"""
+    assert_fused(db, query)
+    assert "GpuGistReplay" in [node.get("Custom Plan Provider") for node in db.plan_nodes(query)]
+
+
+def test_equal_empties_match_unless_an_index_is_searched(db):
+    db.rows(ODD_SHAPES)
+    assert_stock_rows(db, "SELECT z.id, t.id FROM zones z JOIN trips t ON ST_Equals(t.geom, z.geom)")
+
+
 def test_why_says_that_it_is_batched(db):
     rows = db.rows("SELECT index_name::text, alias, batched FROM gpugist.why(%s)", TYPES["Inner"])
     assert rows == [("zones_geom_idx", "z", True)]
