@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "fused/program.h"
+#include "opclass/predicates.h"
 #include "planner/fused.h"
 
 /* A key has so many words where its class does not say, and so many bytes in its tree beside them.
@@ -166,7 +167,7 @@ index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex 
 /*
  * Makes the condition in which the build side has this argument of the clause.  A further argument
  * is read with the operand, for every probe; so it must be no column of the build side, and unable
- * to fail.
+ * to fail.  A function that kernels know is left to a batched scan, where they decide its pairs.
  */
 static bool
 clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition *condition)
@@ -174,7 +175,8 @@ clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition
 	Expr *call = clause->clause;
 	List *arguments =
 		IsA(call, OpExpr) ? ((OpExpr *) call)->args
-		: IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid))
+		: IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) &&
+				exact_function(((FuncExpr *) call)->funcid) == NULL
 			? ((FuncExpr *) call)->args
 			: NIL;
 	Var *columns[2];

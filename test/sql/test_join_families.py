@@ -97,8 +97,8 @@ def kind_of(name):
 
 
 def between_columns(clauses):
-    """The node takes no condition on an expression."""
-    plain = r"(k \S+ a\.\w+|a\.\w+ \S+ k|ST_\w+\(k, a\.\w+, [\w, ]+\))"
+    """The node takes no condition on an expression, and no wide test that kernels know."""
+    plain = r"(k \S+ a\.\w+|a\.\w+ \S+ k|ST_3D\w+\(k, a\.\w+, [\w, ]+\))"
     return [clause for clause in clauses if re.fullmatch(plain, clause)]
 
 
@@ -188,18 +188,19 @@ def test_refused_values_meet_every_row(families):
 def test_a_function_gets_only_the_pairs_that_its_index_would_find(families):
     """It would raise an error for the other SRID."""
     families.rows("""
-        BEGIN; CREATE TABLE areas AS SELECT id, x * 1e4 AS reach,
-          ST_Buffer(geog, 3e5, 'quad_segs=1') AS shape FROM asks WHERE y BETWEEN 9 AND 90;
-        INSERT INTO areas VALUES (0, 5, 'SRID=4269;POINT EMPTY'), (-1, NULL, 'POINT(0 0)')""")
-    for test in (
-        "ST_Intersects(a.shape, k)",
-        "ST_Covers(a.shape, k)",
-        "ST_DWithin(k, a.shape, a.reach)",
-    ):
-        query = TYPES["Inner"].format(asks="areas", table="places", test=test)
+        BEGIN; CREATE TABLE areas AS SELECT id, x / 9 AS reach, xyz AS shape FROM asks
+          WHERE y BETWEEN 9 AND 90;
+        INSERT INTO areas VALUES (0, 5, 'SRID=4269;POINT(-900 -900 0)'), (-1, NULL, 'POINT(0 0 0)')""")
+    for test in ("ST_3DIntersects(a.shape, k)", "ST_3DDWithin(k, a.shape, a.reach)"):
+        query = TYPES["Inner"].format(asks="areas", table="clouds", test=test)
         with using(families, {"enable_seqscan": "off"}):
             expected = stock_rows(families, query)
         assert_joined(families, query, expected)
+
+
+def test_kernels_still_decide_geography_that_the_node_cannot_image(families):
+    query = TYPES["Inner"].format(asks="asks", table="places", test="ST_DWithin(k, a.geog, 3e5)")
+    assert sum(node.get("Kernel Pairs", 0) for node in families.plan_nodes(query)) > 0
 
 
 def test_values_that_are_not_finite_match_as_in_the_index(families):
