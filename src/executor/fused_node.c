@@ -5,6 +5,8 @@
 #include "commands/explain.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/expandeddatum.h"
 #include "utils/ruleutils.h"
 
 #include "compat.h"
@@ -19,6 +21,7 @@ typedef struct FusedNode
 	CustomScanState css;
 	const FusedSpec *spec;
 	FusedJoin *join;
+	List *computed; /* the ExprState of each computed column */
 	ScanCounters counts;
 	Report report;
 } FusedNode;
@@ -33,6 +36,31 @@ node_begin(CustomScanState *state, EState *estate, int flags)
 	foreach(cell, ((CustomScan *) state->ss.ps.plan)->custom_plans)
 		state->custom_ps = lappend(state->custom_ps, ExecInitNode(lfirst(cell), estate, flags));
 	node->join = fused_join_create(state, node->spec, &node->counts);
+	node->computed = ExecInitExprList(
+		list_nth(((CustomScan *) state->ss.ps.plan)->custom_exprs, FUSED_COMPUTED), &state->ss.ps);
+}
+
+/* A value may be read more than once, so no reader may change it in place. */
+static void
+columns_compute(const FusedNode *node)
+{
+	TupleTableSlot *row = node->css.ss.ss_ScanTupleSlot;
+	bool is_matched = fused_join_has_build_row(node->join);
+	ListCell *cell;
+
+	foreach(cell, node->computed)
+	{
+		int place = list_length(node->spec->column_sides) + foreach_current_index(cell);
+		bool is_null = true;
+		Datum value =
+			is_matched
+				? ExecEvalExprSwitchContext(lfirst(cell), node->css.ss.ps.ps_ExprContext, &is_null)
+				: 0;
+
+		row->tts_values[place] = MakeExpandedObjectReadOnly(
+			value, is_null, TupleDescAttr(row->tts_tupleDescriptor, place)->attlen);
+		row->tts_isnull[place] = is_null;
+	}
 }
 
 static TupleTableSlot *
@@ -43,6 +71,8 @@ node_next(CustomScanState *state)
 
 	while (fused_join_next(node->join))
 	{
+		if (node->computed != NIL)
+			columns_compute(node);
 		if (ExecQual(plan->qual, plan->ps_ExprContext))
 			return plan->ps_ProjInfo != NULL ? ExecProject(plan->ps_ProjInfo)
 											 : state->ss.ss_ScanTupleSlot;
@@ -128,6 +158,24 @@ node_shutdown(CustomScanState *state)
 	probe_side(state)->shared = NULL;
 }
 
+/* A sub-select of the nearest rows has no names for its inputs, so its table's are shown. */
+static Node *
+columns_name(Node *expression, void *context)
+{
+	const FusedNode *node = context;
+	const Plan *build = ((PlanState *) lsecond(node->css.custom_ps))->plan;
+	int column;
+
+	if (expression == NULL || !IsA(expression, Var))
+		return expression_tree_mutator(expression, columns_name, context);
+	column = ((Var *) expression)->varattno;
+	if (node->spec->test != GG_TEST_NEAREST || column_side(node->spec, column) != GG_BUILD_SIDE)
+		return expression;
+	return (Node *) list_nth_node(TargetEntry, build->targetlist,
+								  list_nth_int(node->spec->column_places, column - 1) - 1)
+		->expr;
+}
+
 static void
 conditions_explain(const char *label, List *conditions, PlanState *plan, List *ancestors,
 				   ExplainState *es)
@@ -135,10 +183,32 @@ conditions_explain(const char *label, List *conditions, PlanState *plan, List *a
 	if (conditions != NIL)
 		ExplainPropertyText(
 			label,
-			deparse_expression((Node *) make_ands_explicit(conditions),
+			deparse_expression(columns_name((Node *) make_ands_explicit(conditions), plan),
 							   set_deparse_context_plan(es->deparse_cxt, plan->plan, ancestors),
 							   true, false),
 			es);
+}
+
+static void
+computed_explain(FusedNode *node, List *ancestors, ExplainState *es)
+{
+	CustomScan *plan = (CustomScan *) node->css.ss.ps.plan;
+	List *context = set_deparse_context_plan(es->deparse_cxt, &plan->scan.plan, ancestors);
+	List *lines = NIL;
+	ListCell *cell;
+
+	foreach(cell, (List *) list_nth(plan->custom_exprs, FUSED_COMPUTED))
+	{
+		const TargetEntry *column =
+			list_nth(plan->custom_scan_tlist,
+					 list_length(node->spec->column_sides) + foreach_current_index(cell));
+
+		lines = lappend(
+			lines,
+			psprintf("%s = %s", deparse_expression((Node *) column->expr, context, true, false),
+					 deparse_expression(columns_name(lfirst(cell), node), context, true, false)));
+	}
+	ExplainPropertyList("Computed", lines, es);
 }
 
 static void
@@ -159,6 +229,8 @@ node_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	ExplainPropertyText("Join Type", types[spec->type][spec->kept_side], es);
 	if (spec->test == GG_TEST_NEAREST)
 		ExplainPropertyInteger("Nearest", NULL, spec->keep, es);
+	if (es->verbose && node->computed != NIL)
+		computed_explain(node, ancestors, es);
 	conditions_explain("Join Cond",
 					   list_difference(list_nth(expressions, FUSED_CONDITIONS), filter),
 					   &state->ss.ps, ancestors, es);

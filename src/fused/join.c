@@ -62,6 +62,7 @@ struct FusedJoin
 	WideRound *wide;     /* which a wide join has in place of that */
 	JoinSearch *resumed; /* of a probe that a device gave up; NULL until there is one */
 	uint32 next_lone;
+	bool has_build_row; /* in the scan tuple */
 
 	/* A stack of the pairs that the host must take one by one, with no device at work. */
 	GgJoinPair *waiting;
@@ -78,6 +79,7 @@ outputs_find(const CustomScan *plan)
 	Bitmapset *outputs = NULL;
 	ListCell *cell;
 
+	readers = lappend(readers, list_nth(plan->custom_exprs, FUSED_COMPUTED));
 	foreach(cell, pull_var_clause((Node *) readers, PVC_RECURSE_AGGREGATES))
 		outputs = bms_add_member(outputs, lfirst_node(Var, cell)->varattno);
 	return outputs;
@@ -132,6 +134,12 @@ bool
 fused_join_filters_on_host(const FusedJoin *join)
 {
 	return join->program->join->flags & GG_JOIN_HOST_FILTER;
+}
+
+bool
+fused_join_has_build_row(const FusedJoin *join)
+{
+	return join->has_build_row;
 }
 
 static NullableDatum
@@ -469,6 +477,7 @@ waiting_take(FusedJoin *join)
 		return false;
 	}
 	judge_load(&join->judge, pair, false);
+	join->has_build_row = pair.build != GG_NO_ROW;
 	if (join->groups != NULL)
 		groups_single(join->groups, &join->node->ss.ps, join->judge.context);
 	return true;

@@ -21,6 +21,9 @@ extern FusedJoin *fused_join_create(CustomScanState *node, const FusedSpec *spec
 /* Puts the next row or group into the scan tuple.  Returns false at the end. */
 extern bool fused_join_next(FusedJoin *join);
 
+/* Has that row a part from the build side, or just NULLs in its place? */
+extern bool fused_join_has_build_row(const FusedJoin *join);
+
 /* Lets go of all that it holds, and starts again with the parameters as they will then be. */
 extern void fused_join_rewind(FusedJoin *join);
 

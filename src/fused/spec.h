@@ -3,7 +3,9 @@
  * executor/spec.c.
  *
  * The node's two children give the probe side and the build side.  Its scan tuple has the columns
- * that anything reads of either, and then any partial aggregates.  *Columns* here are its numbers.
+ * that anything reads of either, and then any partial aggregates, or else any *computed* columns:
+ * the outputs of a sub-select of the nearest rows that are expressions.  *Columns* here are its
+ * numbers.
  */
 #ifndef GG_FUSED_SPEC_H
 #define GG_FUSED_SPEC_H
@@ -68,7 +70,8 @@ typedef enum FusedExpression
 	FUSED_ON_SPHEROID,
 	FUSED_ARGUMENTS, /* of each aggregate, or NULL */
 	FUSED_AGGREGATE_FILTERS,
-	FUSED_OPERAND /* the right side of a wide join's operator */
+	FUSED_OPERAND, /* the right side of a wide join's operator */
+	FUSED_COMPUTED /* of each computed column; only the target list and the qual read those */
 } FusedExpression;
 
 /* Returns a zeroed node in the current memory context. */

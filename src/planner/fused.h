@@ -58,6 +58,10 @@ typedef struct SidePlan
 	double key_bytes;
 	double shared;    /* the share of its rows that have cached images */
 	double filter_ns; /* for a scanned row */
+
+	/* Only a sub-select of the nearest rows has these. */
+	List *outputs;      /* for each of its columns, the expression that computes it, or NULL */
+	List *late_clauses; /* its own RestrictInfos, which apply after its limit */
 } SidePlan;
 
 /* All that a join node's paths are made of. */
@@ -69,8 +73,9 @@ typedef struct FusedOffer
 	int kept_side;
 	JoinCondition condition;
 	SidePlan sides[GG_SIDES];
-	List *columns;    /* the Vars of the scan tuple */
+	List *columns;    /* the Vars of the scan tuple that the sides give */
 	int output_count; /* so many of those, from the first, are read above the join */
+	List *computed;   /* the Vars that follow them */
 	List *conditions, *filter, *other_conditions;
 	String *alias;
 	bool filters_on_host;
@@ -110,9 +115,6 @@ extern double hits_sample(PlannerInfo *root, const Var *column, ColumnIndex inde
  */
 extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 							  JoinCondition *condition, SidePlan *build);
-
-/* Makes the scan of such a sub-select return just what its plan does, so that it is left out. */
-extern void nearest_scan_trim(SubqueryScan *scan);
 
 /* fused_wide.c */
 
@@ -167,6 +169,12 @@ extern const CustomPathMethods fused_path_methods;
 
 /* Returns the place in a list, from 1, of the same column; or 0. */
 extern int column_find(List *columns, const Var *column);
+
+/* Returns the expression that computes a column, or NULL if a side gives it. */
+extern Expr *column_expression(const FusedOffer *offer, const Var *column);
+
+/* Returns a copy of an expression, with their own expressions in place of computed columns. */
+extern Node *computed_inline(Node *node, void *offer);
 
 /* Would the executor fuse the offer's whole filter, and these groups unless they are NULL? */
 extern bool fused_filter_compiles(const FusedOffer *offer);

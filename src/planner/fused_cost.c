@@ -39,6 +39,7 @@
 #define NS_A_FETCH 80
 #define NS_A_PROBE_LEVEL 2.0 /* for each doubling of the tree */
 #define NS_A_NEAREST_LEVEL 10
+#define NS_A_DISTANCE_LEVEL 20 /* see distances_ns() */
 #define NS_A_POINT_TEST 15
 #define NS_A_SHAPE_TEST 150
 #define NS_A_HOST_TEST 300
@@ -369,6 +370,41 @@ other_orders_ns(const FusedOffer *offer)
 	return offer->relation->rows * cost_ns(test.per_tuple);
 }
 
+/* PostGIS declares costs far above the time of its functions on points, so a cost has a limit. */
+static double
+computed_ns(const FusedOffer *offer)
+{
+	double ns = 0;
+	ListCell *cell;
+
+	foreach(cell, offer->computed)
+	{
+		QualCost cost;
+
+		cost_qual_eval_node(&cost, (Node *) column_expression(offer, lfirst(cell)), offer->root);
+		ns += Min(cost_ns(cost.per_tuple), NS_A_HOST_TEST);
+	}
+	return ns;
+}
+
+/*
+ * An expression of a nearest row's key is most likely its distance, which a batched loop has at
+ * hand.  The node reads both keys again for it, which takes longer in a larger table.
+ */
+static double
+distances_ns(const FusedOffer *offer)
+{
+	List *expressions = (List *) computed_inline(
+		(Node *) list_concat_copy(offer->computed, offer->filter), (void *) offer);
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, expressions)
+		count += column_find(pull_var_clause(lfirst(cell), 0), offer->condition.arguments[1]) != 0;
+	return offer->sides[GG_PROBE_SIDE].rows * offer->condition.keep * count *
+		   (NS_A_HOST_TEST + NS_A_DISTANCE_LEVEL * log2(offer->sides[GG_BUILD_SIDE].rows + 16));
+}
+
 bool
 offer_price(FusedOffer *offer)
 {
@@ -377,7 +413,7 @@ offer_price(FusedOffer *offer)
 	bool is_nearest = offer->condition.test == GG_TEST_NEAREST, is_safe;
 
 	offer->repeated_ns = warm.repeated;
-	offer->divided_ns = warm.divided;
+	offer->divided_ns = warm.divided + (is_nearest ? distances_ns(offer) : 0);
 	if (is_nearest &&
 		((SubqueryScanPath *) build->path)->subpath->parent->pages > MOST_NEAREST_PAGES)
 		return false;
@@ -389,6 +425,7 @@ offer_price(FusedOffer *offer)
 	offer->matches = is_nearest
 						 ? probe->rows * offer->condition.keep
 						 : Min(offer->relation->rows, LIKELY_HITS * Max(probe->rows, build->rows));
-	offer->divided_ns += offer->matches * match_ns(offer) + other_orders_ns(offer);
+	offer->divided_ns +=
+		offer->matches * (match_ns(offer) + computed_ns(offer)) + other_orders_ns(offer);
 	return is_safe;
 }

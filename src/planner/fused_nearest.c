@@ -1,11 +1,14 @@
 /*
  * LATERAL (SELECT ... FROM table ORDER BY column <-> outer column LIMIT k), as a join node.  The
- * build side is that sub-select with neither its order nor its limit, and with the column in place
- * of the distance.
+ * build side is that sub-select with neither its order nor its limit.  It returns only the table's
+ * columns: those that the sub-select returns, in their places, and after them its *inputs*, which
+ * are the key and whatever its other outputs are computed from.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -42,9 +45,16 @@ query_keep(const PlannerInfo *root)
 			   : 0;
 }
 
-/* Returns the column of the outer query that a parameter of the sub-select stands for, or NULL. */
-static Var *
-outer_column(const RelOptInfo *inner, const Node *argument)
+typedef struct SubSelect
+{
+	RelOptInfo *relation;
+	List *inputs; /* the table's Vars, of which the key is the first */
+	bool is_refused;
+} SubSelect;
+
+/* Returns what a parameter of the sub-select stands for in the outer query, or NULL. */
+static Expr *
+outer_value(const RelOptInfo *inner, const Node *argument)
 {
 	ListCell *cell;
 
@@ -54,52 +64,128 @@ outer_column(const RelOptInfo *inner, const Node *argument)
 	{
 		const PlannerParamItem *item = lfirst(cell);
 
-		if (item->paramId == ((const Param *) argument)->paramid && IsA(item->item, Var))
-			return plain_column((Expr *) item->item);
+		if (item->paramId == ((const Param *) argument)->paramid)
+			return (Expr *) item->item;
 	}
 	return NULL;
 }
 
-/* Returns what the build side returns in each column, or NULL if one that is read is no plain
- * column. */
-static PathTarget *
-build_target(const RelOptInfo *inner, const TargetEntry *order, Var *key)
+static Var *
+outer_column(const RelOptInfo *inner, const Node *argument)
 {
-	PathTarget *target = create_empty_pathtarget();
+	Expr *value = outer_value(inner, argument);
+
+	return value != NULL ? plain_column(value) : NULL;
+}
+
+/* Makes a column of the table an input, and returns the outer query's Var for that. */
+static Var *
+input_add(SubSelect *select, Var *column)
+{
+	if (column_find(select->inputs, column) == 0)
+		select->inputs = lappend(select->inputs, column);
+	return makeVar((int) select->relation->relid,
+				   (AttrNumber) (list_length(select->relation->subroot->processed_tlist) +
+								 column_find(select->inputs, column)),
+				   column->vartype, column->vartypmod, column->varcollid, 0);
+}
+
+/* Rewrites an output of the sub-select as an expression of the outer query. */
+static Node *
+output_lift(Node *node, void *context)
+{
+	SubSelect *select = context;
+	Expr *outer = node != NULL ? outer_value(select->relation, node) : NULL;
+	Var *column;
+
+	if (node == NULL || (outer == NULL && !IsA(node, Var) && !IsA(node, PlaceHolderVar)))
+		return expression_tree_mutator(node, output_lift, context);
+	column = plain_column(outer != NULL ? outer : (Expr *) node);
+	select->is_refused |= column == NULL;
+	return (Node *) (column == NULL || outer != NULL ? column : input_add(select, column));
+}
+
+/*
+ * Returns a SidePlan's `outputs`.  EXPLAIN could not name the fields of an anonymous record, as it
+ * looks for them in the scan of the sub-select.
+ */
+static List *
+outputs_lift(SubSelect *select)
+{
+	const RelOptInfo *inner = select->relation;
+	Bitmapset *read = NULL;
+	List *outputs = NIL;
 	ListCell *cell;
 
+	pull_varattnos((Node *) list_make2(inner->reltarget->exprs,
+									   extract_actual_clauses(inner->baserestrictinfo, false)),
+				   inner->relid, &read);
+	select->is_refused |= bms_is_member(-FirstLowInvalidHeapAttributeNumber, read);
 	foreach(cell, inner->subroot->processed_tlist)
 	{
 		const TargetEntry *entry = lfirst(cell);
-		bool is_column = IsA(entry->expr, Var) && ((Var *) entry->expr)->varattno > 0;
-		Var output = {.varno = (int) inner->relid, .varattno = entry->resno};
+		Node *output = (Node *) entry->expr;
+		bool is_computed = !(IsA(output, Var) && ((Var *) output)->varattno > 0) &&
+						   bms_is_member(entry->resno - FirstLowInvalidHeapAttributeNumber, read);
 
-		if (!is_column && (column_find(inner->reltarget->exprs, &output) != 0 ||
-						   (entry != order && contain_volatile_functions((Node *) entry->expr))))
-			return NULL;
-		add_column_to_pathtarget(target, is_column ? entry->expr : (Expr *) key, 0);
+		select->is_refused |=
+			contain_volatile_functions(output) ||
+			(is_computed && (contain_subplans(output) || exprType(output) == RECORDOID));
+		outputs = lappend(outputs, is_computed ? output_lift(output, select) : NULL);
 	}
-	return set_pathtarget_cost_width(inner->subroot, target);
+	return outputs;
 }
 
-/* create_subqueryscan_path() would insist on the parameters that this path has no more use for. */
+/* The key fills the place of each output that is no column, and counts only once in the width. */
+static PathTarget *
+build_target(const SubSelect *select)
+{
+	PlannerInfo *own = select->relation->subroot;
+	PathTarget *target = create_empty_pathtarget();
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, own->processed_tlist)
+	{
+		Var *column = plain_column(lfirst_node(TargetEntry, cell)->expr);
+
+		columns = lappend(columns, column != NULL ? column : linitial(select->inputs));
+	}
+	columns = list_concat(columns, select->inputs);
+	target->exprs = list_concat_unique(NIL, columns);
+	set_pathtarget_cost_width(own, target);
+	target->exprs = columns;
+	return target;
+}
+
+/*
+ * The path is of a copy of the relation, which has the scan's columns and none of the conditions.
+ * create_subqueryscan_path() would insist on the parameters that this path has no more use for.
+ */
 static Path *
-subquery_path(RelOptInfo *inner, Path *scan)
+subquery_path(const RelOptInfo *inner, Path *scan)
 {
 	SubqueryScanPath *path = makeNode(SubqueryScanPath);
+	RelOptInfo *copy = memcpy(palloc(sizeof(RelOptInfo)), inner, sizeof(RelOptInfo));
 
+	copy->subroot = memcpy(palloc(sizeof(PlannerInfo)), inner->subroot, sizeof(PlannerInfo));
+	copy->subroot->processed_tlist = make_tlist_from_pathtarget(scan->pathtarget);
+	copy->baserestrictinfo = NIL;
+	copy->reltarget = copy_pathtarget(inner->reltarget);
+	copy->reltarget->width = scan->pathtarget->width;
 	path->path = *scan;
 	path->path.type = T_SubqueryScanPath;
 	path->path.pathtype = T_SubqueryScan;
-	path->path.parent = inner;
-	path->path.pathtarget = inner->reltarget;
+	path->path.parent = copy;
+	path->path.pathtarget = copy->reltarget;
 	path->subpath = scan;
 	return &path->path;
 }
 
 static bool
-order_read(const RelOptInfo *inner, const TargetEntry *order, JoinCondition *condition, Var **key)
+order_read(SubSelect *select, const TargetEntry *order, JoinCondition *condition, Var **key)
 {
+	const RelOptInfo *inner = select->relation;
 	const SortGroupClause *sort = linitial(inner->subroot->parse->sortClause);
 	OpExpr *call = (OpExpr *) copyObject(order->expr);
 	int place;
@@ -116,8 +202,7 @@ order_read(const RelOptInfo *inner, const TargetEntry *order, JoinCondition *con
 	condition->is_wide = nearest_reader(condition->function) == NULL;
 	if (condition->is_wide)
 		condition->operator= place == 0 ? call->opno : get_commutator(call->opno);
-	condition->arguments[1] = makeVar((int) inner->relid, order->resno, (*key)->vartype,
-									  (*key)->vartypmod, (*key)->varcollid, 0);
+	condition->arguments[1] = input_add(select, *key);
 	condition->indexes[1] = column_index_find(
 		inner->subroot, *key, place == 0 ? call->opno : get_commutator(call->opno), true);
 	call->args = list_make2(condition->arguments[!place], condition->arguments[place]);
@@ -129,21 +214,22 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 				  SidePlan *build)
 {
 	PlannerInfo *own = inner->subroot;
-	int keep = inner->rtekind == RTE_SUBQUERY && own != NULL && inner->baserestrictinfo == NIL
-				   ? query_keep(own)
-				   : 0;
+	int keep = inner->rtekind == RTE_SUBQUERY && own != NULL ? query_keep(own) : 0;
 	const TargetEntry *order =
 		keep > 0 ? get_sortgroupclause_tle(linitial(own->parse->sortClause), own->processed_tlist)
 				 : NULL;
+	SubSelect select = {inner};
 	RelOptInfo *table;
+	List *outputs;
 	Var *key;
 
-	if (order == NULL || !order_read(inner, order, condition, &key))
+	if (order == NULL || !order_read(&select, order, condition, &key))
 		return false;
 	condition->keep = keep;
+	outputs = outputs_lift(&select);
 	table = memcpy(palloc(sizeof(RelOptInfo)), find_base_rel(own, key->varno), sizeof(RelOptInfo));
-	table->reltarget = build_target(inner, order, key);
-	if (table->reltarget == NULL || planner_rt_fetch(table->relid, own)->inh ||
+	table->reltarget = build_target(&select);
+	if (select.is_refused || planner_rt_fetch(table->relid, own)->inh ||
 		params_read((Node *) extract_actual_clauses(table->baserestrictinfo, false)) != NULL)
 		return false;
 	/* The distance, with its parameter, has made the planner think otherwise. */
@@ -154,23 +240,8 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 	if (!build->spec.reads_heap)
 		return false;
 	build->path = subquery_path(inner, build->path);
-	build->relation = inner;
+	build->relation = build->path->parent;
+	build->outputs = outputs;
+	build->late_clauses = inner->baserestrictinfo;
 	return true;
-}
-
-void
-nearest_scan_trim(SubqueryScan *scan)
-{
-	ListCell *cell;
-
-	scan->scan.plan.targetlist = NIL;
-	foreach(cell, scan->subplan->targetlist)
-	{
-		TargetEntry *entry = lfirst(cell);
-
-		scan->scan.plan.targetlist = lappend(
-			scan->scan.plan.targetlist,
-			makeTargetEntry((Expr *) makeVarFromTargetEntry((int) scan->scan.scanrelid, entry),
-							entry->resno, entry->resname, entry->resjunk));
-	}
 }

@@ -72,7 +72,7 @@ clauses_order(PlannerInfo *root, List *clauses)
 	cost_qual_eval(&all, clauses, root);
 	foreach(cell, clauses)
 	{
-		int place = list_length(ordered);
+		int place = foreach_current_index(cell);
 
 		while (place > 0 && clause_compare(list_nth_cell(ordered, place - 1), cell) > 0)
 			place--;
@@ -90,11 +90,17 @@ columns_add(FusedOffer *offer, Node *expression)
 	foreach(cell, pull_var_clause(expression, PVC_INCLUDE_PLACEHOLDERS))
 	{
 		Var *column = lfirst(cell);
+		Expr *expansion;
+		List **columns;
 
 		if (!IsA(column, Var))
 			return false;
-		if (column_find(offer->columns, column) == 0)
-			offer->columns = lappend(offer->columns, column);
+		expansion = column_expression(offer, column);
+		columns = expansion != NULL ? &offer->computed : &offer->columns;
+		if (column_find(*columns, column) == 0)
+			*columns = lappend(*columns, column);
+		if (!columns_add(offer, (Node *) expansion))
+			return false;
 	}
 	return true;
 }
@@ -105,17 +111,20 @@ static bool
 offer_take_clauses(FusedOffer *offer, List *clauses)
 {
 	bool is_outer = offer->type == FUSED_LEFT || offer->type == FUSED_ANTI;
-	Node *all = (Node *) extract_actual_clauses(clauses, false);
+	List *late = offer->sides[GG_BUILD_SIDE].late_clauses;
+	List *ordered = clauses_order(offer->root, list_concat_copy(late, clauses));
+	Node *all = (Node *) extract_actual_clauses(ordered, false);
 	ListCell *cell;
 
-	if (list_length((List *) all) != list_length(clauses) || contain_volatile_functions(all) ||
+	if (list_length((List *) all) != list_length(ordered) || contain_volatile_functions(all) ||
 		contain_subplans(all))
 		return false;
-	foreach(cell, clauses_order(offer->root, clauses))
+	foreach(cell, ordered)
 	{
 		const RestrictInfo *clause = lfirst(cell);
 
-		if (is_outer && RINFO_IS_PUSHED_DOWN(clause, offer->relation->relids))
+		if (is_outer && RINFO_IS_PUSHED_DOWN(clause, offer->relation->relids) &&
+			!list_member_ptr(late, clause))
 		{
 			offer->other_conditions = lappend(offer->other_conditions, clause->clause);
 			continue;
@@ -124,9 +133,12 @@ offer_take_clauses(FusedOffer *offer, List *clauses)
 		if (!list_member_ptr(offer->condition.clauses, clause))
 			offer->filter = lappend(offer->filter, clause->clause);
 	}
-	offer->output_count = list_length(offer->relation->reltarget->exprs);
-	return columns_add(offer, (Node *) offer->relation->reltarget->exprs) &&
-		   columns_add(offer, all) &&
+	offer->conditions = (List *) computed_inline((Node *) offer->conditions, offer);
+	offer->filter = (List *) computed_inline((Node *) offer->filter, offer);
+	if (!columns_add(offer, (Node *) offer->relation->reltarget->exprs))
+		return false;
+	offer->output_count = list_length(offer->columns);
+	return columns_add(offer, (Node *) list_make2(offer->conditions, offer->other_conditions)) &&
 		   columns_add(offer, (Node *) list_make2(offer->condition.arguments[0],
 												  offer->condition.arguments[1]));
 }
@@ -150,8 +162,9 @@ may_be_parallel(const FusedOffer *offer)
 	return root->glob->parallelModeOK &&
 		   (offer->type == FUSED_INNER || offer->kept_side == GG_PROBE_SIDE) && probe != NULL &&
 		   probe->parallel_safe && offer->sides[GG_BUILD_SIDE].path->parallel_safe &&
-		   is_parallel_safe(root, (Node *) list_make3(offer->conditions, offer->other_conditions,
-													  offer->condition.distance));
+		   is_parallel_safe(root, (Node *) list_make4(offer->conditions, offer->other_conditions,
+													  offer->condition.distance,
+													  offer->sides[GG_BUILD_SIDE].outputs));
 }
 
 static int

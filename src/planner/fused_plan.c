@@ -29,6 +29,27 @@ column_find(List *columns, const Var *column)
 	return 0;
 }
 
+Expr *
+column_expression(const FusedOffer *offer, const Var *column)
+{
+	const SidePlan *build = &offer->sides[GG_BUILD_SIDE];
+
+	return column->varno == (int) build->relation->relid && column->varattno > 0 &&
+				   column->varattno <= list_length(build->outputs)
+			   ? list_nth(build->outputs, column->varattno - 1)
+			   : NULL;
+}
+
+Node *
+computed_inline(Node *node, void *offer)
+{
+	Expr *expression =
+		node != NULL && IsA(node, Var) ? column_expression(offer, (Var *) node) : NULL;
+
+	return expression != NULL ? (Node *) copyObject(expression)
+							  : expression_tree_mutator(node, computed_inline, offer);
+}
+
 typedef struct Mapping
 {
 	List *columns;
@@ -120,7 +141,8 @@ scan_columns(const FusedOffer *offer, const FusedGroups *groups)
 	List *columns = NIL;
 	ListCell *cell;
 
-	foreach(cell, list_concat_copy(offer->columns, groups != NULL ? groups->aggregates : NIL))
+	foreach(cell,
+			list_concat_copy(offer->columns, groups != NULL ? groups->aggregates : offer->computed))
 		columns =
 			lappend(columns, makeTargetEntry(copyObject(lfirst(cell)),
 											 (AttrNumber) (list_length(columns) + 1), NULL, false));
@@ -145,7 +167,8 @@ expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_sca
 	return (List *) columns_map(
 		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance,
 										offer->condition.on_spheroid, arguments),
-							 list_make2(filters, offer->condition.operand)),
+							 list_make3(filters, offer->condition.operand,
+										computed_inline((Node *) offer->computed, (void *) offer))),
 		&(Mapping){offer->columns, to_scan_tuple});
 }
 
@@ -160,8 +183,11 @@ fused_filter_compiles(const FusedOffer *offer)
 bool
 fused_groups_compile(const FusedOffer *offer, const FusedGroups *groups)
 {
-	List *expressions = expressions_make(offer, groups, true);
+	List *expressions;
 
+	if (offer->computed != NIL)
+		return false;
+	expressions = expressions_make(offer, groups, true);
 	return groups_compile(program_create(spec_make(offer, groups)), scan_columns(offer, groups),
 						  list_nth(expressions, FUSED_ARGUMENTS),
 						  list_nth(expressions, FUSED_AGGREGATE_FILTERS)) != NULL;
@@ -181,7 +207,10 @@ plan_columns(const Plan *plan)
 static bool
 has_narrow_output(const FusedOffer *offer, const SidePlan *side)
 {
-	List *read = pull_var_clause((Node *) list_make2(offer->filter, offer->other_conditions), 0);
+	List *read =
+		pull_var_clause(computed_inline((Node *) list_make2(offer->filter, offer->other_conditions),
+										(void *) offer),
+						0);
 	int key = column_find(offer->columns, offer->condition.arguments[side->argument]);
 	bool returns_key = key <= offer->output_count ||
 					   column_find(read, offer->condition.arguments[side->argument]) != 0;
@@ -189,6 +218,24 @@ has_narrow_output(const FusedOffer *offer, const SidePlan *side)
 	return side->relation->reltarget->width - (returns_key ? 0 : side->key_bytes) <=
 			   MOST_IMAGED_OUTPUT_BYTES &&
 		   (!returns_key || side->key_bytes <= MOST_IMAGED_OUTPUT_BYTES);
+}
+
+/* Makes the scan of a sub-select return just what its plan does, so that it is left out. */
+static void
+subquery_scan_trim(SubqueryScan *scan)
+{
+	ListCell *cell;
+
+	scan->scan.plan.targetlist = NIL;
+	foreach(cell, scan->subplan->targetlist)
+	{
+		TargetEntry *entry = lfirst(cell);
+
+		scan->scan.plan.targetlist = lappend(
+			scan->scan.plan.targetlist,
+			makeTargetEntry((Expr *) makeVarFromTargetEntry((int) scan->scan.scanrelid, entry),
+							entry->resno, entry->resname, entry->resjunk));
+	}
 }
 
 static Plan *
@@ -202,7 +249,7 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 	ListCell *cell;
 
 	if (offer->condition.test == GG_TEST_NEAREST)
-		nearest_scan_trim(lsecond_node(SubqueryScan, children));
+		subquery_scan_trim(lsecond_node(SubqueryScan, children));
 	foreach(cell, offer->columns)
 	{
 		const Plan *child =
@@ -218,7 +265,8 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 	spec->stripes = fused->stripes;
 	node->scan.plan.targetlist = target;
 	node->scan.plan.qual =
-		(List *) columns_map((Node *) offer->other_conditions, &(Mapping){offer->columns});
+		(List *) columns_map((Node *) offer->other_conditions,
+							 &(Mapping){list_concat_copy(offer->columns, offer->computed)});
 	node->flags = path->flags;
 	node->custom_plans = children;
 	node->custom_exprs = expressions_make(offer, fused->groups, false);
