@@ -189,7 +189,8 @@ twin_pin(ImageName name, const void *data, Size bytes, LongPin *pin)
 static bool
 copy_pin(ImageName name, const void *data, Size bytes, LongPin *pin)
 {
-	Label *label = (Label *) cache_reserve(label_bytes(name.bytes) + bytes, ids_needed(bytes), &pin->image);
+	Label *label =
+		(Label *) cache_reserve(label_bytes(name.bytes) + bytes, ids_needed(bytes), &pin->image);
 	PageKey key = name_key(name);
 
 	if (label == NULL)

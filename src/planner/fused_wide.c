@@ -173,12 +173,12 @@ static bool
 clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition *condition)
 {
 	Expr *call = clause->clause;
-	List *arguments =
-		IsA(call, OpExpr) ? ((OpExpr *) call)->args
-		: IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) &&
-				exact_function(((FuncExpr *) call)->funcid) == NULL
-			? ((FuncExpr *) call)->args
-			: NIL;
+	List *arguments = IsA(call, OpExpr) ? ((OpExpr *) call)->args
+					  : IsA(call, FuncExpr) &&
+							  OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) &&
+							  exact_function(((FuncExpr *) call)->funcid) == NULL
+						  ? ((FuncExpr *) call)->args
+						  : NIL;
 	Var *columns[2];
 	ListCell *cell;
 	int key;

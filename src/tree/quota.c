@@ -12,7 +12,8 @@
 
 #define JOINT_PIN_BITS 22
 #define MOST_JOINT_PINS ((1u << JOINT_PIN_BITS) - 1)
-StaticAssertDecl(ROLE_ACCOUNTS <= 1u << (32 - JOINT_PIN_BITS), "JointPins has no room for an account");
+StaticAssertDecl(ROLE_ACCOUNTS <= 1u << (32 - JOINT_PIN_BITS),
+				 "JointPins has no room for an account");
 
 static Quotas *quotas;
 static Size limit, step;

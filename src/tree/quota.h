@@ -40,7 +40,8 @@ typedef struct JointPins
 /* Counts a pin that has not been charged, and returns true, if this role has joint pins there. */
 extern bool quota_joint_add(JointPins *joint);
 
-/* Makes a joint pin of one that quota_pin() has charged.  Returns false if another role has them. */
+/* Makes a joint pin of one that quota_pin() has charged.  Returns false if another role has them.
+ */
 extern bool quota_joint_make(JointPins *joint, Size bytes);
 
 extern void quota_joint_unpin(JointPins *joint, Size bytes);

@@ -50,7 +50,13 @@ TRIP_TESTS = [
     *("t.fleet > 'zone 3'", "t.fleet LIKE '%2'", "t.id % 3 = 0", "t.kind IS DISTINCT FROM 1"),
 ]
 ZONE_TESTS = ["z.rank > 1", "z.rank IS NULL", "z.name <> 'zone 2'", "z.id BETWEEN 20 AND 90"]
-PAIR_TESTS = ["z.rank < t.kind", "z.name = t.fleet", "z.name < t.fleet", "z.id > t.km", "z.id < t.fare"]
+PAIR_TESTS = [
+    "z.rank < t.kind",
+    "z.name = t.fleet",
+    "z.name < t.fleet",
+    "z.id > t.km",
+    "z.id < t.fare",
+]
 TRIP_SUMS = ["t.id", "t.kind", "t.serial", "t.fare", "t.tip", "t.km", "t.length"]
 TRIP_KEYS = ["t.kind", "t.fleet", "t.paid", "t.day", "t.weight", "t.clock", "t.began", "t.id"]
 ZONE_SUMS, ZONE_KEYS = ["z.id", "z.rank"], ["z.id", "z.rank", "z.name"]
@@ -89,8 +95,18 @@ def join_make(rng):
         [
             *[(f"{trips} JOIN {zones} ON {on} WHERE true", *whole)] * 2,
             (f"{trips} {rng.choice(['LEFT', 'RIGHT'])} JOIN {zones} ON {on} WHERE true", *whole),
-            (f"{trips} WHERE {exists} (SELECT FROM {zones} WHERE {on})", TRIP_TESTS, TRIP_SUMS, TRIP_KEYS),
-            (f"{zones} WHERE {exists} (SELECT FROM {trips} WHERE {on})", ZONE_TESTS, ZONE_SUMS, ZONE_KEYS),
+            (
+                f"{trips} WHERE {exists} (SELECT FROM {zones} WHERE {on})",
+                TRIP_TESTS,
+                TRIP_SUMS,
+                TRIP_KEYS,
+            ),
+            (
+                f"{zones} WHERE {exists} (SELECT FROM {trips} WHERE {on})",
+                ZONE_TESTS,
+                ZONE_SUMS,
+                ZONE_KEYS,
+            ),
             # Which of several zones at one distance is the nearest is open.
             (f"{trips} LEFT JOIN {nearest} ON true WHERE true", TRIP_TESTS, TRIP_SUMS, TRIP_KEYS),
         ]

@@ -293,7 +293,7 @@ def test_a_rescan_sees_new_parameters(db):
         f"""SELECT k, (SELECT sum(t.id) FROM zones z JOIN trips t ON {MEETS} WHERE t.kind = k)
             FROM generate_series(1, 3) k""",
     )
-    db.rows(f"""SET plan_cache_mode = force_generic_plan; PREPARE near(float8, int) AS SELECT count(*)
+    db.rows("""SET plan_cache_mode = force_generic_plan; PREPARE near(float8, int) AS SELECT count(*)
                 FROM zones z JOIN trips t ON ST_DWithin(z.geom, t.geom, $1) AND t.kind > $2""")
     for arguments in ("1, 2", "3, 0", "NULL, 1", "2, NULL", "'Infinity', 3"):
         with using(db, {"gpugist.enable_join": "on"}):
@@ -332,7 +332,9 @@ def test_a_sub_query_in_a_sides_filter_is_still_batched(db):
 
 def test_equal_empties_match_unless_an_index_is_searched(db):
     db.rows(ODD_SHAPES)
-    assert_stock_rows(db, "SELECT z.id, t.id FROM zones z JOIN trips t ON ST_Equals(t.geom, z.geom)")
+    assert_stock_rows(
+        db, "SELECT z.id, t.id FROM zones z JOIN trips t ON ST_Equals(t.geom, z.geom)"
+    )
 
 
 def test_why_says_that_it_is_batched(db):
