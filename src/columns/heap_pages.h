@@ -8,7 +8,10 @@
 
 #include "columns/directory.h"
 
-#define RUN_PAGES ((4u << 20) / BLCKSZ)
+enum
+{
+	RUN_PAGES = (4u << 20) / BLCKSZ
+};
 
 typedef struct HeapPages
 {

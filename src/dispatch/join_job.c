@@ -356,6 +356,10 @@ JoinNews
 join_run_next(JoinRun *run, bool pauses, JoinResults *results)
 {
 	run->left_at = pauses ? 0 : run->left_at;
+	/* A device that folds lists only open pairs, which the caller can retry during its next slice.
+	 */
+	if (!pauses && run->listed_done < run->listed_count && (run->job->join->flags & GG_JOIN_FOLDS))
+		devices_hand_out(run, clock_seconds());
 	while (!run->is_over)
 	{
 		if (!pauses && run->listed_done < run->listed_count)

@@ -21,13 +21,13 @@
 	 PREDICATE_BIT(PREDICATE_WITHIN_PROPERLY) | PREDICATE_BIT(PREDICATE_EQUALS))
 
 /* An extension can be upgraded under a cached plan, and a parallel worker can lack an adapter. */
-static void
-known_check(bool is_known)
+static __attribute__((noreturn)) void
+unknown_report(void)
 {
-	if (!is_known)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("gpugist no longer knows the condition of a join that it planned"),
-				errhint("Run DISCARD PLANS, or set gpugist.enable_join to off."));
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("gpugist no longer knows the condition of a join that it planned"),
+			errhint("Run DISCARD PLANS, or set gpugist.enable_join to off."));
+	pg_unreachable();
 }
 
 const ValueReader *
@@ -112,7 +112,8 @@ operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
 		column = &layout->columns[spec->index_column];
 		op = column_operator(column, spec->operator);
 	}
-	known_check(op != NULL);
+	if (op == NULL)
+		unknown_report();
 	condition->keys[spec->first_side] = class_keys_form(column, op);
 	condition->keys[1 - spec->first_side] =
 		class_operands_form(column, op, getBaseType(operand_type) == column->info.type);
@@ -148,7 +149,8 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 	if (spec->is_wide)
 	{
 		condition->index = index_open(spec->index, AccessShareLock);
-		known_check((condition->wide = wide_class_open(spec, condition->index)) != NULL);
+		if ((condition->wide = wide_class_open(spec, condition->index)) == NULL)
+			unknown_report();
 		condition->keys[GG_BUILD_SIDE] = &condition->wide->keys;
 		return;
 	}
@@ -159,12 +161,14 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 	}
 	if (spec->test == GG_TEST_NEAREST)
 	{
-		known_check((condition->reader = nearest_reader(spec->function)) != NULL);
+		if ((condition->reader = nearest_reader(spec->function)) == NULL)
+			unknown_report();
 		condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
 			plane_keys_form(condition->reader);
 		return;
 	}
-	known_check((function = exact_function(spec->function)) != NULL);
+	if ((function = exact_function(spec->function)) == NULL)
+		unknown_report();
 	condition->reader = function->readers[0];
 	if (arguments.has_distance)
 		distance_take(condition, condition->is_null ? 0 : DatumGetFloat8(arguments.distance.value),

@@ -286,6 +286,33 @@ pairs_take(FusedJoin *join, GgJoinPair *pairs, uint32 count)
 		groups_fold(join->groups, join->job.join, pairs, folded);
 }
 
+/* While a device works, decides the open pairs that need no row.  Returns how many pairs are left.
+ */
+static uint32
+pairs_retry(FusedJoin *join, GgJoinPair *pairs, uint32 count)
+{
+	uint32 kept = 0;
+
+	if (join->marks != NULL || !join_run_is_asking(join->run))
+		return count;
+	for (uint32 i = 0; i < count; i++)
+	{
+		GgJoinPair pair = pairs[i];
+		uint8 kinds[GG_SIDES];
+		GgVerdict verdict =
+			(pair.probe & (GG_TEST_OPEN | GG_SEARCH_OPEN)) == GG_TEST_OPEN
+				? join_pair_retry(join->job.join, join->condition.distance, &pair, kinds)
+				: GG_DOUBTFUL;
+
+		CHECK_FOR_INTERRUPTS();
+		join->counts->of[COUNT_KERNEL_PAIRS] += verdict != GG_DOUBTFUL;
+		pairs[kept] =
+			verdict == GG_CERTAIN ? (GgJoinPair){pair.probe & ~GG_TEST_OPEN, pair.build} : pairs[i];
+		kept += verdict != GG_MISS;
+	}
+	return kept;
+}
+
 static bool
 must_pause(const FusedJoin *join)
 {
@@ -307,7 +334,7 @@ run_advance(FusedJoin *join)
 		if (news == JOIN_HAS_TABLE)
 			groups_merge(join->groups, join->job.join, results.table);
 		else if (news == JOIN_HAS_PAIRS)
-			pairs_take(join, results.pairs, results.count);
+			pairs_take(join, results.pairs, pairs_retry(join, results.pairs, results.count));
 		else
 			return news;
 	}

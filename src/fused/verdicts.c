@@ -163,7 +163,7 @@ judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPai
 	GgKeyRow key = probe_key(segment_keys((GgJoinView){join}, place_segment(position)), position);
 	bool has_extent = key_kind(&key) > GG_KEY_EMPTY;
 	pairingheap *queue = pairingheap_allocate(waiting_compare, NULL);
-	double distances[GG_MOST_NEAREST];
+	double distances[GG_MOST_NEAREST] = {0};
 	uint32 count = 0;
 
 	pairingheap_add(queue, palloc0(sizeof(Waiting)));

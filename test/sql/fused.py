@@ -16,7 +16,8 @@ TABLES = """
       timestamptz '2026-01-01' + id % 300 * interval '25 hours' AS began,
       date '2026-01-01' + id % 50 AS day, time '08:00' + id % 500 * interval '1 min' AS clock,
       id % 90 * interval '47 min' AS length, (id % 64 - 20) / 4.0::float8 AS km,
-      (id % 16 / 2.0)::float4 AS weight, id % 3 = 0 AS paid, nullif('zone ' || id % 9, 'zone 8') AS fleet,
+      (id % 16 / 2.0)::float4 AS weight, id % 3 = 0 AS paid,
+      nullif('zone ' || id % 9, 'zone 8') AS fleet,
       CASE WHEN id % 50 > 0 THEN ST_Point(random() * 110, random() * 110) END AS geom
       FROM generate_series(1, {trips}) id;
     CREATE INDEX ON zones USING gist (geom)"""

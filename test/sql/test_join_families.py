@@ -190,7 +190,8 @@ def test_a_function_gets_only_the_pairs_that_its_index_would_find(families):
     families.rows("""
         BEGIN; CREATE TABLE areas AS SELECT id, x / 9 AS reach, xyz AS shape FROM asks
           WHERE y BETWEEN 9 AND 90;
-        INSERT INTO areas VALUES (0, 5, 'SRID=4269;POINT(-900 -900 0)'), (-1, NULL, 'POINT(0 0 0)')""")
+        INSERT INTO areas VALUES (0, 5, 'SRID=4269;POINT(-900 -900 0)'),
+          (-1, NULL, 'POINT(0 0 0)')""")
     for test in ("ST_3DIntersects(a.shape, k)", "ST_3DDWithin(k, a.shape, a.reach)"):
         query = TYPES["Inner"].format(asks="areas", table="clouds", test=test)
         with using(families, {"enable_seqscan": "off"}):

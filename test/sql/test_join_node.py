@@ -77,7 +77,7 @@ def test_filters_on_plain_columns_read_no_row(db, device):
         "t.fleet LIKE '%3' AND t.id % 2 = t.kind",
         "ST_Area(z.geom) > 50",
         "t.fare > 10.12345",
-        "t.id > (SELECT avg(id) FROM trips) AND z.id IN (SELECT 2 * id FROM zones OFFSET 0) IS TRUE",
+        "t.id > (SELECT avg(id) FROM trips) AND z.id IN (SELECT id*2 FROM zones OFFSET 0) IS TRUE",
         "t.id < 0 AND 1 / (t.id - 7) > 0 OR t.id > 7",
     ],
 )
@@ -140,8 +140,10 @@ def test_the_operators_of_the_plane_and_of_intervals(db, device, kind):
     )
     db.set({"gpugist.device": device})
     db.rows(f"""CREATE TABLE a AS SELECT i, CASE WHEN i > 1 THEN {key} END k FROM {rows.format(60)};
-                CREATE TABLE b AS SELECT i, CASE WHEN i > 1 THEN {operand} END k FROM {rows.format(900)};
-                CREATE INDEX ON a USING gist (k {"inet_ops" * (kind == "network")}); ANALYZE a, b""")
+                CREATE TABLE b AS SELECT i, CASE WHEN i > 1 THEN {operand} END k
+                  FROM {rows.format(900)};
+                CREATE INDEX ON a USING gist (k {"inet_ops" * (kind == "network")});
+                ANALYZE a, b""")
     for operator in operators.split():
         for operands in ("b", "(SELECT * FROM b ORDER BY i LIMIT 20) b"):
             query = f"SELECT a.i, b.i FROM a JOIN {operands} ON a.k {operator} b.k ORDER BY 1"
@@ -187,7 +189,8 @@ def test_points_on_the_sphere(db, device, arguments):
     db.set({"gpugist.device": device})
     db.rows("""
         CREATE TABLE places AS SELECT i AS id, ST_Point(
-          CASE i % 2 WHEN 0 THEN random() * 360 - 180 ELSE (178 + random() * 2) * (-1) ^ (i / 2) END,
+          CASE i % 2 WHEN 0 THEN random() * 360 - 180
+            ELSE (178 + random() * 2) * (-1) ^ (i / 2) END,
           CASE i % 2 WHEN 0 THEN 90 - random() * 3 ELSE 60 + random() * 3 END
           )::geography(Point, 4326) AS geog FROM generate_series(1, 300) i;
         INSERT INTO places VALUES (0, 'POINT EMPTY'), (-1, NULL);
@@ -232,7 +235,8 @@ def test_nearest_neighbours(db, device):
 @pytest.mark.usefixtures("stops")
 def test_the_host_settles_near_ties_and_other_shapes(db, device):
     db.set({"gpugist.device": device})
-    db.rows("""INSERT INTO stops SELECT -id, 0, ST_Translate(geom, 1e-9, 0) FROM stops WHERE id < 99;
+    db.rows("""INSERT INTO stops SELECT -id, 0, ST_Translate(geom, 1e-9, 0)
+                 FROM stops WHERE id < 99;
                INSERT INTO stops VALUES (0, 0, 'LINESTRING(10 10, 20 30)'), (999, 0, NULL);
                INSERT INTO trips (id, geom) VALUES (0, 'LINESTRING(50 50, 50.1 50)')""")
     assert assert_fused(db, nearest())["Exact Pairs"] > 500
@@ -293,7 +297,8 @@ def test_a_rescan_sees_new_parameters(db):
         f"""SELECT k, (SELECT sum(t.id) FROM zones z JOIN trips t ON {MEETS} WHERE t.kind = k)
             FROM generate_series(1, 3) k""",
     )
-    db.rows("""SET plan_cache_mode = force_generic_plan; PREPARE near(float8, int) AS SELECT count(*)
+    db.rows("""SET plan_cache_mode = force_generic_plan;
+                PREPARE near(float8, int) AS SELECT count(*)
                 FROM zones z JOIN trips t ON ST_DWithin(z.geom, t.geom, $1) AND t.kind > $2""")
     for arguments in ("1, 2", "3, 0", "NULL, 1", "2, NULL", "'Infinity', 3"):
         with using(db, {"gpugist.enable_join": "on"}):
@@ -304,7 +309,7 @@ def test_a_rescan_sees_new_parameters(db):
     "query",
     [
         f"SELECT z.id FROM zones z JOIN trips t ON {MEETS} LIMIT 5",
-        f"WITH w AS MATERIALIZED (SELECT t.id FROM zones z JOIN trips t ON {MEETS}) TABLE w LIMIT 5",
+        f"WITH w AS MATERIALIZED (SELECT FROM zones z JOIN trips t ON {MEETS}) TABLE w LIMIT 5",
         f"SELECT z.id FROM zones z JOIN trips t ON {MEETS} FOR UPDATE",
         f"UPDATE trips t SET kind = 0 FROM zones z WHERE {MEETS}",
         f"SELECT count(*) FROM zones z JOIN trips t ON {MEETS} WHERE random() < t.id",
@@ -343,10 +348,12 @@ def test_why_says_that_it_is_batched(db):
 
 
 def test_auto_mode_reads_a_whole_table_only_where_that_beats_a_search(db):
-    db.rows("""CREATE TABLE many AS SELECT id, id % 9 AS kind, ST_Point(random() * 100, random() * 100)
-                 AS geom FROM generate_series(1, 200000) id;
+    db.rows("""CREATE TABLE many AS SELECT id, id % 9 AS kind,
+                 ST_Point(random() * 100, random() * 100) AS geom
+                 FROM generate_series(1, 200000) id;
                CREATE INDEX ON many USING gist (geom);
-               CREATE TABLE plots AS SELECT id, ST_Expand(ST_Centroid(geom), 0.05) AS geom FROM zones""")
+               CREATE TABLE plots AS SELECT id, ST_Expand(ST_Centroid(geom), 0.05) AS geom
+                 FROM zones""")
     db.rows("VACUUM ANALYZE many, plots")
     db.set({"gpugist.mode": "auto"})
     query = "SELECT sum(t.kind) FROM {} z JOIN many t ON ST_Intersects(z.geom, t.geom) {}"
