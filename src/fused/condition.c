@@ -69,7 +69,8 @@ geometry_open(Condition *condition, GgJoin *join)
 			join->fails[probe][build] = cases.fails;
 		}
 	join->flags |= ((spec->required & ENCLOSING) ? GG_JOIN_ENCLOSES(GG_PROBE_SIDE) : 0) |
-				   ((spec->required & ENCLOSED) ? GG_JOIN_ENCLOSES(GG_BUILD_SIDE) : 0);
+				   ((spec->required & ENCLOSED) ? GG_JOIN_ENCLOSES(GG_BUILD_SIDE) : 0) |
+				   ((spec->required & PREDICATE_BIT(PREDICATE_EQUALS)) ? GG_JOIN_EMPTIES_MEET : 0);
 	join->distance = (float) condition->distance;
 }
 

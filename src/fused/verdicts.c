@@ -4,15 +4,20 @@
 #include <math.h>
 
 #include "access/detoast.h"
+#include "access/genam.h"
+#include "access/gist.h"
 #include "executor/executor.h"
 #include "lib/pairingheap.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/float.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "fused/verdicts.h"
 #include "kernels/join_search.h"
+#include "search/recheck.h"
 #include "table/pairs.h"
 
 static ExprState *
@@ -84,6 +89,46 @@ pair_prime(const Judge *judge, const uint8 *kinds)
 				   judge->context);
 }
 
+static GISTENTRY *
+entry_convert(Relation index, AttrNumber column, uint16 support, GISTENTRY *entry)
+{
+	return OidIsValid(index_getprocid(index, column, support))
+			   ? (GISTENTRY *) DatumGetPointer(FunctionCall1(
+					 index_getprocinfo(index, column, support), PointerGetDatum(entry)))
+			   : entry;
+}
+
+/* Two empty geometries are equal, but only some versions of PostGIS's index find one by the other.
+ */
+static bool
+empties_meet_in_index(const Judge *judge)
+{
+	const FusedSpec *spec = judge->sides->spec;
+	const Datum *values = judge->context->ecxt_scantuple->tts_values - 1;
+	MemoryContext before = MemoryContextSwitchTo(judge->context->ecxt_per_tuple_memory);
+	Relation index = index_open(spec->index, AccessShareLock);
+	AttrNumber column = (AttrNumber) (spec->index_column + 1);
+	Oid subtype = index->rd_opcintype[spec->index_column], own_type;
+	int strategy = RTSameStrategyNumber;
+	GISTENTRY value, key;
+	bool recheck, meet;
+
+	if (OidIsValid(spec->operator))
+		get_op_opfamily_properties(spec->operator, index->rd_opfamily[spec->index_column], false,
+								   &strategy, &own_type, &subtype);
+	gistentryinit(value, values[spec->sides[spec->first_side].key], index, NULL, 0, true);
+	gistentryinit(key, entry_convert(index, column, GIST_COMPRESS_PROC, &value)->key, index,
+				  any_leaf_page(), FirstOffsetNumber, false);
+	meet = DatumGetBool(
+		FunctionCall5(index_getprocinfo(index, column, GIST_CONSISTENT_PROC),
+					  PointerGetDatum(entry_convert(index, column, GIST_DECOMPRESS_PROC, &key)),
+					  values[spec->sides[1 - spec->first_side].key], UInt16GetDatum(strategy),
+					  ObjectIdGetDatum(subtype), PointerGetDatum(&recheck)));
+	index_close(index, NoLock);
+	MemoryContextSwitchTo(before);
+	return meet;
+}
+
 bool
 judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
 {
@@ -91,6 +136,9 @@ judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
 	if (!(pair.probe & GG_TEST_OPEN))
 		return ExecQual(judge->filter, judge->context);
 	judge->counts->of[COUNT_EXACT_PAIRS]++;
+	if (kinds[GG_PROBE_SIDE] == GG_KEY_EMPTY && kinds[GG_BUILD_SIDE] == GG_KEY_EMPTY &&
+		judge->sides->spec->test != GG_TEST_SPANS && !empties_meet_in_index(judge))
+		return false;
 	pair_prime(judge, kinds);
 	return ExecQual(judge->conditions, judge->context);
 }

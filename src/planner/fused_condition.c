@@ -170,7 +170,7 @@ function_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
 	for (int i = 0; i < 2; i++)
 		condition->indexes[i] =
 			index_find(root, condition->arguments[i], (IndexWish){.opclass = reader->point_class});
-	/* Two empty shapes are equal except to an index, which PostGIS uses on the first argument. */
+	/* An index may miss two equal empty shapes, and PostGIS uses only the first argument's. */
 	return condition->indexes[0].index != NULL ||
 		   (condition->indexes[1].index != NULL && known->predicate != PREDICATE_EQUALS);
 }

@@ -387,9 +387,10 @@ neighbours_evict(uint32 first, uint32 last)
 }
 
 /*
- * Allocates an extent, evicting images if need be.  Returns NO_EXTENT if it cannot.  Nothing is
- * evicted until enough neighbours have been found that can all go, so that a large image does not
- * empty the cache in vain.
+ * Allocates an extent, evicting images if need be.  Returns NO_EXTENT if it cannot.  For an index
+ * page, which has NO_STATEMENT, every image that yields goes.  For another, nothing is evicted
+ * until enough neighbours have been found that can all go, so that a large image does not empty the
+ * cache in vain.
  */
 static uint32
 take_by_evicting(Size bytes, uint32 statement)
@@ -410,7 +411,8 @@ take_by_evicting(Size bytes, uint32 statement)
 		if (first == NO_EXTENT ||
 			arena_offset(cache.arena, extent) < arena_offset(cache.arena, first))
 			first = extent;
-		if (arena_span(cache.arena, first, extent) >= arena_rounded(bytes))
+		if (statement == NO_STATEMENT ||
+			arena_span(cache.arena, first, extent) >= arena_rounded(bytes))
 		{
 			neighbours_evict(first, extent);
 			first = NO_EXTENT;

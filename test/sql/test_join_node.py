@@ -168,6 +168,7 @@ ODD_SHAPES = """
         "ST_DWithin(t.geom, z.geom, 1.5)",
         "ST_DWithin(t.geom, z.geom, 0)",
         "ST_Equals(z.geom, t.geom)",
+        "z.geom ~= t.geom",
     ],
 )
 def test_shapes_that_kernels_do_not_take(db, device, test):
