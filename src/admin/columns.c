@@ -18,17 +18,13 @@ function_form(Form_pg_attribute attribute)
 {
 	Oid function = attribute->attisdropped ? InvalidOid : distance_test_of(attribute->atttypid);
 	const ValueReader *reader = OidIsValid(function) ? exact_function(function)->readers[0] : NULL;
-	Spheroids spheroids = {function, reader, CurrentMemoryContext};
 	Operand operand = {0};
-	const Spheroid *spheroid;
 
 	if (reader == NULL || reader->spheroid == NULL)
 		return reader != NULL ? plane_keys_form(reader) : NULL;
 	if (!reader->holds_points(attribute->atttypmod, &operand.srid))
 		return NULL;
-	spheroids_learn(&spheroids, operand.srid);
-	spheroids_find(&spheroids, &operand, &spheroid);
-	return sphere_keys_form(reader, spheroid, operand.srid);
+	return sphere_keys_form(reader, spheroid_look_up(function, reader, &operand), operand.srid);
 }
 
 /* Returns the form in which a class's operator for overlap takes a column, or else its first. */

@@ -142,20 +142,14 @@ sample_joins_create(void)
 }
 
 static void
-run_abort(int code, Datum unused)
-{
-	links_abandon();
-}
-
-static void
 run_finish(JoinRun *run)
 {
 	JoinResults results;
 
-	PG_ENSURE_ERROR_CLEANUP(run_abort, 0);
+	PG_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	while (join_run_next(run, false, &results) != JOIN_IS_OVER)
 		CHECK_FOR_INTERRUPTS();
-	PG_END_ENSURE_ERROR_CLEANUP(run_abort, 0);
+	PG_END_ENSURE_ERROR_CLEANUP(links_abort, 0);
 }
 
 /* No kernel reads a build row but in the tree, so that side has no segments. */

@@ -13,6 +13,12 @@ enum
 	RUN_PAGES = (4u << 20) / BLCKSZ
 };
 
+static inline uint32
+runs_of_pages(BlockNumber page_count)
+{
+	return (uint32) (((uint64) page_count + RUN_PAGES - 1) / RUN_PAGES);
+}
+
 typedef struct HeapPages
 {
 	Relation table;

@@ -60,7 +60,7 @@ heap_segments_begin(Relation table, Snapshot snapshot, ScanCounters *counts)
 uint32
 heap_run_count(const HeapSegments *scan)
 {
-	return (uint32) (((uint64) scan->page_count + RUN_PAGES - 1) / RUN_PAGES);
+	return runs_of_pages(scan->page_count);
 }
 
 void

@@ -190,3 +190,9 @@ links_abandon(void)
 		if (links[device].asking)
 			link_close(&links[device]);
 }
+
+void
+links_abort(int code, Datum unused)
+{
+	links_abandon();
+}

@@ -41,4 +41,7 @@ extern DeviceSet links_unpinned(DeviceSet devices, Size bytes);
 /* Gives up on every request that is still open.  Error paths call this. */
 extern void links_abandon(void);
 
+/* Does the same, as the callback of PG_ENSURE_ERROR_CLEANUP(). */
+extern void links_abort(int code, Datum unused);
+
 #endif

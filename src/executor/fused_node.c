@@ -82,7 +82,7 @@ node_next(CustomScanState *state)
 	return NULL;
 }
 
-/* A child that only says what to read may still have sub-plans in its filter. */
+/* A child that only says what to read is never run, so it would not rescan itself. */
 static void
 node_rescan(CustomScanState *state)
 {

@@ -77,13 +77,11 @@ geometry_open(Condition *condition, GgJoin *join)
 static void
 sphere_open(Condition *condition, int32 typmod, bool on_spheroid, GgJoin *join)
 {
-	Spheroids spheroids = {condition->spec->function, condition->reader, CurrentMemoryContext};
 	Operand operand = {.distance = condition->distance, .is_round = !on_spheroid};
 	const Spheroid *spheroid;
 
 	condition->reader->holds_points(typmod, &operand.srid);
-	spheroids_learn(&spheroids, operand.srid);
-	spheroids_find(&spheroids, &operand, &spheroid);
+	spheroid = spheroid_look_up(condition->spec->function, condition->reader, &operand);
 	condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
 		sphere_keys_form(condition->reader, spheroid, operand.srid);
 	if (spheroid != NULL)

@@ -352,12 +352,6 @@ wide_advance(FusedJoin *join)
 }
 
 static void
-run_abort(int code, Datum unused)
-{
-	links_abandon();
-}
-
-static void
 round_end(FusedJoin *join)
 {
 	const Chunk *inner = &join->sides[1 - join->outer].chunk;
@@ -384,9 +378,9 @@ stage_search(FusedJoin *join)
 {
 	volatile JoinNews news;
 
-	PG_ENSURE_ERROR_CLEANUP(run_abort, 0);
+	PG_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	news = join->spec->is_wide ? wide_advance(join) : run_advance(join);
-	PG_END_ENSURE_ERROR_CLEANUP(run_abort, 0);
+	PG_END_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	if (news != JOIN_IS_OVER || join->waiting_count > 0)
 		return;
 	if (join->spec->type != FUSED_INNER && join->sides[1 - join->outer].chunk.is_last)

@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/gist.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -129,13 +128,8 @@ bool
 value_decode_as_key(const Column *column, Datum value, GgShape *shape)
 {
 	const GgOpclass *opclass = column->opclass;
-	GISTENTRY entry;
 
-	gistentryinit(entry, value, NULL, NULL, 0, true);
-	if (column->info.compress != NULL)
-		value = ((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
-					 column->info.compress, column->info.collation, PointerGetDatum(&entry))))
-					->key;
+	value = value_compress(&column->info, value);
 	shape_clear(shape, opclass->family);
 	return opclass->decode(&column->info,
 						   opclass->key_size < 0

@@ -191,7 +191,7 @@ tree_keys_list(const Chunk *chunk, uint32 kinds, GgKeyRow *keys, int32 *srid)
 	return count;
 }
 
-static void
+void
 interrupts_check(void)
 {
 	CHECK_FOR_INTERRUPTS();
@@ -209,7 +209,7 @@ tree_make(Chunk *chunk, const GgJoin *join)
 					   : ~0u << (key_may_match(join, GG_KEY_EMPTY) ? GG_KEY_EMPTY : GG_KEY_WILD);
 	ImageName name = tree_name(chunk, kinds);
 
-	if (name.bytes == 0 || !holder_find(chunk->holder, name, &chunk->tree))
+	if (!holder_find(chunk->holder, name, &chunk->tree))
 	{
 		GgKeyRow *keys = (GgKeyRow *) huge_array(chunk->row_count * sizeof(GgKeyRow));
 		int32 srid;

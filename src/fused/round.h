@@ -17,4 +17,7 @@ extern JoinJob round_prepare(Side *sides, const Program *program, const Conditio
  */
 extern ImageName tree_name(const Chunk *chunk, uint32 kinds);
 
+/* The `pause` of the functions that build trees. */
+extern void interrupts_check(void);
+
 #endif

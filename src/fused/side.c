@@ -464,6 +464,5 @@ side_shared_init(const Side *side, SharedRuns *shared, int processes)
 	shared->processes = processes;
 	for (int i = 0; i < side->leaf_count && side->leaves[i].scan != NULL; i++)
 		shared->run_counts[i] =
-			(RelationGetNumberOfBlocks(side->leaves[i].scan->ss_currentRelation) + RUN_PAGES - 1) /
-			RUN_PAGES;
+			runs_of_pages(RelationGetNumberOfBlocks(side->leaves[i].scan->ss_currentRelation));
 }

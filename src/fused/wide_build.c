@@ -44,12 +44,6 @@ places_list(const WideClass *wide, const Chunk *chunk, uint32 *next, uint32 *pla
 }
 
 static void
-interrupts_check(void)
-{
-	CHECK_FOR_INTERRUPTS();
-}
-
-static void
 tree_fill(WideTree *tree, const WideClass *wide, const Chunk *chunk, const uint32 *places,
 		  uint32 count)
 {
@@ -102,7 +96,7 @@ image_find(const WideClass *wide, Chunk *chunk)
 	MemoryContext before = MemoryContextSwitchTo(memory);
 	ImageName name = chunk->part_count > 0 ? tree_name(chunk, 0) : (ImageName){0};
 
-	if (name.bytes == 0 || !holder_find(chunk->holder, name, &chunk->tree))
+	if (!holder_find(chunk->holder, name, &chunk->tree))
 		chunk->tree = image_make(wide, chunk, name);
 	MemoryContextSwitchTo(before);
 	MemoryContextDelete(memory);

@@ -10,6 +10,7 @@
 #include "fused/forms.h"
 #include "fused/keys.h"
 #include "fused/wide_class.h"
+#include "opclass/shapes.h"
 #include "search/recheck.h"
 #include "tree/root.h"
 
@@ -183,11 +184,7 @@ support_call(WideClass *wide, Datum value, Datum operand)
 	GISTENTRY stored, *entry = &stored;
 	bool recheck = false;
 
-	gistentryinit(stored, value, wide->index, NULL, 0, true);
-	if (column->compress != NULL)
-		value = ((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
-					 column->compress, column->collation, PointerGetDatum(entry))))
-					->key;
+	value = value_compress(column, value);
 	gistentryinit(stored, value, wide->index, any_leaf_page(), FirstOffsetNumber, false);
 	if (OidIsValid(wide->clause.decompress.fn_oid))
 		entry = (GISTENTRY *) DatumGetPointer(

@@ -13,15 +13,23 @@
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-GgKey
-key_of_value(const GgColumn *column, Datum value)
+Datum
+value_compress(const GgColumn *column, Datum value)
 {
 	GISTENTRY entry;
 
+	if (column->compress == NULL)
+		return value;
 	gistentryinit(entry, value, NULL, NULL, 0, true);
-	return varlena_key(((GISTENTRY *) DatumGetPointer(FunctionCall1Coll(
-							column->compress, column->collation, PointerGetDatum(&entry))))
-						   ->key);
+	return ((GISTENTRY *) DatumGetPointer(
+				FunctionCall1Coll(column->compress, column->collation, PointerGetDatum(&entry))))
+		->key;
+}
+
+GgKey
+key_of_value(const GgColumn *column, Datum value)
+{
+	return varlena_key(value_compress(column, value));
 }
 
 int

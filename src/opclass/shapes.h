@@ -54,9 +54,10 @@ double_rank(double value)
 }
 
 /*
- * Returns the leaf key that the column's compress function makes of a value.  The key must be a
- * varlena, and is allocated in the current memory context.
+ * These return the leaf key that the column's compress function, if it has one, makes of a value,
+ * in the current memory context.  For the second, the key must be a varlena.
  */
+extern Datum value_compress(const GgColumn *column, Datum value);
 extern GgKey key_of_value(const GgColumn *column, Datum value);
 
 /*

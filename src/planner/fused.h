@@ -45,6 +45,12 @@ extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_sid
 extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator,
 									 bool orders);
 
+/* Returns the column's adapter, or NULL if it has none or its index will not do for a join node. */
+extern const Column *index_column(ColumnIndex found);
+
+/* Sets the first two arguments' columns.  Fails unless both are plain columns. */
+extern bool columns_of_arguments(List *arguments, Var **columns);
+
 /* fused_cost.c */
 
 /* One side of a join node, as a path would read it. */

@@ -21,10 +21,13 @@ typedef struct IndexWish
 	const GgOpclass *opclass; /* or NULL */
 } IndexWish;
 
-static const Column *
+const Column *
 index_column(ColumnIndex found)
 {
-	const Layout *layout = layout_of_index(found.index->indexoid, NULL);
+	const Layout *layout = found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
+								   found.index->indpred == NIL && found.index->pages > 0
+							   ? layout_of_index(found.index->indexoid, NULL)
+							   : NULL;
 
 	return layout != NULL && layout->columns[found.column].opclass != NULL
 			   ? &layout->columns[found.column]
@@ -53,9 +56,7 @@ index_find(PlannerInfo *root, const Var *column, IndexWish wish)
 	foreach(cell, relation != NULL ? relation->indexlist : NIL)
 		for (found = (ColumnIndex){lfirst(cell)}; found.column < found.index->nkeycolumns;
 			 found.column++)
-			if (found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
-				found.index->indpred == NIL && found.index->pages > 0 &&
-				found.index->indexkeys[found.column] == column->varattno &&
+			if (found.index->indexkeys[found.column] == column->varattno &&
 				column_suits(index_column(found), wish))
 				return found;
 	foreach(cell, root->append_rel_list)
@@ -78,15 +79,20 @@ column_index_find(PlannerInfo *root, const Var *column, Oid operator, bool order
 	return OidIsValid(operator) ? index_find(root, column, (IndexWish){operator, orders}) : (ColumnIndex){0};
 }
 
+bool
+columns_of_arguments(List *arguments, Var **columns)
+{
+	return list_length(arguments) >= 2 &&
+		   (columns[0] = plain_column(linitial(arguments))) != NULL &&
+		   (columns[1] = plain_column(lsecond(arguments))) != NULL;
+}
+
 /* Are the first two arguments columns, one of either side? */
 static bool
 arguments_read(List *arguments, Relids one_side, Var **columns)
 {
-	for (int i = 0; i < 2; i++)
-		if (list_length(arguments) < 2 ||
-			(columns[i] = plain_column(list_nth(arguments, i))) == NULL)
-			return false;
-	return bms_is_member(columns[0]->varno, one_side) != bms_is_member(columns[1]->varno, one_side);
+	return columns_of_arguments(arguments, columns) &&
+		   bms_is_member(columns[0]->varno, one_side) != bms_is_member(columns[1]->varno, one_side);
 }
 
 /* It is evaluated once, before any row is read; so it must not raise an error that a row might not.

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_am.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
@@ -44,13 +43,9 @@ child_column(PlannerInfo *root, const AppendRelInfo *child, const Var *column)
 static const Column *
 wide_column(ColumnIndex found)
 {
-	const Layout *layout = found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
-								   found.index->indpred == NIL && found.index->pages > 0
-							   ? layout_of_index(found.index->indexoid, NULL)
-							   : NULL;
-	const Column *column = layout != NULL ? &layout->columns[found.column] : NULL;
+	const Column *column = index_column(found);
 
-	return column != NULL && column->opclass != NULL && column->opclass->family != GG_PLANE &&
+	return column != NULL && column->opclass->family != GG_PLANE &&
 				   column->opclass->family != GG_INTERVALS
 			   ? column
 			   : NULL;
@@ -183,10 +178,8 @@ clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition
 	ListCell *cell;
 	int key;
 
-	for (int i = 0; i < 2; i++)
-		if (list_length(arguments) < 2 ||
-			(columns[i] = plain_column(list_nth(arguments, i))) == NULL)
-			return false;
+	if (!columns_of_arguments(arguments, columns))
+		return false;
 	key = !bms_is_member(columns[0]->varno, build);
 	if (!bms_is_member(columns[key]->varno, build) ||
 		contain_leaked_vars((Node *) list_copy_tail(arguments, 2)))

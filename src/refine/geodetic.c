@@ -58,6 +58,17 @@ spheroids_find(const Spheroids *spheroids, const Operand *operand, const Spheroi
 	return known != NULL;
 }
 
+const Spheroid *
+spheroid_look_up(Oid function, const ValueReader *reader, const Operand *operand)
+{
+	Spheroids spheroids = {function, reader, CurrentMemoryContext};
+	const Spheroid *spheroid;
+
+	spheroids_learn(&spheroids, operand->srid);
+	spheroids_find(&spheroids, operand, &spheroid);
+	return spheroid;
+}
+
 /* On the outline itself the function's rules are its own, unless that lies within a distance. */
 bool
 geodetic_probe_make(GgRelateProbe *probe, Predicate predicate, Vector3 normal,

@@ -19,6 +19,10 @@ typedef struct Spheroids
 /* Asks for an SRID's spheroid, unless that was done. */
 extern void spheroids_learn(Spheroids *spheroids, int32 srid);
 
+/* Learns and finds the spheroid of one operand, in the current memory context. */
+extern const Spheroid *spheroid_look_up(Oid function, const ValueReader *reader,
+										const Operand *operand);
+
 /*
  * Sets *spheroid to that on which an operand's distance is measured, or to NULL if the kernels do
  * not take it.  Any will do for one with no distance.  Returns false if it is still to be learned.

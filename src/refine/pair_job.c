@@ -112,12 +112,6 @@ pair_job_add_measure(PairJob *job, GgBracket *bounds)
 	return (GgRelateProbe *) probe_add(job);
 }
 
-static void
-job_abort(int code, Datum unused)
-{
-	links_abandon();
-}
-
 /* Runs the first `count` tests of job->ids, and leaves their hits in job->hits. */
 static void
 tests_dispatch(PairJob *job, uint32 count, JobRouting routing)
@@ -135,14 +129,14 @@ tests_dispatch(PairJob *job, uint32 count, JobRouting routing)
 	volatile JobStatus status;
 
 	job->hits.count = 0;
-	PG_ENSURE_ERROR_CLEANUP(job_abort, 0);
+	PG_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	{
 		Dispatch *dispatch = dispatch_start(&job->dispatcher, &tests);
 
 		status = dispatch_advance(dispatch);
 		dispatch_end(dispatch);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(job_abort, 0);
+	PG_END_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	if (status != JOB_DONE)
 		elog(ERROR, "gpugist refinement gave more hits than it had pairs");
 }
