@@ -219,7 +219,11 @@ MUTATIONS = [
         "column_map-whole-cpu or column_lines",
         [
             (HOLDER, "(PageVersion){name.version}, pin))", "(PageVersion){0}, pin))"),
-            (HOLDER, "(PageVersion){name.version}, pin);", "(PageVersion){0}, pin);"),
+            (
+                HOLDER,
+                "(PageVersion){name.version}, &pin->image);",
+                "(PageVersion){0}, &pin->image);",
+            ),
         ],
     ),
     Mutation(
@@ -237,12 +241,17 @@ MUTATIONS = [
     Mutation(
         "12: a holder does not pin",
         "column_pins",
-        [(HOLDER, "\tcache_spare(pin);", "\tcache_unpin(pin), holder->pin_count--;")],
+        [(HOLDER, "\tcache_spare(pin);", "\tcache_let_go(&holder->pins[--holder->pin_count]);")],
     ),
     Mutation(
         "12: a holder's pins outlast it",
         "an_interrupted_join",
-        [(HOLDER, "cache_unpin(&holder->pins[--holder->pin_count]);", "holder->pin_count--;")],
+        [(HOLDER, "cache_let_go(&holder->pins[--holder->pin_count]);", "holder->pin_count--;")],
+    ),
+    Mutation(
+        "12: a role is charged for each pin of one image",
+        "charged_once",
+        [(CACHE, "quota_joint_make(&entry->joint, entry->bytes)", "false")],
     ),
     Mutation(
         "13: other pages are not tested against the snapshot",

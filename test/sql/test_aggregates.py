@@ -142,8 +142,8 @@ def test_open_pairs_are_retried_while_a_device_has_its_next_slice(db, device):
     db.rows("""
         CREATE TABLE hub AS SELECT ST_Point(1, 2) AS geom; CREATE INDEX ON hub USING gist (geom);
         CREATE TABLE rim AS SELECT id, ST_Point(1 + r * cos(id), 2 + r * sin(id)) AS geom
-          FROM generate_series(1, 8000) id, LATERAL (SELECT 5 + (id % 3 - 1) * 1e-9) s (r)""")
+          FROM generate_series(1, 70000) id, LATERAL (SELECT 5 + (id % 3 - 1) * 1e-9) s (r)""")
     db.rows("VACUUM ANALYZE hub, rim")
     query = "SELECT count(*), sum(t.id) FROM hub z JOIN rim t ON ST_DWithin(z.geom, t.geom, 5)"
     node = assert_fused(db, query)
-    assert node["Kernel Pairs"] + node["Exact Pairs"] == 8000 and node["Kernel Pairs"] > 5000
+    assert node["Kernel Pairs"] + node["Exact Pairs"] == 70000 and node["Kernel Pairs"] > 43750

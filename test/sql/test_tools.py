@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -110,3 +111,9 @@ def test_sigterm_to_make_leaves_nothing(tmp_path):
     make.communicate(timeout=60)
     assert make.returncode != 0 and not bindir.exists()
     wait_until(lambda: all(map(has_ended, pids)) and not home.exists())
+
+
+def test_every_mutation_still_finds_the_text_that_it_replaces():
+    for mutation in runpy.run_path(str(PROJECT / "test/mutations.py"))["MUTATIONS"]:
+        for file, old, _ in mutation.edits:
+            assert (PROJECT / file).read_text().count(old) == 1, (mutation.name, old)
