@@ -1,7 +1,7 @@
 """Times ten large joins with aggregates: on one core, in parallel, and on devices.
 
-Every route must give the rows of one core.  Times are in milliseconds: the first run, with the
-cache empty, and then the median of the warm ones.
+Every route must give the rows of one core.  Times are in milliseconds: the first run, which
+makes the images that no earlier join has made, and then the median of the warm ones.
 """
 
 from __future__ import annotations
