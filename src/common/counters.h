@@ -2,6 +2,8 @@
 #ifndef GG_COUNTERS_H
 #define GG_COUNTERS_H
 
+#include "common/stage_clock.h"
+#include "common/stock_reason.h"
 #include "scheduler/model.h"
 
 /* In the order of gpugist.stats. */
@@ -46,8 +48,17 @@ typedef struct ScanCounters
 {
 	uint64 of[COUNT_KINDS];
 	uint64 polygons_indexed, priming_calls, distances_bounded, distances_shortened;
+	uint64 stock_probes[STOCK_REASON_KINDS];
+	StageClock clock;
 	RouteCounters routes[ROUTES];
 } ScanCounters;
+
+static inline void
+counters_add_stock_probes(ScanCounters *counts, StockReason reason, uint64 probes)
+{
+	counts->of[COUNT_STOCK_PROBES] += probes;
+	counts->stock_probes[reason] += probes;
+}
 
 extern Size totals_shmem_size(void);
 extern void totals_shmem_init(void);

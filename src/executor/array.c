@@ -21,9 +21,13 @@ batch_search(const Feed *feed, BatchJoin *join, Sink *sink, ArrayBuildState *res
 		searched = join_search(join, feed, sink);
 		count = searched ? probes->count : buffer->count - first;
 		for (uint32 i = 0; i < count; i++)
-			if (!searched || probes->kinds[i] == PROBE_STOCK)
-				accumArrayResult(rest, buffer->rows[first + i]->values[0], false,
-								 rest->element_type, rest->mcontext);
+		{
+			if (searched && !join_refuses_probe(join, probes->kinds[i]))
+				continue;
+			counters_add_stock_probes(&join->counts, join->refusal, 1);
+			accumArrayResult(rest, buffer->rows[first + i]->values[0], false, rest->element_type,
+							 rest->mcontext);
+		}
 	}
 	join->counts.of[COUNT_PROBES] += buffer->count;
 }
@@ -85,7 +89,6 @@ array_search(ArrayScan *scan, BatchJoin *join)
 			feed_create_private(estate, DEMAND_ALL, join->spec->array.element, &scan->slot);
 	sink = bitmap_sink_make(&join->counts);
 	rest = elements_search(scan, join, &sink.sink, array, memory);
-	join->counts.of[COUNT_STOCK_PROBES] += rest->nelems;
 	param->value =
 		makeMdArrayResult(rest, rest->nelems > 0, &rest->nelems, (int[]){1}, memory, false);
 	stock_rescan(&join->stock, join->pipeline, rest->nelems,

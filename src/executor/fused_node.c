@@ -35,6 +35,7 @@ node_begin(CustomScanState *state, EState *estate, int flags)
 	node->spec = plan_spec(state->ss.ps.plan);
 	foreach(cell, ((CustomScan *) state->ss.ps.plan)->custom_plans)
 		state->custom_ps = lappend(state->custom_ps, ExecInitNode(lfirst(cell), estate, flags));
+	report_begin(&node->counts, estate);
 	node->join = fused_join_create(state, node->spec, &node->counts);
 	node->computed = ExecInitExprList(
 		list_nth(((CustomScan *) state->ss.ps.plan)->custom_exprs, FUSED_COMPUTED), &state->ss.ps);
@@ -239,7 +240,7 @@ node_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	if (spec->aggregates || !terse)
 		ExplainPropertyBool("Fused Aggregates", spec->aggregates, es);
 	if (es->analyze)
-		report_explain(&node->counts, es);
+		report_explain(&node->counts, &state->ss.ps, NULL, es);
 }
 
 static Node *

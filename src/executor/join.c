@@ -16,7 +16,7 @@ join_init(BatchJoin *join, ScanState *scan, PlanState *stock)
 	join->stock.plan = stock;
 	join->batch = join->stock.batch = NO_BATCH;
 	join->ids = scratch_make();
-	scan_tuple_init(&join->tuple, scan, join->spec);
+	scan_tuple_init(&join->tuple, scan, join->spec, &join->counts.clock);
 	/* A cursor that a SECURITY DEFINER function opens is likely to be read by someone else. */
 	if (GetUserId() != GetOuterUserId())
 		join->expressions = expressions_prepare(join->spec, &scan->ps);
@@ -160,17 +160,17 @@ sub_batch_search(BatchJoin *join, const Feed *feed, const ProbeBatch *ready, Sin
 		/* Each of these probes meets every page, so fewer would need just as much room. */
 		if (batching_mode == MODE_AUTO && search_dropped_images(pipeline->search) &&
 			pipeline->depth_first->reads_every_leaf && join->pacing.keep > 0)
-			memset(ready->kinds, PROBE_STOCK, ready->count);
+			memset(ready->kinds, PROBE_TOO_MANY, ready->count);
 		else if (!pacing_shrink(&join->pacing, batch))
 			ready->kinds[batch->request.ids[0]] =
-				may_go_in_pieces(join) ? PROBE_PIECES : PROBE_STOCK;
+				may_go_in_pieces(join) ? PROBE_PIECES : PROBE_TOO_MANY;
 	}
 }
 
 void
-join_give_up_batch(BatchJoin *join, OuterBuffer *buffer)
+join_give_up_batch(BatchJoin *join, OuterBuffer *buffer, StockReason reason)
 {
-	stock_take_batch(&join->stock, buffer);
+	stock_take_batch(&join->stock, buffer, reason);
 	join->batch = NO_BATCH;
 	if (join->spec->skips)
 		buffer_set_empty_rows(buffer, (EmptyRows){0});
@@ -185,7 +185,7 @@ batch_admit(BatchJoin *join, const Feed *feed)
 	join->batch = NO_BATCH;
 	if (!join_open(join, feed->buffer))
 	{
-		stock_take_batch(&join->stock, feed->buffer);
+		stock_take_batch(&join->stock, feed->buffer, STOCK_INDEX);
 		return false;
 	}
 	if (opens)
@@ -210,14 +210,15 @@ rows_search(BatchJoin *join, const Feed *feed, Sink *sink)
 
 	if (afresh && !batch_admit(join, feed))
 		return false;
-	ready = pipeline_probes(join->pipeline, feed, afresh, marks_repeats);
+	TIMED(&join->counts.clock, TIME_PROBES,
+		  ready = pipeline_probes(join->pipeline, feed, afresh, marks_repeats));
 	join->batch = feed->buffer->batch;
 	pacing_choose_keep(&join->pacing);
 	if (!sub_batch_search(join, feed, &ready, sink))
 	{
 		index_set_flawed(&join->pipeline->client.key, true);
 		join->unsearchable = true;
-		join_give_up_batch(join, feed->buffer);
+		join_give_up_batch(join, feed->buffer, STOCK_INDEX);
 		return false;
 	}
 	pacing_learn(&join->pacing, &join->sub_batch);
@@ -232,12 +233,15 @@ join_search(BatchJoin *join, const Feed *feed, Sink *sink)
 	bool searched;
 
 	Assert(feed->buffer->next > 0 && feed->buffer->next <= feed->buffer->count);
-	if (!feed->buffer->batched || !search_is_lawful(join, feed) ||
-		pacing_prefers_stock(&join->pacing))
-		return false;
+	if (!feed->buffer->batched)
+		return join_refuse(join, STOCK_NO_BATCH);
+	if (!search_is_lawful(join, feed))
+		return join_refuse(join, STOCK_UNLAWFUL);
+	if (pacing_prefers_stock(&join->pacing))
+		return join_refuse(join, STOCK_RESUMED);
 	searched = rows_search(join, feed, sink);
 	feed_bind_current(feed);
-	return searched;
+	return searched || join_refuse(join, join->stock.reason);
 }
 
 bool

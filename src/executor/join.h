@@ -18,6 +18,7 @@ typedef struct BatchJoin
 	ScanCounters counts;
 	ScanTuple tuple;
 	StockScan stock;
+	StockReason refusal; /* why the last row that went to the stock scan did */
 	Pacing pacing;
 	uint64 repeats_asked; /* the PROBE_REPEAT rows that the Memoize above had forgotten */
 
@@ -36,6 +37,26 @@ typedef struct BatchJoin
 /* Sets it up for a plan node whose state has its slots.  `stock` is the scan that it replaces. */
 extern void join_init(BatchJoin *join, ScanState *scan, PlanState *stock);
 extern void join_end(BatchJoin *join);
+
+/* Notes why the current row is for the stock scan, and returns false. */
+static inline bool
+join_refuse(BatchJoin *join, StockReason reason)
+{
+	join->refusal = reason;
+	return false;
+}
+
+/* Does a probe of this kind go to the stock scan?  If so, it notes why. */
+static inline bool
+join_refuses_probe(BatchJoin *join, ProbeKind kind)
+{
+	if (kind != PROBE_STOCK && kind != PROBE_TOO_MANY && kind != PROBE_REPEAT)
+		return false;
+	join->refusal = kind == PROBE_STOCK    ? STOCK_VALUE
+					: kind == PROBE_REPEAT ? STOCK_REPEAT
+										   : STOCK_MEMORY;
+	return true;
+}
 
 /* Will the scan be run for every row of the feed that the query gets to? */
 static inline bool
@@ -66,6 +87,6 @@ extern bool join_search(BatchJoin *join, const Feed *feed, Sink *sink);
 extern bool join_search_piece(BatchJoin *join, const Feed *feed, Sink *sink, bool first);
 
 /* Forgets what was found for the outer batch, and leaves the rest of that to the stock scan. */
-extern void join_give_up_batch(BatchJoin *join, OuterBuffer *buffer);
+extern void join_give_up_batch(BatchJoin *join, OuterBuffer *buffer, StockReason reason);
 
 #endif

@@ -340,6 +340,7 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 	uint64 *items = scratch_items(&pipeline->scratch, hits->end - hits->first);
 	CallOrder order = {hits, batch->request.probes.count, &pipeline->order_scratch};
 	FetchRequest fetch = {hits->hits};
+	StageClock *clock = &pipeline->counts->clock;
 	PairBatch pairs;
 
 	sink->methods->take_hits(sink, hits, items, &fetch);
@@ -353,13 +354,16 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 		if (pairs.pairs[0].row != NULL && pgstat_should_count_relation(pipeline->index))
 			INDEX_COUNTS(pipeline->index, tuples_fetched) += pairs.count;
 		if (pipeline->screen.conditions != NULL && refiner_packs_rows(pipeline->refiner))
-			screen_pairs(&pipeline->screen, &batch->request.probes.outer, &pairs);
+			TIMED(clock, TIME_EXACT,
+				  screen_pairs(&pipeline->screen, &batch->request.probes.outer, &pairs));
 		if (pipeline->refiner != NULL)
-			refine_pairs(pipeline->refiner, batch->operands, &pairs, batch->all_wanted);
+			TIMED(clock, TIME_KERNELS,
+				  refine_pairs(pipeline->refiner, batch->operands, &pairs, batch->all_wanted));
 		if (pipeline->primer.calls != NIL)
 			call_order_apply(&order, &pairs);
 		if (batch->bounds != NULL)
-			gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds);
+			TIMED(clock, TIME_KERNELS,
+				  gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds));
 		sink->methods->take_pairs(sink, hits, &pairs);
 	}
 	pipeline->tree->methods->mark_dead(pipeline->tree, hits->hits,
@@ -379,7 +383,7 @@ stages_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 	batch->hit_count = 0;
 	while ((status = search_next(pipeline->search, &hits)) == SEARCH_HITS)
 	{
-		hits_process(pipeline, batch, &hits, sink);
+		TIMED(&pipeline->counts->clock, TIME_FETCH, hits_process(pipeline, batch, &hits, sink));
 		batch->hit_count = hits.end;
 	}
 	return status;
@@ -423,7 +427,8 @@ pipeline_run(Pipeline *pipeline, SubBatch *batch, bool resumes, Sink *sink)
 							 .may_filter_early = batch->may_filter_early,
 						 });
 	PG_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));
-	status = stages_run(pipeline, batch, resumes, sink);
+	TIMED(&pipeline->counts->clock, TIME_TRAVERSAL,
+		  status = stages_run(pipeline, batch, resumes, sink));
 	PG_END_ENSURE_ERROR_CLEANUP(search_abort, PointerGetDatum(pipeline->search));
 
 	/* Other partitions need the memory of what was detoasted. */

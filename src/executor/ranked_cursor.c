@@ -323,7 +323,7 @@ index_scan_start(RankedCursor *cursor)
 		waiting_forget(cursor);
 	cursor->distances = &cursor->scan_distance;
 	cursor->source = IN_INDEX;
-	cursor->pipeline->counts->of[COUNT_STOCK_PROBES]++;
+	counters_add_stock_probes(pipeline->counts, STOCK_RESUMED, 1);
 	cursor->use->outrun++;
 }
 
@@ -416,7 +416,8 @@ row_settle(RankedCursor *cursor, Waiting *row)
 
 	row->match.flags &= ~MATCH_BOUNDED;
 	if (cursor->rechecks)
-		row->distance = distances_exact(&cursor->exact, row->bounds, &null);
+		TIMED(cursor->tuple->clock, TIME_EXACT,
+			  row->distance = distances_exact(&cursor->exact, row->bounds, &null));
 	if (null)
 	{
 		row->distance = INFINITY;
@@ -495,7 +496,7 @@ ranked_cursor_next(RankedCursor *cursor)
 		else if (cursor->source == NEXT_NOTHING)
 			return slot_empty(cursor->tuple->slot);
 		else
-			candidates_refill(cursor);
+			TIMED(cursor->tuple->clock, TIME_TRAVERSAL, candidates_refill(cursor));
 		if (!due || !scan_tuple_passes_filter(cursor->tuple, row.match.flags))
 			continue;
 		if (cursor->rechecks)

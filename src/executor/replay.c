@@ -62,6 +62,7 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 	/* As the outer child, it would be told of changed parameters at every rescan. */
 	state->custom_ps = list_make1(stock);
 	join_init(&node->join, &state->ss, stock);
+	report_begin(&node->join.counts, estate);
 	/* EvalPlanQual has a copy of the query's parameters, whose links must not be followed. */
 	if (spec->link != NO_FEED && estate->es_epq_active == NULL)
 		node->link = &estate->es_param_exec_vals[spec->link];
@@ -143,13 +144,18 @@ row_search(Replay *node)
 	if (node->link != NULL && (buffer == NULL || buffer->next == buffer->count ||
 							   stock_has_current_row(&join->stock, buffer)))
 		node->feed = (Feed *) DatumGetPointer(node->link->value);
-	if (node->feed == NULL || !runs_often(node))
-		return false;
+	if (node->feed == NULL)
+		return join_refuse(join, STOCK_NO_BATCH);
+	if (!runs_often(node))
+		return join_refuse(join, STOCK_SELDOM);
 	buffer = node->feed->buffer;
 	buffer_ask(buffer);
-	if (!buffer->batched || buffer->next == 0 || stock_has_current_row(&join->stock, buffer) ||
-		!feed_is_at_probe(node->feed))
-		return false;
+	if (!buffer->batched || buffer->next == 0)
+		return join_refuse(join, STOCK_NO_BATCH);
+	if (stock_has_current_row(&join->stock, buffer))
+		return join_refuse(join, join->stock.reason);
+	if (!feed_is_at_probe(node->feed))
+		return join_refuse(join, STOCK_PARAMETERS);
 	if (node->sink == NULL)
 		node->sink = match_sink_create(join->spec, &join->tuple, &join->counts);
 	if (!join_search(join, node->feed, &node->sink->sink))
@@ -176,12 +182,15 @@ probe_open(Replay *node, uint32 probe)
 	ProbeKind kind = join->sub_batch.request.probes.kinds[probe];
 
 	join->repeats_asked += kind == PROBE_REPEAT;
-	if (kind == PROBE_STOCK || kind == PROBE_REPEAT)
+	if (join_refuses_probe(join, kind))
 		return AT_STOCK;
 	if (kind == PROBE_BATCHED && join->sub_batch.request.query.keep > 0)
 	{
 		if (pacing_prefers_stock(&join->pacing))
+		{
+			join_refuse(join, STOCK_RESUMED);
 			return AT_STOCK;
+		}
 		if (node->cursor == NULL)
 			node->cursor = ranked_cursor_create(join, node->sink);
 		ranked_cursor_open(node->cursor, probe);
@@ -215,7 +224,7 @@ position_find(Replay *node)
 		position = probe_open(node, node->feed->buffer->next - 1 - join->sub_batch.first_row);
 	if (position == AT_STOCK)
 	{
-		join->counts.of[COUNT_STOCK_PROBES]++;
+		counters_add_stock_probes(&join->counts, join->refusal, 1);
 		join->pacing.use.passed_over++;
 		stock_rescan(&join->stock, join->pipeline, 1,
 					 node->feed != NULL && stock_has_current_row(&join->stock, node->feed->buffer));
@@ -330,7 +339,7 @@ params_change(Replay *node, Bitmapset *changed)
 		UpdateChangedParamSet(node->join.stock.plan, changed);
 	if (node->feed != NULL && node->join.batch == node->feed->buffer->batch &&
 		bms_overlap(changed, node->steady_params))
-		join_give_up_batch(&node->join, node->feed->buffer);
+		join_give_up_batch(&node->join, node->feed->buffer, STOCK_PARAMETERS);
 }
 
 static void
@@ -399,7 +408,7 @@ replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	if (instrument != NULL && instrument->nloops > 0 && (instrument->nfiltered2 > 0 || !terse))
 		ExplainPropertyFloat("Rows Removed by Index Recheck", NULL,
 							 instrument->nfiltered2 / instrument->nloops, 0, es);
-	report_explain(&join->counts, es);
+	report_explain(&join->counts, &state->ss.ps, join->stock.plan, es);
 }
 
 static Node *

@@ -23,6 +23,12 @@ struct SharedCounts
 #define WORKERS_EVENTS 4096
 
 void
+report_begin(ScanCounters *counts, const EState *estate)
+{
+	counts->clock.is_on = estate->es_instrument & INSTRUMENT_TIMER;
+}
+
+void
 report_publish(Report *report, const ScanCounters *counts)
 {
 	for (int i = 0; i < COUNT_KINDS; i++)
@@ -41,6 +47,10 @@ counts_move(ScanCounters *to, ScanCounters *from)
 	to->distances_bounded += from->distances_bounded;
 	to->distances_shortened += from->distances_shortened;
 	to->polygons_indexed += from->polygons_indexed;
+	for (int i = 0; i < STOCK_REASON_KINDS; i++)
+		to->stock_probes[i] += from->stock_probes[i];
+	for (int i = 0; i < TIMED_STAGES; i++)
+		to->clock.seconds[i] += from->clock.seconds[i];
 	for (int i = 0; i < ROUTES; i++)
 	{
 		to->routes[i].pairs += from->routes[i].pairs;
@@ -143,19 +153,79 @@ extra_explain(const char *label, uint64 count, ExplainState *es)
 
 #define COUNT_LABEL(name, label) label,
 
+static void
+stock_reasons_explain(const ScanCounters *counts, ExplainState *es)
+{
+	static const char *const labels[] = {STOCK_REASONS(COUNT_LABEL)};
+	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
+
+	ExplainOpenGroup("Stock Reasons", "Stock Reasons", true, es);
+	es->indent += terse;
+	for (int i = 0; i < STOCK_REASON_KINDS; i++)
+		extra_explain(labels[i], counts->stock_probes[i], es);
+	es->indent -= terse;
+	ExplainCloseGroup("Stock Reasons", "Stock Reasons", true, es);
+}
+
+/* Returns the time in a node and beneath it, over all loops and workers. */
+static double
+node_seconds(const PlanState *node)
+{
+	if (node == NULL || node->instrument == NULL)
+		return 0;
+	InstrEndLoop(node->instrument);
+	return node->instrument->total;
+}
+
+static void
+time_explain(const char *label, double seconds, ExplainState *es)
+{
+	if (seconds > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyFloat(label, "ms", seconds * 1000, 3, es);
+}
+
+/* Rows are returned one at a time, so their time is what the stages leave of the node's. */
+static void
+times_explain(const StageClock *clock, const PlanState *node, const PlanState *stock,
+			  ExplainState *es)
+{
+	static const char *const labels[TIMED_STAGES] = {
+		[TIME_READ] = "Read Time",    [TIME_BUILD] = "Build Time",
+		[TIME_PROBES] = "Probe Time", [TIME_TRAVERSAL] = "Traversal Time",
+		[TIME_FETCH] = "Fetch Time",  [TIME_KERNELS] = "Kernel Time",
+		[TIME_EXACT] = "Exact Time",
+	};
+	double left = node_seconds(node) - node_seconds(stock);
+
+	for (int i = TIME_ELSEWHERE + 1; i < TIMED_STAGES; i++)
+	{
+		time_explain(labels[i], clock->seconds[i], es);
+		left -= clock->seconds[i];
+	}
+	time_explain("Stock Time", node_seconds(stock), es);
+	time_explain("Output Time", Max(left, 0), es);
+}
+
 void
-report_explain(const ScanCounters *counts, ExplainState *es)
+report_explain(const ScanCounters *counts, const PlanState *node, const PlanState *stock,
+			   ExplainState *es)
 {
 	static const char *const labels[] = {COUNTS(COUNT_LABEL)};
 	bool terse = es->format == EXPLAIN_FORMAT_TEXT;
 
 	for (int i = 0; i < COUNT_KINDS; i++)
+	{
 		if (!terse || i <= COUNT_EXACT_PAIRS || counts->of[i] > 0)
 			ExplainPropertyUInteger(labels[i], NULL, counts->of[i], es);
+		if (i == COUNT_STOCK_PROBES && stock != NULL)
+			stock_reasons_explain(counts, es);
+	}
 	extra_explain("Polygons Indexed", counts->polygons_indexed, es);
 	extra_explain("Priming Calls", counts->priming_calls, es);
 	extra_explain("Distances Bounded", counts->distances_bounded, es);
 	extra_explain("Distances Shortened", counts->distances_shortened, es);
+	if (es->timing)
+		times_explain(&counts->clock, node, stock, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)

@@ -2,6 +2,8 @@
 #ifndef GG_REPORT_H
 #define GG_REPORT_H
 
+#include "nodes/execnodes.h"
+
 #include "common/counters.h"
 
 struct ExplainState;
@@ -24,7 +26,11 @@ extern SharedCounts *report_shared_init(void *memory, Size bytes);
 /* Moves a worker's counters and trace to the shared memory, or those of all to the leader's. */
 extern void report_exchange(Report *report, ScanCounters *counts);
 
-/* Writes the counters as properties of the node. */
-extern void report_explain(const ScanCounters *counts, struct ExplainState *es);
+/* Turns the counters' clock on if the query is run with timing. */
+extern void report_begin(ScanCounters *counts, const EState *estate);
+
+/* Writes the counters as properties of the node.  `stock` is its stock scan, or NULL. */
+extern void report_explain(const ScanCounters *counts, const PlanState *node,
+						   const PlanState *stock, struct ExplainState *es);
 
 #endif

@@ -7,10 +7,11 @@
 #include "executor/scan_tuple.h"
 
 void
-scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec)
+scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec, StageClock *clock)
 {
 	*tuple = (ScanTuple){
 		.scan = scan,
+		.clock = clock,
 		.slot = scan->ss_ScanTupleSlot,
 		.context = scan->ps.ps_ExprContext,
 		.table = RelationGetRelid(scan->ss_currentRelation),
@@ -63,8 +64,10 @@ key_load(ScanTuple *tuple, TupleTableSlot *from)
 bool
 scan_tuple_read(ScanTuple *tuple, const Match *match)
 {
-	TupleTableSlot *from = heap_read_row(tuple->reader, match->block, match->offset);
+	TupleTableSlot *from;
 
+	TIMED(tuple->clock, TIME_FETCH,
+		  from = heap_read_row(tuple->reader, match->block, match->offset));
 	if (from == NULL)
 		return false;
 	pgstat_count_heap_fetch(tuple->index);

@@ -4,6 +4,7 @@
 
 #include "executor/executor.h"
 
+#include "common/stage_clock.h"
 #include "executor/spec.h"
 #include "refine/primer.h"
 #include "table/fetch.h"
@@ -27,6 +28,7 @@ typedef struct Match
 typedef struct ScanTuple
 {
 	ScanState *scan;
+	StageClock *clock;
 	TupleTableSlot *slot;
 	ExprContext *context;
 	Oid table;
@@ -43,7 +45,8 @@ typedef struct ScanTuple
 	IndexInfo *index_info;
 } ScanTuple;
 
-extern void scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec);
+extern void scan_tuple_init(ScanTuple *tuple, ScanState *scan, const JoinSpec *spec,
+							StageClock *clock);
 
 /* Makes it ready for matches.  `rest` is the filter, less any exact test that kernels decide. */
 extern void scan_tuple_attach(ScanTuple *tuple, Relation index, HeapReader *reader, ExprState *rest,
@@ -68,11 +71,21 @@ scan_tuple_load(ScanTuple *tuple, const Match *match)
 	return true;
 }
 
+static inline bool
+scan_tuple_passes(ScanTuple *tuple, ExprState *conditions)
+{
+	bool passes = true;
+
+	if (conditions != NULL)
+		TIMED(tuple->clock, TIME_EXACT, passes = ExecQual(conditions, tuple->context));
+	return passes;
+}
+
 /* Does the row pass the index conditions, if the match's flags ask for them to be rechecked? */
 static inline bool
 scan_tuple_passes_recheck(ScanTuple *tuple, uint16 flags)
 {
-	if (!(flags & HIT_RECHECK) || ExecQual(tuple->recheck, tuple->context))
+	if (!(flags & HIT_RECHECK) || scan_tuple_passes(tuple, tuple->recheck))
 		return true;
 	InstrCountFiltered2(tuple->scan, 1);
 	return false;
@@ -83,8 +96,8 @@ static inline bool
 scan_tuple_passes_filter(ScanTuple *tuple, uint16 flags)
 {
 	if (unlikely(flags & (PRIME_INNER | PRIME_OUTER | PRIME_FRESH_INNER)))
-		primer_run(tuple->primer, flags, tuple->context);
-	if (ExecQual((flags & GG_HIT_DECIDED) ? tuple->rest : tuple->scan->ps.qual, tuple->context))
+		TIMED(tuple->clock, TIME_EXACT, primer_run(tuple->primer, flags, tuple->context));
+	if (scan_tuple_passes(tuple, (flags & GG_HIT_DECIDED) ? tuple->rest : tuple->scan->ps.qual))
 		return true;
 	InstrCountFiltered1(tuple->scan, 1);
 	return false;

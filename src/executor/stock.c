@@ -86,6 +86,16 @@ exact_tests_are_heavy(Pipeline *pipeline, const Feed *feed)
 	return share / sampled * index_entries(pipeline) >= FEWEST_HEAVY_HITS;
 }
 
+static bool
+orders_non_finite_keys(const Pipeline *pipeline)
+{
+	const Clauses *clauses = &pipeline->maker.clauses;
+
+	return pipeline->spec->order != NULL &&
+		   root_has_non_finite_key(pipeline->index, clauses->layout,
+								   clauses->keys[clauses->condition_count].sk_attno - 1);
+}
+
 /*
  * Returns how many of the `left` rows go to the stock scan before that is considered again.  The
  * cost model chooses it only in auto mode, and unless a device is named.
@@ -99,9 +109,6 @@ slice_rows(StockScan *stock, Pipeline *pipeline, const Feed *feed, GgQuery query
 	CostClient *client = &pipeline->client;
 	uint32 rows;
 
-	if (spec->order != NULL &&
-		root_has_non_finite_key(pipeline->index, clauses->layout, key->sk_attno - 1))
-		return left;
 	if (batching_mode != MODE_AUTO || !no_device_is_named() ||
 		exact_tests_are_heavy(pipeline, feed))
 		return 0;
@@ -129,9 +136,14 @@ stock_slice_begin(StockScan *stock, Pipeline *pipeline, const Feed *feed, GgQuer
 	uint32 first = feed->buffer->next - 1, left = feed->buffer->count - first, rows;
 
 	stock_slice_end(stock, pipeline);
+	if (orders_non_finite_keys(pipeline))
+	{
+		stock_take_batch(stock, feed->buffer, STOCK_INDEX);
+		return true;
+	}
 	rows = slice_rows(stock, pipeline, feed, query, left);
 	if (rows > 0)
-		stock_take_batch(stock, feed->buffer);
+		stock_take_batch(stock, feed->buffer, STOCK_CHEAPER);
 	if (rows > 0 && rows < left)
 		stock->end = first + rows;
 	return rows > 0;

@@ -14,6 +14,7 @@ typedef struct StockScan
 	/* Its slice: the rows of this outer batch, up to `end`, are all its own. */
 	uint64 batch;
 	uint32 end;
+	StockReason reason;
 	Event slice;
 	uint32 calls;
 	bool timed; /* for the current probe */
@@ -27,8 +28,9 @@ stock_has_current_row(const StockScan *stock, const OuterBuffer *buffer)
 
 /* Gives it all that is left of the outer batch. */
 static inline void
-stock_take_batch(StockScan *stock, const OuterBuffer *buffer)
+stock_take_batch(StockScan *stock, const OuterBuffer *buffer, StockReason reason)
 {
+	stock->reason = reason;
 	stock->batch = buffer->batch;
 	stock->end = PG_UINT32_MAX;
 }

@@ -430,7 +430,8 @@ search_resume(FusedJoin *join, GgJoinPair open)
 
 	if (settings->test == GG_TEST_NEAREST)
 	{
-		judge_nearest(&join->judge, settings, open.probe & GG_PLACE, pairs);
+		TIMED(&join->counts->clock, TIME_EXACT,
+			  judge_nearest(&join->judge, settings, open.probe & GG_PLACE, pairs));
 		for (uint32 i = 0; i < settings->keep; i++)
 			pairs[i].probe |= GG_FILTER_OPEN;
 		pairs_take(join, pairs, settings->keep);
@@ -484,13 +485,16 @@ static inline bool
 waiting_take(FusedJoin *join)
 {
 	GgJoinPair pair = join->waiting[--join->waiting_count];
+	bool is_match = true;
 
 	if (pair.probe & GG_SEARCH_OPEN)
 	{
 		search_resume(join, pair);
 		return false;
 	}
-	if ((pair.probe & GG_PAIR_OPEN) && !pair_settle(join, &pair))
+	if (pair.probe & GG_PAIR_OPEN)
+		TIMED(&join->counts->clock, TIME_EXACT, is_match = pair_settle(join, &pair));
+	if (!is_match)
 		return false;
 	if (join->groups != NULL && !groups_refuse(join->job.join, pair))
 	{
@@ -522,6 +526,8 @@ group_take(FusedJoin *join)
 bool
 fused_join_next(FusedJoin *join)
 {
+	StageClock *clock = &join->counts->clock;
+
 	for (;;)
 	{
 		bool is_resuming = join->resumed != NULL && !join_search_is_over(join->resumed);
@@ -539,15 +545,15 @@ fused_join_next(FusedJoin *join)
 				return true;
 		}
 		else if (is_resuming)
-			resumed_advance(join);
+			TIMED(clock, TIME_TRAVERSAL, resumed_advance(join));
 		else if (join->stage == STAGE_START)
-			stage_start(join);
+			TIMED(clock, TIME_READ, stage_start(join));
 		else if (join->stage == STAGE_ADVANCE)
-			stage_advance(join);
+			TIMED(clock, TIME_READ, stage_advance(join));
 		else if (join->stage == STAGE_PREPARE)
-			stage_prepare(join);
+			TIMED(clock, TIME_BUILD, stage_prepare(join));
 		else if (join->stage == STAGE_SEARCH)
-			stage_search(join);
+			TIMED(clock, TIME_TRAVERSAL, stage_search(join));
 		else if (join->stage == STAGE_LONE_ROWS)
 			stage_lone_rows(join);
 		else

@@ -14,10 +14,11 @@
 typedef enum ProbeKind
 {
 	PROBE_BATCHED,
-	PROBE_NULL,   /* a condition's operand is NULL, so it has none */
-	PROBE_STOCK,  /* from PostgreSQL's own scan */
-	PROBE_REPEAT, /* from the Memoize above; or from the stock scan, if that has forgotten them */
-	PROBE_PIECES  /* from a search of its own that suspends, as they are too many to keep */
+	PROBE_NULL,     /* a condition's operand is NULL, so it has none */
+	PROBE_STOCK,    /* from PostgreSQL's own scan */
+	PROBE_TOO_MANY, /* the same, as its hits do not fit in memory */
+	PROBE_REPEAT,   /* from the Memoize above; or from the stock scan, if that has forgotten them */
+	PROBE_PIECES    /* from a search of its own that suspends, as they are too many to keep */
 } ProbeKind;
 
 /* The probes of consecutive outer rows.  Probe i is that of outer.rows[i]. */
