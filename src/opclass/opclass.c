@@ -11,8 +11,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "opclass/classes.h"
 #include "opclass/function.h"
-#include "opclass/opclass.h"
 
 #define OPCLASS_ARRAY(name) name,
 
@@ -139,10 +139,9 @@ indexed_type(HeapTuple row, int place)
 
 /* Fills in a column from the catalogs.  Returns NULL, or why the column has no adapter. */
 static const char *
-column_read(Column *column, HeapTuple index, int place)
+column_read(Column *column, Oid opclass, Oid type, Oid collation)
 {
-	HeapTuple row =
-		SearchSysCache1(CLAOID, ObjectIdGetDatum(index_oid(index, Anum_pg_index_indclass, place)));
+	HeapTuple row = SearchSysCache1(CLAOID, ObjectIdGetDatum(opclass));
 	FormData_pg_opclass form;
 
 	if (!HeapTupleIsValid(row))
@@ -152,10 +151,21 @@ column_read(Column *column, HeapTuple index, int place)
 	if (form.opcmethod != GIST_AM_OID)
 		return "it is not a GiST index";
 	column->family = form.opcfamily;
-	column->info = (GgColumn){indexed_type(index, place), form.opcintype,
-							  index_oid(index, Anum_pg_index_indcollation, place), .hashes = 1};
-	return column_recognise(column, get_atttype(((Form_pg_index) GETSTRUCT(index))->indexrelid,
-												(AttrNumber) (place + 1)));
+	column->info = (GgColumn){type, form.opcintype, collation, .hashes = 1};
+	return column_recognise(column, OidIsValid(form.opckeytype) ? form.opckeytype : type);
+}
+
+Layout *
+layout_of_class(Oid opclass, Oid type, Oid collation)
+{
+	Layout *layout = palloc0(sizeof(Layout) + sizeof(Column));
+
+	layout->column_count = 1;
+	if (column_read(layout->columns, opclass, getBaseType(type), collation) != NULL)
+		return NULL;
+	if (layout->columns[0].opclass->family == GG_PLANE)
+		layout->plane = layout->columns[0].opclass;
+	return layout;
 }
 
 static Layout *
@@ -170,7 +180,9 @@ layout_read(Oid index, const char **why_not)
 	layout->column_count = count;
 	for (int i = 0; i < count; i++)
 	{
-		const char *own = column_read(&layout->columns[i], row, i);
+		const char *own =
+			column_read(&layout->columns[i], index_oid(row, Anum_pg_index_indclass, i),
+						indexed_type(row, i), index_oid(row, Anum_pg_index_indcollation, i));
 
 		reason = reason != NULL ? reason : own;
 		if (own == NULL && ++known > GG_MOST_PARTS)
