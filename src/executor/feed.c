@@ -34,6 +34,12 @@ executor_run(EXECUTOR_RUN_PARAMETERS)
 	running_to_end = outer;
 }
 
+bool
+query_runs_to_end(const EState *estate)
+{
+	return running_to_end == estate;
+}
+
 void
 demand_hook_install(void)
 {

@@ -147,4 +147,7 @@ feed_bind_current(const Feed *feed)
 /* Do the parameters have those values?  An aggregate may evaluate a sub-plan for an earlier row. */
 extern bool feed_is_current(const Feed *feed);
 
+/* Has the executor been asked for all of this query's rows, and not only for so many? */
+extern bool query_runs_to_end(const EState *estate);
+
 #endif

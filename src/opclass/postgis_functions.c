@@ -19,6 +19,7 @@ static const ValueReader geometry_reader = {
 	.point_class = postgis_2d,
 	.key_fits = key_fits_point,
 	.holds_points = typmod_holds_points,
+	.srid = value_srid,
 };
 
 static const ValueReader geography_reader = {
@@ -27,6 +28,9 @@ static const ValueReader geography_reader = {
 	.dummy = geography_dummy,
 	.spheroid = geography_spheroid,
 	.holds_points = typmod_holds_points,
+	.srid = value_srid,
+	.cast_symbol = "geography_from_geometry",
+	.cast_source = &geometry_reader,
 };
 
 static const ExactFunction exact[] = {
@@ -69,5 +73,7 @@ point_expand(Datum geometry, double distance, GgBox *box)
 
 static const WindowFunction windows[] = {{"LWGEOM_expand", postgis_2d, point_expand}, {0}};
 
-const KnownFunctions postgis_functions = {"postgis", versions,  exact,
-										  windows,   distances, "st_dwithin"};
+static const char *const measures[] = {"ST_Distance", "geography_distance", NULL};
+
+const KnownFunctions postgis_functions = {"postgis", versions,     exact,   windows,
+										  distances, "st_dwithin", measures};

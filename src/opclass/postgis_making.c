@@ -39,12 +39,6 @@ shape_append(StringInfo buffer, uint32 type, uint32 count)
 	APPEND(buffer, shape);
 }
 
-static int32
-value_srid(Datum value)
-{
-	return head_srid(VARDATA_ANY(PG_DETOAST_DATUM_SLICE(value, 0, HEAD_BYTES)));
-}
-
 /*
  * PostGIS tests stored boxes before it looks at its cache, and GEOS tests true ones after that.
  * Each dummy differs from the last, which may still be in that cache, and would then be prepared.

@@ -15,6 +15,14 @@ typmod_holds_points(int32 typmod, int32 *srid)
 	return typmod >= 0 && TYPMOD_TYPE(typmod) == TYPE_POINT && *srid > 0;
 }
 
+int32
+value_srid(Datum value)
+{
+	if (VARATT_IS_EXTERNAL(DatumGetPointer(value)) || VARATT_IS_COMPRESSED(DatumGetPointer(value)))
+		value = PointerGetDatum(PG_DETOAST_DATUM_SLICE(value, 0, HEAD_BYTES));
+	return head_srid(VARDATA_ANY(DatumGetPointer(value)));
+}
+
 static inline bool
 bytes_skip(GgKey *rest, Size bytes)
 {

@@ -10,6 +10,7 @@ extern bool geometry_polygon(Datum value, Polygon *polygon, int32 *srid);
 extern bool geometry_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid);
 extern Outline geometry_outline(Datum value, GgBox *box, int32 *srid);
 extern bool key_fits_point(GgBox key, Datum geometry);
+extern int32 value_srid(Datum value);
 extern bool typmod_holds_points(int32 typmod, int32 *srid);
 extern void geography_summarize(Datum value, ValueSummary *summary);
 extern bool geography_paths(Datum value, Geometry *geometry, Ring *one, int32 *srid);

@@ -92,6 +92,27 @@ distance_test_of(Oid type)
 	return found;
 }
 
+Oid
+distance_test_for(Oid function, Oid type)
+{
+	FunctionOrigin origin = function_origin(function);
+
+	for (size_t i = 0; i < lengthof(known); i++)
+		for (const char *const *symbol = known[i]->measures; symbol != NULL && *symbol != NULL;
+			 symbol++)
+			if (function_is(&origin, known[i]->extension, *symbol))
+				return distance_test_of(type);
+	return InvalidOid;
+}
+
+const ValueReader *
+reader_of_type(Oid type)
+{
+	Oid test = distance_test_of(type);
+
+	return OidIsValid(test) ? exact_function(test)->readers[0] : NULL;
+}
+
 const ValueReader *
 point_reader_of(const GgOpclass *opclass)
 {

@@ -135,6 +135,14 @@ typedef struct ValueReader
 
 	/* Does a column with this type modifier hold only points, all of one SRID? */
 	bool (*holds_points)(int32 typmod, int32 *srid);
+
+	/* It is set if the type's functions raise an error for two values whose SRIDs differ. */
+	int32 (*srid)(Datum value);
+
+	/* The C symbol of a cast to this type that keeps a point's coordinates, and its source's
+	 * reader. */
+	const char *cast_symbol;
+	const struct ValueReader *cast_source;
 } ValueReader;
 
 /* An exact test; or the function of a distance operator, which has PREDICATE_DWITHIN. */
@@ -164,6 +172,7 @@ typedef struct KnownFunctions
 	const WindowFunction *windows;
 	const ExactFunction *distances; /* may be NULL */
 	const char *distance_test;      /* the SQL name of those with PREDICATE_DWITHIN, or NULL */
+	const char *const *measures; /* the symbols of the distances that those test; ends with NULL */
 } KnownFunctions;
 
 /* Each is defined beside its types' adapters. */
@@ -178,6 +187,12 @@ extern const WindowFunction *window_function(Oid function);
 
 /* Returns a function with PREDICATE_DWITHIN for values of a type, or InvalidOid. */
 extern Oid distance_test_of(Oid type);
+
+/* Returns the one that tests the distance which a function measures, or InvalidOid. */
+extern Oid distance_test_for(Oid function, Oid type);
+
+/* Returns the reader of that function's values, or NULL. */
+extern const ValueReader *reader_of_type(Oid type);
 
 /* Returns the reader of the points that this class's keys may stand in for, or NULL. */
 extern const ValueReader *point_reader_of(const GgOpclass *opclass);
