@@ -6,7 +6,9 @@
 #include "miscadmin.h"
 #include "utils/rel.h"
 
+#include "dispatch/route.h"
 #include "executor/join.h"
+#include "executor/tentative.h"
 
 void
 join_init(BatchJoin *join, ScanState *scan, PlanState *stock)
@@ -22,9 +24,18 @@ join_init(BatchJoin *join, ScanState *scan, PlanState *stock)
 		join->expressions = expressions_prepare(join->spec, &scan->ps);
 }
 
+/* Matches that are only counted are no hits. */
+static void
+weight_learn(const BatchJoin *join)
+{
+	tentative_learn(join->spec, join->counts.of[COUNT_PROBES],
+					Max(join->pacing.hits_taken, join->counts.of[COUNT_KERNEL_PAIRS]));
+}
+
 void
 join_end(BatchJoin *join)
 {
+	weight_learn(join);
 	stock_slice_end(&join->stock, join->pipeline);
 	if (join->pipeline != NULL)
 		pipeline_close(join->pipeline);
@@ -176,6 +187,15 @@ join_give_up_batch(BatchJoin *join, OuterBuffer *buffer, StockReason reason)
 		buffer_set_empty_rows(buffer, (EmptyRows){0});
 }
 
+bool
+join_is_presumed_light(BatchJoin *join, const Feed *feed)
+{
+	if (!join->spec->tentative || batching_mode != MODE_AUTO || !no_device_is_named())
+		return false;
+	weight_learn(join);
+	return !tentative_is_weighed(join->spec, &join->scan->ps, feed, &join->inputs);
+}
+
 /* Decides whether to search an outer batch, or what a slice of the stock scan has left of one. */
 static bool
 batch_admit(BatchJoin *join, const Feed *feed)
@@ -183,6 +203,11 @@ batch_admit(BatchJoin *join, const Feed *feed)
 	bool opens = join->index == NULL;
 
 	join->batch = NO_BATCH;
+	if (join->spec->link != NO_FEED && join_is_presumed_light(join, feed))
+	{
+		stock_take_batch(&join->stock, feed->buffer, STOCK_CHEAPER);
+		return false;
+	}
 	if (!join_open(join, feed->buffer))
 	{
 		stock_take_batch(&join->stock, feed->buffer, STOCK_INDEX);

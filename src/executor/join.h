@@ -23,6 +23,7 @@ typedef struct BatchJoin
 	uint64 repeats_asked; /* the PROBE_REPEAT rows that the Memoize above had forgotten */
 
 	/* These are made when they are first needed. */
+	List *inputs; /* of a tentative scan */
 	JoinExpressions *expressions;
 	Relation index;
 	Pipeline *pipeline;
@@ -72,6 +73,9 @@ join_has_current_row(const BatchJoin *join, const OuterBuffer *buffer)
 	return join->batch == buffer->batch &&
 		   buffer->next - 1 - join->sub_batch.first_row < join->sub_batch.request.probes.count;
 }
+
+/* Does a tentative scan leave the feed's batch, or with NULL its lone probe, unweighed? */
+extern bool join_is_presumed_light(BatchJoin *join, const Feed *feed);
 
 /*
  * Searches a sub-batch that starts at the feed's current row, into the sink, if the laws allow it

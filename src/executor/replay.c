@@ -70,7 +70,7 @@ replay_begin(CustomScanState *state, EState *estate, int flags)
 		node->steady_params = bms_add_member(node->steady_params, lfirst_int(cell));
 	node->array.value = ExecInitExpr(spec->array.value, &state->ss.ps);
 	node->empty_rows = scratch_make();
-	if (spec->stays_stock && batching_mode != MODE_OFF)
+	if (spec->has_stand_in && batching_mode != MODE_OFF)
 		stand_in_install(stock->qual, spec->refine.function, spec->refine.inner,
 						 batching_mode == MODE_AUTO, &node->join.counts);
 }
@@ -208,6 +208,7 @@ position_find(Replay *node)
 {
 	BatchJoin *join = &node->join;
 	Position position = AT_STOCK;
+	bool is_light = false;
 
 	if (node->array.value != NULL)
 	{
@@ -215,12 +216,15 @@ position_find(Replay *node)
 		report_publish(&node->report, &join->counts);
 		return AT_STOCK;
 	}
-	if (join->spec->link == NO_FEED && !join->spec->stays_stock)
+	if (join->spec->link == NO_FEED && !join->spec->stays_stock &&
+		!(is_light = join_is_presumed_light(join, NULL)))
 		lone_row_begin(node);
 	join->counts.of[COUNT_PROBES]++;
-	if ((node->feed != NULL && join_has_current_row(join, node->feed->buffer) &&
-		 feed_is_at_probe(node->feed)) ||
-		row_search(node))
+	if (is_light)
+		join_refuse(join, STOCK_CHEAPER);
+	else if ((node->feed != NULL && join_has_current_row(join, node->feed->buffer) &&
+			  feed_is_at_probe(node->feed)) ||
+			 row_search(node))
 		position = probe_open(node, node->feed->buffer->next - 1 - join->sub_batch.first_row);
 	if (position == AT_STOCK)
 	{

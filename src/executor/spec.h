@@ -102,8 +102,12 @@ typedef struct JoinSpec
 	int link;      /* as FeedSpec.link; or NO_FEED */
 	Demand demand; /* of one with no feed */
 
-	/* It never searches, and only gives its stock scan a stand-in; see refine/stand_in.h. */
-	bool stays_stock;
+	bool stays_stock;  /* it never searches, and is there only for its stand-in */
+	bool has_stand_in; /* its stock scan gets one for the exact test; see refine/stand_in.h */
+
+	/* See executor/tentative.h. */
+	bool tentative;
+	List *inputs; /* the parameters and constants of any length that each probe is made from */
 
 	/* What it searches for. */
 	Oid index;

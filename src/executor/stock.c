@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/heaptoast.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
 #include "utils/rel.h"
@@ -8,6 +9,7 @@
 #include "engine/clock.h"
 #include "executor/pacing.h"
 #include "executor/stock.h"
+#include "executor/tentative.h"
 #include "tree/root.h"
 
 /* Timing a row reads the clock twice, so long slices are sampled. */
@@ -18,7 +20,6 @@
 #define SHARE_BESIDE_A_FILTER 0.25
 
 #define PROBES_SAMPLED 4
-#define FEWEST_HEAVY_HITS 200
 
 static double
 index_entries(const Pipeline *pipeline)
@@ -59,6 +60,16 @@ lone_probe_is_heavy(const StockScan *stock, Pipeline *pipeline, const OuterBuffe
 }
 
 /*
+ * A lone scan that may not be read to its end is planned only beneath a hash join or a generous
+ * LIMIT, or at the top of a query that proves to be read through a cursor.  It goes in pieces.
+ */
+static bool
+is_likely_read_whole(const JoinSpec *spec, const OuterBuffer *buffer)
+{
+	return buffer->eager || (spec->link == NO_FEED && spec->demand == DEMAND_SOME);
+}
+
+/*
  * The cost model does not know the stock scan's price for an exact test.  That is high where a
  * probe is large, as it is detoasted for each key that it meets, and where a probe has many hits.
  */
@@ -69,17 +80,23 @@ exact_tests_are_heavy(Pipeline *pipeline, const Feed *feed)
 	ExprContext *context = pipeline->maker.context;
 	OuterRows rows = feed_rows(feed, 0);
 	uint32 step = buffer->count / PROBES_SAMPLED + 1, sampled = 0;
+	bool read_whole = is_likely_read_whole(pipeline->spec, buffer);
+	bool in_plane = pipeline->maker.clauses.layout->plane != NULL;
+	Size large_bytes = read_whole ? TOAST_TUPLE_THRESHOLD : FEWEST_HEAVY_BYTES;
 	double share = 0;
 	MemoryContext before;
 
-	if (pipeline->refiner == NULL || !buffer->eager || pipeline->spec->expected_limit > 0 ||
-		pipeline->maker.clauses.layout->plane == NULL)
+	if (pipeline->refiner == NULL || pipeline->spec->expected_limit > 0 ||
+		!(read_whole || (pipeline->spec->link == NO_FEED && in_plane)))
 		return false;
 	before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
 	for (uint32 row = 0; row < buffer->count && !isinf(share); row += step, sampled++)
 	{
 		outer_row_bind(&rows, row);
-		share += refiner_operand_is_large(pipeline->refiner) ? INFINITY : probe_share(pipeline);
+		if (refiner_operand_bytes(pipeline->refiner) > large_bytes)
+			share = INFINITY;
+		else if (in_plane && read_whole)
+			share += probe_share(pipeline);
 	}
 	MemoryContextSwitchTo(before);
 	ResetExprContext(context);

@@ -47,6 +47,9 @@
 /* Batching an array's elements leaves this fraction of the index's cost in a bitmap scan. */
 #define ARRAY_SHARE 0.1
 
+/* Kernels leave this fraction of the cost of a lone scan's exact tests. */
+#define EXACT_TEST_SHARE 0.01
+
 /* In force mode, costs are scaled by this, so that a join that can be batched beats any other. */
 #define FORCED_SHARE 0.001
 
@@ -256,12 +259,57 @@ has_array(const IndexPath *path)
 	return false;
 }
 
+/* Could the query stop early, or take its order from another path and then stop? */
+static bool
+may_stop_early(const PlannerInfo *root, const RelOptInfo *relation)
+{
+	ListCell *cell;
+
+	if (root->tuple_fraction <= 0)
+		return false;
+	foreach(cell, relation->pathlist)
+		if (((Path *) lfirst(cell))->pathkeys != NIL)
+			return true;
+	return root->parse->sortClause == NIL && !root->parse->hasAggs;
+}
+
+/*
+ * Takes most of the exact tests' cost off a lone scan of many rows, which
+ * would otherwise be shared among workers and compiled.  Returns whether it did.
+ */
+static bool
+exact_tests_recost(PlannerInfo *root, Path *path, const IndexPath *index_path)
+{
+	Conditions conditions;
+	Cost saved = 0;
+	ListCell *cell;
+
+	if (path->param_info != NULL || path->parent->rows < FEWEST_LONE_ROWS ||
+		index_path->indexorderbys != NIL || may_stop_early(root, path->parent))
+		return false;
+	foreach(cell, index_path->indexclauses)
+	{
+		RestrictInfo *test = lfirst_node(IndexClause, cell)->rinfo;
+		QualCost cost;
+
+		if (!lfirst_node(IndexClause, cell)->lossy ||
+			!filter_tests_shapes(list_make1(test->clause)))
+			continue;
+		cost_qual_eval_node(&cost, (Node *) test, root);
+		saved = Max(saved, cost.per_tuple * (1 - EXACT_TEST_SHARE) * hits_expected(index_path));
+	}
+	if (saved == 0 || path_window(index_path, &conditions) == WINDOW_NONE)
+		return false;
+	path->total_cost = Max(path->total_cost - saved, path->startup_cost);
+	return true;
+}
+
 /*
  * Discounts a path that has no outer relation or is ordered by distance.  It runs once, or in a
  * sub-select whose number of executions is not known here.  Returns whether it was discounted.
  */
 static bool
-lone_path_recost(Path *path, const IndexPath *index_path, bool has_rival)
+lone_path_recost(PlannerInfo *root, Path *path, const IndexPath *index_path, bool has_rival)
 {
 	Conditions conditions;
 	Cost saved = index_path->indextotalcost * (1 - ARRAY_SHARE);
@@ -272,8 +320,9 @@ lone_path_recost(Path *path, const IndexPath *index_path, bool has_rival)
 		path->total_cost *= FORCED_SHARE;
 		return true;
 	}
-	if (has_rival || !has_array(index_path) ||
-		path_window(index_path, &conditions) != WINDOW_ARRAY ||
+	if (!has_array(index_path))
+		return !has_rival && exact_tests_recost(root, path, index_path);
+	if (has_rival || path_window(index_path, &conditions) != WINDOW_ARRAY ||
 		array_is_short(clause_operand(linitial(conditions.tests))))
 		return false;
 	path->startup_cost -= saved;
@@ -310,7 +359,7 @@ paths_recost(PlannerInfo *root, RelOptInfo *relation, Discounts *discounts)
 			list_member_oid(discounts->barred, index))
 			continue;
 		if (path->param_info == NULL || index_path->indexorderbys != NIL
-				? lone_path_recost(path, index_path, has_btree_lookup(relation))
+				? lone_path_recost(root, path, index_path, has_btree_lookup(relation))
 				: join_path_recost(root, path, index_path, has_btree_lookup(relation)))
 		{
 			discounts->given = lappend_oid(discounts->given, index);
@@ -378,10 +427,11 @@ query_may_use_gist(const Query *query)
 }
 
 static bool
-tests_array(Node *node, void *unused)
+tests_array_or_shapes(Node *node, void *unused)
 {
-	return node != NULL &&
-		   (IsA(node, ScalarArrayOpExpr) || expression_tree_walker(node, tests_array, NULL));
+	return node != NULL && (IsA(node, ScalarArrayOpExpr) ||
+							(IsA(node, FuncExpr) && filter_tests_shapes(list_make1(node))) ||
+							expression_tree_walker(node, tests_array_or_shapes, NULL));
 }
 
 bool
@@ -391,5 +441,6 @@ query_may_be_discounted(Query *query)
 					 query->cteList == NIL &&
 					 linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION;
 
-	return (!one_table || tests_array((Node *) query->jointree, NULL)) && query_may_use_gist(query);
+	return (!one_table || tests_array_or_shapes((Node *) query->jointree, NULL)) &&
+		   query_may_use_gist(query);
 }

@@ -262,8 +262,8 @@ extern void projection_feed(Rewrite *rewrite, Plan **slot, Place place);
 
 /* scan.c */
 
-/* Is it an index scan that paths_recost() could have priced as batched? */
-extern bool scan_has_many_probes(const Plan *plan);
+/* Returns the index of a scan that paths_recost() could have priced as batched; or InvalidOid. */
+extern Oid scan_discounted_index(const Plan *plan);
 
 /* Makes a GiST scan a replay node, if it can be.  `feed` is NULL for a lone or array scan. */
 extern void scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
@@ -280,8 +280,8 @@ typedef struct RefinedScan
 	List *expressions;          /* those that its index is on */
 } RefinedScan;
 
-/* Has the filter an exact test that the kernels know, other than of a distance? */
-extern bool filter_tests_polygons(List *filter);
+/* Is one of these conditions an exact test that the kernels know, and can its shapes be large? */
+extern bool filter_tests_shapes(List *filter);
 
 /* Chooses the scan's exact test.  The result has no function if there is none. */
 extern RefineSpec refinement_find(const RefinedScan *scan);
@@ -294,8 +294,17 @@ extern RefineSpec stand_in_find(List *filter);
 /* Returns the mean size of a column's stored values. */
 extern double column_mean_bytes(Relation heap, AttrNumber column);
 
+/* Returns the test of a scan's filter that gains by a stand-in; it has no function if none does. */
+extern RefineSpec lookup_test(const Scan *scan, Relation heap);
+
 /* Puts a replay node that stays stock over an index scan, if its filter tests large shapes. */
 extern void lookup_assist(Rewrite *rewrite, Plan **slot, Place place);
+
+/* Have they a parameter, whose rows are a guess, or a constant that is dear to test? */
+extern bool operands_may_surprise(Node *operands);
+
+/* Lists the JoinSpec.inputs of these operands. */
+extern List *operands_inputs(List *operands);
 
 /* counts.c */
 

@@ -29,7 +29,7 @@ call_read(Node *call, Oid *function, List **arguments)
 }
 
 bool
-filter_tests_polygons(List *filter)
+filter_tests_shapes(List *filter)
 {
 	List *arguments;
 	Oid function;
@@ -39,7 +39,8 @@ filter_tests_polygons(List *filter)
 	{
 		const ExactFunction *known = call_read(lfirst(cell), &function, &arguments);
 
-		if (known != NULL && known->predicate != PREDICATE_DWITHIN)
+		if (known != NULL && (get_typlen(exprType(linitial(arguments))) == -1 ||
+							  get_typlen(exprType(lsecond(arguments))) == -1))
 			return true;
 	}
 	return false;

@@ -64,6 +64,7 @@ static void
 node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 {
 	Plan *plan = *slot;
+	Oid index;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -81,8 +82,8 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 	scan_batch(rewrite, slot, NULL, place);
 	if (plan_is_replay(*slot))
 		return;
-	if (scan_has_many_probes(plan))
-		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, scan_index(plan));
+	if (OidIsValid(index = scan_discounted_index(plan)))
+		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, index);
 	if (IsA(plan, NestLoop))
 		join_feed(rewrite, (NestLoop *) plan, place);
 	if (IsA(plan, Agg))

@@ -22,8 +22,6 @@
 /* The expected limit of a scan by distance with no LIMIT, which a condition keeps near. */
 #define NEAREST_WITHOUT_LIMIT 16
 
-#define FEWEST_ROWS_FOR_A_POLYGON 10000
-
 /* What the three kinds of scan have in common, and what is found out about it. */
 typedef struct IndexUse
 {
@@ -39,8 +37,8 @@ typedef struct IndexUse
 	JoinSpec *spec;         /* of the replay node in the making */
 } IndexUse;
 
-bool
-scan_has_many_probes(const Plan *plan)
+static bool
+has_many_probes(const Plan *plan)
 {
 	List *clauses = IsA(plan, IndexScan)         ? ((const IndexScan *) plan)->indexqual
 					: IsA(plan, IndexOnlyScan)   ? ((const IndexOnlyScan *) plan)->indexqual
@@ -52,6 +50,24 @@ scan_has_many_probes(const Plan *plan)
 		if (IsA(lfirst(cell), ScalarArrayOpExpr) || params_read(lfirst(cell)) != NULL)
 			return true;
 	return false;
+}
+
+/* PostGIS estimates ST_Within from statistics, but its index condition by a fixed share. */
+static bool
+has_many_rows(const Plan *plan, const Plan *index_scan)
+{
+	return Max(plan->plan_rows, index_scan->plan_rows) >= FEWEST_LONE_ROWS;
+}
+
+Oid
+scan_discounted_index(const Plan *plan)
+{
+	const Plan *index_scan = IsA(plan, BitmapHeapScan) ? outerPlan(plan) : plan;
+
+	return has_many_probes(plan) ||
+				   (has_many_rows(plan, index_scan) && filter_tests_shapes(plan->qual))
+			   ? scan_index(index_scan)
+			   : InvalidOid;
 }
 
 static bool
@@ -138,8 +154,42 @@ scan_obstacle(const Rewrite *rewrite, const IndexUse *use, int expected_limit)
 	return OBSTACLE_NONE;
 }
 
+static bool
+tests_shapes(const IndexUse *use)
+{
+	return filter_tests_shapes(list_concat_copy(use->scan->plan.qual, use->recheck));
+}
+
+/* Could one probe hold enough rows, or be so large, that its exact tests repay a search? */
+static bool
+may_be_heavy(const IndexUse *use, Relation heap)
+{
+	return use->spec->expected_limit == 0 && tests_shapes(use) &&
+		   (heap->rd_rel->reltuples >= FEWEST_LONE_ROWS || heap->rd_rel->reltuples < 0);
+}
+
+/* Decides whether a lone scan gets a replay node in auto mode, and whether that is tentative. */
+static bool
+lone_scan_may_pay(IndexUse *use, Place place, Relation heap)
+{
+	bool is_wide = has_many_rows(&use->scan->plan, use->index_scan);
+
+	if (use->conditions.flat && use->order != NIL)
+		return true;
+	if (use->spec->expected_limit == 0 && place.demand != DEMAND_SOME &&
+		(use->conditions.flat || is_wide))
+		return true;
+	/* A search in pieces stops about as soon as the query does. */
+	if (use->plane == NULL && place.demand == DEMAND_SOME)
+		return false;
+	if (use->spec->expected_limit == MOST_KEPT && use->order == NIL && tests_shapes(use))
+		use->spec->expected_limit = 0;
+	use->spec->tentative = !is_wide;
+	return may_be_heavy(use, heap) && (is_wide || operands_may_surprise((Node *) use->operands));
+}
+
 static Obstacle
-unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
+unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place, Relation heap)
 {
 	use->spec->quiet = use->spec->certain = true;
 	use->spec->every_row = place.demand != DEMAND_SOME || use->conditions.window == WINDOW_ARRAY;
@@ -152,9 +202,7 @@ unfed_obstacle(const Rewrite *rewrite, IndexUse *use, Place place)
 	}
 	else if (!bms_is_subset(params_read((Node *) use->operands), rewrite->steady_params))
 		return OBSTACLE_NO_FEED;
-	else if (batching_mode != MODE_FORCE && !(use->conditions.flat && use->order != NIL) &&
-			 (use->spec->expected_limit > 0 || place.demand == DEMAND_SOME ||
-			  (!use->conditions.flat && use->index_scan->plan_rows < FEWEST_LONE_ROWS)))
+	else if (batching_mode != MODE_FORCE && !lone_scan_may_pay(use, place, heap))
 		return OBSTACLE_FEW_ROWS;
 	return place.pinned ? OBSTACLE_CURSOR : OBSTACLE_NONE;
 }
@@ -196,11 +244,8 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 	use->spec->cached = place.cached;
 	if (effects == EFFECTS_ANY)
 		return OBSTACLE_SIDE_EFFECTS;
-	/* One polygon can hold enough points to repay a batch. */
-	if (feed->obstacle != OBSTACLE_NONE &&
-		!(feed->obstacle == OBSTACLE_FEW_PROBES &&
-		  heap->rd_rel->reltuples >= FEWEST_ROWS_FOR_A_POLYGON && use->spec->expected_limit == 0 &&
-		  filter_tests_polygons(use->scan->plan.qual)))
+	use->spec->tentative = feed->obstacle == OBSTACLE_FEW_PROBES && may_be_heavy(use, heap);
+	if (feed->obstacle != OBSTACLE_NONE && !use->spec->tentative)
 		return feed->obstacle;
 	if (place.pruned && batching_mode != MODE_FORCE &&
 		feed->rows / (place.siblings + 1) <= FEWEST_PROBES)
@@ -400,6 +445,18 @@ test_column_of(const CustomScan *replay, const IndexUse *use, const Bitmapset *w
 	return member - COLUMN_MEMBER(0);
 }
 
+/* Most of its probes will go to the stock scan, which keeps any stand-in that it would have had. */
+static void
+spec_describe_tentative(const IndexUse *use, Relation heap)
+{
+	JoinSpec *spec = use->spec;
+	RefineSpec test = lookup_test(use->scan, heap);
+
+	spec->inputs = operands_inputs(use->operands);
+	spec->has_stand_in = OidIsValid(test.function) && test.function == spec->refine.function &&
+						 test.inner == spec->refine.inner;
+}
+
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
@@ -414,6 +471,8 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	if (!role_may_evaluate(ACL_ID_PUBLIC, (Node *) use->index_columns))
 		return OBSTACLE_INDEX_EXPRESSION;
 	spec_describe_search(rewrite, replay, use, feed, place);
+	if (spec->tentative)
+		spec_describe_tentative(use, heap);
 	spec->test_column = test_column_of(replay, use, place.columns);
 	spec->columns =
 		columns_list(columns, spec->index_only ? 1 : RelationGetNumberOfAttributes(heap));
@@ -432,7 +491,7 @@ is_soon_refused(const Rewrite *rewrite, const IndexUse *use, const FeedPlan *fee
 	ListCell *cell;
 
 	if (feed != NULL)
-		return feed->obstacle != OBSTACLE_NONE && !filter_tests_polygons(use->scan->plan.qual);
+		return feed->obstacle != OBSTACLE_NONE && !tests_shapes(use);
 	foreach(cell, use->clauses)
 		if (IsA(lfirst(cell), ScalarArrayOpExpr))
 			return false;
@@ -467,7 +526,7 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 			NoLock);
 
 		obstacle = feed != NULL ? fed_obstacle(rewrite, &use, feed, place, heap)
-								: unfed_obstacle(rewrite, &use, place);
+								: unfed_obstacle(rewrite, &use, place, heap);
 		if (obstacle == OBSTACLE_NONE)
 			obstacle = replay_make(rewrite, slot, &use, feed, place, heap);
 		table_close(heap, NoLock);

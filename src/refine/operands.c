@@ -1,21 +1,21 @@
 #include "postgres.h"
 
 #include "access/detoast.h"
-#include "access/heaptoast.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 
 #include "refine/operands.h"
 
-bool
-outer_operand_is_large(const OuterReader *reader)
+Size
+outer_operand_bytes(const OuterReader *reader)
 {
+	const ValueReader *type = reader->holder.reader;
 	bool null;
 	Datum value = ExecEvalExpr(reader->arguments.value, reader->context, &null);
 
-	return !null && reader->holder.reader->polygon != NULL &&
-		   toast_raw_datum_size(value) > TOAST_TUPLE_THRESHOLD;
+	return null || (type->polygon == NULL && type->geometry == NULL) ? 0
+																	 : toast_raw_datum_size(value);
 }
 
 /* Reads the bound row's operand, with any polygon still to be prepared.  Returns the value. */

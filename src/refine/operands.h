@@ -123,7 +123,7 @@ extern void outer_operands_release(OuterReader *reader);
  */
 extern void operand_pack(Operand *operand, PackArena *arena, PreparedHolder *holder);
 
-/* Is the bound row's value so large that the function would spend long on detoasting it? */
-extern bool outer_operand_is_large(const OuterReader *reader);
+/* Returns the detoasted size of the bound row's value; 0 for NULL, or a type of a fixed size. */
+extern Size outer_operand_bytes(const OuterReader *reader);
 
 #endif

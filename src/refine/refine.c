@@ -78,10 +78,10 @@ refiner_packs_rows(const Refiner *refiner)
 		   (refiner->rows_seen == 0 || refiner->points_seen < refiner->rows_seen);
 }
 
-bool
-refiner_operand_is_large(const Refiner *refiner)
+Size
+refiner_operand_bytes(const Refiner *refiner)
 {
-	return outer_operand_is_large(&refiner->sides.outer);
+	return outer_operand_bytes(&refiner->sides.outer);
 }
 
 /* Until it has met rows, a scan is ready for both points and shapes. */

@@ -35,8 +35,8 @@ extern uint32 refiner_job_room(const Refiner *refiner);
 /* Are its pairs likely to be of two shapes, whose test takes far longer than a comparison? */
 extern bool refiner_packs_rows(const Refiner *refiner);
 
-/* As outer_operand_is_large(). */
-extern bool refiner_operand_is_large(const Refiner *refiner);
+/* As outer_operand_bytes(). */
+extern Size refiner_operand_bytes(const Refiner *refiner);
 
 /* As outer_operands_read().  `batch` is the number of the outer batch that the probes are from. */
 extern Operand *refiner_read_outer(Refiner *refiner, ProbeBatch *probes, uint64 batch,
