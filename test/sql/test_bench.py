@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+import everyday
 import geometry
+import jobs
 import never_slower
 from helpers import DEVICES, PROJECT
 from never_slower_queries import SHAPES
@@ -56,6 +58,30 @@ def test_every_geometry_join_is_raced():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.count(" cpu ") == done.stdout.count(" stock ") == len(geometry.RACES)
+
+
+def test_every_everyday_job_agrees_with_the_stock_plan(tmp_path):
+    options = ["--scale=0.01", "--rounds=1", "--profile", "--output", tmp_path / "out.json"]
+    command = [sys.executable, PROJECT / "bench/everyday.py", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = json.loads((tmp_path / "out.json").read_text())
+    listed = (jobs.SQL / "everyday_jobs.sql").read_text().count("\n-- job: ")
+    assert len({row["job"] for row in results if row["gain"] > 0}) == listed >= 60
+    assert done.stdout.count("Execution Time") == everyday.WORST
+
+
+@pytest.mark.parametrize(
+    ("other", "same"),
+    [
+        ([(2, None), (1, 0.1 + 0.2)], True),
+        ([(1, 0.3001), (2, None)], False),
+        ([(1, 0.3), (2, 0.0)], False),
+        ([(1, 0.3), (2, None), (2, None)], False),
+    ],
+)
+def test_answers_may_differ_only_in_order_and_last_bits(other, same):
+    assert jobs.same_rows([(1, 0.3), (2, None)], other) == same
 
 
 def test_a_wrong_answer_is_not_timed():
