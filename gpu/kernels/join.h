@@ -60,8 +60,9 @@ typedef struct __attribute__((aligned(8))) GgKeyRow
 /* The header of a key image.  Its rows follow it. */
 typedef struct __attribute__((aligned(64))) GgKeyImage
 {
-	int32_t srid;   /* of all its points and boxes */
-	uint32_t kinds; /* a bit for each that occurs */
+	int32_t srid;        /* of all its points and boxes */
+	uint32_t kinds;      /* a bit for each that occurs */
+	int32_t common_srid; /* only the host reads it; see fused/keys.h */
 } GgKeyImage;
 
 /*

@@ -16,14 +16,14 @@ typedef struct ColumnName
 	Oid type;
 	int32 typmod;
 	Oid collation;
-	uint32 unused;
+	int32 second; /* or 0; the form's id says what its type is */
 } ColumnName;
 
 typedef struct HeldColumn
 {
 	struct HeldColumn *next;
 	uint64 form;
-	AttrNumber column;
+	AttrNumber column, second;
 	HeldImage image;
 } HeldColumn;
 
@@ -142,23 +142,27 @@ column_read(const Segment *segment, AttrNumber column)
 }
 
 static HeldImage
-column_make(Segment *segment, AttrNumber column, const ColumnForm *form, ImageName name)
+column_make(Segment *segment, AttrNumber column, AttrNumber second, const ColumnForm *form,
+			ImageName name)
 {
 	MemoryContext scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "gpugist column", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext before = MemoryContextSwitchTo(scratch);
-	ColumnValues values = column_read(segment, column);
+	ColumnValues values[2] = {column_read(segment, column)};
 	Size bytes = 0;
-	const void *data = form->encode(form, &values, &bytes);
-	HeldImage image = holder_store(segment->holder, name, data, bytes);
+	const void *data;
+	HeldImage image;
 
+	values[1] = second == 0 || second == column ? values[0] : column_read(segment, second);
+	data = form->encode(form, values, &bytes);
+	image = holder_store(segment->holder, name, data, bytes);
 	MemoryContextSwitchTo(before);
 	MemoryContextDelete(scratch);
 	return image;
 }
 
 static HeldImage
-column_get(Segment *segment, AttrNumber column, const ColumnForm *form)
+column_get(Segment *segment, AttrNumber column, AttrNumber second, const ColumnForm *form)
 {
 	SegmentRows *rows = segment->rows;
 	Form_pg_attribute attribute = TupleDescAttr(rows->descriptor, column - 1);
@@ -167,7 +171,8 @@ column_get(Segment *segment, AttrNumber column, const ColumnForm *form)
 							  column,
 							  attribute->atttypid,
 							  attribute->atttypmod,
-							  attribute->attcollation};
+							  attribute->attcollation,
+							  second};
 	ImageName name = {&column_name, rows->directory_id == 0 ? 0 : sizeof(column_name),
 					  rows->directory_id};
 	HeldImage image;
@@ -178,11 +183,11 @@ column_get(Segment *segment, AttrNumber column, const ColumnForm *form)
 		return image;
 	}
 	rows->counts->of[COUNT_COLUMNS_MADE]++;
-	return column_make(segment, column, form, name);
+	return column_make(segment, column, second, form, name);
 }
 
 HeldImage
-segment_column(Segment *segment, AttrNumber column, const ColumnForm *form)
+segment_columns(Segment *segment, AttrNumber column, AttrNumber second, const ColumnForm *form)
 {
 	SegmentRows *rows = segment->rows;
 	HeldColumn *held;
@@ -190,13 +195,19 @@ segment_column(Segment *segment, AttrNumber column, const ColumnForm *form)
 
 	Assert(column > 0 && column <= rows->descriptor->natts);
 	for (held = rows->columns; held != NULL; held = held->next)
-		if (held->column == column && held->form == form->id)
+		if (held->column == column && held->second == second && held->form == form->id)
 			return held->image;
-	image = column_get(segment, column, form);
+	image = column_get(segment, column, second, form);
 	held = MemoryContextAlloc(holder_memory(segment->holder), sizeof(HeldColumn));
-	*held = (HeldColumn){rows->columns, form->id, column, image};
+	*held = (HeldColumn){rows->columns, form->id, column, second, image};
 	rows->columns = held;
 	return image;
+}
+
+HeldImage
+segment_column(Segment *segment, AttrNumber column, const ColumnForm *form)
+{
+	return segment_columns(segment, column, 0, form);
 }
 
 /*

@@ -51,6 +51,10 @@ extern void segment_append(Segment *segment, TupleTableSlot *slot);
 /* Finds or makes an image of an ordinary column, which lasts as long as the segment. */
 extern HeldImage segment_column(Segment *segment, AttrNumber column, const ColumnForm *form);
 
+/* Does the same for a form that encodes two columns, and gets an array of them. */
+extern HeldImage segment_columns(Segment *segment, AttrNumber first, AttrNumber second,
+								 const ColumnForm *form);
+
 /*
  * Stores a row in a slot: one from table_slot_create() for a heap's segment, and one of minimal
  * tuples for copies.  It is quickest if the rows of one page come together.

@@ -48,13 +48,42 @@ segment_enter(JoinSearch *search, uint32_t number)
 	}
 }
 
+/* In a semi or anti join, a probe that has a match need not go on through the tree. */
+static void
+matched_probes_drop(JoinSearch *search)
+{
+	const GgJoin *join = search->join;
+	const GgKeyImage *keys = segment_keys((GgJoinView){join}, search->segment);
+	uint32_t probes = 0, matched = 0, kept = 0;
+
+	for (uint32_t i = 0; i < search->visit_count; i++)
+		probes |= search->visits[i].probes;
+	for (; probes != 0; probes &= probes - 1)
+	{
+		uint32_t lane = gg_lowest_bit(probes);
+		uint32_t place = probe_key(keys, search->position + lane).place;
+
+		matched |= (uint32_t) (search->marks[place_number(join, GG_PROBE_SIDE, place)] != 0)
+				   << lane;
+	}
+	for (uint32_t i = 0; i < search->visit_count; i++)
+	{
+		search->visits[kept] = search->visits[i];
+		kept += (search->visits[kept].probes &= ~matched) != 0;
+	}
+	search->visit_count = kept;
+}
+
 uint32_t
 join_search_next(JoinSearch *search, GgJoinPair *pairs)
 {
 	const JoinLoops *loops = &cpu_variants()->join;
 	bool has_candidates = search->candidates_done < search->candidate_count;
-	uint32_t count = 0;
+	uint32_t count = 0, wants_one = GG_JOIN_ONLY_MARKS | GG_JOIN_MARKS(GG_PROBE_SIDE);
 
+	if (!has_candidates && search->visit_count > 0 &&
+		(search->join->flags & wants_one) == wants_one)
+		matched_probes_drop(search);
 	if (!has_candidates && search->visit_count == 0 && search->next < search->end)
 		segment_enter(search, segment_at(search->join, search->next));
 	if (search->join->test == GG_TEST_NEAREST)

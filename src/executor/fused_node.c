@@ -12,6 +12,7 @@
 #include "compat.h"
 #include EXPLAIN_HEADER
 #include EXPLAIN_STATE_HEADER
+#include "executor/feed.h"
 #include "executor/nodes.h"
 #include "executor/report.h"
 #include "fused/join.h"
@@ -70,6 +71,8 @@ node_next(CustomScanState *state)
 	FusedNode *node = (FusedNode *) state;
 	PlanState *plan = &state->ss.ps;
 
+	if (node->spec->paces && !query_runs_to_end(plan->state))
+		fused_join_pace(node->join);
 	while (fused_join_next(node->join))
 	{
 		if (node->computed != NIL)

@@ -6,9 +6,11 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "fused/bounds.h"
 #include "fused/condition.h"
 #include "fused/shapes.h"
 #include "kernels/join_pairs.h"
+#include "opclass/classes.h"
 #include "refine/cases.h"
 #include "refine/geodetic.h"
 #include "tree/root.h"
@@ -74,6 +76,12 @@ geometry_open(Condition *condition, GgJoin *join)
 	join->distance = (float) condition->distance;
 }
 
+static Form_pg_attribute
+key_attribute(const FusedSpec *spec, TupleDesc columns, uint32 side)
+{
+	return TupleDescAttr(columns, spec->sides[side].key - 1);
+}
+
 static void
 sphere_open(Condition *condition, int32 typmod, bool on_spheroid, GgJoin *join)
 {
@@ -82,8 +90,11 @@ sphere_open(Condition *condition, int32 typmod, bool on_spheroid, GgJoin *join)
 
 	condition->reader->holds_points(typmod, &operand.srid);
 	spheroid = spheroid_look_up(condition->spec->function, condition->reader, &operand);
-	condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
-		sphere_keys_form(condition->reader, spheroid, operand.srid);
+	for (uint32 side = 0; side < GG_SIDES; side++)
+		condition->keys[side] =
+			sphere_keys_form(condition->spec->sides[side].is_cast ? condition->reader->cast_source
+																  : condition->reader,
+							 spheroid, operand.srid);
 	if (spheroid != NULL)
 		join_set_on_sphere(join, spheroid, condition->distance);
 	else
@@ -94,23 +105,60 @@ sphere_open(Condition *condition, int32 typmod, bool on_spheroid, GgJoin *join)
 	}
 }
 
+/* Opens the column of the join's index, or else one of its class for the keys of `side`. */
+static Layout *
+class_find(Condition *condition, TupleDesc columns, uint32 side, NullableDatum sample)
+{
+	const FusedSpec *spec = condition->spec;
+	Layout *layout;
+
+	if (!OidIsValid(spec->index))
+	{
+		layout = layout_of_class(spec->opclass, key_attribute(spec, columns, side)->atttypid,
+								 spec->collation);
+		if (layout == NULL || !class_open(layout->columns, sample))
+			unknown_report();
+		return layout;
+	}
+	condition->index = index_open(spec->index, AccessShareLock);
+	layout = layout_of_index(spec->index, NULL);
+	if (layout == NULL || layout->columns[spec->index_column].opclass == NULL ||
+		!column_open(layout, condition->index, spec->index_column))
+		unknown_report();
+	return layout;
+}
+
+static void
+bounds_open(Condition *condition, TupleDesc columns, GgJoin *join)
+{
+	const FusedSpec *spec = condition->spec;
+	Oid types[GG_SIDES][2];
+
+	for (uint32 side = 0; side < GG_SIDES; side++)
+	{
+		types[side][0] = key_attribute(spec, columns, side)->atttypid;
+		types[side][1] = TupleDescAttr(columns, spec->sides[side].high - 1)->atttypid;
+	}
+	for (uint32 side = 0; side < GG_SIDES; side++)
+		condition->keys[side] =
+			bounds_form((Bounds){bound_scale(types[side][0], types[1 - side][1]),
+								 {types[side][0], types[side][1]},
+								 spec->sides[side].is_strict,
+								 spec->sorts_ends});
+	join->relation = GG_OVERLAPS;
+	join->operator_flags = GG_EXACT;
+}
+
 static void
 operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
 {
 	const FusedSpec *spec = condition->spec;
-	Oid operand_type = TupleDescAttr(columns, spec->sides[1 - spec->first_side].key - 1)->atttypid;
-	const GgOperator *op = NULL;
-	const Column *column = NULL;
-	Layout *layout;
+	Oid operand_type = key_attribute(spec, columns, 1 - spec->first_side)->atttypid;
+	const Column *column =
+		&class_find(condition, columns, spec->first_side, (NullableDatum){0, true})
+			 ->columns[spec->index_column];
+	const GgOperator *op = column_operator(column, spec->operator);
 
-	condition->index = index_open(spec->index, AccessShareLock);
-	layout = layout_of_index(spec->index, NULL);
-	if (layout != NULL && layout->columns[spec->index_column].opclass != NULL &&
-		column_open(layout, condition->index, spec->index_column))
-	{
-		column = &layout->columns[spec->index_column];
-		op = column_operator(column, spec->operator);
-	}
 	if (op == NULL)
 		unknown_report();
 	condition->keys[spec->first_side] = class_keys_form(column, op);
@@ -123,13 +171,14 @@ operator_open(Condition *condition, TupleDesc columns, GgJoin *join)
 	join->flags |= GG_JOIN_EMPTIES_MEET;
 }
 
-/* The function has the last word on a distance that the kernels do not take. */
+/* The function has the last word on a distance that the kernels do not take.  It raises an
+ * error for one below zero, which without an index any pair would show. */
 static void
 distance_take(Condition *condition, double distance, GgJoin *join)
 {
 	if (!(distance >= 0 && distance < LARGEST_PACKED_LENGTH))
 		join->flags |= GG_JOIN_HOST_TEST;
-	condition->distance = distance < 0                       ? 0
+	condition->distance = distance < 0 ? (condition->spec->is_unindexed ? GG_LARGEST_FLOAT : 0)
 						  : distance < LARGEST_PACKED_LENGTH ? distance
 															 : GG_LARGEST_FLOAT;
 }
@@ -139,7 +188,7 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 			   ConditionArguments arguments, GgJoin *join)
 {
 	const ExactFunction *function;
-	int32 typmod = TupleDescAttr(columns, spec->sides[GG_PROBE_SIDE].key - 1)->atttypmod;
+	int32 typmod = key_attribute(spec, columns, GG_PROBE_SIDE)->atttypmod;
 
 	*condition = (Condition){spec, .distance = NO_DISTANCE,
 							 arguments.distance.isnull || arguments.on_spheroid.isnull};
@@ -147,10 +196,20 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 	join->distance = NO_DISTANCE;
 	if (spec->is_wide)
 	{
-		condition->index = index_open(spec->index, AccessShareLock);
-		if ((condition->wide = wide_class_open(spec, condition->index)) == NULL)
+		Layout *layout = class_find(condition, columns, GG_BUILD_SIDE, arguments.first_key);
+
+		if (spec->is_unindexed && spec->is_lossy)
+			condition->srid_reader =
+				reader_of_type(key_attribute(spec, columns, GG_BUILD_SIDE)->atttypid);
+		if ((condition->wide =
+				 wide_class_open(spec, layout, condition->index, condition->srid_reader)) == NULL)
 			unknown_report();
 		condition->keys[GG_BUILD_SIDE] = &condition->wide->keys;
+		return;
+	}
+	if (spec->sides[GG_PROBE_SIDE].high != 0)
+	{
+		bounds_open(condition, columns, join);
 		return;
 	}
 	if (spec->test == GG_TEST_BOXES || spec->test == GG_TEST_SPANS)
@@ -169,6 +228,8 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 	if ((function = exact_function(spec->function)) == NULL)
 		unknown_report();
 	condition->reader = function->readers[0];
+	if (spec->is_unindexed && spec->test == GG_TEST_GEOMETRY)
+		condition->srid_reader = condition->reader;
 	if (arguments.has_distance)
 		distance_take(condition, condition->is_null ? 0 : DatumGetFloat8(arguments.distance.value),
 					  join);

@@ -12,9 +12,10 @@
 typedef struct Condition
 {
 	const FusedSpec *spec;
-	Relation index;            /* or NULL */
-	const ValueReader *reader; /* NULL for an operator */
-	WideClass *wide;           /* or NULL; its probe side has no keys */
+	Relation index;                 /* or NULL */
+	const ValueReader *reader;      /* NULL for an operator */
+	const ValueReader *srid_reader; /* if the join must look for SRIDs that differ */
+	WideClass *wide;                /* or NULL; its probe side has no keys */
 	const ColumnForm *keys[GG_SIDES];
 
 	/* Each side's GG_LINK_POINT_TARGETS and GG_LINK_SHAPES.  They are NULL if it has no shapes. */
@@ -29,6 +30,7 @@ typedef struct ConditionArguments
 {
 	NullableDatum distance, on_spheroid;
 	bool has_distance;
+	NullableDatum first_key; /* of the build side, if a wide join has no index */
 } ConditionArguments;
 
 /*

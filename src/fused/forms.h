@@ -13,7 +13,9 @@ typedef enum FormKind
 	FORM_CLASS_KEYS,
 	FORM_WIDE_KEYS,
 	FORM_SHAPES,
-	FORM_TREE
+	FORM_TREE,
+	FORM_BOUNDS,
+	FORM_SRIDS
 } FormKind;
 
 /* The two numbers must say all else that an image depends on, but for its column's type. */

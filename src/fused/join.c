@@ -15,6 +15,7 @@
 #include "fused/groups.h"
 #include "fused/join.h"
 #include "fused/round.h"
+#include "fused/srids.h"
 #include "fused/verdicts.h"
 #include "fused/wide_matches.h"
 #include "fused/wide_nearest.h"
@@ -50,6 +51,7 @@ struct FusedJoin
 	CostClient client;
 
 	Stage stage;
+	bool is_paced;
 	uint32 advancing;
 	bool inner_is_due;   /* it must advance after the outer side */
 	bool returns_groups; /* before it goes on with the stage */
@@ -108,8 +110,8 @@ fused_join_create(CustomScanState *node, const FusedSpec *spec, ScanCounters *co
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
 		side_open(&join->sides[side], side, spec, list_nth(node->custom_ps, (int) side),
-				  outputs_find(plan), scan_tuple->tts_tupleDescriptor,
-				  !spec->aggregates || !filters_all, counts);
+				  list_nth(plan->custom_exprs, FUSED_KEYS), outputs_find(plan),
+				  scan_tuple->tts_tupleDescriptor, !spec->aggregates || !filters_all, counts);
 		side_compile(&join->sides[side], join->program);
 	}
 	judge_open(&join->judge, node, spec, join->sides, counts);
@@ -122,6 +124,12 @@ fused_join_create(CustomScanState *node, const FusedSpec *spec, ScanCounters *co
 	if (join->groups != NULL)
 		groups_start(join->groups, groups_budget());
 	return join;
+}
+
+void
+fused_join_pace(FusedJoin *join)
+{
+	join->is_paced |= join->stage == STAGE_START;
 }
 
 Side *
@@ -158,12 +166,18 @@ static void
 side_next(FusedJoin *join, uint32 side)
 {
 	HolderBytes most = chunk_budget(side, side_bytes(&join->sides[GG_BUILD_SIDE]).shared);
+	const Side *other = &join->sides[1 - side];
+	bool meets_points =
+		other->chunk.kinds != 0 ? other->chunk.kinds & 1u << GG_KEY_POINT : other->has_points;
 
 	/* The nearest of one chunk are not those of all. */
 	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST)
 		most = (HolderBytes){MaxAllocHugeSize, MaxAllocHugeSize};
 	side_advance(&join->sides[side],
-				 &(ChunkRequest){join->program, &join->condition, join->lookup_context, most});
+				 &(ChunkRequest){join->program, &join->condition, join->lookup_context, most,
+								 meets_points,
+								 join->is_paced && side == GG_PROBE_SIDE && other->chunk.is_first &&
+									 other->chunk.is_last});
 	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST &&
 		!join->sides[side].chunk.is_last)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
@@ -177,6 +191,42 @@ side_next(FusedJoin *join, uint32 side)
 											 join->sides[side].chunk.row_count + 1);
 }
 
+/*
+ * A nested loop runs neither its inner side nor its conditions until it has an outer row.  Returns
+ * false if the join has no result, because a side that it needs is empty.
+ */
+static bool
+sides_look_at(FusedJoin *join)
+{
+	bool keeps_lone_rows = join->spec->type == FUSED_LEFT || join->spec->type == FUSED_ANTI;
+	Side *outer = &join->sides[join->outer], *inner = &join->sides[1 - join->outer];
+	bool lacks_partners;
+
+	if (!join->spec->is_unindexed && !child_rows_have_keys(outer->rows) &&
+		!child_rows_have_keys(inner->rows))
+		return true;
+	if (!inner->reads_heap && !side_has_rows(outer))
+		return false;
+	lacks_partners = !outer->reads_heap && !side_has_rows(inner);
+	child_rows_skip_keys(outer->rows, lacks_partners);
+	return keeps_lone_rows || !lacks_partners;
+}
+
+/* The planner can only guess what a child's rows hold. */
+static void
+probe_side_sample(FusedJoin *join)
+{
+	Side *probe = &join->sides[GG_PROBE_SIDE];
+	ValueSummary summary = {VALUE_OTHER};
+	NullableDatum key;
+
+	if (probe->reads_heap || join->spec->test != GG_TEST_GEOMETRY ||
+		(key = side_first_key(probe)).isnull)
+		return;
+	join->condition.reader->summarize(key.value, &summary);
+	probe->has_points = summary.kind == VALUE_POINT;
+}
+
 /* The build side comes first, as what it leaves of the cache is for the probe side. */
 static void
 stage_start(FusedJoin *join)
@@ -184,8 +234,17 @@ stage_start(FusedJoin *join)
 	MemoryContext before = MemoryContextSwitchTo(join->scan_memory);
 	const CustomScan *plan = (CustomScan *) join->node->ss.ps.plan;
 	GgJoin *settings = join->program->join;
-	FusedType type = join->spec->type;
+	const FusedSpec *spec = join->spec;
+	FusedType type = spec->type;
 
+	if (join->is_paced)
+		side_take_child_rows(&join->sides[GG_PROBE_SIDE], join->program);
+	if (!sides_look_at(join))
+	{
+		join->stage = STAGE_END;
+		MemoryContextSwitchTo(before);
+		return;
+	}
 	settings->flags = (settings->flags & GG_JOIN_HOST_FILTER) |
 					  (type != FUSED_INNER ? GG_JOIN_MARKS(join->outer) : 0) |
 					  (type == FUSED_SEMI || type == FUSED_ANTI ? GG_JOIN_ONLY_MARKS : 0);
@@ -193,10 +252,17 @@ stage_start(FusedJoin *join)
 				   join->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 				   (ConditionArguments){argument_evaluate(join, FUSED_DISTANCE),
 										argument_evaluate(join, FUSED_ON_SPHEROID),
-										list_nth(plan->custom_exprs, FUSED_DISTANCE) != NULL},
+										list_nth(plan->custom_exprs, FUSED_DISTANCE) != NULL,
+										spec->is_wide && !OidIsValid(spec->index)
+											? side_first_key(&join->sides[GG_BUILD_SIDE])
+											: (NullableDatum){0, true}},
 				   settings);
 	program_bind(join->program, join->lookup_context);
-	client_init_join(&join->client, join->spec->index, get_rel_name(join->spec->index));
+	if (OidIsValid(spec->index))
+		client_init_join(&join->client, spec->index, get_rel_name(spec->index));
+	else
+		client_init_join(&join->client, Max(spec->function, spec->operator), strVal(spec->alias));
+	probe_side_sample(join);
 	MemoryContextSwitchTo(before);
 	side_next(join, GG_BUILD_SIDE);
 	join->stage = STAGE_ADVANCE;
@@ -373,6 +439,19 @@ round_end(FusedJoin *join)
 	}
 }
 
+/* This comes last, as PostgreSQL would have returned some rows before it met the error. */
+static void
+round_check_srids(FusedJoin *join)
+{
+	MemoryContext before = MemoryContextSwitchTo(join->round_memory);
+	bool stops = join->job.join->flags & GG_JOIN_ONLY_MARKS;
+
+	if (join->condition.srid_reader != NULL && !join->condition.is_null)
+		srids_check(&join->judge, join->condition.srid_reader, stops ? join->marks : NULL,
+					join->outer, join->job.join);
+	MemoryContextSwitchTo(before);
+}
+
 static void
 stage_search(FusedJoin *join)
 {
@@ -383,6 +462,7 @@ stage_search(FusedJoin *join)
 	PG_END_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	if (news != JOIN_IS_OVER || join->waiting_count > 0)
 		return;
+	round_check_srids(join);
 	if (join->spec->type != FUSED_INNER && join->sides[1 - join->outer].chunk.is_last)
 		join->stage = STAGE_LONE_ROWS;
 	else

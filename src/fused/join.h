@@ -27,6 +27,9 @@ extern bool fused_join_has_build_row(const FusedJoin *join);
 /* Lets go of all that it holds, and starts again with the parameters as they will then be. */
 extern void fused_join_rewind(FusedJoin *join);
 
+/* Has a join that has not started read each probe row only when its matches are asked for. */
+extern void fused_join_pace(FusedJoin *join);
+
 extern Side *fused_join_side(FusedJoin *join, uint32 side);
 
 /* Does a filter run on the host, for each pair that kernels pass? */

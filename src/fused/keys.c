@@ -25,10 +25,9 @@ typedef struct KeyForm
 	bool is_alike;
 } KeyForm;
 
-static const void *
-keys_encode(const ColumnForm *column_form, const ColumnValues *column, Size *bytes)
+static pg_attribute_always_inline const void *
+image_make(const ColumnForm *form, KeyMake *key_make, const ColumnValues *column, Size *bytes)
 {
-	const KeyForm *form = (const KeyForm *) column_form;
 	GgKeyRow *keys = palloc(column->count * sizeof(GgKeyRow));
 	uint64 *scratch = palloc(column->count * sizeof(uint64[2]));
 	MemoryContext row_memory =
@@ -40,15 +39,16 @@ keys_encode(const ColumnForm *column_form, const ColumnValues *column, Size *byt
 	image = batch_array(*bytes);
 	memset((char *) image + *bytes - GG_ROW_BYTES, 0, GG_ROW_BYTES);
 	memset(image, 0, sizeof(GgKeyImage));
-	image->srid = NO_SRID;
+	image->srid = image->common_srid = NO_SRID;
 	before = MemoryContextSwitchTo(row_memory);
 	for (uint32 i = 0; i < column->count; i++)
 	{
 		int32 srid = 0;
 
 		CHECK_FOR_INTERRUPTS();
-		keys[i] = column->nulls[i] ? key_of_kind(GG_KEY_NULL, i)
-								   : form->key_make(form, column->values[i], i, &srid);
+		keys[i] = key_make(form, column, i, &srid);
+		if (srid != image->common_srid && key_kind(&keys[i]) != GG_KEY_NULL)
+			image->common_srid = image->common_srid == NO_SRID ? srid : MIXED_SRIDS;
 		if (!row_memory->isReset)
 			MemoryContextReset(row_memory);
 		if (key_kind(&keys[i]) > GG_KEY_OTHER && image->srid == NO_SRID)
@@ -60,6 +60,27 @@ keys_encode(const ColumnForm *column_form, const ColumnValues *column, Size *byt
 	MemoryContextSwitchTo(before);
 	keys_order((GgKeyRow *) (image + 1), keys, column->count, scratch);
 	return image;
+}
+
+const void *
+key_image_make(const ColumnForm *form, KeyMake *key_make, const ColumnValues *columns, Size *bytes)
+{
+	return image_make(form, key_make, columns, bytes);
+}
+
+static inline GgKeyRow
+value_key_make(const ColumnForm *form, const ColumnValues *column, uint32 row, int32 *srid)
+{
+	const KeyForm *own = (const KeyForm *) form;
+
+	return column->nulls[row] ? key_of_kind(GG_KEY_NULL, row)
+							  : own->key_make(own, column->values[row], row, srid);
+}
+
+static const void *
+keys_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
+{
+	return image_make(form, value_key_make, column, bytes);
 }
 
 static const ColumnForm *
@@ -109,7 +130,8 @@ sphere_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 	ValueSummary point = {VALUE_OTHER};
 
 	form->reader->summarize(value, &point);
-	if (point.kind == VALUE_POINT && point.srid == form->srid)
+	if (point.kind == VALUE_POINT && point.srid == form->srid && fabs(point.x) <= 180 &&
+		fabs(point.y) <= 90)
 		return key_on_sphere(form->spheroid != NULL ? form->spheroid : &unit, point.x, point.y,
 							 row);
 	return key_of_kind(point.kind == VALUE_OTHER && point.srid == 0 ? GG_KEY_EMPTY : GG_KEY_WILD,

@@ -9,6 +9,17 @@
 /* The SRID of an image without a point or a box. */
 #define NO_SRID (-1)
 
+/* An image's common_srid is that of all its values, whatever their kinds; or else this. */
+#define MIXED_SRIDS (-2)
+
+/* Makes the key of a row, and sets *srid if that has one.  It may allocate. */
+typedef GgKeyRow KeyMake(const ColumnForm *form, const ColumnValues *columns, uint32 row,
+						 int32 *srid);
+
+/* Does a ColumnForm.encode's work for a form of keys. */
+extern const void *key_image_make(const ColumnForm *form, KeyMake *key_make,
+								  const ColumnValues *columns, Size *bytes);
+
 /* These return a form in the current memory context, which keeps its pointers. */
 
 /* Points and boxes, for GG_TEST_GEOMETRY and GG_TEST_NEAREST. */

@@ -17,23 +17,25 @@
 #define SEGMENTS_A_CHUNK 4
 
 static void
-leaf_open(Leaf *leaf, const FusedSpec *spec, uint32 side, PlanState *child)
+leaf_open(Leaf *leaf, const Side *side, PlanState *child)
 {
-	bool reads_heap = spec->sides[side].reads_heap;
+	const FusedSpec *spec = side->spec;
+	bool reads_heap = side->reads_heap;
 	ListCell *cell;
 
 	if (reads_heap && !IsA(child, SeqScanState))
 		elog(ERROR, "a table of a gpugist join has no sequential scan");
 	leaf->scan = reads_heap ? (ScanState *) child : NULL;
-	leaf->slot = reads_heap ? leaf->scan->ss_ScanTupleSlot
-							: ExecInitExtraTupleSlot(child->state, ExecGetResultType(child),
-													 &TTSOpsMinimalTuple);
+	leaf->slot = reads_heap
+					 ? leaf->scan->ss_ScanTupleSlot
+					 : ExecInitExtraTupleSlot(child->state, child_rows_descriptor(side->rows),
+											  &TTSOpsMinimalTuple);
 	leaf->attributes = palloc0((list_length(spec->column_places) + 1) * sizeof(AttrNumber));
 	foreach(cell, spec->column_places)
 	{
 		int column = foreach_current_index(cell) + 1, place = lfirst_int(cell);
 
-		if (column_side(spec, column) == side && reads_heap)
+		if (column_side(spec, column) == side->number && reads_heap)
 			place =
 				castNode(Var, list_nth_node(TargetEntry, child->plan->targetlist, place - 1)->expr)
 					->varattno;
@@ -52,7 +54,7 @@ output_make(int column, TupleDesc columns)
 }
 
 void
-side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
+side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child, List *keys,
 		  const Bitmapset *outputs, TupleDesc columns, bool returns_many, ScanCounters *counts)
 {
 	const SideSpec *own = &spec->sides[number];
@@ -62,6 +64,9 @@ side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
 	*side = (Side){number,
 				   spec,
 				   child,
+				   child_rows_open(child, spec, number, keys),
+				   own->reads_heap,
+				   own->has_points,
 				   counts,
 				   .leaf_count = append != NULL ? append->as_nplans : 1,
 				   .columns = palloc(column_count * sizeof(int)),
@@ -69,7 +74,7 @@ side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
 				   .images_outputs = returns_many && own->reads_heap && own->images_output};
 	side->leaves = palloc0(side->leaf_count * sizeof(Leaf));
 	for (int i = 0; i < side->leaf_count; i++)
-		leaf_open(&side->leaves[i], spec, number, append != NULL ? append->appendplans[i] : child);
+		leaf_open(&side->leaves[i], side, append != NULL ? append->appendplans[i] : child);
 	for (int column = 1; column <= column_count; column++)
 	{
 		if (column_side(spec, column) != number)
@@ -98,12 +103,55 @@ side_compile(Side *side, Program *program)
 	List *filter;
 	bool is_fused;
 
-	if (!side->spec->sides[side->number].reads_heap || side->leaf_count == 0)
+	if (!side->reads_heap || side->leaf_count == 0)
 		return;
 	filter = leaf_filter(&side->leaves[0]);
 	is_fused = program_add_scan_filter(program, side->number, filter);
 	for (int i = 0; i < side->leaf_count; i++)
 		side->leaves[i].fuses_filter = is_fused && equal(filter, leaf_filter(&side->leaves[i]));
+}
+
+void
+side_take_child_rows(Side *side, Program *program)
+{
+	MemoryContext before = MemoryContextSwitchTo(side->child->state->es_query_cxt);
+
+	Assert(side->number == GG_PROBE_SIDE && !side->has_begun);
+	if (side->reads_heap)
+	{
+		side->reads_heap = side->images_outputs = false;
+		side->leaf_count = 1;
+		leaf_open(side->leaves = palloc0(sizeof(Leaf)), side, side->child);
+		program->join->scan_filter = program->scan_filters[GG_PROBE_SIDE] = GG_PASSES;
+	}
+	MemoryContextSwitchTo(before);
+}
+
+bool
+side_has_rows(Side *side)
+{
+	return child_rows_remain(side->rows);
+}
+
+NullableDatum
+side_first_key(Side *side)
+{
+	TupleTableSlot *row = child_rows_peek(side->rows);
+	int place = list_nth_int(side->spec->column_places, side->spec->sides[side->number].key - 1);
+	NullableDatum key = {0, true};
+
+	if (row != NULL)
+		key.value = slot_getattr(row, place, &key.isnull);
+	return key;
+}
+
+HeldImage
+part_keys(const Side *side, const Part *part, const ColumnForm *form)
+{
+	const SideSpec *spec = &side->spec->sides[side->number];
+
+	return segment_columns(part->segment, part->leaf->attributes[spec->key],
+						   part->leaf->attributes[spec->high], form);
 }
 
 HeldImage
@@ -178,8 +226,7 @@ static void
 shapes_load(const Side *side, Part *part, uint32 link, const ColumnForm *form)
 {
 	if (form != NULL && part->images[link].data == NULL && (part_kinds(part) & 1u << GG_KEY_BOX))
-		part->images[link] = segment_column(
-			part->segment, part->leaf->attributes[side->spec->sides[side->number].key], form);
+		part->images[link] = part_keys(side, part, form);
 }
 
 void
@@ -197,10 +244,8 @@ part_load(const Side *side, Part *part, const ChunkRequest *request)
 	const AttrNumber *attributes = part->leaf->attributes;
 
 	if (condition->keys[side->number] != NULL)
-		part->images[GG_LINK_KEYS] =
-			segment_column(part->segment, attributes[side->spec->sides[side->number].key],
-						   condition->keys[side->number]);
-	if (side->spec->sides[1 - side->number].has_points)
+		part->images[GG_LINK_KEYS] = part_keys(side, part, condition->keys[side->number]);
+	if (request->meets_points)
 		shapes_load(side, part, GG_LINK_POINT_TARGETS, condition->point_targets[side->number]);
 	else
 		shapes_load(side, part, GG_LINK_SHAPES, condition->shapes);
@@ -290,11 +335,9 @@ copies_next(Side *side, uint32 most_rows, Size most_bytes)
 		   (segment == NULL ||
 			(segment->count < most_rows && holder_bytes(segment->holder).own < most_bytes)))
 	{
-		MemoryContext before = MemoryContextSwitchTo(side->child->state->es_query_cxt);
-		TupleTableSlot *row = ExecProcNode(side->child);
+		TupleTableSlot *row = child_rows_next(side->rows);
 
-		MemoryContextSwitchTo(before);
-		side->chunk.is_last = TupIsNull(row);
+		side->chunk.is_last = row == NULL;
 		if (side->chunk.is_last)
 			break;
 		if (segment == NULL)
@@ -325,7 +368,7 @@ side_rewind(Side *side)
 			heap_segments_end(side->leaves[i].heap);
 		side->leaves[i].heap = NULL;
 	}
-	side->must_rescan |= side->has_begun;
+	child_rows_rewind(side->rows);
 	side->has_begun = false;
 	side->next_unit = 0;
 	side->leaf = NULL;
@@ -365,10 +408,13 @@ chunk_fill(Side *side, const ChunkRequest *request)
 
 	chunk->parts = palloc(room * sizeof(Part));
 	while (bytes.own < request->most.own && bytes.shared < most_shared &&
-		   chunk->part_count < GG_MOST_SEGMENTS && chunk->row_count < MOST_CHUNK_ROWS)
+		   chunk->part_count < GG_MOST_SEGMENTS &&
+		   chunk->row_count < (request->takes_one_row ? 1 : MOST_CHUNK_ROWS))
 	{
-		Segment *segment = spec->reads_heap ? heap_segment_next(side, most_rows, &units)
-											: copies_next(side, most_rows, segment_bytes);
+		Segment *segment =
+			side->reads_heap
+				? heap_segment_next(side, most_rows, &units)
+				: copies_next(side, request->takes_one_row ? 1 : most_rows, segment_bytes);
 		Part *part;
 
 		if (segment == NULL)
@@ -393,9 +439,6 @@ side_advance(Side *side, const ChunkRequest *request)
 		side_rewind(side);
 	chunk_free(side);
 	side->chunk.is_first = !side->has_begun;
-	if (side->must_rescan && !side->spec->sides[side->number].reads_heap)
-		ExecReScan(side->child);
-	side->must_rescan = false;
 	if (!side->has_begun)
 		scans_begin(side);
 	before = MemoryContextSwitchTo(side->chunk.memory);

@@ -8,6 +8,7 @@
 #include "port/atomics.h"
 
 #include "columns/heap_segments.h"
+#include "fused/child_rows.h"
 #include "fused/condition.h"
 #include "fused/program.h"
 
@@ -66,6 +67,8 @@ typedef struct Side
 	uint32 number;
 	const FusedSpec *spec;
 	PlanState *child;
+	ChildRows *rows;
+	bool reads_heap, has_points; /* as in its SideSpec, until the rows tell otherwise */
 	ScanCounters *counts;
 	Leaf *leaves;
 	int leaf_count;
@@ -77,7 +80,7 @@ typedef struct Side
 
 	/* A *unit* is one stripe of one run. */
 	SharedRuns *shared;
-	bool has_begun, must_rescan;
+	bool has_begun;
 	uint32 next_unit;
 	Leaf *leaf; /* whose run is under way */
 	int stripe;
@@ -92,6 +95,8 @@ typedef struct ChunkRequest
 	const Condition *condition;
 	ExprContext *context; /* for lookups */
 	HolderBytes most;
+	bool meets_points; /* the other side is likely to have them */
+	bool takes_one_row;
 } ChunkRequest;
 
 /*
@@ -99,11 +104,23 @@ typedef struct ChunkRequest
  * test reads, and `returns_many` says that this will be for most matches.
  */
 extern void side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child,
-					  const Bitmapset *outputs, TupleDesc columns, bool returns_many,
+					  List *keys, const Bitmapset *outputs, TupleDesc columns, bool returns_many,
 					  ScanCounters *counts);
 
 /* Adds the side's scan filter to the program. */
 extern void side_compile(Side *side, Program *program);
+
+/* Has a probe side that has not begun take its rows from its child, which also filters them. */
+extern void side_take_child_rows(Side *side, Program *program);
+
+/* Has a side that has not begun any row? */
+extern bool side_has_rows(Side *side);
+
+/* Returns the key of its first row, which lasts until the side is read. */
+extern NullableDatum side_first_key(Side *side);
+
+/* Returns the image of a part's key column in some form. */
+extern HeldImage part_keys(const Side *side, const Part *part, const ColumnForm *form);
 
 /* Frees the chunk, and reads the next.  After the last, that is the first again. */
 extern void side_advance(Side *side, const ChunkRequest *request);

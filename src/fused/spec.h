@@ -5,7 +5,7 @@
  * The node's two children give the probe side and the build side.  Its scan tuple has the columns
  * that anything reads of either, and then any partial aggregates, or else any *computed* columns:
  * the outputs of a sub-select of the nearest rows that are expressions.  *Columns* here are its
- * numbers.
+ * numbers.  A *computed key* is a column too, which follows the child's own in a side's rows.
  */
 #ifndef GG_FUSED_SPEC_H
 #define GG_FUSED_SPEC_H
@@ -24,7 +24,10 @@ typedef enum FusedType
 
 typedef struct SideSpec
 {
-	int key; /* the column that the join's condition reads */
+	int key;        /* the column that the join's condition reads */
+	int high;       /* if the key is a span's low end, the column of its high end; else 0 */
+	bool is_strict; /* that low end must be less than the other side's high end */
+	bool is_cast;   /* the function takes the key cast to its own type */
 	bool
 		reads_heap; /* its child only says what to read: a sequential scan, or an Append of those */
 	bool has_points;    /* its keys are likely to be points */
@@ -51,9 +54,18 @@ typedef struct FusedSpec
 	bool is_lossy;            /* and only stands for a function of the same two columns */
 	int keep;                 /* of the nearest */
 
-	/* A GiST index that the condition could use.  Only its operator class is consulted. */
+	bool sorts_ends; /* the spans in two columns are those of OVERLAPS */
+
+	/*
+	 * A GiST index that the condition could use, of which only the operator class is consulted; or
+	 * else a class for `operator`; or neither.
+	 */
 	Oid index;
 	int index_column; /* from 0 */
+	Oid opclass, collation;
+	bool is_unindexed; /* PostgreSQL would test every pair, so the condition's errors must all come
+						*/
+	bool paces; /* unless the query runs to its end, the probe side is read a row at a time */
 	String *alias;
 
 	bool aggregates;     /* it returns groups */
@@ -70,8 +82,9 @@ typedef enum FusedExpression
 	FUSED_ON_SPHEROID,
 	FUSED_ARGUMENTS, /* of each aggregate, or NULL */
 	FUSED_AGGREGATE_FILTERS,
-	FUSED_OPERAND, /* the right side of a wide join's operator */
-	FUSED_COMPUTED /* of each computed column; only the target list and the qual read those */
+	FUSED_OPERAND,  /* the right side of a wide join's operator */
+	FUSED_COMPUTED, /* of each computed column; only the target list and the qual read those */
+	FUSED_KEYS      /* of each column that is a computed key, and NULL for each other */
 } FusedExpression;
 
 /* Returns a zeroed node in the current memory context. */

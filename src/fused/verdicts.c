@@ -137,7 +137,8 @@ judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
 		return ExecQual(judge->filter, judge->context);
 	judge->counts->of[COUNT_EXACT_PAIRS]++;
 	if (kinds[GG_PROBE_SIDE] == GG_KEY_EMPTY && kinds[GG_BUILD_SIDE] == GG_KEY_EMPTY &&
-		judge->sides->spec->test != GG_TEST_SPANS && !empties_meet_in_index(judge))
+		judge->sides->spec->test != GG_TEST_SPANS && OidIsValid(judge->sides->spec->index) &&
+		!judge->sides->spec->is_unindexed && !empties_meet_in_index(judge))
 		return false;
 	pair_prime(judge, kinds);
 	return ExecQual(judge->conditions, judge->context);

@@ -10,6 +10,7 @@
 #include "fused/forms.h"
 #include "fused/keys.h"
 #include "fused/wide_class.h"
+#include "opclass/postgis.h"
 #include "opclass/shapes.h"
 #include "search/recheck.h"
 #include "tree/root.h"
@@ -87,35 +88,30 @@ keys_form_id(const WideClass *wide)
 }
 
 /* Even a column in the plane gets wide images, which have no other column. */
-static Layout *
-layout_of_column(Relation index, int place)
+static void
+layout_narrow(Layout *layout, Column *column)
 {
-	Layout *layout = layout_of_index(RelationGetRelid(index), NULL);
-	Column *column = layout != NULL ? &layout->columns[place] : NULL;
-
-	if (column == NULL || column->opclass == NULL || !column_open(layout, index, place))
-		return NULL;
 	layout->plane = NULL;
 	layout->part_count = 1;
 	layout->parts[0] =
 		(GgPart){column->opclass->family, 0, column->info.width, column->info.hashes, 1};
 	layout->rows = 1 + part_rows(layout->parts[0]);
 	column->part = layout->parts;
-	return layout;
 }
 
 WideClass *
-wide_class_open(const FusedSpec *spec, Relation index)
+wide_class_open(const FusedSpec *spec, Layout *layout, Relation index,
+				const ValueReader *srid_reader)
 {
-	const Layout *layout = layout_of_column(index, spec->index_column);
-	const Column *column = layout != NULL ? &layout->columns[spec->index_column] : NULL;
+	Column *column = &layout->columns[spec->index_column];
 	bool orders = spec->test == GG_TEST_NEAREST;
 	WideClass *wide = palloc0(sizeof(WideClass));
 	Oid key_type, operand_type;
 	int strategy;
 
-	if (column == NULL || (wide->clause.op = (orders ? column_distance : column_operator)(
-							   column, spec->operator)) == NULL)
+	layout_narrow(layout, column);
+	if ((wide->clause.op = (orders ? column_distance : column_operator)(column, spec->operator)) ==
+		NULL)
 		return NULL;
 	get_op_opfamily_properties(spec->operator, column->family, orders, &strategy, &key_type,
 							   &operand_type);
@@ -123,6 +119,7 @@ wide_class_open(const FusedSpec *spec, Relation index)
 						   (AttrNumber) (spec->index_column + 1), (StrategyNumber) strategy,
 						   operand_type, column->info.collation, get_opcode(spec->operator), 0);
 	wide->index = index;
+	wide->srid_reader = srid_reader;
 	wide->operand_is_toastable = TypeIsToastable(operand_type);
 	wide->distance_is_narrow = get_op_rettype(spec->operator) == FLOAT4OID;
 	wide->clauses =
@@ -167,6 +164,10 @@ wide_probe_make(WideClass *wide, Datum operand, GgBox *probe)
 	const Clause *clause = &wide->clause;
 	GgShape shape;
 
+	/* The window of a distance on the sphere is right only for the Earth. */
+	if (wide->srid_reader != NULL && wide->srid_reader->spheroid != NULL &&
+		wide->srid_reader->srid(operand) > LAST_EPSG_SRID)
+		return WIDE_PROBE_REFUSED;
 	shape_clear(&shape, clause->column->opclass->family);
 	if (!clause->op->probe(&clause->column->info, operand, &shape))
 		return matches_nothing(wide, operand, &shape) ? WIDE_PROBE_NULL : WIDE_PROBE_REFUSED;

@@ -1,12 +1,13 @@
 /*
  * The condition or the distance of a *wide* join, whose keys are searched in node images and not in
- * a packed tree.  The build side has the keys, and they are made and tested as its index's are.
+ * a packed tree.  The build side has the keys, and they are made and tested as an index's are.
  */
 #ifndef GG_WIDE_CLASS_H
 #define GG_WIDE_CLASS_H
 
 #include "columns/segment.h"
 #include "fused/spec.h"
+#include "opclass/predicates.h"
 #include "search/clauses.h"
 
 typedef enum WideKind
@@ -27,16 +28,19 @@ typedef enum WideProbeKind
 
 typedef struct WideClass
 {
-	ColumnForm keys; /* see wide_key_words() */
-	Relation index;
-	Clauses clauses; /* of `clause` alone, in a layout that has just its column */
+	ColumnForm keys;                /* see wide_key_words() */
+	Relation index;                 /* or NULL */
+	const ValueReader *srid_reader; /* as in the Condition */
+	Clauses clauses;                /* of `clause` alone, in a layout that has just its column */
 	Clause clause;
 	ScanKeyData scan_key; /* with the operator's function */
 	bool operand_is_toastable, distance_is_narrow;
 } WideClass;
 
-/* Allocates in the current memory context.  Returns NULL if no adapter knows the operator. */
-extern WideClass *wide_class_open(const FusedSpec *spec, Relation index);
+/* Allocates in the current memory context.  The join's column of `layout` is open.  Returns NULL if
+ * its adapter does not know the operator. */
+extern WideClass *wide_class_open(const FusedSpec *spec, Layout *layout, Relation index,
+								  const ValueReader *srid_reader);
 
 /* A key image has a GgKeyImage without kinds, the entry of each row, and then each row's kind. */
 static inline const uint32 *

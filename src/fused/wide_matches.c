@@ -114,8 +114,8 @@ rows_to_meet(const Matches *matches)
 }
 
 /*
- * Has the present probe meet some of those.  The join's condition gets only the pairs that the
- * index would find, as it may raise an error for others.
+ * Has the present probe meet some of those.  Where PostgreSQL would search an index, the join's
+ * condition gets only the pairs that this would find, as it may raise an error for others.
  */
 static uint32
 rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
@@ -131,7 +131,8 @@ rows_meet(Matches *matches, GgJoinPair *pairs, uint32 count)
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(round->pair_memory);
-		if (!wide_is_consistent(round->request.wide, wide_value(round, place), operand))
+		if (!round->request.sides->spec->is_unindexed &&
+			!wide_is_consistent(round->request.wide, wide_value(round, place), operand))
 			continue;
 		pairs[count] = (GgJoinPair){round->places[matches->probe], place};
 		count += wide_pair_offer(round, &pairs[count], GG_TEST_OPEN);

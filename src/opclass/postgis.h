@@ -15,6 +15,7 @@
 #define FLAG_VERSION_2 64
 
 #define SRID_MASK 0x1fffff
+#define LAST_EPSG_SRID 32767 /* EPSG's describe the Earth; a higher one might describe the Moon */
 #define HEAD_BYTES 4
 #define EXTENSION_BYTES 8
 

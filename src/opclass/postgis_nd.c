@@ -18,11 +18,9 @@
 /*
  * Geography keys are boxes around points of the unit sphere, but distances are measured on a sphere
  * of the SRID's mean radius.  LEAST_EARTH_RADIUS is below that radius for every ellipsoid of the
- * Earth.  SRIDs up to LAST_EPSG_SRID are EPSG's, and so describe the Earth; a higher one might
- * describe the Moon.
+ * Earth.
  */
 #define LEAST_EARTH_RADIUS 6369000.0
-#define LAST_EPSG_SRID 32767
 
 static const char *
 geometry_setup(GgColumn *column)

@@ -20,7 +20,15 @@ typedef struct JoinCondition
 	GgJoinTest test;
 	Oid function, operator;
 	Var *arguments[2];
+	List *computed_keys; /* see fused_keys.c; it may have some that the condition does not use */
 	ColumnIndex indexes[2];
+	Oid opclass, collation; /* for an operator that has no index */
+	bool is_cast[2];
+
+	/* For spans in two columns, of which `arguments` has the low ends; as in a FusedSpec. */
+	Var *highs[2];
+	bool is_strict[2], sorts_ends;
+
 	Expr *distance, *on_spheroid;
 	int required, forbidden;
 	List *clauses;             /* the RestrictInfos that it stands for */
@@ -32,14 +40,31 @@ typedef struct JoinCondition
 	 * side. */
 	bool is_wide, is_lossy;
 	Expr *operand;
+
+	/* What else of the join's clauses another plan could go by. */
+	List *equalities;
+	bool has_second_search;
 } JoinCondition;
 
-/*
- * Finds one among a join's RestrictInfos.  `is_alone` is cleared if a rival plan could search by
- * more than that.
- */
+typedef struct KeyFinder
+{
+	PlannerInfo *root;
+	Relids one_side;
+	List *computed;
+} KeyFinder;
+
+static inline bool
+key_is_on(const KeyFinder *finder, const Var *key)
+{
+	return bms_is_member(key->varno, finder->one_side);
+}
+
+/* Finds one among a join's RestrictInfos, and prefers one that has an index. */
 extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_side,
-								JoinCondition *condition, bool *is_alone);
+								JoinCondition *condition);
+
+/* Returns a clause, or for a comparison such as ST_Distance(a, b) < d the test that it implies. */
+extern Expr *clause_as_search(Expr *clause);
 
 /* Finds an index that has `operator` for the column, as a condition or a distance. */
 extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator,
@@ -48,8 +73,46 @@ extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid o
 /* Returns the column's adapter, or NULL if it has none or its index will not do for a join node. */
 extern const Column *index_column(ColumnIndex found);
 
-/* Sets the first two arguments' columns.  Fails unless both are plain columns. */
-extern bool columns_of_arguments(List *arguments, Var **columns);
+/* fused_keys.c */
+
+/* Returns the column or the computed key that an expression of one side is; else NULL. */
+extern Var *key_find(KeyFinder *finder, Expr *argument);
+
+/* Sets the keys of the first two arguments.  Fails unless they are one of either side. */
+extern bool keys_find(KeyFinder *finder, List *arguments, Var **keys);
+
+extern bool key_is_computed(const Var *key);
+
+/* Returns the expression of a computed key, or NULL for a column. */
+extern Expr *key_expression(const JoinCondition *condition, const Var *key);
+
+extern List *condition_keys(const JoinCondition *condition);
+
+/* Returns an expression with the condition's computed keys in the places of their expressions. */
+extern Node *keys_substitute(const JoinCondition *condition, Node *expression);
+
+/* fused_bounds.c */
+
+extern bool bounds_condition_find(KeyFinder *finder, List *clauses, JoinCondition *condition);
+
+/* fused_rivals.c */
+
+/* How a nested loop could find an outer row's matches in a relation, from worst to best. */
+typedef enum Lookup
+{
+	LOOKUP_NONE,
+	LOOKUP_HALF,   /* from one end of a B-tree */
+	LOOKUP_SEARCH, /* in an index of another kind */
+	LOOKUP_RANGE   /* between two places in a B-tree */
+} Lookup;
+
+extern Lookup lookup_find(PlannerInfo *root, const RelOptInfo *inner, const RelOptInfo *outer);
+
+/* Could a hash join, a merge join or a B-tree use it? */
+extern bool clause_is_equality(const RestrictInfo *clause);
+
+/* Could the query have a join node that needs no index?  This is quick, and errs towards yes. */
+extern bool query_may_join_by_search(const Query *query);
 
 /* fused_cost.c */
 
@@ -64,6 +127,8 @@ typedef struct SidePlan
 	double key_bytes;
 	double shared;    /* the share of its rows that have cached images */
 	double filter_ns; /* for a scanned row */
+	double keys_ns;   /* to compute those of a row */
+	Lookup lookup;    /* LOOKUP_NONE too if it cannot be a nested loop's inner side */
 
 	/* Only a sub-select of the nearest rows has these. */
 	List *outputs;      /* for each of its columns, the expression that computes it, or NULL */
@@ -79,11 +144,13 @@ typedef struct FusedOffer
 	int kept_side;
 	JoinCondition condition;
 	SidePlan sides[GG_SIDES];
-	List *columns;    /* the Vars of the scan tuple that the sides give */
-	int output_count; /* so many of those, from the first, are read above the join */
-	List *computed;   /* the Vars that follow them */
+	SpecialJoinInfo *join_info; /* only while the offer is made */
+	List *columns;              /* the Vars of the scan tuple that the sides give */
+	int output_count;           /* so many of those, from the first, are read above the join */
+	List *computed;             /* the Vars that follow them */
 	List *conditions, *filter, *other_conditions;
 	String *alias;
+	bool is_unindexed;
 	bool filters_on_host;
 	bool may_be_parallel;
 
@@ -124,11 +191,14 @@ extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *
 
 /* fused_wide.c */
 
-/* Does what join_condition_find() does, among the operators and functions of the wide families. */
-extern bool wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side,
-								JoinCondition *condition, bool *is_alone);
+/*
+ * Finds a condition among the operators and functions of the wide families: one that has an index,
+ * or with `needs_no_index` any.
+ */
+extern bool wide_condition_find(KeyFinder *finder, List *clauses, bool needs_no_index,
+								JoinCondition *condition);
 
-/* Fits a wide condition to the offer's sides.  Fails if the build side has no index for it. */
+/* Fits a wide condition to the offer's sides.  Fails if the build side cannot have its keys. */
 extern bool wide_offer_orient(FusedOffer *offer);
 
 /* Is a wide join of a kind that is no slower than a nested loop, if its build side is one chunk? */
@@ -138,7 +208,8 @@ extern bool wide_offer_pays(const FusedOffer *offer);
 
 /* Adds the paths of a join node to a join's relation, and returns their offers. */
 extern List *fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer,
-							 RelOptInfo *inner, JoinType type, List *clauses);
+							 RelOptInfo *inner, JoinType type, const JoinPathExtraData *extra,
+							 bool may_keep_build_rows);
 
 /* What a join node returns in place of rows. */
 typedef struct FusedGroups
@@ -162,6 +233,12 @@ extern Path *fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const 
 
 /* Puts a Gather on a parallel one. */
 extern Path *fused_path_gather(PlannerInfo *root, Path *path);
+
+/* fused_effects.c */
+
+/* Would it show that a finished plan's join node reads ahead?  If pacing would mend that, it is
+ * set. */
+extern bool join_would_show(const Rewrite *rewrite, const CustomScan *join, Place place);
 
 /* fused_groups.c */
 

@@ -2,16 +2,24 @@
 #include "postgres.h"
 
 #include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "fused/program.h"
+#include "opclass/classes.h"
+#include "opclass/function.h"
 #include "opclass/predicates.h"
 #include "planner/fused.h"
+
+/* Any other must be looked up, to learn whether a geometry in it may become a geography. */
+#define LONGITUDE_LATITUDE_SRID 4326
 
 /* Which index columns will do. */
 typedef struct IndexWish
@@ -53,6 +61,8 @@ index_find(PlannerInfo *root, const Var *column, IndexWish wish)
 	ColumnIndex found = {0};
 	ListCell *cell;
 
+	if (key_is_computed(column))
+		return found;
 	foreach(cell, relation != NULL ? relation->indexlist : NIL)
 		for (found = (ColumnIndex){lfirst(cell)}; found.column < found.index->nkeycolumns;
 			 found.column++)
@@ -77,22 +87,6 @@ ColumnIndex
 column_index_find(PlannerInfo *root, const Var *column, Oid operator, bool orders)
 {
 	return OidIsValid(operator) ? index_find(root, column, (IndexWish){operator, orders}) : (ColumnIndex){0};
-}
-
-bool
-columns_of_arguments(List *arguments, Var **columns)
-{
-	return list_length(arguments) >= 2 &&
-		   (columns[0] = plain_column(linitial(arguments))) != NULL &&
-		   (columns[1] = plain_column(lsecond(arguments))) != NULL;
-}
-
-/* Are the first two arguments columns, one of either side? */
-static bool
-arguments_read(List *arguments, Relids one_side, Var **columns)
-{
-	return columns_of_arguments(arguments, columns) &&
-		   bms_is_member(columns[0]->varno, one_side) != bms_is_member(columns[1]->varno, one_side);
 }
 
 /* It is evaluated once, before any row is read; so it must not raise an error that a row might not.
@@ -124,18 +118,84 @@ are_points_of_one_srid(const ValueReader *reader, Var *const *columns)
 		   reader->holds_points(columns[1]->vartypmod, &srids[1]) && srids[0] == srids[1];
 }
 
-/* Returns the function of a call on two columns that the kernels know, or NULL. */
+/* Returns the call if it is of a distance whose test is known, with that test's OID in *test. */
+static const FuncExpr *
+measure_read(Node *node, Oid *test)
+{
+	const FuncExpr *call = (FuncExpr *) node;
+
+	if (IsA(node, OpExpr))
+		call = makeFuncExpr(get_opcode(((OpExpr *) node)->opno), FLOAT8OID, ((OpExpr *) node)->args,
+							InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	*test = IsA(call, FuncExpr) && list_length(call->args) >= 2
+				? distance_test_for(call->funcid, exprType(linitial(call->args)))
+				: InvalidOid;
+	return OidIsValid(*test) ? call : NULL;
+}
+
+Expr *
+clause_as_search(Expr *clause)
+{
+	const OpExpr *comparison = (OpExpr *) clause;
+	Oid function = IsA(clause, OpExpr) ? get_opcode(comparison->opno) : InvalidOid, test;
+	bool is_turned = function == F_FLOAT8GT || function == F_FLOAT8GE;
+	const FuncExpr *measure = is_turned || function == F_FLOAT8LT || function == F_FLOAT8LE
+								  ? measure_read(list_nth(comparison->args, is_turned), &test)
+								  : NULL;
+
+	return measure == NULL
+			   ? clause
+			   : (Expr *) makeFuncExpr(test, BOOLOID,
+									   list_insert_nth(list_copy(measure->args), 2,
+													   list_nth(comparison->args, !is_turned)),
+									   InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+/* Kernels take a point in a polygon to be within any distance of it, but 0 < 0 is false. */
+static bool
+distance_suits(const Expr *clause, const Expr *distance)
+{
+	Oid function = IsA(clause, OpExpr) ? get_opcode(((const OpExpr *) clause)->opno) : InvalidOid;
+	const Const *constant = (const Const *) distance;
+
+	if (function == F_FLOAT8LT || function == F_FLOAT8GT)
+		return IsA(distance, Const) && !constant->constisnull &&
+			   DatumGetFloat8(constant->constvalue) > 0;
+	return is_plain_value(distance) && !is_negative(distance);
+}
+
+/* Returns the column of points that an argument casts to the reader's type, or else the argument.
+ */
+static Expr *
+cast_source(const ValueReader *reader, Expr *argument)
+{
+	const FuncExpr *cast = (FuncExpr *) argument;
+	Var *column = reader->cast_symbol != NULL && IsA(cast, FuncExpr) && list_length(cast->args) == 1
+					  ? plain_column(linitial(cast->args))
+					  : NULL;
+	FunctionOrigin origin = function_origin(column != NULL ? cast->funcid : InvalidOid);
+	int32 srid;
+
+	return column != NULL && function_is(&origin, postgis_library.extension, reader->cast_symbol) &&
+				   reader->cast_source->holds_points(column->vartypmod, &srid) &&
+				   srid == LONGITUDE_LATITUDE_SRID
+			   ? (Expr *) column
+			   : argument;
+}
+
+/* Returns the function of a call on two keys that the kernels know, or NULL. */
 static const ExactFunction *
-call_read(const Expr *clause, Relids one_side, Var **columns)
+call_read(KeyFinder *finder, const Expr *clause, Var **keys)
 {
 	const FuncExpr *call = (const FuncExpr *) clause;
-	const ExactFunction *known =
-		IsA(clause, FuncExpr) && arguments_read(call->args, one_side, columns)
-			? exact_function(call->funcid)
-			: NULL;
+	const ExactFunction *known = IsA(clause, FuncExpr) ? exact_function(call->funcid) : NULL;
 
 	return known != NULL && known->readers[0]->geometry != NULL &&
-				   (list_length(call->args) > 2) == (known->predicate == PREDICATE_DWITHIN)
+				   (list_length(call->args) > 2) == (known->predicate == PREDICATE_DWITHIN) &&
+				   keys_find(finder,
+							 list_make2(cast_source(known->readers[0], linitial(call->args)),
+										cast_source(known->readers[0], lsecond(call->args))),
+							 keys)
 			   ? known
 			   : NULL;
 }
@@ -152,68 +212,88 @@ call_add(JoinCondition *condition, RestrictInfo *clause, const FuncExpr *call, P
 }
 
 static bool
-function_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
-				   JoinCondition *condition)
+function_condition(KeyFinder *finder, RestrictInfo *clause, JoinCondition *condition)
 {
-	const FuncExpr *call = (FuncExpr *) clause->clause;
+	const FuncExpr *call = (FuncExpr *) clause_as_search(clause->clause);
 	const ExactFunction *known;
 	const ValueReader *reader;
 
 	*condition = (JoinCondition){0};
-	if ((known = call_read(clause->clause, one_side, condition->arguments)) == NULL)
+	if ((known = call_read(finder, (Expr *) call, condition->arguments)) == NULL)
 		return false;
 	reader = known->readers[0];
 	condition->test = reader->spheroid != NULL ? GG_TEST_SPHERE : GG_TEST_GEOMETRY;
 	condition->function = call->funcid;
 	condition->distance = list_length(call->args) > 2 ? lthird(call->args) : NULL;
 	condition->on_spheroid = list_length(call->args) > 3 ? lfourth(call->args) : NULL;
-	if (!is_plain_value(condition->distance) || !is_plain_value(condition->on_spheroid) ||
-		is_negative(condition->distance) ||
+	if (!distance_suits(clause->clause, condition->distance) ||
+		!is_plain_value(condition->on_spheroid) ||
 		(reader->spheroid != NULL &&
 		 (condition->distance == NULL || !are_points_of_one_srid(reader, condition->arguments))))
 		return false;
 	call_add(condition, clause, call, known->predicate, false);
 	for (int i = 0; i < 2; i++)
-		condition->indexes[i] =
-			index_find(root, condition->arguments[i], (IndexWish){.opclass = reader->point_class});
+	{
+		condition->is_cast[i] =
+			cast_source(reader, list_nth(call->args, i)) != list_nth(call->args, i);
+		if (!condition->is_cast[i] && (Expr *) call == clause->clause)
+			condition->indexes[i] = index_find(finder->root, condition->arguments[i],
+											   (IndexWish){.opclass = reader->point_class});
+	}
 	/* An index may miss two equal empty shapes, and PostGIS uses only the first argument's. */
-	return condition->indexes[0].index != NULL ||
-		   (condition->indexes[1].index != NULL && known->predicate != PREDICATE_EQUALS);
+	if (known->predicate == PREDICATE_EQUALS && condition->indexes[0].index == NULL)
+		condition->indexes[1].index = NULL;
+	return true;
+}
+
+/* An ordering alone matches half of all pairs, and an equality has better plans. */
+static const Column *
+class_column(const OpExpr *call, Oid operator, const Var * key, Oid *opclass)
+{
+	*opclass = OidIsValid(operator) && OPERATOR_ORDERINGS(operator) == NIL
+				   ? class_of_operator(operator, key->vartype, call->inputcollid, false)
+				   : InvalidOid;
+	return OidIsValid(*opclass)
+			   ? layout_of_class(*opclass, key->vartype, call->inputcollid)->columns
+			   : NULL;
 }
 
 static bool
-operator_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
-				   JoinCondition *condition)
+operator_condition(KeyFinder *finder, RestrictInfo *clause, JoinCondition *condition)
 {
 	const OpExpr *call = (OpExpr *) clause->clause;
 	Var *columns[2];
 	ColumnIndex indexes[2];
 	const GgOperator *op;
 	const Column *column;
-	Oid operators[2];
+	Oid operators[2], opclass = InvalidOid;
 	int first;
 
-	if (!IsA(call, OpExpr) || !arguments_read(call->args, one_side, columns))
+	if (!IsA(call, OpExpr) || !keys_find(finder, call->args, columns))
 		return false;
 	operators[0] = call->opno;
 	operators[1] = get_commutator(call->opno);
 	for (int i = 0; i < 2; i++)
 	{
-		indexes[i] = column_index_find(root, columns[i], operators[i], false);
+		indexes[i] = column_index_find(finder->root, columns[i], operators[i], false);
 		if (indexes[i].index != NULL && OidIsValid(call->inputcollid) &&
 			indexes[i].index->indexcollations[indexes[i].column] != call->inputcollid)
 			indexes[i].index = NULL;
 	}
-	first = indexes[0].index == NULL;
-	if (indexes[first].index == NULL)
+	first = indexes[0].index == NULL && indexes[1].index != NULL;
+	column = indexes[first].index != NULL ? index_column(indexes[first])
+										  : class_column(call, operators[0], columns[0], &opclass);
+	if (column == NULL &&
+		(column = class_column(call, operators[first = 1], columns[1], &opclass)) == NULL)
 		return false;
-	column = index_column(indexes[first]);
 	op = column_operator(column, operators[first]);
 	*condition =
 		(JoinCondition){column->opclass->family == GG_PLANE ? GG_TEST_BOXES : GG_TEST_SPANS,
 						.operator= operators[first],
 						{columns[first], columns[!first]},
-						{indexes[first], indexes[!first]},
+						.indexes = {indexes[first], indexes[!first]},
+						opclass,
+						call->inputcollid,
 						.clauses = list_make1(clause),
 						.is_never_certain = op->recheck || (op->flags & GG_NEVER_CERTAIN)};
 	return column->opclass->family == GG_PLANE || column->opclass->family == GG_INTERVALS;
@@ -221,7 +301,7 @@ operator_condition(PlannerInfo *root, RestrictInfo *clause, Relids one_side,
 
 /* Adds the other predicates on the same two shapes.  The primer finds each call by its function. */
 static void
-calls_combine(JoinCondition *condition, List *clauses, Relids one_side)
+calls_combine(KeyFinder *finder, JoinCondition *condition, List *clauses)
 {
 	ListCell *cell;
 
@@ -232,7 +312,7 @@ calls_combine(JoinCondition *condition, List *clauses, Relids one_side)
 		Expr *call =
 			is_notclause(clause->clause) ? get_notclausearg(clause->clause) : clause->clause;
 		Var *columns[2];
-		const ExactFunction *known = call_read(call, one_side, columns);
+		const ExactFunction *known = call_read(finder, call, columns);
 		bool is_turned = known != NULL && equal(columns[0], condition->arguments[1]);
 
 		if (known != NULL && known->predicate != PREDICATE_DWITHIN &&
@@ -251,39 +331,74 @@ have_same_columns(const JoinCondition *a, const JoinCondition *b)
 	return list_member(columns, b->arguments[0]) && list_member(columns, b->arguments[1]);
 }
 
-/* Could a hash join, a merge join or a B-tree use it? */
 static bool
-is_ordinary_key(const RestrictInfo *clause)
+has_index(const JoinCondition *condition)
 {
-	return clause->can_join &&
-		   (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator));
+	return condition->indexes[0].index != NULL || condition->indexes[1].index != NULL;
 }
 
-bool
-join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
-					bool *is_alone)
+/* Finds a condition for the packed tree: one that has an index, or with `needs_no_index` any. */
+static bool
+packed_condition_find(KeyFinder *finder, List *clauses, bool needs_no_index,
+					  JoinCondition *condition)
 {
+	bool found = false, has_second = false;
 	JoinCondition other;
-	bool found = false;
 	ListCell *cell;
 
-	*is_alone = true;
 	foreach(cell, clauses)
 	{
-		*is_alone &= !is_ordinary_key(lfirst(cell));
-		if (!function_condition(root, lfirst(cell), one_side, &other) &&
-			!operator_condition(root, lfirst(cell), one_side, &other))
+		if ((!function_condition(finder, lfirst(cell), &other) &&
+			 !operator_condition(finder, lfirst(cell), &other)) ||
+			!(needs_no_index || has_index(&other)))
 			continue;
 		/* An inequality alone matches half of all pairs. */
-		*is_alone &= !OidIsValid(other.operator) || OPERATOR_ORDERINGS(other.operator) == NIL;
-		*is_alone &= !found || have_same_columns(condition, &other);
+		has_second |= (OidIsValid(other.operator) && OPERATOR_ORDERINGS(other.operator) != NIL) ||
+					  (found && !have_same_columns(condition, &other));
 		if (!found || (OidIsValid(other.function) &&
 					   (!OidIsValid(condition->function) ||
 						(condition->distance != NULL && other.distance == NULL))))
 			*condition = other;
 		found = true;
 	}
-	if (found)
-		calls_combine(condition, clauses, one_side);
-	return found || wide_condition_find(root, clauses, one_side, condition, is_alone);
+	if (!found)
+		return false;
+	condition->has_second_search = has_second && !needs_no_index;
+	calls_combine(finder, condition, clauses);
+	return true;
+}
+
+/* Spans go before sets, which are searched by reading every key. */
+static bool
+best_condition_find(KeyFinder *finder, List *clauses, JoinCondition *condition)
+{
+	if (packed_condition_find(finder, clauses, false, condition))
+	{
+		if (OidIsValid(condition->operator) && OPERATOR_ORDERINGS(condition->operator) != NIL)
+			bounds_condition_find(finder, clauses, condition);
+		return true;
+	}
+	return wide_condition_find(finder, clauses, false, condition) ||
+		   packed_condition_find(finder, clauses, true, condition) ||
+		   bounds_condition_find(finder, clauses, condition) ||
+		   wide_condition_find(finder, clauses, true, condition);
+}
+
+bool
+join_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition)
+{
+	KeyFinder finder = {root, one_side};
+	List *equalities = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (clause_is_equality(lfirst(cell)))
+			equalities = lappend(equalities, lfirst(cell));
+	if ((list_length(equalities) == list_length(clauses) && batching_mode != MODE_FORCE) ||
+		!best_condition_find(&finder, clauses, condition))
+		return false;
+	if (!condition->is_wide)
+		condition->computed_keys = finder.computed;
+	condition->equalities = equalities;
+	return true;
 }

@@ -4,7 +4,7 @@
  * It reads both tables whole, where a nested loop reads only what its probes meet.  PostgreSQL's
  * costs of spatial joins are too high by far to tell which is quicker.  So the node is offered only
  * if, by the times here, it beats PostgreSQL's own nested loop with the cache cold, and a batched
- * one with the cache warm.
+ * one with the cache warm.  Where no index fits, it must take half the time of testing every pair.
  */
 #include "postgres.h"
 
@@ -44,15 +44,29 @@
 #define NS_A_POINT_TEST 15
 #define NS_A_SHAPE_TEST 150
 #define NS_A_HOST_TEST 300
+#define NS_A_FILTERED_PAIR 8
+#define MOST_NS_A_KEY 1000 /* PostGIS declares costs far above its functions' times */
 
 /* The same of the two nested loops. */
 #define NS_A_STOCK_PROBE 8000
 #define NS_A_STOCK_NEAREST 25000
 #define NS_A_STOCK_HIT 100
 #define NS_A_STOCK_TEST 2000
+#define NS_A_BTREE_PROBE 1000
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
 #define NS_A_BATCHED_HIT 400
+
+/* And of one that tests every pair, most of which the test rejects at once. */
+#define NS_A_PAIR_BY_OPERATOR 50
+#define NS_A_PAIR_BY_FUNCTION 100
+#define NS_A_PAIR_ON_SPHERE 1000
+
+/* A loop that stops at its first match, or at a B-tree's bound, is taken to test this share. */
+#define LEAST_SHARE_TESTED 0.01
+
+/* A selectivity estimate may be too low by this factor. */
+#define WORST_GUESS 1000
 
 /* A join that PostgreSQL does in less is not worth another process's first use of the code. */
 #define LEAST_STOCK_NS 1e7
@@ -165,9 +179,9 @@ static double
 side_ns(const SidePlan *side, double at_hand)
 {
 	return side->scanned * (side->filter_ns + (1 - at_hand) * row_image_ns(side)) +
-		   (side->spec.reads_heap
-				? 0
-				: side->rows * NS_TO_COPY_A_ROW + cost_ns(side->path->total_cost));
+		   (side->spec.reads_heap ? 0
+								  : side->rows * (NS_TO_COPY_A_ROW + side->keys_ns) +
+										cost_ns(side->path->total_cost));
 }
 
 /* A column without statistics, or one that is no table's, is taken to be as wide as its row. */
@@ -194,6 +208,23 @@ key_describe(SidePlan *side, const Var *key, const JoinCondition *condition)
 				: (int) Min(BYTES_A_LARGER_SHAPE + PREPARED_GROWTH * side->key_bytes, 1e9);
 }
 
+static double
+keys_ns(PlannerInfo *root, const RelOptInfo *relation, const JoinCondition *condition)
+{
+	double ns = 0;
+	ListCell *cell;
+
+	foreach(cell, condition->computed_keys != NIL ? condition_keys(condition) : NIL)
+	{
+		QualCost cost;
+
+		cost_qual_eval_node(&cost, (Node *) key_expression(condition, lfirst(cell)), root);
+		if (bms_is_member(lfirst_node(Var, cell)->varno, relation->relids))
+			ns += Min(cost_ns(cost.per_tuple), MOST_NS_A_KEY);
+	}
+	return ns;
+}
+
 /* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan. */
 SidePlan
 side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCondition *condition)
@@ -210,6 +241,7 @@ side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCon
 	copies = (SidePlan){relation,       relation->cheapest_total_path,
 						heap.spec,      .scanned = relation->rows,
 						relation->rows, heap.key_bytes};
+	copies.keys_ns = keys_ns(root, relation, condition);
 	copies.spec.reads_heap = false;
 	copies.spec.row_bytes += relation->reltarget->width;
 	if (heap.path == NULL ||
@@ -242,7 +274,8 @@ joins_itself(const FusedOffer *offer)
 {
 	Var *const *keys = offer->condition.arguments;
 
-	return OidIsValid(offer->condition.function) && keys[0]->varattno == keys[1]->varattno &&
+	return OidIsValid(offer->condition.function) && offer->sides[0].spec.reads_heap &&
+		   offer->sides[1].spec.reads_heap && keys[0]->varattno == keys[1]->varattno &&
 		   planner_rt_fetch(keys[0]->varno, offer->root)->relid ==
 			   planner_rt_fetch(keys[1]->varno, offer->root)->relid;
 }
@@ -305,7 +338,8 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 	const SidePlan *inner = &offer->sides[outer == offer->sides];
 	bool is_nearest = offer->condition.test == GG_TEST_NEAREST;
 	bool stops = offer->type == FUSED_SEMI || offer->type == FUSED_ANTI;
-	double reading = cost_ns(outer->relation->cheapest_total_path->total_cost);
+	double reading =
+		cost_ns(outer->relation->cheapest_total_path->total_cost) + outer->rows * outer->keys_ns;
 	double likely = Max(hits, is_nearest ? 0 : Min(inner->rows, LIKELY_HITS * outer->rows));
 	double own_hits = hits * match_ns(offer), own_likely = likely * match_ns(offer), stock, batched;
 
@@ -314,6 +348,8 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 		hits = Min(hits, outer->rows);
 		likely = Min(likely, outer->rows);
 	}
+	if (inner->lookup == LOOKUP_RANGE)
+		return Max(cold_ns, LEAST_STOCK_NS) <= reading + outer->rows * NS_A_BTREE_PROBE;
 	stock = reading + outer->rows * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE) +
 			hits * (OidIsValid(offer->condition.operator) ? NS_A_STOCK_HIT : NS_A_STOCK_TEST);
 	batched =
@@ -347,10 +383,7 @@ beats_all_loops(const FusedOffer *offer, double cold_ns)
 	{
 		const SidePlan *outer = &offer->sides[side], *inner = &offer->sides[1 - side];
 
-		if ((offer->type == FUSED_LEFT || offer->type == FUSED_ANTI) && side != offer->kept_side)
-			continue;
-		if (offer->condition.indexes[inner->argument].index == NULL ||
-			beats_loops(offer, outer, 0, cold_ns))
+		if (inner->lookup < LOOKUP_SEARCH || beats_loops(offer, outer, 0, cold_ns))
 			continue;
 		if (cold_ns < LEAST_STOCK_NS || offer->condition.test == GG_TEST_NEAREST ||
 			!beats_loops(offer, outer, hits_known(offer, outer), cold_ns))
@@ -358,6 +391,42 @@ beats_all_loops(const FusedOffer *offer, double cold_ns)
 	}
 	return offer->sides[0].rows * offer->sides[1].rows * NS_A_STOCK_HIT >=
 		   Max(LEAST_STOCK_NS, cold_ns);
+}
+
+/*
+ * Would the node beat a join that tests every pair, or all that agree in its equalities?  A search
+ * knows nothing of those, and stops at its first match only for a probe.
+ */
+static bool
+beats_plain_loop(const FusedOffer *offer, double cold_ns)
+{
+	const JoinCondition *condition = &offer->condition;
+	const SidePlan *probe = &offer->sides[GG_PROBE_SIDE], *build = &offer->sides[GG_BUILD_SIDE];
+	bool stops = offer->type == FUSED_SEMI || offer->type == FUSED_ANTI;
+	double pairs = probe->rows * build->rows, tested = pairs, own_ns = 2 * cold_ns;
+	double pair_ns = condition->test == GG_TEST_SPHERE ? NS_A_PAIR_ON_SPHERE
+					 : OidIsValid(condition->function) || condition->is_wide
+						 ? NS_A_PAIR_BY_FUNCTION
+						 : NS_A_PAIR_BY_OPERATOR;
+
+	if ((stops && offer->kept_side != GG_PROBE_SIDE) ||
+		(condition->equalities != NIL && offer->filters_on_host))
+		return false;
+	if (stops || probe->lookup == LOOKUP_HALF || build->lookup == LOOKUP_HALF)
+		tested *= LEAST_SHARE_TESTED;
+	if (condition->equalities != NIL)
+	{
+		tested *= clauselist_selectivity(offer->root, condition->equalities, 0, JOIN_INNER,
+										 offer->join_info);
+		own_ns += pairs * NS_A_FILTERED_PAIR *
+				  Min(WORST_GUESS * clauselist_selectivity(offer->root, condition->clauses, 0,
+														   JOIN_INNER, offer->join_info),
+					  1);
+	}
+	return tested * (pair_ns + probe->keys_ns + build->keys_ns) +
+			   cost_ns(probe->relation->cheapest_total_path->total_cost +
+					   build->relation->cheapest_total_path->total_cost) >=
+		   Max(own_ns, LEAST_STOCK_NS / 4);
 }
 
 /*
@@ -422,8 +491,11 @@ offer_price(FusedOffer *offer)
 	if (is_nearest &&
 		((SubqueryScanPath *) build->path)->subpath->parent->pages > MOST_NEAREST_PAGES)
 		return false;
-	is_safe = batching_mode == MODE_FORCE ||
-			  ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) &&
+	is_safe =
+		batching_mode == MODE_FORCE ? true
+		: offer->is_unindexed
+			? beats_plain_loop(offer, cold.repeated + cold.divided)
+			: ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) &&
 			   (!is_nearest ||
 				(warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
 			   beats_all_loops(offer, cold.repeated + cold.divided));

@@ -97,6 +97,7 @@ columns_add(FusedOffer *offer, Node *expression)
 			return false;
 		expansion = column_expression(offer, column);
 		columns = expansion != NULL ? &offer->computed : &offer->columns;
+		expansion = expansion != NULL ? expansion : key_expression(&offer->condition, column);
 		if (column_find(*columns, column) == 0)
 			*columns = lappend(*columns, column);
 		if (!columns_add(offer, (Node *) expansion))
@@ -133,14 +134,17 @@ offer_take_clauses(FusedOffer *offer, List *clauses)
 		if (!list_member_ptr(offer->condition.clauses, clause))
 			offer->filter = lappend(offer->filter, clause->clause);
 	}
-	offer->conditions = (List *) computed_inline((Node *) offer->conditions, offer);
-	offer->filter = (List *) computed_inline((Node *) offer->filter, offer);
+	offer->conditions = (List *) keys_substitute(
+		&offer->condition, computed_inline((Node *) offer->conditions, offer));
+	offer->filter =
+		(List *) keys_substitute(&offer->condition, computed_inline((Node *) offer->filter, offer));
+	offer->condition.operand =
+		(Expr *) keys_substitute(&offer->condition, (Node *) offer->condition.operand);
 	if (!columns_add(offer, (Node *) offer->relation->reltarget->exprs))
 		return false;
 	offer->output_count = list_length(offer->columns);
 	return columns_add(offer, (Node *) list_make2(offer->conditions, offer->other_conditions)) &&
-		   columns_add(offer, (Node *) list_make2(offer->condition.arguments[0],
-												  offer->condition.arguments[1]));
+		   columns_add(offer, (Node *) condition_keys(&offer->condition));
 }
 
 static Path *
@@ -231,6 +235,35 @@ fused_path_gather(PlannerInfo *root, Path *path)
 	return (Path *) create_gather_path(root, path->parent, path, path->pathtarget, NULL, &rows);
 }
 
+/* The side that may be read again must give the same rows then; see fused_effects.c. */
+static bool
+inner_side_is_volatile(const FusedOffer *offer)
+{
+	const RelOptInfo *inner =
+		offer->sides[offer->type == FUSED_INNER ? GG_BUILD_SIDE : 1 - offer->kept_side].relation;
+
+	return inner->rtekind == RTE_SUBQUERY && inner->subroot != NULL &&
+		   contain_volatile_functions((Node *) inner->subroot->parse);
+}
+
+/* Only an inner join may have either side on the inside of a nested loop. */
+static void
+offer_find_lookups(FusedOffer *offer)
+{
+	offer->is_unindexed = true;
+	for (int side = 0; side < (int) GG_SIDES; side++)
+	{
+		SidePlan *inner = &offer->sides[side];
+
+		inner->lookup =
+			offer->type != FUSED_INNER && side == offer->kept_side ? LOOKUP_NONE
+			: offer->condition.test == GG_TEST_NEAREST
+				? (side == GG_BUILD_SIDE ? LOOKUP_SEARCH : LOOKUP_NONE)
+				: lookup_find(offer->root, inner->relation, offer->sides[1 - side].relation);
+		offer->is_unindexed &= inner->lookup < LOOKUP_SEARCH;
+	}
+}
+
 /* A LATERAL sub-select with a LIMIT keeps PostgreSQL from gathering its join, so that is done here.
  */
 static List *
@@ -244,11 +277,21 @@ offer_add(FusedOffer offer, List *clauses, List *offers)
 	FusedOffer *kept;
 	Path *partial;
 
-	if ((offer.condition.is_wide && !wide_offer_orient(&offer)) ||
+	offer_find_lookups(&offer);
+	if (inner_side_is_volatile(&offer) ||
+		(batching_mode != MODE_FORCE && !offer.is_unindexed &&
+		 (offer.condition.equalities != NIL || offer.condition.has_second_search)) ||
+		(offer.condition.is_wide && !wide_offer_orient(&offer)) ||
 		!offer_take_clauses(&offer, clauses))
 		return offers;
 	index = indexes[indexes[0].index == NULL].index;
-	offer.alias = makeString(planner_rt_fetch(index->rel->relid, owner)->eref->aliasname);
+	offer.alias = makeString(
+		planner_rt_fetch(
+			index != NULL
+				? index->rel->relid
+				: (Index) offer.condition.arguments[offer.sides[GG_BUILD_SIDE].argument]->varno,
+			owner)
+			->eref->aliasname);
 	offer.filters_on_host = !fused_filter_compiles(&offer);
 	if (!offer_price(&offer))
 		return offers;
@@ -267,8 +310,10 @@ static SidePlan
 side_of_argument(const FusedOffer *offer, RelOptInfo *relation)
 {
 	int argument = !bms_is_member(offer->condition.arguments[0]->varno, relation->relids);
-	SidePlan side =
-		side_plan(offer->root, relation, offer->condition.arguments[argument], &offer->condition);
+	const Var *high = offer->condition.highs[argument];
+	SidePlan side = side_plan(offer->root, relation,
+							  key_is_computed(high) ? high : offer->condition.arguments[argument],
+							  &offer->condition);
 
 	side.argument = argument;
 	return side;
@@ -303,15 +348,16 @@ join_clauses(const FusedOffer *offer, List *clauses)
 /* The planner tries an inner join in both orders by itself. */
 List *
 fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
-				JoinType type, List *clauses)
+				JoinType type, const JoinPathExtraData *extra, bool may_keep_build_rows)
 {
+	List *clauses = extra->restrictlist;
 	FusedOffer offer = {root, relation,
 						type == JOIN_LEFT   ? FUSED_LEFT
 						: type == JOIN_SEMI ? FUSED_SEMI
 						: type == JOIN_ANTI ? FUSED_ANTI
-											: FUSED_INNER};
+											: FUSED_INNER,
+						.join_info = extra->sjinfo};
 	List *offers;
-	bool is_alone;
 
 	if ((offer.type == FUSED_INNER && type != JOIN_INNER) ||
 		relation->reloptkind != RELOPT_JOINREL || relation->lateral_relids != NULL ||
@@ -320,20 +366,21 @@ fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelO
 	if (inner->lateral_relids != NULL)
 		return nearest_offers(offer, outer, inner, clauses);
 	if (!relation_stands_alone(inner) ||
-		!join_condition_find(root, join_clauses(&offer, clauses), outer->relids, &offer.condition,
-							 &is_alone) ||
-		(!is_alone && batching_mode != MODE_FORCE) || !gpugist_is_installed())
+		!join_condition_find(root, join_clauses(&offer, clauses), outer->relids,
+							 &offer.condition) ||
+		!gpugist_is_installed())
 		return NIL;
 	offer.sides[GG_PROBE_SIDE] = side_of_argument(&offer, outer);
 	offer.sides[GG_BUILD_SIDE] = side_of_argument(&offer, inner);
 	offers = offer_add(offer, clauses, NIL);
-	if (type == JOIN_INNER)
+	if (type == JOIN_INNER || !may_keep_build_rows)
 		return offers;
 	return offer_add((FusedOffer){root,
 								  relation,
 								  offer.type,
 								  GG_BUILD_SIDE,
 								  offer.condition,
-								  {offer.sides[GG_BUILD_SIDE], offer.sides[GG_PROBE_SIDE]}},
+								  {offer.sides[GG_BUILD_SIDE], offer.sides[GG_PROBE_SIDE]},
+								  extra->sjinfo},
 					 clauses, offers);
 }

@@ -52,9 +52,28 @@ computed_inline(Node *node, void *offer)
 
 typedef struct Mapping
 {
+	const JoinCondition *condition;
 	List *columns;
 	bool to_scan_tuple; /* as the executor gets them; else as the Vars of the list itself */
 } Mapping;
+
+static Node *columns_map(Node *node, void *context);
+
+/*
+ * Returns a column's entry in the scan tuple.  PostgreSQL has whatever equals such an entry read
+ * it, but a computed key is not there in a group or beside a missing row.  So it gets a label that
+ * changes nothing, which no expression of the query has.
+ */
+static Node *
+column_entry(const Mapping *mapping, const Var *column)
+{
+	Node *key = (Node *) key_expression(mapping->condition, column);
+
+	return key == NULL ? (Node *) copyObject(column)
+					   : (Node *) makeRelabelType((Expr *) columns_map(key, (void *) mapping),
+												  column->vartype, column->vartypmod,
+												  column->varcollid, COERCE_IMPLICIT_CAST);
+}
 
 static Node *
 columns_map(Node *node, void *context)
@@ -67,7 +86,7 @@ columns_map(Node *node, void *context)
 		return expression_tree_mutator(node, columns_map, context);
 	place = column_find(mapping->columns, column);
 	if (!mapping->to_scan_tuple)
-		return copyObject(list_nth(mapping->columns, place - 1));
+		return column_entry(mapping, list_nth(mapping->columns, place - 1));
 	return (Node *) makeVar(INDEX_VAR, (AttrNumber) place, column->vartype, column->vartypmod,
 							column->varcollid, 0);
 }
@@ -104,8 +123,12 @@ condition_describe(FusedSpec *spec, const FusedOffer *offer)
 	spec->is_wide = condition->is_wide;
 	spec->is_lossy = condition->is_lossy;
 	spec->keep = condition->keep;
-	spec->index = index.index->indexoid;
-	spec->index_column = index.column;
+	spec->sorts_ends = condition->sorts_ends;
+	spec->index = index.index != NULL ? index.index->indexoid : InvalidOid;
+	spec->index_column = index.index != NULL ? index.column : 0;
+	spec->opclass = condition->opclass;
+	spec->collation = condition->collation;
+	spec->is_unindexed = offer->is_unindexed;
 	spec->alias = offer->alias;
 }
 
@@ -119,9 +142,17 @@ spec_make(const FusedOffer *offer, const FusedGroups *groups)
 	spec->kept_side = offer->kept_side;
 	for (uint32 side = 0; side < GG_SIDES; side++)
 	{
-		spec->sides[side] = offer->sides[side].spec;
-		spec->sides[side].key =
-			column_find(offer->columns, offer->condition.arguments[offer->sides[side].argument]);
+		const JoinCondition *condition = &offer->condition;
+		int argument = offer->sides[side].argument;
+		SideSpec *own = &spec->sides[side];
+
+		*own = offer->sides[side].spec;
+		own->key = column_find(offer->columns, condition->arguments[argument]);
+		own->high = condition->highs[argument] != NULL
+						? column_find(offer->columns, condition->highs[argument])
+						: 0;
+		own->is_strict = condition->is_strict[argument];
+		own->is_cast = condition->is_cast[argument];
 	}
 	foreach(cell, offer->columns)
 		spec->column_sides = lappend_int(
@@ -138,11 +169,12 @@ spec_make(const FusedOffer *offer, const FusedGroups *groups)
 static List *
 scan_columns(const FusedOffer *offer, const FusedGroups *groups)
 {
+	Node *own = columns_map((Node *) offer->columns, &(Mapping){&offer->condition, offer->columns});
 	List *columns = NIL;
 	ListCell *cell;
 
 	foreach(cell,
-			list_concat_copy(offer->columns, groups != NULL ? groups->aggregates : offer->computed))
+			list_concat_copy((List *) own, groups != NULL ? groups->aggregates : offer->computed))
 		columns =
 			lappend(columns, makeTargetEntry(copyObject(lfirst(cell)),
 											 (AttrNumber) (list_length(columns) + 1), NULL, false));
@@ -153,9 +185,11 @@ scan_columns(const FusedOffer *offer, const FusedGroups *groups)
 static List *
 expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_scan_tuple)
 {
-	List *arguments = NIL, *filters = NIL;
+	List *arguments = NIL, *filters = NIL, *keys = NIL;
 	ListCell *cell;
 
+	foreach(cell, offer->columns)
+		keys = lappend(keys, key_expression(&offer->condition, lfirst(cell)));
 	foreach(cell, groups != NULL ? groups->aggregates : NIL)
 	{
 		const Aggref *call = lfirst(cell);
@@ -167,9 +201,10 @@ expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_sca
 	return (List *) columns_map(
 		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance,
 										offer->condition.on_spheroid, arguments),
-							 list_make3(filters, offer->condition.operand,
-										computed_inline((Node *) offer->computed, (void *) offer))),
-		&(Mapping){offer->columns, to_scan_tuple});
+							 list_make4(filters, offer->condition.operand,
+										computed_inline((Node *) offer->computed, (void *) offer),
+										keys)),
+		&(Mapping){&offer->condition, offer->columns, to_scan_tuple});
 }
 
 bool
@@ -246,17 +281,20 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 	const FusedOffer *offer = fused->offer;
 	FusedSpec *spec = spec_make(offer, fused->groups);
 	CustomScan *node = makeNode(CustomScan);
+	int key_counts[GG_SIDES] = {0};
 	ListCell *cell;
 
 	if (offer->condition.test == GG_TEST_NEAREST)
 		subquery_scan_trim(lsecond_node(SubqueryScan, children));
 	foreach(cell, offer->columns)
 	{
-		const Plan *child =
-			list_nth(children, (int) column_side(spec, foreach_current_index(cell) + 1));
+		uint32 side = column_side(spec, foreach_current_index(cell) + 1);
+		List *own = plan_columns(list_nth(children, (int) side));
 
 		spec->column_places =
-			lappend_int(spec->column_places, column_find(plan_columns(child), lfirst(cell)));
+			lappend_int(spec->column_places, key_is_computed(lfirst(cell))
+												 ? list_length(own) + ++key_counts[side]
+												 : column_find(own, lfirst(cell)));
 		if (llast_int(spec->column_places) == 0)
 			elog(ERROR, "a column of a gpugist join is not in its child's target list");
 	}
@@ -264,9 +302,9 @@ fused_plan_make(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List 
 		spec->sides[side].images_output = has_narrow_output(offer, &offer->sides[side]);
 	spec->stripes = fused->stripes;
 	node->scan.plan.targetlist = target;
-	node->scan.plan.qual =
-		(List *) columns_map((Node *) offer->other_conditions,
-							 &(Mapping){list_concat_copy(offer->columns, offer->computed)});
+	node->scan.plan.qual = (List *) columns_map(
+		(Node *) offer->other_conditions,
+		&(Mapping){&offer->condition, list_concat_copy(offer->columns, offer->computed)});
 	node->flags = path->flags;
 	node->custom_plans = children;
 	node->custom_exprs = expressions_make(offer, fused->groups, false);

@@ -99,12 +99,13 @@ double
 hits_sample(PlannerInfo *root, const Var *column, ColumnIndex index, Oid operator)
 {
 	const RangeTblEntry *table = planner_rt_fetch(column->varno, root);
-	Layout *layout = layout_of_index(index.index->indexoid, NULL);
-	Sampler sampler = {.attribute = column->varattno, layout->columns};
+	Layout *layout = index.index != NULL ? layout_of_index(index.index->indexoid, NULL) : NULL;
+	Sampler sampler = {.attribute = column->varattno};
 	BlockNumber pages, sampled;
 
-	if (layout->plane == NULL || !may_sample(table))
+	if (layout == NULL || layout->plane == NULL || key_is_computed(column) || !may_sample(table))
 		return 0;
+	sampler.column = layout->columns;
 	sampler.op =
 		OidIsValid(operator) ? column_operator(sampler.column, operator) : layout->plane->operators;
 	sampler.heap = table_open(table->relid, NoLock);

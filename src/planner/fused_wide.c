@@ -1,11 +1,14 @@
 /*
  * The conditions of wide joins (fused/wide_class.h).
  *
- * The build side must have the index.  Its values are made into keys by the class's own compress
- * function, which could raise an error for a value that no such index has taken.
+ * The build side's values are made into keys by a class's own compress function, which could raise
+ * an error for a value that no such index has taken.  So the class is that of the build side's
+ * index, or else one that takes any value.
  */
 #include "postgres.h"
 
+#include "catalog/pg_am.h"
+#include "commands/defrem.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
@@ -14,7 +17,10 @@
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "fused/program.h"
+#include "opclass/classes.h"
+#include "opclass/function.h"
 #include "opclass/predicates.h"
 #include "planner/fused.h"
 
@@ -78,7 +84,9 @@ static List *
 indexes_list(PlannerInfo *root, const Var *column)
 {
 	const RelOptInfo *relation =
-		IsA(column, Var) && column->varattno > 0 ? root->simple_rel_array[column->varno] : NULL;
+		IsA(column, Var) && column->varattno > 0 && !key_is_computed(column)
+			? root->simple_rel_array[column->varno]
+			: NULL;
 	bool is_first = true;
 	List *all = NIL;
 	ListCell *cell;
@@ -131,19 +139,18 @@ function_index_condition(PlannerInfo *root, FuncExpr *call, int argument, Column
 			   : NULL;
 }
 
-/* Sets the operator and the operand by which an index would search for one argument of a clause. */
+/* Sets the operator and the operand by which an index would search for one argument of a call. */
 static bool
-index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex index,
-					 JoinCondition *condition)
+index_condition_read(PlannerInfo *root, Expr *call, int argument, ColumnIndex index,
+					 const Column *column, JoinCondition *condition)
 {
-	const Column *column = wide_column(index);
-	const OpExpr *test = (OpExpr *) clause;
+	const OpExpr *test = (OpExpr *) call;
 	const GgOperator *op;
 
-	condition->is_lossy = IsA(clause, FuncExpr);
+	condition->is_lossy = IsA(call, FuncExpr);
 	if (condition->is_lossy)
 	{
-		test = function_index_condition(root, (FuncExpr *) clause, argument, index);
+		test = function_index_condition(root, (FuncExpr *) call, argument, index);
 		argument = 0;
 	}
 	if (test == NULL || (OidIsValid(test->inputcollid) &&
@@ -160,44 +167,95 @@ index_condition_read(PlannerInfo *root, Expr *clause, int argument, ColumnIndex 
 }
 
 /*
- * Makes the condition in which the build side has this argument of the clause.  A further argument
- * is read with the operand, for every probe; so it must be no column of the build side, and unable
- * to fail.  A function that kernels know is left to a batched scan, where they decide its pairs.
+ * PostGIS's support function raises an error for a class that lacks its operator, which a type's
+ * default class does not.
+ */
+static Oid
+call_class(Expr *call, int argument, const Var *key)
+{
+	const OpExpr *test = (OpExpr *) call;
+	FunctionOrigin origin;
+	Oid operator;
+
+	if (IsA(call, FuncExpr))
+	{
+		origin = function_origin(((FuncExpr *) call)->funcid);
+		return strcmp(NameStr(origin.extension), postgis_library.extension) == 0 &&
+					   reader_of_type(key->vartype) != NULL
+				   ? GetDefaultOpClass(key->vartype, GIST_AM_OID)
+				   : InvalidOid;
+	}
+	operator= argument == 0 ? test->opno : get_commutator(test->opno);
+	return OidIsValid(operator) && OPERATOR_ORDERINGS(operator) == NIL
+			   ? class_of_operator(operator, key->vartype, test->inputcollid, false)
+			   : InvalidOid;
+}
+
+/* Reads a call as an index on the key would, which support functions see only as much of as this.
  */
 static bool
-clause_read(PlannerInfo *root, RestrictInfo *clause, Relids build, JoinCondition *condition)
+class_condition_read(PlannerInfo *root, Expr *call, int argument, JoinCondition *condition)
 {
-	Expr *call = clause->clause;
-	List *arguments = IsA(call, OpExpr) ? ((OpExpr *) call)->args
-					  : IsA(call, FuncExpr) &&
-							  OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) &&
-							  exact_function(((FuncExpr *) call)->funcid) == NULL
-						  ? ((FuncExpr *) call)->args
-						  : NIL;
+	const Var *key = condition->arguments[0];
+	IndexOptInfo index = {
+		.type = T_IndexOptInfo, .rel = root->simple_rel_array[key->varno], .relam = GIST_AM_OID};
+	Layout *layout;
+
+	condition->opclass = call_class(call, argument, key);
+	condition->collation = exprInputCollation((Node *) call);
+	layout = OidIsValid(condition->opclass)
+				 ? layout_of_class(condition->opclass, key->vartype, condition->collation)
+				 : NULL;
+	if (layout == NULL || layout->rows == 0)
+		return false;
+	index.opfamily = &layout->columns[0].family;
+	index.indexcollations = &condition->collation;
+	return index_condition_read(root, call, argument, (ColumnIndex){&index}, layout->columns,
+								condition);
+}
+
+/*
+ * Makes the condition in which the build side, which is the finder's one side, has the key.  A
+ * further argument is read with the operand, for every probe; so it must be no column of the build
+ * side.  With an index it must also be unable to fail, and a function that kernels know is left to
+ * a batched scan, where they decide its pairs.
+ */
+static bool
+clause_read(KeyFinder *finder, RestrictInfo *clause, bool needs_no_index, JoinCondition *condition)
+{
+	Expr *call = needs_no_index ? clause_as_search(clause->clause) : clause->clause;
+	List *arguments =
+		IsA(call, OpExpr) ? ((OpExpr *) call)->args
+		: IsA(call, FuncExpr) && OidIsValid(get_func_support(((FuncExpr *) call)->funcid)) &&
+				(needs_no_index || exact_function(((FuncExpr *) call)->funcid) == NULL)
+			? ((FuncExpr *) call)->args
+			: NIL;
+	bool found = false;
 	Var *columns[2];
 	ListCell *cell;
 	int key;
 
-	if (!columns_of_arguments(arguments, columns))
+	if (!keys_find(finder, arguments, columns) ||
+		(!needs_no_index && contain_leaked_vars((Node *) list_copy_tail(arguments, 2))))
 		return false;
-	key = !bms_is_member(columns[0]->varno, build);
-	if (!bms_is_member(columns[key]->varno, build) ||
-		contain_leaked_vars((Node *) list_copy_tail(arguments, 2)))
-		return false;
-	foreach(cell, indexes_list(root, columns[key]))
+	key = !key_is_on(finder, columns[0]);
+	*condition = (JoinCondition){GG_TEST_BOXES, .arguments = {columns[key], columns[!key]},
+								 finder->computed, .clauses = list_make1(clause), .is_wide = true};
+	if (needs_no_index)
+		found = class_condition_read(finder->root, call, key, condition);
+	foreach(cell, needs_no_index ? NIL : indexes_list(finder->root, columns[key]))
 	{
-		*condition = (JoinCondition){GG_TEST_BOXES, .arguments = {columns[key], columns[!key]},
-									 .indexes[0] = *(ColumnIndex *) lfirst(cell),
-									 .clauses = list_make1(clause), .is_wide = true};
-		if (index_condition_read(root, call, key, condition->indexes[0], condition))
-			return !bms_overlap(pull_varnos(root, (Node *) condition->operand), build);
+		condition->indexes[0] = *(ColumnIndex *) lfirst(cell);
+		if ((found = index_condition_read(finder->root, call, key, condition->indexes[0],
+										  wide_column(condition->indexes[0]), condition)))
+			break;
 	}
-	return false;
+	return found &&
+		   !bms_overlap(pull_varnos(finder->root, (Node *) condition->operand), finder->one_side);
 }
 
 bool
-wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondition *condition,
-					bool *is_alone)
+wide_condition_find(KeyFinder *finder, List *clauses, bool needs_no_index, JoinCondition *condition)
 {
 	JoinCondition other;
 	bool found = false;
@@ -206,12 +264,14 @@ wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondi
 	foreach(cell, clauses)
 	{
 		RestrictInfo *clause = lfirst(cell);
+		KeyFinder turned = {finder->root, bms_difference(clause->clause_relids, finder->one_side)};
 
-		if (!clause_read(root, clause, one_side, &other) &&
-			!clause_read(root, clause, bms_difference(clause->clause_relids, one_side), &other))
+		if (!clause_read(finder, clause, needs_no_index, &other) &&
+			!clause_read(&turned, clause, needs_no_index, &other))
 			continue;
-		*is_alone &= !found;
-		if (!found)
+		if (found)
+			condition->has_second_search = !needs_no_index;
+		else
 			*condition = other;
 		found = true;
 	}
@@ -221,9 +281,15 @@ wide_condition_find(PlannerInfo *root, List *clauses, Relids one_side, JoinCondi
 static const Column *
 key_column(const FusedOffer *offer)
 {
-	ColumnIndex index = offer->condition.indexes[offer->sides[GG_BUILD_SIDE].argument];
+	const JoinCondition *condition = &offer->condition;
+	int argument = offer->sides[GG_BUILD_SIDE].argument;
+	ColumnIndex index = condition->indexes[argument];
 
-	return &layout_of_index(index.index->indexoid, NULL)->columns[index.column];
+	return index.index != NULL
+			   ? &layout_of_index(index.index->indexoid, NULL)->columns[index.column]
+			   : layout_of_class(condition->opclass, condition->arguments[argument]->vartype,
+								 condition->collation)
+					 ->columns;
 }
 
 static int
@@ -245,13 +311,15 @@ wide_offer_orient(FusedOffer *offer)
 		condition->operand = (Expr *) condition->arguments[0];
 	else
 	{
+		KeyFinder finder = {offer->root, build->relation->relids};
+		JoinCondition found = *condition;
 		RestrictInfo *clause = linitial(condition->clauses);
-		JoinCondition turned;
 
-		if (!clause_read(offer->root, clause, build->relation->relids, condition))
+		if (!clause_read(&finder, clause, false, condition) &&
+			!(offer->is_unindexed && clause_read(&finder, clause, true, condition)))
 			return false;
-		if (clause_read(offer->root, clause, probe->relation->relids, &turned))
-			condition->indexes[1] = turned.indexes[0];
+		condition->equalities = found.equalities;
+		condition->has_second_search = found.has_second_search;
 		build->argument = 0;
 		probe->argument = 1;
 	}
@@ -290,8 +358,8 @@ wide_offer_pays(const FusedOffer *offer)
 
 	return (offer->type == FUSED_INNER || offer->type == FUSED_LEFT) &&
 		   offer->kept_side == GG_PROBE_SIDE &&
-		   (offer->type == FUSED_LEFT || offer->condition.indexes[probe->argument].index == NULL) &&
-		   !offer->filters_on_host && probe->spec.reads_heap && build->spec.reads_heap &&
+		   (offer->type == FUSED_LEFT || probe->lookup == LOOKUP_NONE) && !offer->filters_on_host &&
+		   probe->spec.reads_heap && build->spec.reads_heap &&
 		   probe->relation->baserestrictinfo == NIL &&
 		   probe->scanned >= Max(FEWEST_PROBES_A_TREE, FEWEST_PROBES_A_KEY * build->scanned) &&
 		   pairs_are_certain(offer);

@@ -24,6 +24,7 @@ typedef struct Pass
 {
 	Discounts discounts;
 	bool offers_joins;
+	bool keeps_no_build_rows; /* as a join node that does so cannot be paced */
 	List *offers;
 	bool met_gist; /* some path used GiST; if none did, the plan is not examined */
 } Pass;
@@ -54,8 +55,8 @@ join_hook(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo
 	if (current_pass == NULL || !current_pass->offers_joins || root->join_search_private != NULL)
 		return;
 	current_pass->offers =
-		list_concat(current_pass->offers,
-					fused_joins_add(root, relation, outer, inner, type, extra->restrictlist));
+		list_concat(current_pass->offers, fused_joins_add(root, relation, outer, inner, type, extra,
+														  !current_pass->keeps_no_build_rows));
 	current_pass->met_gist |= current_pass->offers != NIL;
 }
 
@@ -88,6 +89,19 @@ pass_run(Pass *pass, Query *query, const char *text, int options, ParamListInfo 
 	return statement;
 }
 
+/* Was a join without an index offered with its kept side as the build side? */
+static bool
+offers_keep_build_rows(List *offers)
+{
+	ListCell *cell;
+
+	foreach(cell, offers)
+		if (((FusedOffer *) lfirst(cell))->is_unindexed &&
+			((FusedOffer *) lfirst(cell))->kept_side == GG_BUILD_SIDE)
+			return true;
+	return false;
+}
+
 static PlannedStmt *
 planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
@@ -96,8 +110,10 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 	bool discounts = batching_mode == MODE_AUTO && !(options & CURSOR_OPT_FAST_PLAN);
 	bool offers_joins = batching_mode != MODE_OFF && enable_fused_join && !OLD_SNAPSHOTS_EXPIRE;
 	/* The planner changes the query that it is given. */
-	Query *original =
-		(discounts || offers_joins) && query_may_be_discounted(query) ? copyObject(query) : NULL;
+	Query *original = ((discounts || offers_joins) && query_may_be_discounted(query)) ||
+							  (offers_joins && query_may_join_by_search(query))
+						  ? copyObject(query)
+						  : NULL;
 	Pass pass = {{.allowed = (discounts && original != NULL) || batching_mode == MODE_FORCE},
 				 offers_joins && original != NULL};
 
@@ -121,10 +137,13 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 
 		/* The next pass goes without those indexes' discounts, and a further one without any. */
 		if (regrets.join)
-			pass = (Pass){{pass.discounts.allowed, pass.discounts.barred}};
+			pass = (Pass){{pass.discounts.allowed, pass.discounts.barred},
+						  offers_keep_build_rows(pass.offers),
+						  true};
 		else
 			pass = (Pass){{.allowed = pass.discounts.barred == NIL, .barred = undeserved},
-						  pass.offers_joins};
+						  pass.offers_joins,
+						  pass.keeps_no_build_rows};
 		query = copyObject(original);
 	}
 }

@@ -6,7 +6,7 @@
 #include "miscadmin.h"
 
 #include "compat.h"
-#include "planner/planner.h"
+#include "planner/fused.h"
 
 static void
 node_survey(Rewrite *rewrite, Plan *plan)
@@ -45,19 +45,6 @@ child_is_pinned(const Plan *plan, const Plan *child, bool pinned)
 	if (IsA(plan, MergeJoin))
 		return child == innerPlan(plan);
 	return pinned && (passes_current_row(plan) || IsA(plan, LockRows));
-}
-
-/* A join node reads a chunk of each side before its first row, and may read one side again. */
-static bool
-join_would_show(const Rewrite *rewrite, const CustomScan *join, Place place)
-{
-	Effects effects = EFFECTS_NONE;
-	ListCell *cell;
-
-	foreach(cell, join->custom_plans)
-		effects = Max(effects, whole_plan_effects(rewrite, lfirst(cell)));
-	return effects == EFFECTS_ANY ||
-		   (place.demand != DEMAND_ALL && (place.expected_limit > 0 || effects != EFFECTS_NONE));
 }
 
 static void
