@@ -25,6 +25,7 @@ MORE_TABLES = """
     CREATE TABLE split_3 PARTITION OF split DEFAULT;
     INSERT INTO split TABLE odd;
     CREATE TABLE changed AS TABLE trips;
+    CREATE TABLE loose AS TABLE zones;
     CREATE TABLE none AS TABLE trips LIMIT 0;
     CREATE INDEX ON odd USING gist (geom)"""
 TRIPS = [
@@ -42,7 +43,12 @@ MATCHES = [
     "ST_DWithin(t.geom, z.geom, 1.5)",
     "ST_Intersects(t.geom, z.geom) AND NOT ST_Contains(z.geom, t.geom)",
     "z.geom && t.geom",
+    "ST_Intersects(z.geom, ST_Translate(t.geom, t.kind, 1))",
+    "ST_Distance(ST_Centroid(z.geom), t.geom) < 4",
+    "t.tip BETWEEN z.id AND z.id + z.rank",
+    "t.id < z.id + 3 AND z.id <= t.id + t.kind",
 ]
+ZONES = ["zones", "zones", "zones", "loose", "(SELECT * FROM zones ORDER BY id LIMIT 50)"]
 TRIP_TESTS = [
     *("t.kind IN (1, 3, NULL)", "t.kind NOT IN (0, 2)", "t.tip IS NULL", "t.paid", "t.km <= -0.0"),
     *("t.fare > 12.345", "t.tip < t.fare", "t.serial > 0", "t.weight <> 2.5", "t.kind < 2.5"),
@@ -84,7 +90,7 @@ def aggregate(rng, tests, sums, keys):
 
 def join_make(rng):
     """Returns the text after FROM; and the tests, sums and keys that the rest may use."""
-    trips, zones = f"{rng.choice(TRIPS)} t", "zones z"
+    trips, zones = f"{rng.choice(TRIPS)} t", f"{rng.choice(ZONES)} z"
     tests = TRIP_TESTS + ZONE_TESTS + PAIR_TESTS
     on = rng.choice(MATCHES) + f" AND {condition(rng, tests)}" * (rng.random() < 0.5)
     exists = rng.choice(["EXISTS", "NOT EXISTS"])
@@ -127,7 +133,7 @@ def query_make(rng):
 def test_generated_joins(db):
     tables_make(db, trips=2000)
     db.rows(MORE_TABLES)
-    db.rows("VACUUM ANALYZE odd, split, changed, none")
+    db.rows("VACUUM ANALYZE odd, split, changed, none, loose")
     db.rows("UPDATE changed SET kind = 4, fare = -fare WHERE id BETWEEN 300 AND 350")
     fused = 0
     for number in [int(ONLY)] if ONLY else range(JOINS):
