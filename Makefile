@@ -43,7 +43,7 @@ deb:
 else
 
 # The engine is compiled here with the server's flags, for their hardening, and again for the service.
-ROOMS = admin planner executor fused refine search dispatch columns tree table common opclass device scheduler engine
+ROOMS = admin advice planner executor fused refine search dispatch columns tree table common opclass device scheduler engine
 
 # Each build of PostgreSQL has its own folder of objects.
 SERVER_BUILD := build/server-$(firstword $(shell $(PG_CONFIG) --version --configure | cksum))

@@ -10,3 +10,9 @@ RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_column_stats' LANGUAGE C ROW
 
 CREATE OR REPLACE VIEW gpugist.stats AS
 SELECT * FROM gpugist.stat_rows() CROSS JOIN gpugist.column_stat_rows();
+
+-- gpugist.why() keeps its columns, which programs and views rely on.  This has its findings apart.
+CREATE FUNCTION gpugist.why_stages(
+    query text, OUT index_name regclass, OUT alias text, OUT condition text, OUT stage text,
+    OUT batched boolean, OUT reason text, OUT advice text, OUT statement text)
+RETURNS SETOF record AS 'MODULE_PATHNAME', 'gpugist_why_stages' LANGUAGE C STRICT ROWS 4;

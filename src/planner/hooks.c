@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "planner/fused.h"
+#include "planner/refusals.h"
 
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_pathlist_hook;
@@ -32,7 +33,7 @@ typedef struct Pass
 /* This is the innermost pass.  Passes nest, because folding a constant can plan another query. */
 static Pass *current_pass;
 
-/* These are the query that plan_with_refusals() is planning, and the list for its refusals. */
+/* These are the query that plan_listing_refusals() is planning, and the list for its refusals. */
 static const Query *query_in_question;
 static List **refusals_wanted;
 
@@ -149,11 +150,11 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 }
 
 PlannedStmt *
-plan_with_refusals(Query *query, const char *text, List **refusals)
+plan_listing_refusals(Query *query, const char *text, int cursor_options, List **refusals)
 {
 	query_in_question = query;
 	refusals_wanted = refusals;
-	return pg_plan_query(query, text, CURSOR_OPT_PARALLEL_OK, NULL);
+	return pg_plan_query(query, text, cursor_options, NULL);
 }
 
 void

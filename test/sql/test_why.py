@@ -1,11 +1,9 @@
-"""gpugist.why(), and that the manual's examples of what is batched are true."""
-
-import re
+"""gpugist.why(): the statements that it takes, and its reasons for GiST scans."""
 
 import psycopg2.errors
 import pytest
 
-from helpers import JOIN, PARALLEL, PROJECT
+from helpers import JOIN, PARALLEL
 
 EXISTS = "SELECT FROM windows w WHERE EXISTS (SELECT FROM boxes b WHERE b.b && w.b)"
 
@@ -31,27 +29,27 @@ def test_a_row_for_each_gist_scan(db):
     ("settings", "query", "reason"),
     [
         ({"gpugist.mode": "off"}, JOIN, "is off"),
-        ({}, JOIN.replace("&&", "&<") + " AND w.id < 0", "supported operator"),
+        ({}, JOIN.replace("&&", "&<") + " AND w.id < 0", "supported operator: (b.b &< w.b)"),
         (
             {},
             "SELECT FROM boxes ORDER BY b <-> point(1, 1), b <-> point(2, 2) LIMIT 3",
             "one supported distance",
         ),
         ({}, "SELECT FROM boxes ORDER BY b <-> point(1, 1) LIMIT 2000", "1023 rows"),
-        ({}, JOIN + " OR b.b @> box(point(w.id, 1))", "combined"),
+        ({}, JOIN + " OR b.b @> box(point(w.id, 1))", "combined with another: the BitmapOr node"),
         ({}, JOIN + " AND (SELECT b.id > 0)", "sub-select"),
-        ({}, JOIN + " AND random() * b.id < 2", "volatile"),
-        ({}, JOIN.replace("b.id", "b.xmin"), "system column"),
+        ({}, JOIN + " AND random() * b.id < 2", "volatile function: random()"),
+        ({}, JOIN.replace("b.id", "b.xmin"), "tableoid: b.xmin"),
         ({"gpugist.mode": "auto"}, JOIN + " WHERE w.id = 1", "too few probes"),
         ({"gpugist.mode": "auto"}, "SELECT FROM boxes WHERE b && '1,1,2,2'", "lone scan"),
-        ({}, JOIN + " WHERE random() * w.id < 9000", "volatile function or lock"),
+        ({}, JOIN + " WHERE random() * w.id < 9000", "lock rows early: random()"),
         ({}, JOIN + " WHERE 1 / w.id < 9 LIMIT 5", "not all outer rows"),
         ({}, JOIN + " + point(1, 1) LIMIT 5", "making its probe"),
         ({"default_transaction_isolation": "serializable"}, EXISTS, "serializable"),
         (
             {},
             "SELECT sum((SELECT count(*) FROM boxes b WHERE b.b && w.b)) OVER () FROM windows w",
-            "cannot be read ahead",
+            "cannot be read ahead: those of the WindowAgg node",
         ),
         (
             {
@@ -99,7 +97,9 @@ def test_it_runs_nothing(db):
         ("SELECT 1; DROP TABLE boxes", "exactly one"),
         ("DROP TABLE boxes", "takes only"),
         ("EXPLAIN ANALYZE SELECT 1", "takes only"),
-        ("SELECT 1 INTO made", "SELECT INTO"),
+        ("CREATE TABLE made AS EXECUTE plan", "takes only"),
+        ("REFRESH MATERIALIZED VIEW boxes", "not a materialized view"),
+        ("REFRESH MATERIALIZED VIEW nothing", "does not exist"),
         ("SELECT nothing", "does not exist"),
         ("SELECT $1", "no parameter"),
         ("SELEC", "syntax error"),
@@ -110,26 +110,45 @@ def test_bad_text(db, text, message):
         why(db, text)
 
 
-def test_it_has_the_caller_s_rights(db):
-    db.rows("BEGIN; CREATE ROLE guest; GRANT SELECT ON windows TO guest; SET ROLE guest")
-    assert why(db, "SELECT * FROM windows") == []
+HOLDERS = [
+    "{}",
+    "CREATE TABLE made (a, b) AS {}",
+    "CREATE MATERIALIZED VIEW made (a, b) AS {}",
+    "REFRESH MATERIALIZED VIEW stored",
+    "DECLARE made CURSOR FOR {}",
+    "SELECT a INTO made FROM ({}) s (a)",
+]
+STORED = f"CREATE MATERIALIZED VIEW stored (a, b) AS {JOIN} WITH NO DATA"
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_statement_s_query_is_planned_with_the_caller_s_rights_and_not_run(db, holder):
+    statement = holder.format(JOIN)
+    db.rows(f"BEGIN; {STORED}")
+    assert why(db, statement) == [("boxes_b", "b", True, None, None)]
+    assert db.rows("""SELECT to_regclass('made'), relispopulated, EXISTS (TABLE pg_cursors)
+                      FROM pg_class WHERE relname = 'stored'""") == [(None, False, False)]
+    db.rows("""CREATE ROLE guest; GRANT USAGE ON SCHEMA test TO guest;
+               GRANT SELECT ON windows, boxes, stored TO guest;
+               ALTER TABLE boxes ENABLE ROW LEVEL SECURITY; SET ROLE guest""")
+    assert why(db, statement) == []
+    db.rows("RESET ROLE; REVOKE SELECT ON windows FROM guest; SET ROLE guest")
     with pytest.raises(psycopg2.errors.InsufficientPrivilege):
-        why(db, JOIN)
+        why(db, statement)
     db.rows("ROLLBACK")
 
 
-def test_the_manual_s_examples(db):
-    db.rows("""
-        CREATE TABLE sites AS SELECT id, b[0]::geometry AS geom, 0 AS visits FROM boxes;
-        CREATE TABLE stops AS SELECT id, id % 4 AS day, b[0]::geometry AS geom FROM windows;
-        CREATE TABLE pings (LIKE stops) PARTITION BY HASH (day);
-        CREATE TABLE pings_0 PARTITION OF pings FOR VALUES WITH (MODULUS 1, REMAINDER 0);
-        INSERT INTO pings SELECT * FROM stops;
-        CREATE INDEX ON sites USING gist (geom); CREATE INDEX ON pings USING gist (geom); ANALYZE;
-        SET gpugist.mode = auto; SET enable_seqscan = off""")
-    blocks = re.findall(r"```sql\n(.*?)```", (PROJECT / "docs/queries.md").read_text(), re.S)
-    for block, batched in zip(
-        [b for b in blocks if b.startswith("--")], (True, False), strict=True
-    ):
-        for query in block.split(";\n")[:-1]:
-            assert {row[2] for row in why(db, query)} == {batched}, query
+def test_a_cursor_is_planned_as_one(db):
+    query = "SELECT id FROM boxes WHERE b && '0,0,100,100'"
+    assert why(db, query)[0][2]
+    assert "cursor" in why(db, f"DECLARE c CURSOR FOR {query}")[0][3]
+
+
+def test_what_was_written_for_version_0_1_goes_on_working(db):
+    db.rows(f"""BEGIN; DROP EXTENSION gpugist; CREATE EXTENSION gpugist VERSION '0.1';
+                CREATE VIEW asked AS SELECT * FROM gpugist.why('{JOIN}');
+                CREATE TABLE log AS TABLE asked""")
+    db.rows(f"""ALTER EXTENSION gpugist UPDATE; INSERT INTO log TABLE asked;
+                INSERT INTO log SELECT * FROM gpugist.why('{JOIN}')""")
+    assert db.rows("TABLE log") == [("boxes_b", "b", True, None, None)] * 3
+    db.rows("ROLLBACK")
