@@ -1,4 +1,4 @@
-/* The tests and distances of a wide query's parts: intervals, boxes and sets. */
+/* The tests and distances of a wide query's parts: intervals, boxes, strings and sets. */
 #ifndef GG_PARTS_H
 #define GG_PARTS_H
 
@@ -146,8 +146,8 @@ sets_screen(GgPart part, uint32_t rows, GG_GLOBAL const GgBlock *blocks, uint32_
 }
 
 /*
- * This and the next two functions make fails[lane] nonzero for each lane that cannot match the
- * probe's part.
+ * This and the tests of the other families below make fails[lane] nonzero for each lane that cannot
+ * match the probe's part.
  */
 GG_INLINE void
 set_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *probe, uint32_t *fails)
@@ -196,6 +196,69 @@ axes_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 }
 
 /*
+ * Tests the next word of a range's two ends, and returns nonzero if the range lies wholly beside
+ * the probe's.  An end stays open, as all ones, while it equals the probe's opposite end.
+ */
+GG_INLINE uint32_t
+word_test(uint32_t low, uint32_t high, GgWordLimits limits, uint32_t *low_open, uint32_t *high_open)
+{
+	uint32_t fails = (*low_open & -(uint32_t) (low > limits.high)) |
+					 (*high_open & -(uint32_t) (high < limits.low));
+
+	*low_open &= -(uint32_t) (low == limits.high);
+	*high_open &= -(uint32_t) (high == limits.low);
+	return fails;
+}
+
+/* `by_prefix` must be a constant. */
+GG_INLINE void
+string_test(GgPart part, bool by_prefix, GG_GLOBAL const GgBlock *block,
+			GG_GLOBAL const GgBox *probe, uint32_t *fails)
+{
+	const uint32_t count = PROBE_PART(GgStringLimits, probe, part.at)->count;
+	GG_GLOBAL const GgWordLimits *all_limits = PROBE_PART(GgWordLimits, probe, part.at + 1);
+	GG_GLOBAL const uint32_t *prefixes = ROW(uint32_t, block, part.row),
+							 *shared = ROW(uint32_t, prefixes, 1);
+	uint32_t shared_count = prefixes[0] >> GG_SHARED_WORDS_SHIFT;
+	uint32_t all_fail = 0, lows_open = ~0u, highs_open = ~0u, any_open, word = 0;
+	uint32_t low_open[GG_LANES], high_open[GG_LANES];
+
+	shared_count = shared_count < count ? shared_count : count;
+	while (word < shared_count &&
+		   ((shared[word] ^ all_limits[word].low) | (shared[word] ^ all_limits[word].high)) == 0)
+		word++;
+	for (; word < shared_count && (lows_open | highs_open) != 0; word++)
+		all_fail |=
+			word_test(shared[word], shared[word], all_limits[word], &lows_open, &highs_open);
+	any_open = lows_open | highs_open;
+	GG_VECTORIZE
+	for (uint32_t lane = 0; lane < GG_LANES; lane++)
+	{
+		fails[lane] |= all_fail;
+		low_open[lane] = lows_open;
+		high_open[lane] = highs_open;
+	}
+	for (; word < count && any_open != 0; word++)
+	{
+		GgWordLimits limits = all_limits[word];
+		GG_GLOBAL const uint32_t *lows = ROW(uint32_t, block, part.row + 1 + 2 * word),
+								 *highs = ROW(uint32_t, lows, 1);
+
+		any_open = 0;
+		GG_VECTORIZE
+		for (uint32_t lane = 0; lane < GG_LANES; lane++)
+		{
+			int32_t kept = (int32_t) (prefixes[lane] & GG_PREFIX_MASK) - (int32_t) (4 * word);
+			uint32_t beyond = ~0u >> (kept < 0 ? 0 : 8 * kept & 31) & -(uint32_t) (kept < 4);
+
+			fails[lane] |= word_test(lows[lane], highs[lane] | (by_prefix ? beyond : 0), limits,
+									 &low_open[lane], &high_open[lane]);
+			any_open |= low_open[lane] | high_open[lane];
+		}
+	}
+}
+
+/*
  * Returns a bit for each lane that passes one part.  A special key passes if the part's flags say
  * so.
  */
@@ -216,6 +279,10 @@ part_test(GgPart part, GG_GLOBAL const GgBlock *block, GG_GLOBAL const GgBox *pr
 		span_test(part, block, probe, fails);
 	else if (part.family == GG_SETS)
 		set_test(part, block, probe, fails);
+	else if (part.family == GG_STRINGS && (part.flags & GG_BY_PREFIX))
+		string_test(part, true, block, probe, fails);
+	else if (part.family == GG_STRINGS)
+		string_test(part, false, block, probe, fails);
 	else
 		axes_test(part, block, probe, fails);
 	GG_VECTORIZE
@@ -327,7 +394,7 @@ part_judge(GgPart part, GG_GLOBAL const GgBlock *block, uint32_t lane, GG_GLOBAL
 				   ? GG_CERTAIN
 				   : GG_DOUBTFUL;
 	}
-	for (uint32_t axis = 0; axis < part.width; axis++)
+	for (uint32_t axis = 0; part.family != GG_STRINGS && axis < part.width; axis++)
 	{
 		GgAxisLimits limits = PROBE_PART(GgAxisLimits, probe, part.at)[axis];
 

@@ -43,6 +43,10 @@
 
 #define GG_REGION_BOXES 3u
 
+/* A family that only gpugist's own adapters use, and a flag of its parts.  See GgStringLimits. */
+#define GG_STRINGS ((GgFamily) (GG_TRIANGLES + 1))
+#define GG_BY_PREFIX 0x10000u
+
 /* An entry's flags, for the column numbered n among the vectorized ones. */
 #define GG_ENTRY_NONE(n) (1u << (n)) /* NULL, or with no extent */
 #define GG_ENTRY_SPECIAL(n) (0x100u << (n))
@@ -55,6 +59,8 @@
  *     intervals   16 lows, then 16 highs, of 64 bits   GgSpanLimits; to order by, its a and d
  *     boxes       a low and a high for each dimension  GgAxisLimits for each; likewise
  *     sets        the size, then each signature        GgSetNeed and the signature, for each hash
+ *     strings     the prefix, then a low and a high    GgStringLimits, then GgWordLimits for each
+ *                 for each word                        word
  *     triangles   see mesh.h
  */
 typedef struct GgPart
@@ -105,6 +111,29 @@ typedef struct GgAxisLimits
 {
 	float a, b, c, d;
 } GgAxisLimits;
+
+/*
+ * An entry of strings has its first and its last, which are the same on a leaf, as words in the
+ * order of their significance.  It matches if that range meets the probe's, over the first `count`
+ * words.  Its *prefix* is the size in bytes of the shortest of its strings with which the last
+ * begins.  Under GG_BY_PREFIX its range goes on to all that begins so, which finds the keys that a
+ * probe begins with.
+ *
+ * In a block, the first words that all the strings share lie side by side at the start of those
+ * words' rows, and their number is above the first lane's prefix.
+ */
+#define GG_SHARED_WORDS_SHIFT 16u
+#define GG_PREFIX_MASK ((1u << GG_SHARED_WORDS_SHIFT) - 1)
+
+typedef struct GgStringLimits
+{
+	uint32_t count, unused[3];
+} GgStringLimits;
+
+typedef struct GgWordLimits
+{
+	uint32_t low, high;
+} GgWordLimits;
 
 /*
  * What a key's signature must share with the probe's: at least `least` bits, and `least_per_size`

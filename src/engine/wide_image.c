@@ -1,6 +1,6 @@
 /*
  * Packs entries into blocks by halving along the axis that has shrunk least, as a share of its
- * column.
+ * column.  If the first column has strings, they are sorted instead.
  */
 #include "engine/wide_image.h"
 
@@ -8,6 +8,7 @@
 
 #include "engine/asserts.h"
 #include "engine/mesh_image.h"
+#include "engine/string_image.h"
 
 typedef struct Packing
 {
@@ -108,6 +109,14 @@ items_pack(Packing *packing, uint64_t *items, uint32_t count)
 	items_pack(packing, items + front, count - front);
 }
 
+static const uint32_t *
+entry_words(const void *all, uint32_t entry)
+{
+	const WideEntries *entries = all;
+
+	return entries->words + (size_t) entry * entries->rows;
+}
+
 static void
 lane_set(GgBlock *block, uint32_t lane, const WideEntries *entries, const uint32_t *words)
 {
@@ -136,6 +145,9 @@ block_set(GgBlock *block, const WideEntries *entries, const uint32_t *const *lan
 		lane_set(block, lane, entries, lanes[lane]);
 	for (uint32_t lane = 0; lane < count; lane++)
 		spans_set(block, lane, entries, lanes[lane]);
+	for (uint32_t i = 0; i < entries->column_count; i++)
+		if (entries->columns[i].family == GG_STRINGS)
+			strings_share(block, entries->columns[i], count);
 }
 
 /* A NaN side passes every test, so its bound must too. */
@@ -148,6 +160,11 @@ column_widen(uint32_t *bound, const uint32_t *words, GgPart column)
 	if (column.family == GG_TRIANGLES)
 	{
 		triangle_widen(bound + column.row, words + column.row);
+		return;
+	}
+	if (column.family == GG_STRINGS)
+	{
+		strings_widen(bound + column.row, words + column.row, column.width);
 		return;
 	}
 	if (column.family == GG_INTERVALS)
@@ -210,7 +227,10 @@ wide_image_build(GgBlock *image, const WideEntries *entries, uint16_t *order)
 	memset(image, 0, image_device_bytes(count, rows));
 	for (uint32_t i = 0; i < count; i++)
 		items[i] = i;
-	items_pack(&(Packing){entries}, items, count);
+	if (entries->columns[0].family == GG_STRINGS)
+		strings_sort(&(StringEntries){entries->columns[0], entry_words, entries}, items, count);
+	else
+		items_pack(&(Packing){entries}, items, count);
 	for (uint32_t i = 0; i < count; i++)
 	{
 		uint32_t block = i / GG_LANES, place = block % GG_LANES;

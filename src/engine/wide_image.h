@@ -35,10 +35,10 @@ extern void wide_bound_make(uint32_t *bound, const WideEntries *entries,
 static inline uint32_t
 part_axes(GgPart part)
 {
-	return part.family == GG_SETS        ? 0
-		   : part.family == GG_INTERVALS ? 1
-		   : part.family == GG_TRIANGLES ? 3
-										 : part.width;
+	return part.family == GG_SETS || part.family == GG_STRINGS ? 0
+		   : part.family == GG_INTERVALS                       ? 1
+		   : part.family == GG_TRIANGLES                       ? 3
+															   : part.width;
 }
 
 /* Returns the number of rows that a column takes in a block. */
@@ -47,6 +47,7 @@ part_rows(GgPart part)
 {
 	return part.family == GG_INTERVALS   ? 4
 		   : part.family == GG_TRIANGLES ? GG_TRIANGLE_ROWS
+		   : part.family == GG_STRINGS   ? 1u + 2u * part.width
 		   : part.family == GG_SETS      ? 1u + part.hashes * part.width
 										 : 2u * part.width;
 }

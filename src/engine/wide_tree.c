@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "engine/arena.h"
+#include "engine/string_image.h"
 
 #define MOST_NODE_ENTRIES (GG_LANES * GG_LANES)
 #define MOST_NODE_BYTES ((ARENA_CLASSES - 1) * ARENA_GRANULE)
@@ -174,6 +175,13 @@ node_build(Builder *builder, uint64_t *items, uint32_t count, uint32_t span, uin
 	return own;
 }
 
+static const uint32_t *
+key_words(const void *keys, uint32_t key)
+{
+	return ((const WideKey *) keys)[key].words;
+}
+
+/* Strings have no axes, so they stay in the order that they are given here. */
 void
 wide_tree_build(WideTree *tree, GgPart column, const WideKey *keys, uint32_t count, void *scratch,
 				void (*pause)(void))
@@ -189,6 +197,8 @@ wide_tree_build(WideTree *tree, GgPart column, const WideKey *keys, uint32_t cou
 		span *= builder.fan_out;
 	for (uint32_t i = 0; i < count; i++)
 		items[i] = i;
+	if (column.family == GG_STRINGS)
+		strings_sort(&(StringEntries){column, key_words, keys, pause}, items, count);
 	tree->root = node_build(&builder, items, count, span, (uint32_t *) (items + count), bound);
 }
 

@@ -3,6 +3,7 @@
 
 #include "port/pg_bitutils.h"
 
+#include "opclass/byte_strings.h"
 #include "opclass/families.h"
 #include "opclass/triangles.h"
 
@@ -14,23 +15,27 @@ part_place(GgQuery *query, const GgPart *column, uint32 flags)
 	return part_reserve(query, column, flags,
 						column->family == GG_INTERVALS ? sizeof(GgSpanLimits) / sizeof(GgBox)
 						: column->family == GG_SETS    ? column->hashes * set_boxes(*column)
+						: column->family == GG_STRINGS ? 1 + (column->width + 1) / 2
 													   : column->width);
 }
 
 /*
  * All conditions on one column share a part, because their limits can be intersected.  Sets cannot
- * be combined in that way, so the engine tests only the first condition on a set.
+ * be combined in that way, so the engine tests only the first condition on a set.  Conditions on
+ * the prefixes of strings share a part of their own, and may so leave none for a later condition.
  */
 static int
 condition_place(GgQuery *query, const GgPart *column, const GgOperator *op, const GgPart *ordered)
 {
-	uint32 place = 0;
+	uint32 place = 0, by_prefix = op->flags & GG_BY_PREFIX;
 
-	while (place < query->part_count && query->parts[place].column != column->column)
+	while (place < query->part_count && (query->parts[place].column != column->column ||
+										 (query->parts[place].flags & GG_BY_PREFIX) != by_prefix))
 		place++;
-	Assert(place < GG_MOST_PARTS);
+	if (place == GG_MOST_PARTS)
+		return NO_PART;
 	if (place == query->part_count)
-		query->parts[query->part_count++] = part_place(query, column, SPECIALS_PASS);
+		query->parts[query->part_count++] = part_place(query, column, SPECIALS_PASS | by_prefix);
 	else if (column->family == GG_SETS)
 		return NO_PART;
 	query->parts[place].flags &= op->flags;
@@ -277,7 +282,15 @@ static const FamilyMethods set_methods = {
 	.order_write = set_write,
 };
 
+static const FamilyMethods string_methods = {
+	.most_width = MOST_STRING_WORDS,
+	.key_write = string_key_write,
+	.condition_place = condition_place,
+	.part_reset = string_part_reset,
+	.condition_write = string_condition_write,
+};
+
 const FamilyMethods *const family_methods[] = {
 	[GG_PLANE] = &plane_methods, [GG_INTERVALS] = &interval_methods, [GG_BOXES] = &box_methods,
-	[GG_SETS] = &set_methods,    [GG_TRIANGLES] = &triangle_methods,
+	[GG_SETS] = &set_methods,    [GG_TRIANGLES] = &triangle_methods, [GG_STRINGS] = &string_methods,
 };

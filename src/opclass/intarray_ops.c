@@ -65,10 +65,7 @@ array_decode(const GgColumn *column, GgKey key, GgShape *set)
 static bool
 big_decode(const GgColumn *column, GgKey key, GgShape *set)
 {
-	int32 flags;
-
-	return key_take(&key, &flags, sizeof(flags)) &&
-		   signature_decode(column, (flags & FLAG_ALL_ONES) ? NULL : &key, set);
+	return flagged_signature_decode(column, key, FLAG_ALL_ONES, set);
 }
 
 /* An array with a NULL bitmap is refused, because intarray raises an error for it. */

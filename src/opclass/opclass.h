@@ -9,9 +9,9 @@
 /* clang-format off */
 #define OPCLASS_FILES(X) \
 	X(box_ops) X(point_ops) X(poly_ops) X(circle_ops) X(postgis_2d) \
-	X(range_ops) X(inet_ops) X(btree_gist) \
-	X(cube_ops) X(postgis_nd) \
-	X(trigram_ops) X(intarray_ops) X(tsvector_ops)
+	X(range_ops) X(inet_ops) X(btree_gist) X(seg_ops) \
+	X(cube_ops) X(postgis_nd) X(ltree_ops) \
+	X(trigram_ops) X(intarray_ops) X(tsvector_ops) X(hstore_ops) X(ltree_array_ops)
 /* clang-format on */
 
 #define OPCLASS_DECLARE(name) extern const GgOpclass name[];
@@ -23,6 +23,8 @@ typedef struct Column
 	Oid family;               /* in pg_opfamily */
 	GgColumn info;
 	GgPart *part; /* its rows in a wide image; set by layout_open() */
+	GgPart
+		*signature_part; /* likewise, if it has strings (byte_strings.h) and a part was left over */
 } Column;
 
 /*

@@ -43,6 +43,17 @@ key_take(GgKey *key, void *to, Size size)
 	return true;
 }
 
+/* Advances past the key's next `size` bytes.  Returns false if it has too few. */
+static inline bool
+key_skip(GgKey *key, Size size)
+{
+	if (key->size < size)
+		return false;
+	key->data += size;
+	key->size -= size;
+	return true;
+}
+
 /* Maps doubles to integers in the same order.  NaN comes last, and both zeroes map to 0. */
 static inline int64
 double_rank(double value)
@@ -66,6 +77,9 @@ extern GgKey key_of_value(const GgColumn *column, Datum value);
  */
 extern int set_add_all(const GgColumn *column, GgShape *set, uint32 *elements, int count);
 
+/* Returns a column's siglen option, or `default_bytes` if it has no options. */
+extern int signature_bytes(const GgColumn *column, int default_bytes);
+
 /*
  * Sets up a column whose stored keys may themselves be signatures, and records their length (the
  * siglen option, or `default_bytes`) in column->own.  The elements of such a column's sets are bit
@@ -73,11 +87,18 @@ extern int set_add_all(const GgColumn *column, GgShape *set, uint32 *elements, i
  */
 extern void signature_setup(GgColumn *column, int default_bytes);
 
+/* This is signature_setup() for a class whose keys are likely to have few elements. */
+extern void short_signature_setup(GgColumn *column, int default_bytes);
+
 /*
  * Adds each bit of a stored signature to the set.  A NULL `signature` stands for all ones.  Returns
  * false if its length is wrong.
  */
 extern bool signature_decode(const GgColumn *column, const GgKey *signature, GgShape *set);
+
+/* Decodes a word of flags, which a signature follows unless it has the flag `all_ones`. */
+extern bool flagged_signature_decode(const GgColumn *column, GgKey key, uint32 all_ones,
+									 GgShape *set);
 
 /* Returns the element's bit in a stored signature, or the element itself if the column has none. */
 static inline uint32

@@ -7,6 +7,7 @@
 #include "utils/array.h"
 #include "utils/lsyscache.h"
 
+#include "opclass/byte_strings.h"
 #include "planner/planner.h"
 
 Node *
@@ -63,8 +64,10 @@ conditions_sort(const Layout *layout, List *clauses, List *columns, const Bitmap
 		conditions->tests = lappend(conditions->tests, clause);
 		conditions->may_fail |=
 			known == NULL && !get_func_leakproof(get_opcode(clause_operator(clause)));
-		conditions->flat &= known == NULL || column->opclass->family == GG_SETS;
+		conditions->flat &= known == NULL || column->opclass->family == GG_SETS ||
+							(known->flags & (TESTS_SIGNATURE | TESTS_RANGE_TOO)) == TESTS_SIGNATURE;
 		conditions->loose |= known == NULL || column->opclass->family == GG_SETS ||
+							 column->opclass->family == GG_STRINGS ||
 							 (layout->plane != NULL && list_length(conditions->tests) > 1);
 		/*
 		 * A condition that NaN keys pass cannot be the window if there are other conditions,

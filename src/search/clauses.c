@@ -4,9 +4,16 @@
 #include "access/genam.h"
 #include "access/gist.h"
 
+#include "opclass/byte_strings.h"
 #include "search/clauses.h"
 
 #define HEAD_BOXES (sizeof(GgProbeHead) / sizeof(GgBox))
+
+/*
+ * With a siglen above this, the stock scan may skip pages that a range cannot.  A search of the
+ * signatures alone is then safer, as the scheduler measures the stock scan before such a search.
+ */
+#define MOST_BYTES_THAT_PRUNE_LITTLE 64
 
 static const FamilyMethods *
 clause_methods(const Clause *clause)
@@ -33,7 +40,7 @@ clause_prepare(Clauses *clauses, Relation index, int place)
 	AttrNumber column = clauses->keys[place].sk_attno;
 
 	clause->column = &clauses->layout->columns[column - 1];
-	clause->part = NO_PART;
+	clause->part = clause->signature_part = NO_PART;
 	fmgr_info_copy(
 		&clause->support,
 		index_getprocinfo(index, column,
@@ -45,6 +52,22 @@ clause_prepare(Clauses *clauses, Relation index, int place)
 					   CurrentMemoryContext);
 	clauses->has_memos |=
 		clause->op != NULL && (clause->op->test != NULL || clause->op->measure != NULL);
+}
+
+static void
+wide_condition_place(GgQuery *query, Clause *clause, const GgPart *ordered)
+{
+	const Column *column = clause->column;
+	const GgOperator *op = clause->op;
+	bool has_set = (op->flags & TESTS_SIGNATURE) && column->signature_part != NULL;
+	bool has_both = has_set && (op->flags & TESTS_RANGE_TOO) &&
+					column->info.own <= MOST_BYTES_THAT_PRUNE_LITTLE;
+	const GgPart *first = has_set && !has_both ? column->signature_part : column->part;
+
+	clause->part = family_methods[first->family]->condition_place(query, first, op, ordered);
+	if (has_both)
+		clause->signature_part =
+			family_methods[GG_SETS]->condition_place(query, column->signature_part, op, ordered);
 }
 
 void
@@ -66,8 +89,7 @@ clauses_prepare(Clauses *clauses, Relation index, bool windowed)
 	for (Clause *clause = clauses->all; clause < clauses->all + clauses->condition_count; clause++)
 	{
 		if (wide && clause->op != NULL)
-			clause->part = clause_methods(clause)->condition_place(query, clause->column->part,
-																   clause->op, ordered);
+			wide_condition_place(query, clause, ordered);
 		else if (!wide && windowed && clause == clauses->all && clause->op != NULL)
 		{
 			*query = (GgQuery){clause->op->relation, clause->op->flags, clause->op->widening};
@@ -146,6 +168,9 @@ wide_probe_add(const Clauses *clauses, const Clause *clause, const GgShape *shap
 		family_methods[query->order.family]->order_write(query->order, shape, probe);
 		return;
 	}
+	if (clause->signature_part != NO_PART)
+		family_methods[GG_SETS]->condition_write(query->parts[clause->signature_part], clause->op,
+												 shape, probe);
 	if (clause->part == NO_PART)
 		return;
 	part = clause->part == ORDER_PART ? &query->order : &query->parts[clause->part];

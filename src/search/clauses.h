@@ -17,6 +17,7 @@ typedef struct Clause
 	const Column *column;
 	const GgOperator *op; /* NULL if the adapter does not know the operator */
 	int part;             /* see NO_PART; in the plane, 0 for the one condition tested */
+	int signature_part;   /* a second one, for a column of strings; or NO_PART */
 	FmgrInfo support;     /* the consistent or distance function */
 	FmgrInfo decompress;  /* set only for a wide index that has one */
 } Clause;

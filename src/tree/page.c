@@ -146,6 +146,7 @@ tuple_write(Relation index, const Layout *layout, IndexTuple tuple, bool leaf, u
 	for (int i = 0; i < layout->column_count; i++)
 	{
 		const GgPart *part = layout->columns[i].part;
+		const GgPart *signature = layout->columns[i].signature_part;
 		KeyState state = tuple_shape(index, layout, tuple, i, leaf, &shape);
 
 		if (state == KEY_MALFORMED)
@@ -153,6 +154,9 @@ tuple_write(Relation index, const Layout *layout, IndexTuple tuple, bool leaf, u
 		if (part != NULL)
 			words[0] |= state == KEY_NULL ? GG_ENTRY_NONE(part->column)
 										  : shape_write(&shape, *part, words + part->row);
+		if (signature != NULL && leaf)
+			words[0] |= state == KEY_NULL ? GG_ENTRY_NONE(signature->column)
+										  : shape_write(&shape, *signature, words + signature->row);
 	}
 	return true;
 }

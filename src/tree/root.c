@@ -5,6 +5,7 @@
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 
+#include "opclass/byte_strings.h"
 #include "opclass/families.h"
 #include "tree/page.h"
 #include "tree/root.h"
@@ -32,7 +33,7 @@ shape_survey(const GgShape *shape, GgFamily family, Survey *survey)
 {
 	survey->count++;
 	survey->non_finite |= (shape->flags & GG_SHAPE_NON_FINITE) != 0;
-	if (family == GG_BOXES)
+	if (family == GG_BOXES || family == GG_STRINGS)
 		survey->dimensions = Max(survey->dimensions, shape->dimensions);
 	for (int i = 0; family == GG_PLANE && i < survey->window_count; i++)
 		survey->share += side_share(shape->box.xlo, shape->box.xhi, survey->windows[i].xlo,
@@ -107,7 +108,7 @@ column_open(Layout *layout, Relation index, int place)
 		return false;
 	if (family == GG_PLANE)
 		info->width = 2;
-	if (family == GG_BOXES && info->width == 0)
+	if ((family == GG_BOXES || family == GG_STRINGS) && info->width == 0)
 	{
 		int dimensions = root_survey(index, layout, place, NULL, 0).dimensions;
 
@@ -115,6 +116,16 @@ column_open(Layout *layout, Relation index, int place)
 	}
 	return most_width == 0 || (info->width > 0 && info->width <= most_width && info->hashes > 0 &&
 							   info->hashes <= GG_MOST_HASHES);
+}
+
+static GgPart *
+part_add(Layout *layout, GgFamily family, const GgColumn *info)
+{
+	GgPart *part = &layout->parts[layout->part_count];
+
+	*part = (GgPart){family, layout->part_count++, info->width, info->hashes, layout->rows};
+	layout->rows += part_rows(*part);
+	return part;
 }
 
 bool
@@ -139,10 +150,12 @@ layout_open(Layout *layout, Relation index)
 					   sizeof(int[4])));
 		if (layout->plane != NULL)
 			break;
-		column->part = &layout->parts[layout->part_count];
-		*column->part = (GgPart){column->opclass->family, layout->part_count++, info->width,
-								 info->hashes, layout->rows};
-		layout->rows += part_rows(*column->part);
+		column->part = part_add(layout, column->opclass->family, info);
 	}
+	for (Column *column = layout->columns;
+		 column < layout->columns + layout->column_count && layout->part_count < GG_MOST_PARTS;
+		 column++)
+		if (column->opclass != NULL && column->opclass->family == GG_STRINGS)
+			column->signature_part = part_add(layout, GG_SETS, &string_signature);
 	return layout->rows <= GG_MOST_ROWS;
 }

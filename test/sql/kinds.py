@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-EXTENSIONS = ("postgis", "btree_gist", "cube", "pg_trgm", "intarray")
+EXTENSIONS = ("postgis", "btree_gist", "cube", "pg_trgm", "intarray", "ltree", "hstore", "seg")
 
 
 @dataclass
@@ -32,6 +32,30 @@ BOUNDS = "(ARRAY['[)', '(]', '[]', '()'])[1 + id % 4]"
 PLACE = "(x * 10 + y::int % 10)::int"
 WORD = "translate(({})::text, '0123456789', 'kaIé東tor n')"
 NUMBERS = "ARRAY(SELECT (x + i * (1 + y::int % 3))::int FROM generate_series(1, w::int + 1) i)"
+# Labels are prefixes of others, differ only in case, are not ASCII, and share a long beginning.
+LABELS = """(ARRAY[(ARRAY['a', 'ab', 'Ab', 'é'])[1 + x::int % 4], 'a_rather_long_label_' ||
+            y::int % 5, (x::int / 4)::text, '東' || y::int / 5, 'z', 'w' || w])"""
+PATH = f"array_to_string({LABELS}[1:(id % 53 > 0)::int * (1 + id % 6)], '.')::ltree"
+
+
+def of_labels(forms, type_name):
+    """One of some forms in turn, in which %1$s to %4$s stand for the labels of PATH."""
+    return f"""format((ARRAY{list(forms)})[1 + id % {len(forms)}],
+               VARIADIC {LABELS})::{type_name}"""
+
+
+PATTERN = of_labels(
+    (
+        "%s.%s.*{1}",
+        "%s.%s.%s",
+        "*.%4$s.*",
+        "%1$s.*.%3$s|z.*{,1}",
+        "%s.a_*.%3$s.!z.*",
+        "*.label%%.%3$s{1,2}.*.z",
+        "A*@.%2$s.%3$s|%3$s.*",
+    ),
+    "lquery",
+)
 
 
 def ranged(constructor, value):
@@ -85,6 +109,17 @@ OPERANDS = {
                 '(w%1$s | w%2$s) & w%1$s'])[1 + id % 6], x, x + 1))""",
     "logic": """format((ARRAY['%s & %s', '%s | %s', '%s & !%s', '(%1$s | %2$s) & %1$s'])[1 + id
                 % 4], x, x + 1)::query_int""",
+    "path": PATH,
+    "pattern": PATTERN,
+    "patterns": f"ARRAY[{PATTERN}, format('ab.*.%s.*', x)::lquery]",
+    "topics": of_labels(
+        ("%3$s & %4$s", "%3$s | %4$s", "%3$s & !%1$s", "(%3$s | z) & %3$s", "%4$s & a*"),
+        "ltxtquery",
+    ),
+    "map": f"hstore(ARRAY['k' || x, 'v' || w, 'k' || y, NULL]) || hstore('t' || h, {LABELS}[1])",
+    "span": """format((ARRAY['%s .. %s', '<%s .. ~%s', '%s', '%s(+-)0.5', '%s ..', '.. %s'])[
+               CASE WHEN id % 100 < 2 THEN 5 + id % 2 ELSE 1 + id % 4 END],
+               (x - 9) / 4, (x - 9 + w) / 4)::seg""",
 }
 
 
@@ -157,6 +192,14 @@ TRIGRAM_TESTS = (
     "k ILIKE upper(left(a.name, 5)) || '_%'",
     "k LIKE '%' || regexp_replace(a.name, '(.)$', '\\\\\\1')",
 )
+PATTERN_TESTS = ("k ~ a.pattern", "k ? a.patterns", "k @ a.topics")
+MAP_TESTS = (
+    "k @> a.map",
+    "k @> (a.map - ('k' || a.x))",
+    "k ? ('k' || a.x)",
+    "k ?| ARRAY['k' || a.x, NULL, 'k' || a.y]",
+    "k ?& akeys(a.map - ('k' || a.x))",
+)
 WIDE_KINDS = [
     own(
         "spans",
@@ -222,6 +265,23 @@ WIDE_KINDS = [
         index="k gist__intbig_ops (siglen = 20)",
     ),
     Kind("articles", OPERANDS["words"], ("k @@ a.query",), array="@@ query"),
+    own(
+        "paths",
+        "path",
+        "<@ @> =",
+        also=(
+            *PATTERN_TESTS,
+            "k > a.path AND k < a.path || 'b'",
+            "k >= a.path AND k <= a.path || 'z' AND k <@ a.path",
+            "k <@ a.path AND k ~ '*.z' AND k @ 'a | é'",
+        ),
+        array="<@ path",
+    ),
+    own("trails", "path", "@>", also=PATTERN_TESTS[:1], index="k gist_ltree_ops (siglen = 100)"),
+    Kind("forests", f"ARRAY[{PATH}, ('b.' || y)::ltree]", ("k <@ a.path", *PATTERN_TESTS)),
+    Kind("maps", OPERANDS["map"], MAP_TESTS, array="@> map"),
+    own("long_maps", "map", "@>", index="k gist_hstore_ops (siglen = 99)"),
+    own("measures", "span", RANGELIKE, also=("k &> a.span AND k &< a.span",), array="&& span"),
     Kind(
         "bookings",
         OPERANDS["during"],
@@ -261,6 +321,8 @@ AWKWARD = {
     "raggeds": each("@> <@", "a.ragged"),
     "names": ("k ~ a.name", "k LIKE a.name || '%'"),
     "extremes": ("k <> a.big AND k >= a.big AND k <= a.big + 9",),
+    "paths": ("k ~ (a.path::text || 'a*')::lquery", "k < a.path AND k > 'é'"),
+    "measures": each("<< >>", "a.span"),
 }
 
 

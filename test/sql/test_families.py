@@ -144,6 +144,7 @@ def reason(db, index):
     ("name", "spoil"),
     [
         ("cubes", "INSERT INTO cubes (k) VALUES (cube(ARRAY[3, 'NaN', 0]::float8[]))"),
+        ("measures", "INSERT INTO measures (k) VALUES ('5(+-)-1')"),
         ("doubles", "INSERT INTO doubles (k) VALUES ('NaN'), ('NaN')"),
         (
             "cubes",

@@ -31,6 +31,9 @@ OF_WIDE_FAMILIES = [
     "tagged",
     "signed",
     "articles",
+    "paths",
+    "forests",
+    "maps",
 ]
 SCALARS = {"integers": "n", "dates": "day", "moments": "at"}
 WITH_DISTANCES = ["rectangles", "circles", "geometries", "mixtures", *SCALARS]
