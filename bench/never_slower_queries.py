@@ -177,6 +177,15 @@ FUNCTIONS = """
       END LOOP;
       RETURN seen;
     END $$;
+    CREATE FUNCTION looped(query text, wanted int) RETURNS int LANGUAGE plpgsql AS $$
+    DECLARE r record; seen int := 0;
+    BEGIN
+      FOR r IN EXECUTE query LOOP seen := seen + 1; EXIT WHEN seen = wanted; END LOOP;
+      RETURN seen;
+    END $$;
+    CREATE FUNCTION zones_at(geometry) RETURNS bigint STABLE LANGUAGE plpgsql
+      SET plan_cache_mode = force_generic_plan AS
+      'BEGIN RETURN (SELECT count(*) FROM zones WHERE ST_Intersects(k, $1)); END';
     CREATE FUNCTION shops_near(geometry) RETURNS bigint STABLE LANGUAGE plpgsql AS
       'BEGIN RETURN (SELECT count(*) FROM shops WHERE ST_DWithin(k, $1, 0.5)); END';
     CREATE FUNCTION opted_out(int) RETURNS int LANGUAGE plpgsql SET gpugist.mode = off AS
@@ -253,6 +262,9 @@ class Shape:
 JOIN = "{p} p JOIN {t} t ON {test}"
 MATCHES = "{t} t WHERE {test}"
 NEAREST = "FROM {t} t WHERE {filter} ORDER BY {distance}"
+MAPS = ("scans", "shops", "stops", "couriers", "pings", "zones")
+# The stock scan computes this once for each outer row, so a batch has little to gain by it.
+BUFFERED = "t.k && ST_Buffer(p.geom, 0.05, 30)"
 SHAPES = {
     "join": Shape(f"SELECT count(*), sum(t.score) FROM {JOIN} WHERE {{some}} AND {{filter}}"),
     "left join by group": Shape(
@@ -350,6 +362,35 @@ SHAPES = {
     ),
     "lone scan": Shape("SELECT count(*), max(t.score) FROM {t} t WHERE {window} AND {filter}"),
     "first rows of a lone scan": Shape("SELECT t.id FROM {t} t WHERE {window} LIMIT {few}"),
+    "one shape": Shape(
+        """SELECT count(*), max(t.score) FROM {t} t WHERE {filter} AND ST_Intersects(t.k,
+           (SELECT ST_Buffer(geom, {few} ^ 2 / 5, {few} * {few} * 5) FROM orders WHERE id = 7))""",
+        tables=MAPS,
+    ),
+    "first rows in one shape": Shape(
+        """SELECT first_rows($$SELECT t.id FROM {t} t WHERE ST_Within(t.k, (SELECT
+           ST_Buffer(geom, {few}, 300) FROM orders WHERE id = 7)) LIMIT 5000$$, 5)""",
+        tables=MAPS,
+    ),
+    "one shape for each row": Shape("SELECT sum(zones_at(p.geom)) FROM {p} p WHERE {some}", 50),
+    "dear probes beneath a limit": Shape(
+        f"""SELECT count(*) FROM (SELECT t.id FROM {{p}} p JOIN {{t}} t ON {BUFFERED}
+            LIMIT {{few}} * 70) s""",
+        tables=MAPS,
+    ),
+    "dear probes for some rows": Shape(
+        f"""SELECT sum(CASE WHEN p.id % (1 + {{few}}) = 0 THEN (SELECT count(*) FROM {{t}} t
+            WHERE {BUFFERED}) END) FROM {{p}} p WHERE {{some}}""",
+        20,
+        tables=MAPS,
+    ),
+    "loop that ends early": Shape(
+        f"SELECT looped($$SELECT p.id, t.id FROM {JOIN} WHERE {{some}}$$, {{few}} * 100)"
+    ),
+    "join beneath a hash join": Shape(
+        f"""SELECT count(*) FROM (SELECT t.owner FROM {JOIN} WHERE {{some}} OFFSET 0) s
+            JOIN depots d ON d.id = s.owner % 20 WHERE d.id > {{few}} * 2"""
+    ),
     "function for each row": Shape("SELECT sum(shops_near(p.geom)) FROM {p} p WHERE {some}", 200),
     "function that turns it off": Shape("SELECT sum(opted_out(p.ref)) FROM {p} p WHERE {some}", 25),
 }

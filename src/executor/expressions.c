@@ -19,6 +19,24 @@ operands_list(const JoinSpec *spec)
 	return spec->order != NULL ? lappend(operands, lsecond(spec->order->args)) : operands;
 }
 
+static Node *
+values_replace(Node *node, void *context)
+{
+	const ComputedSpec *computed = context;
+	ListCell *value, *param;
+
+	forboth(value, computed->values, param, computed->params)
+		if (equal(node, lfirst(value)))
+			return copyObject(lfirst(param));
+	return expression_tree_mutator(node, values_replace, context);
+}
+
+void *
+computed_replace(const ComputedSpec *computed, void *expression)
+{
+	return values_replace(expression, (void *) computed);
+}
+
 /* Is it the distance's function, or another name for that, of these two arguments? */
 static bool
 is_distance_of(const Expr *call, const OpExpr *distance, const Node *first, const Node *second)
@@ -79,9 +97,10 @@ distances_replace(JoinExpressions *expressions, Expr *part, const OpExpr *distan
 
 /* The target list has the distance too, which need not be computed twice. */
 static void
-projection_prepare(JoinExpressions *expressions, const OpExpr *distance, PlanState *node)
+projection_prepare(JoinExpressions *expressions, const JoinSpec *spec, PlanState *node)
 {
-	List *entries = copyObject(node->plan->targetlist);
+	const OpExpr *distance = spec->distance;
+	List *entries = computed_replace(&spec->computed, node->plan->targetlist);
 	ListCell *cell;
 
 	foreach(cell, entries)
@@ -96,13 +115,15 @@ projection_prepare(JoinExpressions *expressions, const OpExpr *distance, PlanSta
 
 /* The planner has put the key first. */
 static void
-distance_prepare(JoinExpressions *expressions, OpExpr *distance, PlanState *node)
+distance_prepare(JoinExpressions *expressions, const JoinSpec *spec, PlanState *node)
 {
+	OpExpr *distance = spec->distance;
+
 	expressions->distance = ExecInitExpr((Expr *) distance, node);
 	expressions->distance_key = ExecInitExpr(linitial(distance->args), node);
 	expressions->distance_operand = ExecInitExpr(lsecond(distance->args), node);
 	if (node->ps_ProjInfo != NULL)
-		projection_prepare(expressions, distance, node);
+		projection_prepare(expressions, spec, node);
 }
 
 JoinExpressions *
@@ -115,6 +136,10 @@ expressions_prepare(const JoinSpec *spec, PlanState *node)
 	expressions->operands = palloc(list_length(operands) * sizeof(ExprState *));
 	foreach(cell, operands)
 		expressions->operands[foreach_current_index(cell)] = ExecInitExpr(lfirst(cell), node);
+	expressions->computed = ExecInitExprList(spec->computed.values, node);
+	/* The plan keeps the filter as it was written, for EXPLAIN. */
+	if (spec->computed.values != NIL)
+		node->qual = ExecInitQual(computed_replace(&spec->computed, node->plan->qual), node);
 	expressions->guard = ExecInitQual(spec->guard, node);
 	expressions->refine_outer = (OuterArguments){ExecInitExpr(spec->refine.outer, node),
 												 ExecInitExpr(spec->refine.distance, node),
@@ -123,7 +148,7 @@ expressions_prepare(const JoinSpec *spec, PlanState *node)
 	expressions->refine_rest = ExecInitQual(spec->refine.rest, node);
 	expressions->refine_screen = ExecInitQual(spec->refine.screen, node);
 	if (spec->distance != NULL)
-		distance_prepare(expressions, spec->distance, node);
+		distance_prepare(expressions, spec, node);
 	return expressions;
 }
 
@@ -131,7 +156,9 @@ expressions_prepare(const JoinSpec *spec, PlanState *node)
 bool
 expressions_are_allowed(const JoinSpec *spec, const PlanState *node)
 {
-	return role_may_evaluate(GetUserId(), (Node *) list_make5(operands_list(spec), node->plan->qual,
-															  node->plan->targetlist,
-															  spec->distance, spec->guard));
+	List *operands = list_concat(operands_list(spec), spec->computed.values);
+
+	return role_may_evaluate(GetUserId(),
+							 (Node *) list_make5(operands, node->plan->qual, node->plan->targetlist,
+												 spec->distance, spec->guard));
 }

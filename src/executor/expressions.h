@@ -14,6 +14,7 @@
 
 typedef struct JoinExpressions
 {
+	List *computed;       /* the states of ComputedSpec.values */
 	ExprState **operands; /* of the index conditions, and then of the order */
 	ExprState *guard;
 	OuterArguments refine_outer;
@@ -31,8 +32,14 @@ typedef struct JoinExpressions
 	bool projects_swapped;
 } JoinExpressions;
 
-/* Prepares them in the current memory context.  Raises an error if the user lacks a right. */
+/*
+ * Prepares them in the current memory context, and has the node's filter read its computed values.
+ * Raises an error if the user lacks a right.
+ */
 extern JoinExpressions *expressions_prepare(const JoinSpec *spec, PlanState *node);
+
+/* Returns a copy of an expression, or of a list of them, with a Param for each computed value. */
+extern void *computed_replace(const ComputedSpec *computed, void *expression);
 
 /* Has the user the rights that expressions_prepare() needs? */
 extern bool expressions_are_allowed(const JoinSpec *spec, const PlanState *node);

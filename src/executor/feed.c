@@ -1,6 +1,6 @@
 /*
  * Reading ahead must not show.  Where every row will be wanted, it cannot.  Elsewhere rows are
- * batched only if nothing that runs early can fail or take a lock.
+ * batched only if taking them early can neither fail nor take a lock.
  */
 #include "postgres.h"
 
@@ -13,39 +13,10 @@
 
 #include "compat.h"
 #include "executor/budget.h"
+#include "executor/demand.h"
 #include "executor/feed.h"
 
 #define FIRST_ROW_ROOM 64
-
-static ExecutorRun_hook_type next_run_hook;
-
-/*
- * The query that is being run to its end.  A stale value after an error only means less batching.
- */
-static const EState *running_to_end;
-
-static void
-executor_run(EXECUTOR_RUN_PARAMETERS)
-{
-	const EState *outer = running_to_end;
-
-	running_to_end = count == 0 ? query->estate : NULL;
-	(next_run_hook ? next_run_hook : standard_ExecutorRun)(EXECUTOR_RUN_ARGUMENTS);
-	running_to_end = outer;
-}
-
-bool
-query_runs_to_end(const EState *estate)
-{
-	return running_to_end == estate;
-}
-
-void
-demand_hook_install(void)
-{
-	next_run_hook = ExecutorRun_hook;
-	ExecutorRun_hook = executor_run;
-}
 
 static Feed *
 feed_create(OuterBuffer *buffer, const FeedSpec *spec)
@@ -83,6 +54,7 @@ feed_create_private(EState *estate, Demand demand, const Param *element, TupleTa
 	List *entries = NIL;
 
 	spec->demand = demand;
+	spec->generous = demand == DEMAND_SOME; /* the planner leaves a lone scan with a low limit */
 	spec->quiet = true;
 	spec->replay_count = 1;
 	if (element != NULL)
@@ -118,6 +90,26 @@ feed_is_current(const Feed *feed)
 	return true;
 }
 
+/* A batch of one row reads nothing ahead, and still lets a large shape be searched for. */
+static bool
+takes_single_rows(const OuterBuffer *buffer)
+{
+	return !buffer->eager && buffer->hopeful && buffer->rows_returned < FEWEST_PROBES;
+}
+
+static void
+demand_read(OuterBuffer *buffer)
+{
+	const LookAheadSpec *spec = buffer->spec;
+	bool awaits_joins =
+		spec->hash_joins != NIL && demand_is_whole(spec->later_demand, buffer->estate);
+
+	buffer->eager = demand_is_whole(spec->demand, buffer->estate) ||
+					(awaits_joins &&
+					 hash_joins_are_built(spec->hash_joins, buffer->estate, &buffer->hash_joins));
+	buffer->hopeful = buffer->eager || awaits_joins || spec->generous;
+}
+
 /* A cached plan can outlive the mode that it was made in. */
 static bool
 may_batch(const OuterBuffer *buffer)
@@ -128,18 +120,17 @@ may_batch(const OuterBuffer *buffer)
 		return false;
 	return batching_mode != MODE_OFF && estate->es_epq_active == NULL &&
 		   IsMVCCSnapshot(estate->es_snapshot) && !OLD_SNAPSHOTS_EXPIRE &&
-		   (buffer->eager || (buffer->spec->quiet && !IsolationIsSerializable()));
+		   (buffer->eager ||
+			((buffer->spec->quiet || takes_single_rows(buffer)) && !IsolationIsSerializable()));
 }
 
 uint32
 buffer_begin_batch(OuterBuffer *buffer)
 {
 	static uint64 last_batch;
-	Demand demand = buffer->spec->demand;
 	ListCell *cell;
 
-	buffer->eager =
-		demand == DEMAND_ALL || (demand == DEMAND_AS_QUERY && running_to_end == buffer->estate);
+	demand_read(buffer);
 	buffer->batched = may_batch(buffer);
 	buffer->asked = false;
 	buffer->count = buffer->next = 0;
@@ -149,7 +140,9 @@ buffer_begin_batch(OuterBuffer *buffer)
 	/* The partitions of a table take turns at feeding one sub-plan. */
 	foreach(cell, buffer->feeds)
 		((Feed *) lfirst(cell))->link->value = PointerGetDatum(lfirst(cell));
-	return buffer->batched ? Min(batch_size, MOST_BATCH_SIZE) : 0;
+	if (!buffer->batched)
+		return 0;
+	return takes_single_rows(buffer) ? 1 : Min(batch_size, MOST_BATCH_SIZE);
 }
 
 bool

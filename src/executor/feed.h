@@ -24,6 +24,7 @@ typedef struct OuterBuffer
 	const LookAheadSpec *spec;
 	EState *estate;
 	List *feeds;
+	List *hash_joins;           /* the states of those of its spec, once they are found */
 	PreparedCache *prepared[2]; /* of outer and of inner polygons, for all its replay nodes */
 
 	/* How far the outer side has got. */
@@ -37,6 +38,7 @@ typedef struct OuterBuffer
 	uint64 batch; /* a number that no other has; 0 before the first */
 	bool batched; /* else it holds no rows, and each goes straight on, for the stock scan */
 	bool eager;   /* every row will be wanted */
+	bool hopeful; /* they will, or most likely will */
 	RowStore store;
 	Row **rows;
 	uint32 count, room;
@@ -53,15 +55,19 @@ typedef struct Feed
 	OuterParam params[FLEXIBLE_ARRAY_MEMBER];
 } Feed;
 
-/* Sets the ExecutorRun hook by which a buffer learns whether its query will be run to the end. */
-extern void demand_hook_install(void);
-
 /* Sets up a buffer, and the feeds of its spec, for rows of this type. */
 extern void buffer_init(OuterBuffer *buffer, const LookAheadSpec *spec, EState *estate,
 						TupleDesc descriptor);
 
 /* Empties the buffer for a new batch.  Returns the most rows that it may have; 0 if none. */
 extern uint32 buffer_begin_batch(OuterBuffer *buffer);
+
+/* Has the batch, before any row is added, pass one row on instead. */
+static inline void
+buffer_skip_batch(OuterBuffer *buffer)
+{
+	buffer->batched = false;
+}
 
 /* Copies a row into the batch.  Returns false once that has had its share of memory. */
 extern bool buffer_add(OuterBuffer *buffer, TupleTableSlot *slot);
@@ -146,8 +152,5 @@ feed_bind_current(const Feed *feed)
 
 /* Do the parameters have those values?  An aggregate may evaluate a sub-plan for an earlier row. */
 extern bool feed_is_current(const Feed *feed);
-
-/* Has the executor been asked for all of this query's rows, and not only for so many? */
-extern bool query_runs_to_end(const EState *estate);
 
 #endif

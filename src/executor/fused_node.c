@@ -12,7 +12,7 @@
 #include "compat.h"
 #include EXPLAIN_HEADER
 #include EXPLAIN_STATE_HEADER
-#include "executor/feed.h"
+#include "executor/demand.h"
 #include "executor/nodes.h"
 #include "executor/report.h"
 #include "fused/join.h"

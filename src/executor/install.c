@@ -1,6 +1,6 @@
 #include "postgres.h"
 
-#include "executor/feed.h"
+#include "executor/demand.h"
 #include "executor/nodes.h"
 
 void

@@ -6,7 +6,9 @@
 #include "miscadmin.h"
 #include "utils/rel.h"
 
+#include "common/attempt.h"
 #include "dispatch/route.h"
+#include "executor/demand.h"
 #include "executor/join.h"
 #include "executor/tentative.h"
 
@@ -50,15 +52,39 @@ wants_every_pair(const BatchJoin *join, const Feed *feed)
 	return feed->buffer->eager && join_is_certain(join, feed) && join->spec->expected_limit == 0;
 }
 
+static Computer *
+computer_of(const BatchJoin *join)
+{
+	return join->pipeline != NULL ? join->pipeline->maker.computer : NULL;
+}
+
 /*
  * Probes that the stock plan would not make must raise no error, nor pairs take a predicate lock.
  */
 static bool
 search_is_lawful(const BatchJoin *join, const Feed *feed)
 {
+	const ComputedSpec *computed = &join->spec->computed;
+
+	if (computer_of(join) != NULL && computer_of(join)->has_stopped)
+		return false;
 	if (IsolationIsSerializable())
 		return wants_every_pair(join, feed) && !join->spec->loose;
-	return join->spec->quiet || (feed->buffer->eager && join_is_certain(join, feed));
+	return !probes_may_fail_early(join->spec, feed) ||
+		   (computed->may_try && attempt_is_possible() &&
+			(!computed->is_stable || query_runs_to_end(feed->buffer->estate)));
+}
+
+/* Is the scan run for so few rows that computing the others' values costs more than it saves? */
+static bool
+computes_in_vain(const BatchJoin *join, const Feed *feed)
+{
+	double probes = (double) join->counts.of[COUNT_PROBES];
+
+	return batching_mode == MODE_AUTO && computer_of(join) != NULL &&
+		   !join_is_certain(join, feed) && join->spec->guard == NIL && !join->spec->cached &&
+		   computer_of(join)->seconds_each * ((double) feed->buffer->rows_returned - probes) >
+			   DEAR_SECONDS * probes;
 }
 
 /* Opens the pipeline, unless it is open.  Returns false if the scan cannot be searched. */
@@ -262,6 +288,8 @@ join_search(BatchJoin *join, const Feed *feed, Sink *sink)
 		return join_refuse(join, STOCK_NO_BATCH);
 	if (!search_is_lawful(join, feed))
 		return join_refuse(join, STOCK_UNLAWFUL);
+	if (computes_in_vain(join, feed))
+		return join_refuse(join, STOCK_SELDOM);
 	if (pacing_prefers_stock(&join->pacing))
 		return join_refuse(join, STOCK_RESUMED);
 	searched = rows_search(join, feed, sink);

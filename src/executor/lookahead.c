@@ -98,9 +98,10 @@ batch_size_choose(LookAhead *node)
 	if (buffer->eager || size == 0)
 		return size;
 	/* The stock scan streams, so it gives the first row soonest; and often no more are wanted. */
-	if (batching_mode == MODE_AUTO && no_device_is_named() && buffer->rows_returned < FEWEST_PROBES)
+	if (batching_mode == MODE_AUTO && no_device_is_named() && !buffer->hopeful &&
+		buffer->rows_returned < FEWEST_PROBES)
 	{
-		buffer->batched = false;
+		buffer_skip_batch(buffer);
 		return 0;
 	}
 	size = Min(size, node->next_size);

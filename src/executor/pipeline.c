@@ -20,6 +20,9 @@
 /* So many pairs at a time go from the fetch to the sink, while their rows are still in cache. */
 #define PAIRS_AT_ONCE 1024
 
+/* Dear values that may never be wanted are computed for one row ahead for every so many so far. */
+#define PROBES_A_DEAR_ROW_AHEAD 4
+
 /* A leaf has fewer entries than MaxIndexTuplesPerPage, and a probe's count has 32 bits. */
 #define MOST_PAGES_COUNTED (PG_UINT32_MAX / MaxIndexTuplesPerPage)
 
@@ -173,6 +176,16 @@ search_options_of(const Pipeline *pipeline)
 	return options;
 }
 
+static Computer *
+computer_of(const PipelineOptions *options)
+{
+	const ComputedSpec *spec = &options->spec->computed;
+	Computations computations = {options->expressions->computed, spec->params, spec->reads,
+								 spec->may_try};
+
+	return spec->values != NIL ? computer_create(computations, options->scan->ps.state) : NULL;
+}
+
 Pipeline *
 pipeline_open(const PipelineOptions *options)
 {
@@ -199,7 +212,7 @@ pipeline_open(const PipelineOptions *options)
 		!probe_maker_init(&pipeline->maker,
 						  &(ProbeSpec){options->index, layout, spec->conditions, spec->windowed,
 									   spec->order, options->expressions->operands,
-									   options->expressions->guard},
+									   options->expressions->guard, computer_of(options)},
 						  &options->scan->ps))
 		return NULL;
 	query = clauses_query(&pipeline->maker.clauses, 1);
@@ -270,6 +283,19 @@ batch_from_row(const ProbeBatch *batch, uint32 first_row, uint32 row)
 	return probe_batch_part(batch, row - first_row, batch->count - (row - first_row));
 }
 
+/* Returns how many rows, from the current one on, to make probes for. */
+static uint32
+rows_ahead(const Pipeline *pipeline, const OuterBuffer *buffer)
+{
+	const Computer *computer = pipeline->maker.computer;
+	uint32 left = buffer->count - (buffer->next - 1);
+
+	if (computer == NULL || buffer->eager || batching_mode != MODE_AUTO ||
+		(computer->seconds_each > 0 && computer->seconds_each < DEAR_SECONDS))
+		return left;
+	return (uint32) Min(left, pipeline->counts->of[COUNT_PROBES] / PROBES_A_DEAR_ROW_AHEAD + 1);
+}
+
 ProbeBatch
 pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_repeats)
 {
@@ -279,7 +305,7 @@ pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_re
 	if (afresh || !batch_has_row(&pipeline->made, pipeline->made_first, row))
 	{
 		pipeline->made =
-			probes_make(&pipeline->maker, feed_rows(feed, row), buffer->count - row,
+			probes_make(&pipeline->maker, feed_rows(feed, row), rows_ahead(pipeline, buffer),
 						&(ProbeOptions){
 							.bytes = pipeline_budget(pipeline, SHARE_WIDE_PROBES),
 							.bytes_beside = sizeof(Operand) * ((pipeline->refiner != NULL) +
@@ -287,6 +313,7 @@ pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_re
 							.has_bounds = pipeline->spec->expected_limit > 0,
 							.has_pair_counts = pipeline->spec->counts_only,
 							.marks_repeats = marks_repeats,
+							.tries = probes_may_fail_early(pipeline->spec, feed),
 						});
 		pipeline->made_first = row;
 		pipeline->ready.count = 0;

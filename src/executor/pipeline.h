@@ -91,6 +91,13 @@ extern void pipeline_start_gauge(Pipeline *pipeline);
 
 extern void pipeline_close(Pipeline *pipeline);
 
+/* Could making a probe fail for a row of the batch that PostgreSQL's own plan would not reach? */
+static inline bool
+probes_may_fail_early(const JoinSpec *spec, const Feed *feed)
+{
+	return !spec->quiet && !(feed->buffer->eager && feed->certain && spec->certain);
+}
+
 /*
  * Returns the probes of the feed's current row and of some after it, ready to be searched.  Those
  * of the last call are used again, unless `afresh` says that they were of another outer batch.

@@ -184,6 +184,8 @@ probe_open(Replay *node, uint32 probe)
 	join->repeats_asked += kind == PROBE_REPEAT;
 	if (join_refuses_probe(join, kind))
 		return AT_STOCK;
+	if (join->spec->computed.values != NIL)
+		outer_row_bind(&join->sub_batch.request.probes.outer, probe);
 	if (kind == PROBE_BATCHED && join->sub_batch.request.query.keep > 0)
 	{
 		if (pacing_prefers_stock(&join->pacing))

@@ -40,17 +40,13 @@ static const Field feed_fields[] = {
 };
 
 static const Field lookahead_fields[] = {
-	FIELD(LookAheadSpec, demand),
-	FIELD(LookAheadSpec, quiet),
-	FIELD(LookAheadSpec, idles),
-	FIELD(LookAheadSpec, pointed),
-	FIELD(LookAheadSpec, columns),
-	FIELD(LookAheadSpec, feeds),
-	FIELD(LookAheadSpec, replay_count),
-	FIELD(LookAheadSpec, index_pages),
-	FIELD(LookAheadSpec, limit_count),
-	FIELD(LookAheadSpec, limit_offset),
-	{0},
+	FIELD(LookAheadSpec, demand),       FIELD(LookAheadSpec, later_demand),
+	FIELD(LookAheadSpec, hash_joins),   FIELD(LookAheadSpec, generous),
+	FIELD(LookAheadSpec, quiet),        FIELD(LookAheadSpec, idles),
+	FIELD(LookAheadSpec, pointed),      FIELD(LookAheadSpec, columns),
+	FIELD(LookAheadSpec, feeds),        FIELD(LookAheadSpec, replay_count),
+	FIELD(LookAheadSpec, index_pages),  FIELD(LookAheadSpec, limit_count),
+	FIELD(LookAheadSpec, limit_offset), {0},
 };
 
 static const Field join_fields[] = {
@@ -69,6 +65,11 @@ static const Field join_fields[] = {
 	FIELD(JoinSpec, array.value),
 	FIELD(JoinSpec, array.element),
 	FIELD(JoinSpec, array.rest),
+	FIELD(JoinSpec, computed.values),
+	FIELD(JoinSpec, computed.params),
+	FIELD(JoinSpec, computed.reads),
+	FIELD(JoinSpec, computed.may_try),
+	FIELD(JoinSpec, computed.is_stable),
 	FIELD(JoinSpec, refine.function),
 	FIELD(JoinSpec, refine.inner),
 	FIELD(JoinSpec, refine.value),

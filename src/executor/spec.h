@@ -52,10 +52,13 @@ typedef struct LookAheadSpec
 {
 	ExtensibleNode node;
 	Demand demand;
-	bool quiet;    /* taking rows early raises no error */
-	bool idles;    /* its replay nodes may seldom run, so in auto mode it waits to be asked */
-	bool pointed;  /* WHERE CURRENT OF may ask it for the row of the scan beneath it */
-	List *columns; /* those of its child's that anything reads */
+	Demand later_demand; /* once `hash_joins` have built their tables */
+	List *hash_joins;    /* the plan_node_ids of those whose outer sides it is in */
+	bool generous;       /* only a LIMIT of many rows may stop it */
+	bool quiet;          /* taking rows early raises no error */
+	bool idles;          /* its replay nodes may seldom run, so in auto mode it waits to be asked */
+	bool pointed;        /* WHERE CURRENT OF may ask it for the row of the scan beneath it */
+	List *columns;       /* those of its child's that anything reads */
 	List *feeds;
 	int replay_count;
 	int index_pages;                  /* of all the indexes that its replay nodes search */
@@ -93,6 +96,16 @@ typedef struct ArraySpec
 	Param *rest;    /* which the stock scan reads in its place */
 } ArraySpec;
 
+/* The parts of a scan's probes that are computed once for each row; see search/computed.h. */
+typedef struct ComputedSpec
+{
+	List *values;
+	List *params;   /* the Param that stands for each in the JoinSpec's other expressions */
+	List *reads;    /* the numbers of the PARAM_EXECs that they read */
+	bool may_try;   /* nothing else of a probe can fail, and these may run in an attempt */
+	bool is_stable; /* one is not immutable, so it could change between a cursor's fetches */
+} ComputedSpec;
+
 #define NO_FEED (-1)
 
 /* One GiST scan, as the inner side of a batched join.  Its filter is the plan node's. */
@@ -117,6 +130,7 @@ typedef struct JoinSpec
 	OpExpr *order;    /* `key <-> operand`, or NULL */
 	List *guard;      /* conditions on an outer row, without which its partition is pruned */
 	ArraySpec array;
+	ComputedSpec computed;
 	RefineSpec refine;
 
 	/* What it returns. */

@@ -21,6 +21,9 @@
 
 #define PROBES_SAMPLED 4
 
+/* No index probe takes this long, so such a one spends its time on exact tests. */
+#define HEAVY_PROBE_SECONDS 100e-6
+
 static double
 index_entries(const Pipeline *pipeline)
 {
@@ -40,6 +43,7 @@ probe_share(Pipeline *pipeline)
 
 /*
  * A lone probe repays a search if it would meet most pages, or has many hits that are all wanted.
+ * If it has an exact test, exact_tests_are_heavy() has bound its computed values.
  */
 static bool
 lone_probe_is_heavy(const StockScan *stock, Pipeline *pipeline, const OuterBuffer *buffer)
@@ -52,21 +56,35 @@ lone_probe_is_heavy(const StockScan *stock, Pipeline *pipeline, const OuterBuffe
 	if (pipeline->spec->expected_limit > 0 || !buffer->eager)
 		return false;
 	if (pipeline->maker.clauses.layout->plane != NULL)
+	{
+		if (pipeline->maker.computer != NULL && pipeline->refiner == NULL)
+			computer_bind(pipeline->maker.computer);
 		share = probe_share(pipeline);
+	}
 	client_expect_share(&pipeline->client, share, entries);
 	return share * entries >= FEWEST_LONE_ROWS &&
 		   (pipeline->refiner != NULL ||
 			share * entries * HITS_MARGIN < pipeline->search_options.hit_room);
 }
 
-/*
- * A lone scan that may not be read to its end is planned only beneath a hash join or a generous
- * LIMIT, or at the top of a query that proves to be read through a cursor.  It goes in pieces.
- */
+/* The stock scan computes a probe's values again for each hit. */
 static bool
-is_likely_read_whole(const JoinSpec *spec, const OuterBuffer *buffer)
+has_proved_heavy(const StockScan *stock, const Pipeline *pipeline)
 {
-	return buffer->eager || (spec->link == NO_FEED && spec->demand == DEMAND_SOME);
+	return pipeline->refiner != NULL &&
+		   (pipeline->spec->expected_limit == 0 || pipeline->maker.computer != NULL) &&
+		   stock->probes >= PROBES_SAMPLED && stock->seconds >= stock->probes * HEAVY_PROBE_SECONDS;
+}
+
+/* Binds a row of the batch, with its computed values. */
+static void
+sample_bind(const Pipeline *pipeline, const Feed *feed, uint32 row)
+{
+	OuterRows rows = feed_rows(feed, 0);
+
+	outer_row_bind(&rows, row);
+	if (pipeline->maker.computer != NULL)
+		computer_bind(pipeline->maker.computer);
 }
 
 /*
@@ -78,9 +96,10 @@ exact_tests_are_heavy(Pipeline *pipeline, const Feed *feed)
 {
 	const OuterBuffer *buffer = feed->buffer;
 	ExprContext *context = pipeline->maker.context;
-	OuterRows rows = feed_rows(feed, 0);
-	uint32 step = buffer->count / PROBES_SAMPLED + 1, sampled = 0;
-	bool read_whole = is_likely_read_whole(pipeline->spec, buffer);
+	uint32 first = buffer->next - 1, sampled = 0;
+	uint32 end = probes_may_fail_early(pipeline->spec, feed) ? first + 1 : buffer->count;
+	uint32 step = (end - first) / PROBES_SAMPLED + 1;
+	bool read_whole = buffer->hopeful;
 	bool in_plane = pipeline->maker.clauses.layout->plane != NULL;
 	Size large_bytes = read_whole ? TOAST_TUPLE_THRESHOLD : FEWEST_HEAVY_BYTES;
 	double share = 0;
@@ -90,9 +109,9 @@ exact_tests_are_heavy(Pipeline *pipeline, const Feed *feed)
 		!(read_whole || (pipeline->spec->link == NO_FEED && in_plane)))
 		return false;
 	before = MemoryContextSwitchTo(context->ecxt_per_tuple_memory);
-	for (uint32 row = 0; row < buffer->count && !isinf(share); row += step, sampled++)
+	for (uint32 row = first; row < end && !isinf(share); row += step, sampled++)
 	{
-		outer_row_bind(&rows, row);
+		sample_bind(pipeline, feed, row);
 		if (refiner_operand_bytes(pipeline->refiner) > large_bytes)
 			share = INFINITY;
 		else if (in_plane && read_whole)
@@ -126,7 +145,7 @@ slice_rows(StockScan *stock, Pipeline *pipeline, const Feed *feed, GgQuery query
 	CostClient *client = &pipeline->client;
 	uint32 rows;
 
-	if (batching_mode != MODE_AUTO || !no_device_is_named() ||
+	if (batching_mode != MODE_AUTO || !no_device_is_named() || has_proved_heavy(stock, pipeline) ||
 		exact_tests_are_heavy(pipeline, feed))
 		return 0;
 	client_set_query(client, query);
@@ -178,6 +197,8 @@ stock_slice_end(StockScan *stock, Pipeline *pipeline)
 	{
 		bool filters = pipeline->scan->ps.qual != NULL;
 
+		stock->seconds += stock->slice.seconds;
+		stock->probes += stock->slice.load.of[TERM_PROBES];
 		stock->slice.seconds *= filters ? SHARE_BESIDE_A_FILTER : 1;
 		if (pipeline->depth_first->reads_every_leaf ||
 			(!filters && !pipeline->maker.clauses.recheck))

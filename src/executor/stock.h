@@ -18,6 +18,8 @@ typedef struct StockScan
 	Event slice;
 	uint32 calls;
 	bool timed; /* for the current probe */
+
+	double seconds, probes; /* of all its slices that have ended */
 } StockScan;
 
 static inline bool

@@ -116,6 +116,24 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 	}
 }
 
+/* A worker cannot see the state of a join above its Gather. */
+LaterDemand
+child_later_demand(const Plan *plan, const Plan *child, Demand demand, LaterDemand later)
+{
+	Demand first = child_demand(plan, child, demand);
+
+	if (later.hash_joins == NIL)
+		later.demand = demand;
+	if (IsA(plan, HashJoin) && child == outerPlan(plan) &&
+		!keeps_unmatched_outer((const Join *) plan))
+		later.hash_joins = lappend_int(list_copy(later.hash_joins), plan->plan_node_id);
+	else
+		later.demand = child_demand(plan, child, later.demand);
+	return later.demand > first && !IsA(plan, Gather) && !IsA(plan, GatherMerge)
+			   ? later
+			   : (LaterDemand){DEMAND_SOME};
+}
+
 /*
  * Returns the value of a LIMIT or OFFSET, capped at PG_INT16_MAX.  That is `unknown` if it is not a
  * constant, and 0 if it is absent or NULL.

@@ -5,6 +5,7 @@
  */
 #include "postgres.h"
 
+#include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -17,7 +18,8 @@ typedef struct Inspection
 {
 	const Rewrite *rewrite;
 	Effects effects;
-	bool evaluated; /* this node has run for the current row, so its InitPlans have too */
+	bool evaluated;  /* this node has run for the current row, so its InitPlans have too */
+	bool runs_plans; /* it has met a sub-select that may still have to run */
 } Inspection;
 
 static bool
@@ -50,6 +52,7 @@ subplan_inspect(int id, bool whole, Inspection *inspection)
 	uint8 *known = &inspection->rewrite->effects.known[id - 1][whole];
 	Plan *body = list_nth(inspection->rewrite->statement->subplans, id - 1);
 
+	inspection->runs_plans = true;
 	if (*known == 0 && body != NULL)
 	{
 		Inspection own = {inspection->rewrite, EFFECTS_NONE};
@@ -297,6 +300,40 @@ expression_effects(const Rewrite *rewrite, Node *expression)
 
 	expression_inspect(expression, &inspection);
 	return inspection.effects;
+}
+
+/* A user's STABLE function may read tables, and so take locks or wait for them. */
+static bool
+function_may_read(Oid function, void *unused)
+{
+	return function >= FirstNormalObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
+}
+
+static bool
+expression_may_read(Node *node, void *unused)
+{
+	return node != NULL && (check_functions_in_node(node, function_may_read, NULL) ||
+							expression_tree_walker(node, expression_may_read, NULL));
+}
+
+bool
+expression_may_be_tried(const Rewrite *rewrite, Node *expression)
+{
+	Inspection inspection = {rewrite, EFFECTS_NONE, true};
+
+	expression_inspect(expression, &inspection);
+	return inspection.effects != EFFECTS_ANY && !inspection.runs_plans &&
+		   !expression_may_read(expression, NULL);
+}
+
+bool
+call_is_harmless(Node *node)
+{
+	Inspection inspection = {NULL, EFFECTS_NONE};
+
+	check_functions_in_node(node, function_inspect, &inspection);
+	return (IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, RelabelType)) &&
+		   inspection.effects == EFFECTS_NONE;
 }
 
 Effects

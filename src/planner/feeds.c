@@ -17,6 +17,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 
+#include "engine/dfs.h"
 #include "planner/planner.h"
 
 /* A look-ahead node in the making. */
@@ -111,6 +112,13 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 	}
 }
 
+/* A LIMIT of more rows than a depth-first search keeps is no reason to search so. */
+static bool
+is_generous(Place place)
+{
+	return place.demand == DEMAND_SOME && place.expected_limit >= MOST_KEPT;
+}
+
 static LookAheadPlan
 lookahead_plan_begin(Rewrite *rewrite, Plan *source, Place place, int varno)
 {
@@ -122,15 +130,20 @@ static FeedPlan *
 feed_begin(const LookAheadPlan *ahead, Bitmapset *params)
 {
 	FeedPlan *feed = palloc0(sizeof(FeedPlan));
+	bool has_later_demand = ahead->place.later.hash_joins != NIL;
 
 	feed->params = params;
 	feed->rows = ahead->source->plan_rows;
 	if (ahead->limit != NULL)
 		feed->rows = Min(feed->rows, limit_rows(ahead->limit));
 	feed->unfailing = ahead->certain && ahead->place.demand != DEMAND_SOME;
+	feed->never_tries = ahead->certain && ahead->place.demand == DEMAND_ALL;
+	feed->wanted_later = ahead->certain && has_later_demand;
+	feed->waits = ahead->effects == EFFECTS_ERRORS && has_later_demand;
 	if (ahead->effects == EFFECTS_ANY)
 		feed->obstacle = OBSTACLE_SIDE_EFFECTS;
-	else if (ahead->effects == EFFECTS_ERRORS && ahead->place.demand == DEMAND_SOME)
+	else if (ahead->effects == EFFECTS_ERRORS && ahead->place.demand == DEMAND_SOME &&
+			 !has_later_demand)
 		feed->obstacle = OBSTACLE_OUTER_ERRORS;
 	else if (ahead->place.pinned)
 		feed->obstacle = OBSTACLE_CURSOR;
@@ -187,6 +200,9 @@ lookahead_make(const LookAheadPlan *ahead, const Bitmapset *columns)
 			lappend(node->scan.plan.targetlist, entry_referring(lfirst(cell), INDEX_VAR));
 	}
 	spec->demand = ahead->place.demand;
+	spec->later_demand = ahead->place.later.demand;
+	spec->hash_joins = ahead->place.later.hash_joins;
+	spec->generous = is_generous(ahead->place);
 	spec->quiet = ahead->effects == EFFECTS_NONE;
 	spec->idles = !ahead->any_steady;
 	spec->pointed = ahead->pointed;
@@ -215,15 +231,17 @@ join_feed(Rewrite *rewrite, NestLoop *join, Place place)
 	FeedSpec *spec;
 	LookAheadPlan ahead;
 	FeedPlan *feed;
+	int limit;
 	ListCell *cell;
 
 	if (join->nestParams == NIL)
 		return;
 	place.pinned = false;
+	limit = is_generous(place) ? 0 : place.expected_limit;
 	ahead = lookahead_plan_begin(rewrite, outerPlan(join), place, OUTER_VAR);
 	feed = feed_begin(&ahead, params_add(NULL, join->nestParams));
 	feed_descend(rewrite, inner, feed,
-				 (Place){.expected_limit = join_reads_all(&join->join) ? place.expected_limit : 1,
+				 (Place){.expected_limit = join_reads_all(&join->join) ? limit : 1,
 						 .columns = join_columns_read(join, INNER_VAR),
 						 .certain = true,
 						 .skips = type == JOIN_INNER || type == JOIN_SEMI,
@@ -307,6 +325,7 @@ aggregate_feed(Rewrite *rewrite, Agg *aggregate, Place place)
 	aggregates_collect((Node *) list_make2(plan->targetlist, plan->qual), &aggregates);
 	if (!contain_subplans((Node *) aggregates) || DO_AGGSPLIT_COMBINE(aggregate->aggsplit))
 		return;
+	place.later = child_later_demand(plan, outerPlan(plan), place.demand, place.later);
 	place.demand = child_demand(plan, outerPlan(plan), place.demand);
 	place.pinned = false;
 	ahead = lookahead_plan_begin(rewrite, outerPlan(plan), place, OUTER_VAR);

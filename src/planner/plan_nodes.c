@@ -45,6 +45,15 @@ param_add(Rewrite *rewrite, Oid type)
 	return list_length(statement->paramExecTypes) - 1;
 }
 
+Param *
+param_make(Rewrite *rewrite, Oid type, Oid collation)
+{
+	Param *param = makeNode(Param);
+
+	*param = (Param){{T_Param}, PARAM_EXEC, param_add(rewrite, type), type, -1, collation, -1};
+	return param;
+}
+
 void
 scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle)
 {

@@ -104,6 +104,12 @@ extern Effects plan_effects(const Rewrite *rewrite, Plan *plan);
 /* Returns those of running all of it. */
 extern Effects whole_plan_effects(const Rewrite *rewrite, Plan *plan);
 
+/* May it be evaluated in an attempt, once it has been for another row?  See common/attempt.h. */
+extern bool expression_may_be_tried(const Rewrite *rewrite, Node *expression);
+
+/* Is it a call or a cast that has no effects but those of its arguments? */
+extern bool call_is_harmless(Node *node);
+
 /* Are all of an expression's arguments evaluated whenever it is? */
 extern bool evaluates_every_argument(const Node *node);
 
@@ -114,6 +120,17 @@ extern List *plan_children(Plan *plan);
 
 /* Returns how many of a child's rows are wanted, given that for the node. */
 extern Demand child_demand(const Plan *plan, const Plan *child, Demand demand);
+
+/* The demand on a node once the hash joins whose outer sides it is in have built their tables. */
+typedef struct LaterDemand
+{
+	Demand demand;
+	List *hash_joins; /* their plan_node_ids; if NIL, the demand is no more than the first one */
+} LaterDemand;
+
+/* Returns a child's, given the node's first demand and its later one. */
+extern LaterDemand child_later_demand(const Plan *plan, const Plan *child, Demand demand,
+									  LaterDemand later);
 
 /* Returns a child's JoinSpec.expected_limit, given the node's. */
 extern int child_expected_limit(const Plan *plan, const Plan *child, int expected_limit);
@@ -175,6 +192,9 @@ typedef struct FeedPlan
 	double rows;
 	Obstacle obstacle; /* to reading its rows ahead */
 	bool unfailing;    /* its plan runs for every row, and every row is wanted */
+	bool wanted_later; /* the same holds once some hash joins have built their tables */
+	bool waits;        /* until then it cannot be read ahead */
+	bool never_tries;  /* it is unfailing even in a query that is read through a cursor */
 	int replay_count;
 	int64 index_pages; /* of all its replay nodes */
 	bool any_steady;   /* one of them is sure to be used */
@@ -201,6 +221,7 @@ struct Rewrite
 typedef struct Place
 {
 	Demand demand; /* with no feed */
+	LaterDemand later;
 	int expected_limit;
 	Bitmapset *columns;  /* of its own, that its parent reads */
 	Bitmapset *changing; /* parameters that are set on the way down */
@@ -240,6 +261,9 @@ extern void replay_install(Rewrite *rewrite, CustomScan *replay, Plan **slot, Pl
 /* Adds a PARAM_EXEC to the statement, and returns its number. */
 extern int param_add(Rewrite *rewrite, Oid type);
 
+/* Does the same, and returns a Param of it. */
+extern Param *param_make(Rewrite *rewrite, Oid type, Oid collation);
+
 /* Notes why a scan is not batched. */
 extern void scan_refuse(Rewrite *rewrite, const Plan *scan, Obstacle obstacle);
 
@@ -267,6 +291,15 @@ extern Oid scan_discounted_index(const Plan *plan);
 
 /* Makes a GiST scan a replay node, if it can be.  `feed` is NULL for a lone or array scan. */
 extern void scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place);
+
+/* computed.c */
+
+/* Finds the values that a scan's operands compute.  The result has no `params` yet. */
+extern ComputedSpec computed_find(const Rewrite *rewrite, List *operands, Place place);
+
+/* Puts parameters in their places in a spec that is otherwise whole; or drops them, if needless. */
+extern void computed_install(Rewrite *rewrite, JoinSpec *spec, List *filter,
+							 bool may_need_attempts);
 
 /* refinement.c */
 typedef struct RefinedScan

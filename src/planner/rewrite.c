@@ -89,6 +89,7 @@ node_rewrite(Rewrite *rewrite, Plan **slot, Place place)
 		node_rewrite(
 			rewrite, child,
 			(Place){.demand = child_demand(plan, *child, place.demand),
+					.later = child_later_demand(plan, *child, place.demand, place.later),
 					.expected_limit = child_expected_limit(plan, *child, place.expected_limit),
 					.columns = child_columns_read(plan, *child),
 					.limit = child_limit(plan, place.limit),

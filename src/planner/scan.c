@@ -234,7 +234,10 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 	 * scan might not reach.
 	 */
 	if (use->conditions.may_fail)
+	{
 		effects = Max(effects, EFFECTS_ERRORS);
+		use->spec->computed.may_try = false;
+	}
 	if (bms_overlap(params_read((Node *) use->spec->guard), place.changing))
 		use->spec->guard = NIL;
 	use->spec->quiet = effects == EFFECTS_NONE;
@@ -250,8 +253,10 @@ fed_obstacle(const Rewrite *rewrite, IndexUse *use, const FeedPlan *feed, Place 
 	if (place.pruned && batching_mode != MODE_FORCE &&
 		feed->rows / (place.siblings + 1) <= FEWEST_PROBES)
 		return OBSTACLE_FEW_PROBES;
-	return effects == EFFECTS_ERRORS && !(certain && feed->unfailing) ? OBSTACLE_PROBE_ERRORS
-																	  : OBSTACLE_NONE;
+	if (effects == EFFECTS_ERRORS && !use->spec->computed.may_try &&
+		!(certain && (feed->unfailing || feed->wanted_later)))
+		return OBSTACLE_PROBE_ERRORS;
+	return OBSTACLE_NONE;
 }
 
 /*
@@ -305,15 +310,6 @@ expressions_share(CustomScan *replay, IndexUse *use, const Bitmapset *wanted)
 	use->distance = (List *) index_column_replace((Node *) use->distance, use->index_columns);
 	replay->custom_scan_tlist = NIL;
 	return scan_columns_read(replay, use, list_make2(replay->scan.plan.qual, use->recheck), wanted);
-}
-
-static Param *
-param_make(Rewrite *rewrite, Oid type, Oid collation)
-{
-	Param *param = makeNode(Param);
-
-	*param = (Param){{T_Param}, PARAM_EXEC, param_add(rewrite, type), type, -1, collation, -1};
-	return param;
 }
 
 /* Puts parameters in the array's place.  The stock scan does the filtering and the rechecks. */
@@ -457,6 +453,16 @@ spec_describe_tentative(const IndexUse *use, Relation heap)
 						 test.inner == spec->refine.inner;
 }
 
+/* A hash join may wait long for its first row, and so for its table to be built. */
+static bool
+may_stay_stock(const JoinSpec *spec, const FeedPlan *feed)
+{
+	if (IsolationIsSerializable() && !join_suits_serializable(spec))
+		return true;
+	return feed != NULL &&
+		   (feed->waits || (!spec->quiet && !spec->computed.may_try && !spec->every_row));
+}
+
 static Obstacle
 replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place place,
 			Relation heap)
@@ -476,9 +482,11 @@ replay_make(Rewrite *rewrite, Plan **slot, IndexUse *use, FeedPlan *feed, Place 
 	spec->test_column = test_column_of(replay, use, place.columns);
 	spec->columns =
 		columns_list(columns, spec->index_only ? 1 : RelationGetNumberOfAttributes(heap));
+	computed_install(rewrite, spec, replay->scan.plan.qual,
+					 feed != NULL && !(feed->never_tries && spec->certain));
 	if (feed != NULL)
 		feed_join(rewrite, feed, spec);
-	if (IsolationIsSerializable() && !join_suits_serializable(spec))
+	if (may_stay_stock(spec, feed))
 		rewrite->stock_indexes = lappend_oid(rewrite->stock_indexes, spec->index);
 	replay_install(rewrite, replay, slot, place);
 	return OBSTACLE_NONE;
@@ -525,6 +533,8 @@ scan_batch(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 				->relid,
 			NoLock);
 
+		if (use.conditions.window != WINDOW_ARRAY)
+			use.spec->computed = computed_find(rewrite, use.operands, place);
 		obstacle = feed != NULL ? fed_obstacle(rewrite, &use, feed, place, heap)
 								: unfed_obstacle(rewrite, &use, place, heap);
 		if (obstacle == OBSTACLE_NONE)

@@ -72,6 +72,7 @@ probe_maker_init(ProbeMaker *maker, const ProbeSpec *spec, PlanState *parent)
 					.keys = palloc((conditions + 1) * sizeof(ScanKeyData))},
 		.operands = palloc0((conditions + 1) * sizeof(ClauseOperand)),
 		.guard = spec->guard,
+		.computer = spec->computer,
 		.context = CreateExprContext(parent->state),
 	};
 	maker->boxes = maker->kinds = maker->memos = maker->bounds = maker->pair_counts = scratch;
@@ -204,23 +205,43 @@ batch_reserve(ProbeMaker *maker, OuterRows outer, uint32 count, const ProbeOptio
 	return batch;
 }
 
+/* Nothing is computed for a row that fails the guard. */
+static void
+values_compute(const ProbeMaker *maker, ProbeBatch *batch, const ProbeOptions *options)
+{
+	for (uint32 i = 0; maker->guard != NULL && i < batch->count; i++)
+	{
+		CHECK_FOR_INTERRUPTS();
+		ResetExprContext(maker->context);
+		outer_row_bind(&batch->outer, i);
+		if (batch->kinds[i] == PROBE_BATCHED && !ExecQual(maker->guard, maker->context))
+			batch->kinds[i] = PROBE_STOCK;
+	}
+	StaticAssertStmt(PROBE_BATCHED == 0, "computer_run() passes over the rows with other marks");
+	batch->count = computer_run(maker->computer, &batch->outer, batch->count, batch->kinds,
+								PROBE_STOCK, (ComputeOptions){options->bytes, options->tries});
+}
+
 ProbeBatch
 probes_make(ProbeMaker *maker, OuterRows outer, uint32 count, const ProbeOptions *options)
 {
 	ProbeBatch batch = batch_reserve(maker, outer, count, options);
-	MemoryContext before = MemoryContextSwitchTo(maker->context->ecxt_per_tuple_memory);
+	MemoryContext before;
 
 	memset(batch.kinds, PROBE_BATCHED, batch.count);
 	if (options->marks_repeats)
 		outer_rows_mark_repeats(&outer, batch.count, batch.kinds, PROBE_REPEAT);
+	if (maker->computer != NULL)
+		values_compute(maker, &batch, options);
+	before = MemoryContextSwitchTo(maker->context->ecxt_per_tuple_memory);
 	for (Size i = 0; i < batch.count; i++)
 	{
-		if (batch.kinds[i] == PROBE_REPEAT)
+		if (batch.kinds[i] != PROBE_BATCHED)
 			continue;
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(maker->context);
-		outer_rows_prefetch(&outer, (uint32) i, batch.count);
-		outer_row_bind(&outer, (uint32) i);
+		outer_rows_prefetch(&batch.outer, (uint32) i, batch.count);
+		outer_row_bind(&batch.outer, (uint32) i);
 		batch.kinds[i] = probe_make(maker, &batch.boxes[i * batch.stride],
 									batch.memos != NULL ? &batch.memos[2 * i] : NULL);
 	}

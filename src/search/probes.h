@@ -8,6 +8,7 @@
 #include "kernels/region.h"
 #include "opclass/predicates.h"
 #include "search/clauses.h"
+#include "search/computed.h"
 #include "table/outer_rows.h"
 
 /* How an outer row gets its matches. */
@@ -53,6 +54,7 @@ typedef struct ProbeMaker
 	Clauses clauses;
 	ClauseOperand *operands; /* for each clause */
 	ExprState *guard;        /* rows that fail it go to the stock scan; or NULL */
+	Computer *computer;      /* or NULL */
 	ExprContext *context;
 	MemoryContext memo_memory;
 	Scratch boxes, kinds, memos, bounds, pair_counts;
@@ -68,6 +70,7 @@ typedef struct ProbeSpec
 	OpExpr *order;        /* `key <-> operand`, or NULL */
 	ExprState **operands; /* of the conditions, and then of the order */
 	ExprState *guard;
+	Computer *computer;
 } ProbeSpec;
 
 /* What a caller wants of probes_make(). */
@@ -78,6 +81,7 @@ typedef struct ProbeOptions
 	bool has_bounds;      /* it may be searched depth first */
 	bool has_pair_counts; /* which a query with GG_REGIONS gets in any case */
 	bool marks_repeats;
+	bool tries; /* see ComputeOptions */
 } ProbeOptions;
 
 /*
@@ -93,7 +97,8 @@ extern bool probe_maker_init(ProbeMaker *maker, const ProbeSpec *spec, PlanState
 extern ProbeBatch probes_make(ProbeMaker *maker, OuterRows outer, uint32 count,
 							  const ProbeOptions *options);
 
-/* Makes the probe of the row that is bound, with no memo.  It may allocate. */
+/* Makes the probe of the row that is bound, computed values and all, with no memo.  It may
+ * allocate. */
 extern ProbeKind probe_make_one(ProbeMaker *maker, GgBox *probe);
 
 /* Binds a row, and sets the arguments of the clauses' scan keys to its operands, detoasted. */

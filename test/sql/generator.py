@@ -118,6 +118,8 @@ class Grammar:
             # This cannot fail, so it is also batched beneath a LIMIT.
             mixed = f"a.part <> {self.parameter(scope)}"
             value = f"(CASE WHEN {mixed} THEN {value} ELSE {other} END)"
+        elif self.chance(0.15, "computed operand"):
+            value = f"(CASE WHEN abs(a.id) % 40 > 0 THEN {value} END)"
         elif self.chance(0.05, "sub-select in an operand"):
             value = f"coalesce({value}, (SELECT {column} FROM asks WHERE id = 2))"
         return re.sub(rf"\ba\.{column}\b", value, text)
@@ -308,6 +310,7 @@ class Grammar:
             self.limit_of_equal_rows: 4 if scope.parameters else 0.3,
             self.unordered_limit: (12 if self.may_fail else 2) * nested,
             self.ordered_limit: 2 * nested,
+            self.hash_join: (6 if self.may_fail else 2) * nested,
             self.grouped: 1.5 * nested,
             self.set_operation: 1 * nested,
             self.correlated: 6 * (nested and len(scope.parameters) < 2),
@@ -380,9 +383,17 @@ class Grammar:
         inner = self.relation(scope.deeper())
         if self.chance(0.25):
             return f"SELECT 0 AS u, EXISTS (SELECT FROM ({inner}) r WHERE v % 2 = 1)::int AS v"
+        rows = self.count() * self.pick(1, 5, 1100)
         # The test of `v` makes PostgreSQL compute it, and is always true.
         return f"""SELECT 0 AS u, count(*) FILTER (WHERE v IS DISTINCT FROM 0.5) AS v
-                   FROM (SELECT v FROM ({inner}) r LIMIT {self.count() * self.pick(1, 5)}) r"""
+                   FROM (SELECT v FROM ({inner}) r LIMIT {rows}) r"""
+
+    def hash_join(self, scope):
+        """Its table may prove empty, and then it takes at most one row of the relation."""
+        keys = f"SELECT id FROM asks WHERE id % 7 = {self.pick(self.parameter(scope), '1', '7')}"
+        return f"""SELECT u, v FROM (SELECT * FROM ({self.relation(scope.deeper())}) r
+                   OFFSET 0) r
+                   JOIN ({keys}) h ON h.id = u % {ASKS}"""
 
     def ordered_limit(self, scope):
         order = self.pick("u, v", "u DESC, v", "v, u")

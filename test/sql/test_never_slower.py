@@ -68,7 +68,7 @@ def test_a_guess_displaces_no_btree_lookup(auto):
     "query",
     [
         JOIN.replace("b.id", "b.xmin"),
-        JOIN + " + point(1, 1) LIMIT 100000",
+        JOIN + " WHERE 1 / w.id < 9 LIMIT 100000",
         JOIN + " AND random() * b.id < 9",
     ],
 )
