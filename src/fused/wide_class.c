@@ -10,6 +10,7 @@
 #include "fused/forms.h"
 #include "fused/keys.h"
 #include "fused/wide_class.h"
+#include "opclass/classes.h"
 #include "opclass/postgis.h"
 #include "opclass/shapes.h"
 #include "search/recheck.h"
@@ -85,18 +86,6 @@ keys_form_id(const WideClass *wide)
 					(uint64) (wide->clauses.order != NULL) << 1 | specials_are_wild(wide);
 
 	return form_id(FORM_WIDE_KEYS, class_form_id(column, 0), detail);
-}
-
-/* Even a column in the plane gets wide images, which have no other column. */
-static void
-layout_narrow(Layout *layout, Column *column)
-{
-	layout->plane = NULL;
-	layout->part_count = 1;
-	layout->parts[0] =
-		(GgPart){column->opclass->family, 0, column->info.width, column->info.hashes, 1};
-	layout->rows = 1 + part_rows(layout->parts[0]);
-	column->part = layout->parts;
 }
 
 WideClass *

@@ -129,3 +129,14 @@ class_of_operator(Oid operator, Oid type, Oid collation, bool orders)
 	ReleaseSysCacheList(members);
 	return found;
 }
+
+void
+layout_narrow(Layout *layout, Column *column)
+{
+	layout->plane = NULL;
+	layout->part_count = 1;
+	layout->parts[0] =
+		(GgPart){column->opclass->family, 0, column->info.width, column->info.hashes, 1};
+	layout->rows = 1 + part_rows(layout->parts[0]);
+	column->part = layout->parts;
+}

@@ -20,6 +20,9 @@ extern Layout *layout_of_class(Oid opclass, Oid type, Oid collation);
  */
 extern bool class_open(Column *column, NullableDatum sample);
 
+/* Gives an open column wide images that have no other column, even if it is in the plane. */
+extern void layout_narrow(Layout *layout, Column *column);
+
 /* Looks up a support function of an open column.  Returns false if its class has none. */
 extern bool column_support(const Column *column, int16 number, FmgrInfo *function);
 
