@@ -96,20 +96,27 @@ def test_dropping_the_extension_ends_batching_and_leaves_nothing():
 
 
 @contextmanager
+def installation(source, environment):
+    """Builds a source tree into a sandbox of its own, and yields the pg_config of that."""
+    with subprocess.Popen(
+        [source / "tools/sandbox", "sh", "-c", 'echo "$PG_CONFIG"; cat'],
+        env={**os.environ, **environment},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as sandbox:
+        yield next(line.strip() for line in sandbox.stdout if line.endswith("/pg_config\n"))
+
+
+@contextmanager
 def older_installation(folder):
     """Yields the pg_config of the server that GPUGIST_UPGRADE_FROM names, or else of this one."""
     if "GPUGIST_UPGRADE_FROM" not in os.environ:
         yield os.environ["PG_CONFIG"]
         return
     copy = shutil.copytree(PROJECT, folder / "copy", ignore=shutil.ignore_patterns(".*"))
-    with subprocess.Popen(
-        [copy / "tools/sandbox", "sh", "-c", 'echo "$PG_CONFIG"; cat'],
-        env={**os.environ, "PG_CONFIG": os.environ["GPUGIST_UPGRADE_FROM"]},
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        text=True,
-    ) as sandbox:
-        yield next(line.strip() for line in sandbox.stdout if line.endswith("/pg_config\n"))
+    with installation(copy, {"PG_CONFIG": os.environ["GPUGIST_UPGRADE_FROM"]}) as pg_config:
+        yield pg_config
 
 
 def first_prediction(cluster):
