@@ -206,7 +206,7 @@ class_condition_read(PlannerInfo *root, Expr *call, int argument, JoinCondition 
 	layout = OidIsValid(condition->opclass)
 				 ? layout_of_class(condition->opclass, key->vartype, condition->collation)
 				 : NULL;
-	if (layout == NULL || layout->rows == 0)
+	if (layout == NULL)
 		return false;
 	index.opfamily = &layout->columns[0].family;
 	index.indexcollations = &condition->collation;

@@ -5,6 +5,7 @@
 #include "access/gist.h"
 
 #include "opclass/byte_strings.h"
+#include "opclass/classes.h"
 #include "search/clauses.h"
 
 #define HEAD_BOXES (sizeof(GgProbeHead) / sizeof(GgBox))
@@ -33,6 +34,17 @@ query_is_flat(const GgQuery *query)
 	return !has_order_part || query->order.family == GG_SETS;
 }
 
+/* Leaves `function` alone if the class has none. */
+static void
+support_find(const Column *column, Relation index, AttrNumber place, int16 number,
+			 FmgrInfo *function)
+{
+	if (index == NULL)
+		column_support(column, number, function);
+	else if (OidIsValid(index_getprocid(index, place, number)))
+		fmgr_info_copy(function, index_getprocinfo(index, place, number), CurrentMemoryContext);
+}
+
 static void
 clause_prepare(Clauses *clauses, Relation index, int place)
 {
@@ -41,15 +53,11 @@ clause_prepare(Clauses *clauses, Relation index, int place)
 
 	clause->column = &clauses->layout->columns[column - 1];
 	clause->part = clause->signature_part = NO_PART;
-	fmgr_info_copy(
-		&clause->support,
-		index_getprocinfo(index, column,
-						  clause == clauses->order ? GIST_DISTANCE_PROC : GIST_CONSISTENT_PROC),
-		CurrentMemoryContext);
-	if (clauses->layout->plane == NULL &&
-		OidIsValid(index_getprocid(index, column, GIST_DECOMPRESS_PROC)))
-		fmgr_info_copy(&clause->decompress, index_getprocinfo(index, column, GIST_DECOMPRESS_PROC),
-					   CurrentMemoryContext);
+	support_find(clause->column, index, column,
+				 clause == clauses->order ? GIST_DISTANCE_PROC : GIST_CONSISTENT_PROC,
+				 &clause->support);
+	if (clauses->layout->plane == NULL)
+		support_find(clause->column, index, column, GIST_DECOMPRESS_PROC, &clause->decompress);
 	clauses->has_memos |=
 		clause->op != NULL && (clause->op->test != NULL || clause->op->measure != NULL);
 }
