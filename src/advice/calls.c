@@ -163,7 +163,7 @@ slow_calls_report(Search *search)
 		finding_add(
 			search,
 			(Finding){TOPIC_ELSEWHERE, ANSWER_NONE,
-					  psprintf("%s() is not batched, and is likely to take longer than the search",
+					  psprintf("%s() is not batched, and may well take longer than the search",
 							   strVal(lfirst(cell))),
 					  slow_call_advice(strVal(lfirst(cell)))});
 }

@@ -53,8 +53,8 @@ typedef enum SearchKind
 	SEARCH_GIST_SCAN,
 	SEARCH_JOIN_NODE,
 	SEARCH_FILTER,
-	SEARCH_RANGE, /* a filter of two inequalities */
-	SEARCH_SORT,
+	SEARCH_RANGE,   /* a filter of two inequalities */
+	SEARCH_NEAREST, /* a sort by a distance, or its minimum */
 	SEARCH_FUNCTION /* a call that may hide searches */
 } SearchKind;
 

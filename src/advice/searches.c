@@ -156,15 +156,35 @@ join_node_survey(Survey *survey, const Site *site)
 }
 
 static void
-sort_survey(Survey *survey, int first, const Site *site)
+distance_survey(Survey *survey, int first, const Site *site, Node *expression)
 {
-	const TargetEntry *key =
-		get_tle_by_resno(site->plan->targetlist, ((Sort *) site->plan)->sortColIdx[0]);
-	SpatialCall call = spatial_call_find(site_resolve(site, (Node *) key->expr));
+	SpatialCall call = spatial_call_find(site_resolve(site, expression));
 
 	if (call.node != NULL && spatial_call_is_distance(&call) &&
 		search_beneath(survey, first, site, call.node) == NULL)
-		search_add(survey, SEARCH_SORT, site, call.node);
+		search_add(survey, SEARCH_NEAREST, site, call.node);
+}
+
+/* Under DISTINCT ON or a window function, the distance is a later key. */
+static void
+sort_survey(Survey *survey, int first, const Site *site)
+{
+	const Sort *sort = (Sort *) site->plan;
+
+	for (int i = 0; i < sort->numCols; i++)
+		distance_survey(
+			survey, first, site,
+			(Node *) get_tle_by_resno(sort->plan.targetlist, sort->sortColIdx[i])->expr);
+}
+
+static void
+minimum_survey(Survey *survey, int first, const Site *site)
+{
+	ListCell *cell;
+
+	foreach(cell, plan_aggregates(site->plan))
+		if (strcmp(get_func_name(lfirst_node(Aggref, cell)->aggfnoid), "min") == 0)
+			distance_survey(survey, first, site, (Node *) lfirst_node(Aggref, cell)->args);
 }
 
 static bool
@@ -235,6 +255,8 @@ site_survey(Survey *survey, const Site *site)
 		join_node_survey(survey, site);
 	else if (IsA(plan, Sort) || IsA(plan, IncrementalSort))
 		sort_survey(survey, first, site);
+	else if (IsA(plan, Agg))
+		minimum_survey(survey, first, site);
 	filter_survey(survey, first, site, list_concat_copy(clauses, filter_of(site)));
 	calls_survey(survey, site);
 	survey->site = site;

@@ -70,6 +70,24 @@ plan_expressions(const Plan *plan)
 	return list_make3(own_expressions(plan), plan->qual, plan->targetlist);
 }
 
+static bool
+aggregates_collect(Node *node, void *aggregates)
+{
+	if (node == NULL || !IsA(node, Aggref))
+		return expression_tree_walker(node, aggregates_collect, aggregates);
+	*(List **) aggregates = lappend(*(List **) aggregates, node);
+	return false;
+}
+
+List *
+plan_aggregates(const Plan *plan)
+{
+	List *aggregates = NIL;
+
+	aggregates_collect((Node *) plan_expressions(plan), &aggregates);
+	return aggregates;
+}
+
 const char *
 plan_name(const Plan *plan)
 {
@@ -306,6 +324,8 @@ site_describe(const Site *site, const Node *resolved)
 							aggregate->aggdistinct != NIL ? "DISTINCT " : "",
 							aggregate->aggstar ? "*" : list_describe(site, aggregate->args, ", "),
 							aggregate->aggorder != NIL ? " ORDER BY ..." : "");
+		case T_CaseExpr:
+			return "CASE ... END";
 		default:
 			return "...";
 	}

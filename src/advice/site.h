@@ -25,6 +25,9 @@ extern List *index_clauses(const Plan *plan);
 /* Returns all the expressions that a node evaluates, as far as they matter to advice. */
 extern List *plan_expressions(const Plan *plan);
 
+/* Returns the Aggrefs among those. */
+extern List *plan_aggregates(const Plan *plan);
+
 /* Returns a node's name, as EXPLAIN has it. */
 extern const char *plan_name(const Plan *plan);
 

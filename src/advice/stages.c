@@ -118,6 +118,14 @@ typing_advice(const Search *search, const RefineSpec *test)
 			   : NULL;
 }
 
+/* An operator such as && beside the exact test is just one more filter. */
+static bool
+is_further_operator(const Search *search, const Test *test)
+{
+	return OidIsValid(test->call.opno) && test->call.node == test->clause &&
+		   !equal(test->clause, search->condition) && spatial_call_is_indexable(&test->call);
+}
+
 /* An operator that is the search's own condition is no stage, unless it must be rechecked. */
 static void
 exact_judge(Search *search)
@@ -132,8 +140,9 @@ exact_judge(Search *search)
 	{
 		const Test *test = lfirst(cell);
 
-		has_test |= !OidIsValid(test->call.opno) || !equal(test->call.node, search->condition);
-		if (obstacle == NULL)
+		has_test |= !OidIsValid(test->call.opno) || test->call.node != test->clause ||
+					!spatial_call_is_indexable(&test->call);
+		if (obstacle == NULL && !is_further_operator(search, test))
 			obstacle = test_obstacle(search, test);
 	}
 	if (!refines && operator_is_rechecked(search))
@@ -154,15 +163,6 @@ exact_judge(Search *search)
 		finding_add(search,
 					(Finding){TOPIC_EXACT, obstacle == NULL ? ANSWER_YES : ANSWER_NO, obstacle,
 							  refines ? typing_advice(search, &spec->refine) : NULL});
-}
-
-static bool
-aggregates_collect(Node *node, void *aggregates)
-{
-	if (node == NULL || !IsA(node, Aggref))
-		return expression_tree_walker(node, aggregates_collect, aggregates);
-	*(List **) aggregates = lappend(*(List **) aggregates, node);
-	return false;
 }
 
 /* Asks the join node's own compiler, as if the argument were all that the node reads. */
@@ -244,12 +244,11 @@ aggregate_judge(Search *search)
 {
 	const JoinSpec *spec = replay_spec(search);
 	const Site *site = search->site;
-	List *aggregates = NIL;
+	List *aggregates;
 
 	while (site != NULL && !IsA(site->plan, Agg))
 		site = site->subplan == NULL ? site->parent : NULL;
-	if (site != NULL)
-		aggregates_collect((Node *) plan_expressions(site->plan), &aggregates);
+	aggregates = site != NULL ? plan_aggregates(site->plan) : NIL;
 	if (aggregates == NIL)
 		return;
 	if (!search_is_batched(search))

@@ -78,8 +78,8 @@ tests_expected(const Site *site)
 		IsA(plan, SeqScan) ? stored_table(site, (int) ((Scan *) plan)->scanrelid) : InvalidOid;
 	double tests = OidIsValid(table) ? table_rows(table)
 				   : is_join(plan)   ? outerPlan(plan)->plan_rows * innerPlan(plan)->plan_rows
-				   : IsA(plan, Sort) ? plan->plan_rows
-									 : FEWEST_TESTS;
+				   : IsA(plan, Sort) || IsA(plan, Agg) ? outerPlan(plan)->plan_rows
+													   : FEWEST_TESTS;
 
 	for (; site->parent != NULL && !bms_is_empty(site->plan->extParam); site = site->parent)
 		if (site->subplan != NULL)
@@ -98,14 +98,25 @@ is_under_limit(const Site *site)
 	return false;
 }
 
+static bool
+ranks_all_pairs(const Search *search)
+{
+	const Plan *plan = search->site->plan;
+
+	while (plan != NULL && !is_join(plan))
+		plan = outerPlan(plan);
+	return plan != NULL && bms_num_members(search->tables) > 1 && IsA(plan, NestLoop) &&
+		   ((const NestLoop *) plan)->nestParams == NIL && ((const Join *) plan)->joinqual == NIL;
+}
+
 /* Returns how to write a condition or an order that no index can answer. */
 static const char *
 spelling_advice(const Search *search)
 {
 	const Node *clause = search->condition;
 
-	if (search->kind == SEARCH_SORT)
-		return "Order by the operator <-> first.";
+	if (search->kind == SEARCH_NEAREST)
+		return "Order by the operator <-> first, with a LIMIT.";
 	if (is_notclause(clause))
 		return "If the rows without any match are wanted, write NOT EXISTS.";
 	if (is_orclause(clause))
@@ -123,7 +134,7 @@ refusal(const Search *search, const char *cause, const char *advice)
 
 	return (Finding){
 		TOPIC_SEARCH, ANSWER_NO,
-		search->kind == SEARCH_SORT
+		search->kind == SEARCH_NEAREST
 			? psprintf("the %s node measures %s for every row, %s", node, condition, cause)
 			: psprintf("the %s node tests %s row by row, %s", node, condition, cause),
 		advice};
@@ -188,10 +199,15 @@ unindexed_judge(Search *search)
 	if (search->kind == SEARCH_RANGE)
 		return refusal_by_cost(search,
 							   OidIsValid(search->index) ? "by a B-tree" : "in a range join");
-	if (search->kind == SEARCH_SORT && !is_under_limit(search->site))
+	if (search->kind == SEARCH_NEAREST && ranks_all_pairs(search))
+		return refusal(
+			search, "as the join beneath it makes every pair",
+			"Find each row's nearest with LATERAL (SELECT ... ORDER BY a <-> b LIMIT 1).");
+	if (search->kind == SEARCH_NEAREST && !IsA(plan, Agg) && !is_under_limit(search->site))
 		return refusal(search, "as all of them are wanted",
 					   "Add a LIMIT, if only the nearest are.");
-	if (search->call.node != search->condition || !spatial_call_is_indexable(&search->call))
+	if (IsA(plan, Agg) || search->call.node != search->condition ||
+		!spatial_call_is_indexable(&search->call))
 		return refusal(search, "as no index can answer that", spelling_advice(search));
 	return index_judge(search);
 }

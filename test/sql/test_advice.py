@@ -61,6 +61,7 @@ def test_each_stage_s_verdict_is_what_explain_shows(db, joins):
     for outputs, condition in [
         ("count(*)", MEETS),
         ("sum(t.kind)", MEETS),
+        ("max(z.name)", f"z.geom && t.geom AND {MEETS}"),
         ("string_agg(z.name, '')", "ST_DWithin(z.geom, t.geom, 0.1)"),
         ("count(*)", "ST_3DDWithin(z.geom, t.geom, 0.1)"),
         ("count(*)", "z.geom && t.geom AND ST_Relate(z.geom, t.geom, 'T********')"),
@@ -69,7 +70,7 @@ def test_each_stage_s_verdict_is_what_explain_shows(db, joins):
         (node,) = [n for n in db.plan_nodes(query) if "Probes" in n]
         assert verdicts(db, query) == {
             "search": node["Stock Probes"] == 0,
-            "exact test": node["Kernel Pairs"] > 0 and "Join Filter" not in node,
+            "exact test": node["Kernel Pairs"] > 0 and "relate" not in node.get("Join Filter", ""),
             "aggregate": node.get("Fused Aggregates") or node.get("Counts Only", False),
         }, query
 
@@ -98,6 +99,16 @@ def test_each_stage_s_verdict_is_what_explain_shows(db, joins):
             "SELECT FROM zones z FULL JOIN trips t ON t.id = z.id AND t.id BETWEEN z.id AND z.id",
             "search",
             "Join node tests ((t.id >= z.id) AND",
+        ),
+        (
+            "SELECT t.id, min(ST_Distance(z.geom, t.geom)) FROM trips t, zones z GROUP BY 1",
+            "search",
+            "makes every pair",
+        ),
+        (
+            "SELECT DISTINCT ON (t.id) z.id FROM trips t, zones z ORDER BY t.id, z.geom <-> t.geom",
+            "search",
+            "measures (z.geom <-> t.geom)",
         ),
         (
             "SELECT id FROM trips ORDER BY ST_Distance(geom, ST_Point(1, 1, 4326))",
