@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -71,13 +72,15 @@ replay_obstacle(const Planned *planned, const Site *scan, const JoinSpec *spec)
 				((CustomScan *) source->plan)->methods == &lookahead_methods
 			? plan_spec(source->plan)
 			: NULL;
-	bool stops_early = planned->is_cursor && ahead != NULL && ahead->demand != DEMAND_ALL;
+	bool stops_early = planned->is_cursor && ahead != NULL && ahead->demand != DEMAND_ALL &&
+					   (ahead->hash_joins == NIL || ahead->later_demand != DEMAND_ALL);
+	bool may_try = spec->computed.may_try && !spec->computed.is_stable;
 
 	if (IsolationIsSerializable() && (stops_early || !join_suits_serializable(spec)))
 		return OBSTACLE_SERIALIZABLE;
 	if (stops_early && !ahead->quiet)
 		return OBSTACLE_OUTER_ERRORS;
-	return stops_early && !spec->quiet ? OBSTACLE_PROBE_ERRORS : OBSTACLE_NONE;
+	return stops_early && !spec->quiet && !may_try ? OBSTACLE_PROBE_ERRORS : OBSTACLE_NONE;
 }
 
 /* A search for the first function that has some fault. */
@@ -92,6 +95,12 @@ static bool
 is_volatile(Oid function)
 {
 	return func_volatile(function) == PROVOLATILE_VOLATILE;
+}
+
+static bool
+is_mutable(Oid function)
+{
+	return func_volatile(function) != PROVOLATILE_IMMUTABLE;
 }
 
 static bool
@@ -223,7 +232,10 @@ obstacle_blame(Obstacle obstacle, const Search *search)
 		case OBSTACLE_OUTER_ERRORS:
 			return function_blame(scan, may_fail, NULL, source);
 		case OBSTACLE_PROBE_ERRORS:
-			return function_blame(scan, may_fail, operands_of(scan->plan), NULL);
+			return function_blame(
+				scan,
+				contain_mutable_functions((Node *) operands_of(scan->plan)) ? is_mutable : may_fail,
+				operands_of(scan->plan), NULL);
 		case OBSTACLE_NO_FEED:
 			return source != NULL ? psprintf("those of the %s node", plan_name(source->plan))
 								  : NULL;

@@ -41,7 +41,7 @@
 	  "Put the LIMIT on the outer rows, or store what is computed from them in a column.")         \
 	X(OBSTACLE_PROBE_ERRORS,                                                                       \
 	  "it may not run for every outer row, and making its probe could raise an error",             \
-	  "Store the probe in a column of the outer table.")                                           \
+	  "Store the probe in a column, or mark its function as IMMUTABLE if it is.")                  \
 	X(OBSTACLE_SERIALIZABLE,                                                                       \
 	  "the transaction is serializable, and reading ahead could take more predicate locks",        \
 	  "Use REPEATABLE READ, or a join that returns every match.")                                  \

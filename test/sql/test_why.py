@@ -3,7 +3,7 @@
 import psycopg2.errors
 import pytest
 
-from helpers import JOIN, PARALLEL
+from helpers import JOIN, PARALLEL, stat
 
 EXISTS = "SELECT FROM windows w WHERE EXISTS (SELECT FROM boxes b WHERE b.b && w.b)"
 
@@ -44,7 +44,7 @@ def test_a_row_for_each_gist_scan(db):
         ({"gpugist.mode": "auto"}, "SELECT FROM boxes WHERE b && '1,1,2,2'", "lone scan"),
         ({}, JOIN + " WHERE random() * w.id < 9000", "lock rows early: random()"),
         ({}, JOIN + " WHERE 1 / w.id < 9 LIMIT 5", "not all outer rows"),
-        ({}, JOIN + " + point(1, 1) LIMIT 5", "making its probe"),
+        ({}, JOIN + " + point(coalesce(w.id, (SELECT 1)), 1) LIMIT 5", "making its probe"),
         ({"default_transaction_isolation": "serializable"}, EXISTS, "serializable"),
         (
             {},
@@ -142,6 +142,27 @@ def test_a_cursor_is_planned_as_one(db):
     query = "SELECT id FROM boxes WHERE b && '0,0,100,100'"
     assert why(db, query)[0][2]
     assert "cursor" in why(db, f"DECLARE c CURSOR FOR {query}")[0][3]
+
+
+@pytest.mark.parametrize(
+    ("rest", "culprit"),
+    [
+        ("", None),
+        (" + point(1 / w.id, 1)", None),
+        (" + shift(w.id)", "shift()"),
+        (" WHERE 1 / w.id < 9", "the operator /"),
+        (" WHERE 1 / w.id < 9 ORDER BY b.id + w.id", None),
+    ],
+)
+def test_a_cursor_s_verdict_is_what_fetching_does(db, rest, culprit):
+    db.rows("""CREATE FUNCTION shift(id int) RETURNS point STABLE LANGUAGE plpgsql
+               AS 'BEGIN RETURN point(id % 2, 0); END'""")
+    declare = f"DECLARE c CURSOR FOR {JOIN}{rest}"
+    ((_, _, batched, reason, _),) = why(db, declare)
+    before = stat(db, "batches")
+    db.rows(f"BEGIN; {declare}; FETCH 100 c; COMMIT")
+    assert batched == (stat(db, "batches") > before) == (culprit is None)
+    assert batched or reason.endswith(culprit)
 
 
 def test_what_was_written_for_version_0_1_goes_on_working(db):
