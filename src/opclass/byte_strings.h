@@ -14,6 +14,7 @@
 
 #include "opclass/families.h"
 
+#define LIKELY_STRING_WORDS 32 /* where there is no index to go by */
 #define MOST_STRING_WORDS 96
 #define MOST_STRING_BYTES (MOST_STRING_WORDS * (int) sizeof(uint32))
 

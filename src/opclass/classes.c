@@ -11,8 +11,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "opclass/byte_strings.h"
 #include "opclass/classes.h"
-#include "opclass/families.h"
 #include "opclass/shapes.h"
 
 static Oid
@@ -74,25 +74,31 @@ class_open(Column *column, NullableDatum sample)
 		return false;
 	if (family == GG_PLANE || (family == GG_BOXES && info->width == 0))
 		info->width = family == GG_PLANE ? 2 : sample_dimensions(column, sample);
+	if (family == GG_STRINGS)
+		info->width = Max(sample_dimensions(column, sample), LIKELY_STRING_WORDS);
 	return most_width == 0 || (info->width > 0 && info->width <= most_width && info->hashes > 0 &&
 							   info->hashes <= GG_MOST_HASHES);
 }
 
 /*
  * gist__int_ops refuses long arrays, which gist__intbig_ops takes.  Trigrams are folded by the
- * default collation, whatever the operator's.
+ * default collation, whatever the operator's.  The signatures of gist__ltree_ops reject some values
+ * that match, and a column of strings has none in a built tree.
  */
 static bool
 class_suits(Oid opclass, const FormData_pg_amop *member, Oid type, Oid collation)
 {
 	const Layout *layout = layout_of_class(opclass, type, collation);
 	const Column *column = layout != NULL ? layout->columns : NULL;
+	const GgOperator *op = column != NULL ? (member->amoppurpose == AMOP_ORDER
+												 ? column_distance
+												 : column_operator)(column, member->amopopr)
+										  : NULL;
 
-	return column != NULL && strcmp(column->opclass->name, "gist__int_ops") != 0 &&
+	return op != NULL && !(op->flags & TESTS_SIGNATURE) && column->opclass != ltree_array_ops &&
+		   strcmp(column->opclass->name, "gist__int_ops") != 0 &&
 		   (column->opclass->family != GG_SETS || !OidIsValid(collation) ||
-			collation == DEFAULT_COLLATION_OID) &&
-		   (member->amoppurpose == AMOP_ORDER ? column_distance
-											  : column_operator)(column, member->amopopr) != NULL;
+			collation == DEFAULT_COLLATION_OID);
 }
 
 static Oid

@@ -19,6 +19,7 @@
 
 #include "compat.h"
 #include "fused/program.h"
+#include "opclass/byte_strings.h"
 #include "opclass/classes.h"
 #include "opclass/function.h"
 #include "opclass/predicates.h"
@@ -297,6 +298,8 @@ key_words(const Column *column, const SidePlan *build)
 {
 	if (column->opclass->family == GG_BOXES && column->info.width == 0)
 		return (int) Min(Max(build->key_bytes / sizeof(float), LIKELY_KEY_WORDS), GG_MOST_ROWS);
+	if (column->opclass->family == GG_STRINGS)
+		return 1 + (int) part_rows((GgPart){GG_STRINGS, .width = LIKELY_STRING_WORDS});
 	return 1 + (int) part_rows((GgPart){column->opclass->family,
 										.width = Max(column->info.width, 2), column->info.hashes});
 }

@@ -151,3 +151,25 @@ def test_every_operator_of_seg_in_a_scan_and_in_a_join_node(db, device):
                 expected = stock_rows(db, query)
             assert is_fused(db, query) or operator == "="
             assert_rows(db, query, expected)
+
+
+def test_joins_without_an_index(db):
+    """Patterns stay with PostgreSQL, as no signature of ltree's can be trusted for them."""
+    asks_create(db, 60)
+    db.set({"gpugist.enable_join": "on", "enable_seqscan": "on"})
+    for name, tests in {
+        "paths": ("k <@ a.path", "k @> a.path", "k <@ (a.path || repeat('x', a.id * 3))"),
+        "maps": ("k @> a.map",),
+        "measures": ("k && a.span",),
+        "forests": (),
+    }.items():
+        kind_create(db, BY_NAME[name], 300)
+        db.rows(f"DROP INDEX {name}_k")
+        db.rows("INSERT INTO paths (k) SELECT path || repeat('x', id * 3) FROM asks")
+        for query in (PAIRS.format("asks", name, test) for test in tests):
+            assert is_fused(db, query), query
+            assert_stock_rows(db, query)
+    for name in ("paths", "forests"):
+        query = PAIRS.format("asks", name, "k ~ format('*.none{0,1}.%s.*', a.x)::lquery")
+        assert not is_fused(db, query)
+        assert_stock_rows(db, query)
