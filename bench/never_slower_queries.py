@@ -28,8 +28,12 @@ VALUES = {
     "name": "left(md5(n::text), 9)",
     "items": "ARRAY[n, n + 1, n + 2]",
     "words": "to_tsvector('simple', format('w%s v%s u%s t%s', n, n / 3, n % 997, n % 31))",
+    "path": """subpath(format('org_example.shop.dept_%s.aisle_%s.shelf_%s.item_%s', n / 8000,
+               n / 400, n / 20, n)::ltree, 0, 6 - (n % 20 = 0)::int - (n % 400 = 0)::int)""",
+    "tags": "hstore(ARRAY['shop', 's' || n / 9, 'size', (n % 31)::text, 'k' || n % 997, NULL])",
+    "reading": "format('%s .. %s', n, n + n % 4)::seg",
 }
-OPERANDS = ("geom", "spot", "address", "name", "items")
+OPERANDS = ("geom", "spot", "address", "name", "items", "path", "tags")
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,45 @@ TABLES = (
         ),
         loose="t.k @@ to_tsquery('simple', 't' || p.ref % 31)",
     ),
+    Table(
+        "catalogue",
+        40_000,
+        VALUES["path"],
+        (
+            Search("t.k <@ p.path", 15),
+            Search("t.k @> p.path", 50),
+            Search("t.k ~ (subpath(p.path, 0, -1)::text || '.*{1}')::lquery", 25),
+            Search("t.k ~ ('*.item_' || p.ref)::lquery", 1500),
+            Search("t.k >= p.path AND t.k < (p.path || 'z'::ltree)", 10),
+        ),
+        loose="t.k <@ subpath(p.path, 0, 3)",
+    ),
+    Table(
+        "topics",
+        20_000,
+        VALUES["path"],
+        (
+            Search("t.k <@ p.path", 15),
+            Search("t.k ~ ('*.shelf_' || p.ref / 20 || '.*')::lquery", 40),
+            Search("t.k @ ('shop & item_' || p.ref)::ltxtquery", 40),
+            Search("t.k ? ARRAY[(p.path::text || '.*')::lquery, 'none.*']", 20),
+        ),
+        index="k gist_ltree_ops (siglen = 512)",
+    ),
+    Table(
+        "products",
+        40_000,
+        VALUES["tags"],
+        (Search("t.k @> p.tags", 200), Search("t.k ? ('k' || p.ref % 997)", 700)),
+        loose="t.k @> slice(p.tags, '{size}')",
+    ),
+    Table(
+        "readings",
+        40_000,
+        VALUES["reading"],
+        (Search("t.k && p.ref::text::seg", 15), Search("t.k <@ (p.ref || '(+-)20')::seg", 20)),
+        loose="t.k >> p.ref::text::seg",
+    ),
 )
 
 FUNCTIONS = """
@@ -212,7 +255,16 @@ def numbered(rows: int, n: str, columns: str) -> str:
 
 
 def tables_create(session: Session, scale: float) -> None:
-    for extension in ("gpugist", "postgis", "pg_trgm", "btree_gist", "intarray"):
+    for extension in (
+        "gpugist",
+        "postgis",
+        "pg_trgm",
+        "btree_gist",
+        "intarray",
+        "ltree",
+        "hstore",
+        "seg",
+    ):
         session.rows(f"CREATE EXTENSION {extension}")
     for table in TABLES:
         columns = f"""id / 20 AS owner, id % 10 AS kind, id % {DAYS} AS day,
