@@ -1,4 +1,4 @@
-"""A cluster that release 0.1 itself made, under today's libraries and that release's ip4r adapter."""
+"""A cluster that release 0.1 made, under today's libraries and that release's ip4r adapter."""
 
 import os
 import subprocess
