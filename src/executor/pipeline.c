@@ -80,6 +80,7 @@ sides_options(const Pipeline *pipeline, const ExactFunction *function, int inner
 		.outer_reader = function->readers[1 - inner],
 		.inner = inner_argument(pipeline, value),
 		.outer = outer,
+		.outer_is_computed = list_member(pipeline->spec->computed.params, outer.value->expr),
 		.key_srid = NOT_ON_KEYS,
 		.context = pipeline->maker.context,
 		.outer_cache = buffer_prepared_cache(pipeline->options.buffer, false),

@@ -21,7 +21,7 @@ sides_init(Sides *sides, const SidesOptions *options)
 				  options->context,
 				  options->key_srid,
 				  {options->outer_cache, options->outer_reader, built,
-				   IsA(outer, Param) || IsA(outer, Const)},
+				   !options->outer_is_computed && (IsA(outer, Param) || IsA(outer, Const))},
 				  pack_arena_make(),
 				  options->packed_bytes,
 				  scratch_make()},

@@ -24,8 +24,9 @@ typedef struct SidesOptions
 	const ValueReader *inner_reader, *outer_reader;
 	InnerArgument inner;
 	OuterArguments outer;
-	int32 key_srid;       /* of the points that the keys stand in for; or NOT_ON_KEYS */
-	ExprContext *context; /* to evaluate the outer arguments in; it is reset at will */
+	bool outer_is_computed; /* so its values are unlikely to be met by another query */
+	int32 key_srid;         /* of the points that the keys stand in for; or NOT_ON_KEYS */
+	ExprContext *context;   /* to evaluate the outer arguments in; it is reset at will */
 	PreparedCache *outer_cache, *inner_cache;
 	Size job_bytes;    /* the budget for the pairs of one job */
 	Size packed_bytes; /* and for the packed geometries of either side */

@@ -185,6 +185,12 @@ def test_a_value_is_computed_once_for_each_outer_row(maps):
     maps.rows("ROLLBACK")
 
 
+def test_computed_shapes_stay_out_of_the_shared_cache(maps):
+    query = """SELECT z.id FROM pins p JOIN zones z ON ST_Intersects(z.g,
+               ST_Buffer(ST_Transform(p.g, 4326), 1, 50)) WHERE p.id <= 20"""
+    assert counts(maps, query)["Polygons Indexed"] == counts(maps, query)["Polygons Indexed"] > 0
+
+
 def test_values_keep_to_work_mem(maps):
     query = """SELECT p.id, z.id FROM pins p
                JOIN zones z ON ST_Intersects(z.g, ST_Buffer(ST_Transform(p.g, 4326), 0.3, 12))"""
