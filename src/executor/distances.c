@@ -64,8 +64,9 @@ distance_shorten(const Distances *distances, GgBracket bounds, double *distance)
 	bool null, shortened;
 	Datum key = key_value(distances, &null);
 
-	shortened = !null &&
-				gauge_distance(distances->pipeline->gauge, distances->outer, key, bounds, distance);
+	shortened =
+		!null && gauge_distance(distances->pipeline->gauge, distances->outer, key,
+								distances->context->ecxt_scantuple->tts_tid, bounds, distance);
 	MemoryContextSwitchTo(before);
 	return shortened;
 }

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "common/hashfn.h"
 #include "fmgr.h"
 
 #include "refine/gauge.h"
@@ -9,16 +11,26 @@
 /* A float64 distance is off by far less than this share of the largest coordinate. */
 #define DISTANCE_ROUNDING 0x1p-46
 
+#define ROWS_HINTED 2048
+
+/* Under one snapshot a row has one value, and its place is quicker to compare than its bytes. */
+typedef struct RowHint
+{
+	ItemPointerData row;
+	PreparedHint hint;
+} RowHint;
+
 struct Gauge
 {
 	Sides sides;
 	FmgrInfo operator;
+	RowHint hints[ROWS_HINTED];
 };
 
 Gauge *
 gauge_create(const SidesOptions *options, Oid function)
 {
-	Gauge *gauge = palloc(sizeof(Gauge));
+	Gauge *gauge = palloc0(sizeof(Gauge));
 
 	sides_init(&gauge->sides, options);
 	fmgr_info(function, &gauge->operator);
@@ -116,12 +128,32 @@ is_abreast_of_an_end(const Edge *edge, double x, double y, double distance)
 		   (dx * dx + dy * dy) * error * (2 * distance + error);
 }
 
-static uint32
-nearest_edges_find(Sides *sides, Operand *outer, Operand *inner, float distance, Edge *edges)
+/* Packs a large inner shape, while no other is held. */
+static const GgGeometry *
+inner_pack(Gauge *gauge, Operand *inner, ItemPointerData row)
 {
+	RowHint *known =
+		&gauge->hints[murmurhash32(ItemPointerGetBlockNumber(&row) * MaxHeapTuplesPerPage +
+								   ItemPointerGetOffsetNumber(&row)) %
+					  ROWS_HINTED];
+	PreparedGeometry prepared;
+
+	if (known->hint.entry != NULL && ItemPointerEquals(&known->row, &row) &&
+		prepared_hold_again(&gauge->sides.inner, known->hint, &prepared))
+		return prepared.data;
+	sides_pack_inner(&gauge->sides, inner);
+	*known = (RowHint){row, prepared_hint(&gauge->sides.inner)};
+	return inner->packed;
+}
+
+static uint32
+nearest_edges_find(Gauge *gauge, Operand *outer, Operand *inner, ItemPointerData row,
+				   float distance, Edge *edges)
+{
+	Sides *sides = &gauge->sides;
 	const Operand *point = outer->kind == VALUE_POINT ? outer : inner;
 	const GgGeometry *shape =
-		point == outer ? sides_pack_inner(sides, inner) : sides_pack_outer(sides, outer);
+		point == outer ? inner_pack(gauge, inner, row) : sides_pack_outer(sides, outer);
 	uint32 count = 0;
 
 	if (shape != NULL && shape->dimension != GG_POINTS)
@@ -135,7 +167,8 @@ nearest_edges_find(Sides *sides, Operand *outer, Operand *inner, float distance,
 
 /* A small shape is not worth packing again. */
 bool
-gauge_distance(Gauge *gauge, Operand *outer, Datum value, GgBracket bounds, double *distance)
+gauge_distance(Gauge *gauge, Operand *outer, Datum value, ItemPointerData row, GgBracket bounds,
+			   double *distance)
 {
 	const ValueReader *reader = gauge->sides.inner.reader;
 	Operand inner;
@@ -149,7 +182,7 @@ gauge_distance(Gauge *gauge, Operand *outer, Datum value, GgBracket bounds, doub
 	{
 		if (bounds.least <= 0 || point->kind != VALUE_POINT ||
 			(point == outer && value_is_small(value)) ||
-			(count = nearest_edges_find(&gauge->sides, outer, &inner, bounds.most, edges)) == 0)
+			(count = nearest_edges_find(gauge, outer, &inner, row, bounds.most, edges)) == 0)
 			return false;
 		*distance = DatumGetFloat8(
 			FunctionCall2(&gauge->operator, reader->lines_make(edges, count, point->srid),

@@ -32,9 +32,10 @@ extern GgBracket gauge_bound(Gauge *gauge, Operand *outer, Datum inner);
 
 /*
  * Finds the operator's result for a pair with these bounds, without giving it the whole of a shape.
- * Returns false if it cannot.  It allocates in the current memory context.
+ * Returns false if it cannot.  It allocates in the current memory context.  `row` is where the scan
+ * found `inner`.
  */
-extern bool gauge_distance(Gauge *gauge, Operand *outer, Datum inner, GgBracket bounds,
-						   double *distance);
+extern bool gauge_distance(Gauge *gauge, Operand *outer, Datum inner, ItemPointerData row,
+						   GgBracket bounds, double *distance);
 
 #endif

@@ -58,6 +58,7 @@ struct PreparedCache
 	List *all; /* oldest first */
 	Size bytes, limit;
 	uint64 round, stamp;
+	uint64 drops; /* of entries, ever */
 	MemoryContextCallback end;
 };
 
@@ -180,24 +181,33 @@ entry_add(const PreparedHolder *holder, const Entry *wanted)
 	return entry;
 }
 
-/* Returns the value's entry, with its record pinned if that is shared; or NULL. */
-static Entry *
-entry_find(PreparedCache *cache, const Entry *wanted)
+/* Pins an entry's record if that is shared.  Returns false if it has been evicted. */
+static bool
+entry_ready(PreparedCache *cache, Entry *entry)
 {
-	Slot *slot = slots_lookup(cache->slots, wanted);
-	Entry *entry = slot != NULL ? (Entry *) slot->entry : NULL;
-
-	if (entry == NULL || entry->holds > 0 || entry->image.extent == NO_EXTENT)
-		return entry;
+	if (entry->holds > 0 || entry->image.extent == NO_EXTENT)
+		return true;
 	if (cache_pin(&entry->image))
 	{
 		dlist_push_head(&pins, &entry->pin);
-		return entry;
+		return true;
 	}
 	/* The next trim frees it. */
-	slots_delete_item(cache->slots, slot);
+	slots_delete(cache->slots, entry);
 	entry->record = NULL;
-	return NULL;
+	return false;
+}
+
+static PreparedGeometry
+entry_hold(PreparedHolder *holder, Entry *entry)
+{
+	MemoryContext before = MemoryContextSwitchTo(holder->cache->slots->ctx);
+
+	holder->held = lappend(holder->held, entry);
+	MemoryContextSwitchTo(before);
+	entry->holds++;
+	entry->used_in = holder->cache->round;
+	return record_geometry(entry->record);
 }
 
 /* Indirect and expanded values point to memory, which may be used again for another value. */
@@ -218,22 +228,34 @@ entry_wanted(const PreparedHolder *holder, Datum value, PreparedForm form)
 PreparedGeometry
 prepared_hold(PreparedHolder *holder, Datum value, PreparedForm form)
 {
-	PreparedCache *cache = holder->cache;
-	Entry wanted, *entry;
-	MemoryContext before;
+	Entry wanted;
+	Slot *slot;
 
 	if (has_no_identity(value))
 		return (PreparedGeometry){0};
 	wanted = entry_wanted(holder, value, form);
-	entry = entry_find(cache, &wanted);
-	if (entry == NULL)
-		entry = entry_add(holder, &wanted);
-	before = MemoryContextSwitchTo(cache->slots->ctx);
-	holder->held = lappend(holder->held, entry);
-	MemoryContextSwitchTo(before);
-	entry->holds++;
-	entry->used_in = cache->round;
-	return record_geometry(entry->record);
+	slot = slots_lookup(holder->cache->slots, &wanted);
+	return entry_hold(holder, slot != NULL && entry_ready(holder->cache, (Entry *) slot->entry)
+								  ? (Entry *) slot->entry
+								  : entry_add(holder, &wanted));
+}
+
+PreparedHint
+prepared_hint(const PreparedHolder *holder)
+{
+	return (PreparedHint){holder->held != NIL ? llast(holder->held) : NULL, holder->cache->drops};
+}
+
+bool
+prepared_hold_again(PreparedHolder *holder, PreparedHint hint, PreparedGeometry *prepared)
+{
+	Entry *entry = hint.entry;
+
+	if (entry == NULL || hint.drops != holder->cache->drops || entry->record == NULL ||
+		!entry_ready(holder->cache, entry))
+		return false;
+	*prepared = entry_hold(holder, entry);
+	return true;
 }
 
 void
@@ -276,6 +298,7 @@ entry_drop(PreparedCache *cache, Entry *entry)
 	if (entry->record != NULL)
 		slots_delete(cache->slots, entry);
 	cache->bytes -= entry->bytes;
+	cache->drops++;
 	pfree(entry);
 }
 

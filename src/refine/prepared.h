@@ -29,6 +29,20 @@ extern PreparedCache *prepared_cache_create(Size limit);
 extern PreparedGeometry prepared_hold(PreparedHolder *holder, Datum value, PreparedForm form);
 extern void prepared_release(PreparedHolder *holder);
 
+/* A way back to a value's entry that reads none of its bytes.  Zeroes lead nowhere. */
+typedef struct PreparedHint
+{
+	void *entry;
+	uint64 drops; /* the cache's, when it was taken */
+} PreparedHint;
+
+/* Returns one for the value that was held last, if any still is. */
+extern PreparedHint prepared_hint(const PreparedHolder *holder);
+
+/* Holds that value as prepared_hold() does.  Returns false if it may have left the cache. */
+extern bool prepared_hold_again(PreparedHolder *holder, PreparedHint hint,
+								PreparedGeometry *prepared);
+
 /* Would prepared_hold() have to add to a cache that is full? */
 extern bool prepared_lacks_room(const PreparedHolder *holder, Datum value, PreparedForm form);
 
