@@ -5,8 +5,11 @@
 /* Placing one cell may take so many nodes and blocks.  Beyond that it counts as crossed. */
 #define STEPS_A_CELL 256
 
-/* A geometry must be so wide for its distance from the origin, that every cell has many floats. */
-#define LEAST_EXTENT 0x1p-11f
+/* A cell must be so wide for its distance from the origin, that it has many floats. */
+#define LEAST_CELL 0x1p-19f
+
+/* In projected coordinates, that may leave a small geometry only so many cells along a side. */
+#define COARSEST_SIDE 16
 
 static void
 cells_set(GgGeometry *packed, CellRange range, Cell cell)
@@ -46,9 +49,9 @@ run_place(const GgGeometry *packed, CellRange run)
 }
 
 static bool
-is_wide_enough(float least, float most)
+is_wide_enough(float least, float most, uint32_t side)
 {
-	return most - least > gg_max(-least, most) * LEAST_EXTENT;
+	return most - least > gg_max(-least, most) * LEAST_CELL * (float) side;
 }
 
 /* Returns false if the blocks' boxes are so large that a grid would cost more than it told. */
@@ -74,8 +77,10 @@ grid_build(GgGeometry *packed)
 	uint32_t side = grid_side_for(packed->block_count);
 	GgBox box = packed->box;
 
-	if (side == 0 || packed->dimension != GG_AREAS || !is_wide_enough(box.xlo, box.xhi) ||
-		!is_wide_enough(box.ylo, box.yhi))
+	while (side >= COARSEST_SIDE &&
+		   !(is_wide_enough(box.xlo, box.xhi, side) && is_wide_enough(box.ylo, box.yhi, side)))
+		side /= 2;
+	if (side < COARSEST_SIDE || packed->dimension != GG_AREAS)
 		return;
 	packed->grid_side = side;
 	packed->grid_scale_x = (float) side / (box.xhi - box.xlo);

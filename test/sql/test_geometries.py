@@ -283,7 +283,7 @@ ISLANDS = """
     CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes"""
 
 
-@pytest.mark.parametrize("origin", [0, 20000])
+@pytest.mark.parametrize("origin", [0, 20000, 100000])
 def test_a_grid_places_most_small_shapes_in_large_polygons(db, origin):
     db.rows(ISLANDS.format(origin=origin))
     assert_agrees(db, "islands", PLAIN + VARIANTS, 0.7)
