@@ -5,6 +5,7 @@
 #include "catalog/pg_aggregate.h"
 #include "executor/executor.h"
 #include "libpq/pqformat.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -28,6 +29,7 @@ typedef enum StateForm
 	STATE_COUNT,
 	STATE_EXTREME,
 	STATE_INTEGER_SUM,
+	STATE_CONSTANT_SUM, /* of a constant integer, or a choice between two */
 	STATE_INTEGER_MEAN,
 	STATE_BIGINT,  /* serialized, for both the sum and the mean */
 	STATE_NUMERIC, /* likewise */
@@ -44,6 +46,7 @@ struct Aggregate
 	StateForm state;
 	ValueForm form;
 	int count, folds[INTERVAL_FIELDS]; /* the numbers of its folds */
+	int32 if_true, if_false;           /* of STATE_CONSTANT_SUM */
 
 	/* These are set for the first row that is aggregated alone. */
 	ExprState *argument_state, *filter_state;
@@ -182,19 +185,84 @@ folds_add(Program *program, Aggregate *aggregate, Var *column, uint8 filter)
 	return (aggregate->count | folds[0] | folds[1] | folds[2]) >= 0;
 }
 
+static bool
+is_constant(const Expr *expression, bool is_null)
+{
+	return IsA(expression, Const) && ((const Const *) expression)->constisnull == is_null;
+}
+
+/* Returns the only branch of CASE WHEN ... THEN ... ELSE constant END, or NULL for anything else.
+ */
+static const CaseWhen *
+lone_branch(const Expr *argument)
+{
+	const CaseExpr *choice = (const CaseExpr *) argument;
+
+	return argument != NULL && IsA(argument, CaseExpr) && choice->arg == NULL &&
+				   list_length(choice->args) == 1 && IsA(choice->defresult, Const)
+			   ? linitial(choice->args)
+			   : NULL;
+}
+
+static int
+count_fold_add(Program *program, Expr *filter)
+{
+	uint8 first_test;
+
+	return program_add_fold_filter(program, filter, &first_test)
+			   ? fold_add(program->join, (GgFold){GG_FOLD_COUNT, GG_NO_INPUT, 0, first_test})
+			   : -1;
+}
+
+static Expr *
+filter_narrow(Expr *filter, const CaseWhen *branch)
+{
+	return (Expr *) make_and_qual((Node *) filter, (Node *) branch->expr);
+}
+
+/* sum(CASE WHEN ... THEN 1 ELSE 0 END) follows from two counts. */
+static bool
+constant_sum_compile(Program *program, Aggregate *aggregate, Expr *argument, Expr *filter)
+{
+	const CaseWhen *branch = lone_branch(argument);
+	Expr *if_true = branch != NULL ? branch->result : argument;
+	Expr *if_false = branch != NULL ? ((CaseExpr *) argument)->defresult : argument;
+
+	if (aggregate->call->aggfnoid != F_SUM_INT4 || !is_constant(if_true, false) ||
+		!is_constant(if_false, false))
+		return false;
+	aggregate->state = STATE_CONSTANT_SUM;
+	aggregate->if_true = DatumGetInt32(((Const *) if_true)->constvalue);
+	aggregate->if_false = DatumGetInt32(((Const *) if_false)->constvalue);
+	aggregate->count = count_fold_add(program, filter);
+	aggregate->folds[0] =
+		branch != NULL ? count_fold_add(program, filter_narrow(filter, branch)) : aggregate->count;
+	return true;
+}
+
+/* All of these aggregates skip NULLs, so a CASE that ends in NULL is a FILTER. */
 Aggregate *
 aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *filter)
 {
 	Aggregate *aggregate = palloc(sizeof(Aggregate));
-	Var *column = argument != NULL ? plain_column(argument) : NULL;
+	const CaseWhen *branch = lone_branch(argument);
 	uint8 first_test;
+	Var *column;
 
 	*aggregate = (Aggregate){call, argument, filter, sum_state(call->aggfnoid)};
-	if (call->aggorder != NIL || call->aggdistinct != NIL || list_length(call->args) > 1 ||
-		!program_add_fold_filter(program, filter, &first_test))
+	if (call->aggorder != NIL || call->aggdistinct != NIL || list_length(call->args) > 1)
 		return NULL;
-	if (aggregate->state == STATE_COUNT &&
-		(argument == NULL || (IsA(argument, Const) && !((Const *) argument)->constisnull)))
+	if (branch != NULL && is_constant(((CaseExpr *) argument)->defresult, true))
+	{
+		filter = filter_narrow(filter, branch);
+		argument = branch->result;
+	}
+	if (argument != NULL && constant_sum_compile(program, aggregate, argument, filter))
+		return (aggregate->count | aggregate->folds[0]) >= 0 ? aggregate : NULL;
+	if (!program_add_fold_filter(program, filter, &first_test))
+		return NULL;
+	column = argument != NULL ? plain_column(argument) : NULL;
+	if (aggregate->state == STATE_COUNT && (argument == NULL || is_constant(argument, false)))
 	{
 		aggregate->count =
 			fold_add(program->join, (GgFold){GG_FOLD_COUNT, GG_NO_INPUT, 0, first_test});
@@ -295,6 +363,9 @@ cells_state(const Aggregate *aggregate, const FoldCell *cells, int64 count)
 			return value_decode(&aggregate->form, first->extreme.value);
 		case STATE_INTEGER_SUM:
 			return Int64GetDatum((int64) first->sum);
+		case STATE_CONSTANT_SUM:
+			return Int64GetDatum(first->count * aggregate->if_true +
+								 (count - first->count) * aggregate->if_false);
 		case STATE_INTEGER_MEAN:
 			return array_state(
 				INT8OID, (Datum[]){Int64GetDatum(count), Int64GetDatum((int64) first->sum)}, 2);

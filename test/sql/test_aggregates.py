@@ -31,6 +31,10 @@ ALL = [
     """count(*) FILTER (WHERE t.kind = 1), sum(t.fare) FILTER (WHERE t.fleet <> 'zone 2'),
        max(t.id) FILTER (WHERE t.id < 0), count(*) FILTER (WHERE t.kind > z.rank OR t.paid),
        count(*) FILTER (WHERE t.fleet IS DISTINCT FROM 'zone 1')""",
+    """sum(CASE WHEN t.kind = 1 THEN 1 ELSE 0 END), sum(2), count(CASE WHEN t.paid THEN 1 END),
+       sum(CASE WHEN t.tip > 9 THEN -3 ELSE 7 END) FILTER (WHERE t.id < 200),
+       sum(CASE WHEN t.fleet = 'zone 2' THEN 1 END),
+       max(CASE WHEN t.kind > z.rank THEN t.km END)""",
 ]
 
 
