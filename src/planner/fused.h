@@ -34,6 +34,7 @@ typedef struct JoinCondition
 	List *clauses;             /* the RestrictInfos that it stands for */
 	List *calls, *call_firsts; /* their functions, and which argument each takes first */
 	bool is_never_certain;
+	bool is_overlap; /* `operator` only asks whether two boxes or spans meet */
 	int keep;
 
 	/* These are as in a FusedSpec.  Once it is oriented, a wide condition has its key on the build
@@ -108,6 +109,9 @@ typedef enum Lookup
 
 extern Lookup lookup_find(PlannerInfo *root, const RelOptInfo *inner, const RelOptInfo *outer);
 
+/* Returns the planner's cost of the cheapest such loop over two tables, or infinity. */
+extern Cost lookup_loop_cost(const RelOptInfo *inner, const RelOptInfo *outer);
+
 /* Could a hash join, a merge join or a B-tree use it? */
 extern bool clause_is_equality(const RestrictInfo *clause);
 
@@ -158,6 +162,7 @@ typedef struct FusedOffer
 	 */
 	double repeated_ns, divided_ns;
 	double matches;
+	double discount; /* a factor for its costs; see offer_discount() */
 } FusedOffer;
 
 /* Plans how a relation would be read, whose key is `key`.  `relation` belongs to `root`. */
@@ -174,11 +179,9 @@ extern double cost_ns(Cost cost);
 
 /* fused_sample.c */
 
-/*
- * Estimates the share of an index's entries that a row's box meets, or returns 0.  The column is
- * the right side of `operator`; or without one, of the indexed type.
- */
-extern double hits_sample(PlannerInfo *root, const Var *column, ColumnIndex index, Oid operator);
+/* Estimates the share of the other argument's rows that a row's box meets, or returns 0. */
+extern double hits_sample(PlannerInfo *root, const JoinCondition *condition, int outer_argument,
+						  bool reads_inner_rows);
 
 /* fused_nearest.c */
 
@@ -258,6 +261,9 @@ extern Expr *column_expression(const FusedOffer *offer, const Var *column);
 
 /* Returns a copy of an expression, with their own expressions in place of computed columns. */
 extern Node *computed_inline(Node *node, void *offer);
+
+/* Are the side's columns that are read of its matches narrow enough for column images? */
+extern bool has_narrow_output(const FusedOffer *offer, const SidePlan *side);
 
 /* Would the executor fuse the offer's whole filter, and these groups unless they are NULL? */
 extern bool fused_filter_compiles(const FusedOffer *offer);

@@ -295,7 +295,8 @@ operator_condition(KeyFinder *finder, RestrictInfo *clause, JoinCondition *condi
 						opclass,
 						call->inputcollid,
 						.clauses = list_make1(clause),
-						.is_never_certain = op->recheck || (op->flags & GG_NEVER_CERTAIN)};
+						.is_never_certain = op->recheck || (op->flags & GG_NEVER_CERTAIN),
+						.is_overlap = op->relation == GG_OVERLAPS};
 	return column->opclass->family == GG_PLANE || column->opclass->family == GG_INTERVALS;
 }
 
@@ -329,6 +330,20 @@ have_same_columns(const JoinCondition *a, const JoinCondition *b)
 	List *columns = list_make2(a->arguments[0], a->arguments[1]);
 
 	return list_member(columns, b->arguments[0]) && list_member(columns, b->arguments[1]);
+}
+
+/* Shapes that meet have boxes that do, so && beside a predicate is part of its test. */
+static void
+overlaps_absorb(KeyFinder *finder, JoinCondition *condition, List *clauses)
+{
+	JoinCondition other;
+	ListCell *cell;
+
+	foreach(cell,
+			condition->test == GG_TEST_GEOMETRY && condition->distance == NULL ? clauses : NIL)
+		if (operator_condition(finder, lfirst(cell), &other) && other.is_overlap &&
+			have_same_columns(condition, &other))
+			condition->clauses = lappend(condition->clauses, lfirst(cell));
 }
 
 static bool
@@ -365,6 +380,7 @@ packed_condition_find(KeyFinder *finder, List *clauses, bool needs_no_index,
 		return false;
 	condition->has_second_search = has_second && !needs_no_index;
 	calls_combine(finder, condition, clauses);
+	overlaps_absorb(finder, condition, clauses);
 	return true;
 }
 

@@ -64,12 +64,16 @@
 
 /* A loop that stops at its first match, or at a B-tree's bound, is taken to test this share. */
 #define LEAST_SHARE_TESTED 0.01
+#define PAIRS_AN_EXACT_TEST 8
 
 /* A selectivity estimate may be too low by this factor. */
 #define WORST_GUESS 1000
 
 /* A join that PostgreSQL does in less is not worth another process's first use of the code. */
 #define LEAST_STOCK_NS 1e7
+
+/* PostgreSQL takes longer over so many probes than the planner over a sample of both tables. */
+#define PROBES_TO_REPAY_A_SAMPLE 64
 
 /* Where nothing shows how many rows a probe meets, a batched loop is taken to fetch so many. */
 #define LIKELY_HITS 8
@@ -341,7 +345,9 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 	double reading =
 		cost_ns(outer->relation->cheapest_total_path->total_cost) + outer->rows * outer->keys_ns;
 	double likely = Max(hits, is_nearest ? 0 : Min(inner->rows, LIKELY_HITS * outer->rows));
-	double own_hits = hits * match_ns(offer), own_likely = likely * match_ns(offer), stock, batched;
+	double hit_ns =
+		match_ns(offer) + (is_nearest || has_narrow_output(offer, inner) ? 0 : NS_A_BATCHED_HIT);
+	double own_hits = hits * hit_ns, own_likely = likely * hit_ns, stock, batched;
 
 	if (stops)
 	{
@@ -366,12 +372,10 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 static double
 hits_known(const FusedOffer *offer, const SidePlan *outer)
 {
-	const JoinCondition *condition = &offer->condition;
 	const SidePlan *inner = &offer->sides[outer == offer->sides];
-	Oid operator= outer->argument == 1 ? condition->operator: get_commutator(condition->operator);
 
-	return hits_sample(offer->root, condition->arguments[outer->argument],
-					   condition->indexes[inner->argument], operator) *
+	return hits_sample(offer->root, &offer->condition, outer->argument,
+					   outer->rows >= PROBES_TO_REPAY_A_SAMPLE) *
 		   outer->rows * inner->rows *
 		   (outer->relation->baserestrictinfo != NIL || !IS_SIMPLE_REL(outer->relation) ? 0.25 : 1);
 }
@@ -385,7 +389,8 @@ beats_all_loops(const FusedOffer *offer, double cold_ns)
 
 		if (inner->lookup < LOOKUP_SEARCH || beats_loops(offer, outer, 0, cold_ns))
 			continue;
-		if (cold_ns < LEAST_STOCK_NS || offer->condition.test == GG_TEST_NEAREST ||
+		if ((cold_ns < LEAST_STOCK_NS && outer->rows < PROBES_TO_REPAY_A_SAMPLE) ||
+			offer->condition.test == GG_TEST_NEAREST ||
 			!beats_loops(offer, outer, hits_known(offer, outer), cold_ns))
 			return false;
 	}
@@ -412,7 +417,10 @@ beats_plain_loop(const FusedOffer *offer, double cold_ns)
 	if ((stops && offer->kept_side != GG_PROBE_SIDE) ||
 		(condition->equalities != NIL && offer->filters_on_host))
 		return false;
-	if (stops || probe->lookup == LOOKUP_HALF || build->lookup == LOOKUP_HALF)
+	/* Each outer row then has a match, which takes an exact test, or meets every inner row. */
+	if (stops && OidIsValid(condition->function) && condition->equalities == NIL)
+		tested = Min(pairs, pairs * LEAST_SHARE_TESTED + probe->rows * PAIRS_AN_EXACT_TEST);
+	else if (stops || probe->lookup == LOOKUP_HALF || build->lookup == LOOKUP_HALF)
 		tested *= LEAST_SHARE_TESTED;
 	if (condition->equalities != NIL)
 	{
@@ -479,6 +487,26 @@ distances_ns(const FusedOffer *offer)
 		   (NS_A_HOST_TEST + NS_A_DISTANCE_LEVEL * log2(offer->sides[GG_BUILD_SIDE].rows + 16));
 }
 
+/*
+ * Where the planner expects too few hits, as of && beside a predicate, it prices a nested loop
+ * below a node that was found to beat it.  The node's costs are then scaled to stay the lower.
+ */
+static double
+offer_discount(const FusedOffer *offer)
+{
+	const RelOptInfo *probe = offer->sides[GG_PROBE_SIDE].relation,
+					 *build = offer->sides[GG_BUILD_SIDE].relation;
+	Cost loop = fmin(lookup_loop_cost(probe, build), lookup_loop_cost(build, probe));
+	Cost own = offer_cost(offer->repeated_ns + offer->divided_ns);
+
+	if (batching_mode == MODE_FORCE || offer->is_unindexed ||
+		offer->condition.test == GG_TEST_NEAREST ||
+		!bms_is_subset(offer->root->all_baserels, offer->relation->relids))
+		return 1;
+	/* This rises with `own`, so that the quicker of the two ways round still wins. */
+	return own > loop / 2 ? loop * (1 - loop / (4 * own)) / own : 1;
+}
+
 bool
 offer_price(FusedOffer *offer)
 {
@@ -504,5 +532,6 @@ offer_price(FusedOffer *offer)
 						 : Min(offer->relation->rows, LIKELY_HITS * Max(probe->rows, build->rows));
 	offer->divided_ns +=
 		offer->matches * (match_ns(offer) + computed_ns(offer)) + other_orders_ns(offer);
+	offer->discount = offer_discount(offer);
 	return is_safe;
 }

@@ -220,10 +220,11 @@ fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *
 	path->rows = clamp_row_est(
 		Min(groups != NULL ? groups->count : INFINITY, offer->relation->rows / processes));
 	path->startup_cost =
+		offer->discount *
 		offer_cost(offer->repeated_ns + (groups != NULL ? offer->divided_ns / processes : 0));
 	path->total_cost =
-		offer_cost(offer->repeated_ns + offer->divided_ns / processes +
-				   path->rows * (groups != NULL ? NS_A_GROUP : cost_ns(cpu_tuple_cost)));
+		offer->discount * offer_cost(offer->repeated_ns + offer->divided_ns / processes) +
+		offer_cost(path->rows * (groups != NULL ? NS_A_GROUP : cost_ns(cpu_tuple_cost)));
 	return path;
 }
 

@@ -239,7 +239,7 @@ plan_columns(const Plan *plan)
 	return columns;
 }
 
-static bool
+bool
 has_narrow_output(const FusedOffer *offer, const SidePlan *side)
 {
 	List *read =

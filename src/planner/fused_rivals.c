@@ -1,6 +1,8 @@
 /* Finds how PostgreSQL's own plans could do a join that a join node is offered for. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
@@ -73,6 +75,18 @@ lookup_find(PlannerInfo *root, const RelOptInfo *inner, const RelOptInfo *outer)
 		best = Max(best, own);
 	}
 	return best;
+}
+
+Cost
+lookup_loop_cost(const RelOptInfo *inner, const RelOptInfo *outer)
+{
+	Cost least = INFINITY;
+	ListCell *cell;
+
+	foreach(cell, IS_SIMPLE_REL(inner) && IS_SIMPLE_REL(outer) ? inner->pathlist : NIL)
+		if (bms_equal(PATH_REQ_OUTER((Path *) lfirst(cell)), outer->relids))
+			least = Min(least, ((Path *) lfirst(cell))->total_cost);
+	return outer->cheapest_total_path->total_cost + outer->rows * least;
 }
 
 static bool

@@ -359,8 +359,22 @@ def test_auto_mode_reads_a_whole_table_only_where_that_beats_a_search(db):
     db.set({"gpugist.mode": "auto"})
     query = "SELECT sum(t.kind) FROM {} z JOIN many t ON ST_Intersects(z.geom, t.geom) {}"
     assert is_fused(db, query.format("zones", ""))
+    (node,) = join_nodes(db, query.format("zones", "AND z.geom && t.geom"), "COSTS OFF")
+    assert "Join Filter" not in node
     for table, rest in [("plots", ""), ("zones", "WHERE z.id = 7"), ("zones", "AND z.id = t.id")]:
         assert not is_fused(db, query.format(table, rest)), (table, rest)
     with using(db, {"gpugist.enable_join": "off"}):
         assert not join_nodes(db, query.format("zones", ""))
     assert_stock_rows(db, query.format("zones", ""))
+
+
+def test_auto_mode_counts_the_hits_of_clustered_rows_and_of_a_distance(db):
+    db.rows("""CREATE TABLE hubs AS SELECT id, ST_Point(random() * 1e4, random() * 1e4) AS geom
+                 FROM generate_series(1, 100) id;
+               CREATE TABLE near AS SELECT i AS id, ST_Translate(geom, random(), random()) AS geom
+                 FROM generate_series(1, 600) i, hubs ORDER BY random();
+               CREATE INDEX ON near USING gist (geom)""")
+    db.rows("VACUUM ANALYZE hubs, near")
+    db.set({"gpugist.mode": "auto"})
+    query = "SELECT sum(n.id) FROM hubs h JOIN near n ON ST_DWithin(h.geom, n.geom, {})"
+    assert is_fused(db, query.format(2)) and not is_fused(db, query.format(0.01))
