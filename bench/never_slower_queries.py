@@ -313,6 +313,8 @@ class Shape:
 
 JOIN = "{p} p JOIN {t} t ON {test}"
 MATCHES = "{t} t WHERE {test}"
+UNINDEXED = "(SELECT * FROM {t} WHERE id <= {few} * {few} * 30 OFFSET 0)"
+BAND = "{p} p JOIN {t} t ON t.id BETWEEN p.ref AND p.ref + {few}"
 NEAREST = "FROM {t} t WHERE {filter} ORDER BY {distance}"
 MAPS = ("scans", "shops", "stops", "couriers", "pings", "zones")
 # The stock scan computes this once for each outer row, so a batch has little to gain by it.
@@ -405,6 +407,31 @@ SHAPES = {
     "cte as the outer side": Shape(
         """WITH chosen AS MATERIALIZED (SELECT * FROM {p} p WHERE {some})
            SELECT count(*) FROM chosen p JOIN {t} t ON {test} AND {filter}"""
+    ),
+    "no index": Shape(
+        f"SELECT count(*) FROM {{p}} p JOIN {UNINDEXED} t ON {{test}} WHERE {{some}}"
+    ),
+    "no index, with an equality": Shape(
+        f"""SELECT p.id, t.id FROM {{p}} p JOIN {UNINDEXED} t ON {{test}}
+            AND t.kind % 2 = p.day % 2 WHERE {{some}}"""
+    ),
+    "no index, loose exists": Shape(
+        f"""SELECT count(*) FROM {{p}} p WHERE {{some}}
+            AND EXISTS (SELECT FROM {UNINDEXED} t WHERE {{loose}})""",
+        10,
+    ),
+    "between": Shape(
+        f"SELECT sum(t.score) FROM {BAND} WHERE {{some}}",
+        2,
+        tables=("shops", "stops", "dots", "nets", "pings"),
+    ),
+    "between, with no B-tree": Shape(
+        f"SELECT sum(t.score) FROM {BAND} WHERE {{some}}", 5000, tables=("scans", "keyed")
+    ),
+    "inequalities that most pairs pass": Shape(
+        f"""SELECT sum(t.score % 7 + p.day) FROM {{p}} p JOIN {UNINDEXED} t
+            ON t.kind <= p.ref AND t.id > p.day WHERE {{some}}""",
+        20,
     ),
     "pruned partitions": Shape(
         f"SELECT count(*) FROM {JOIN} AND t.day = p.day WHERE {{some}}", tables=("pings",)
