@@ -286,12 +286,15 @@ batch_from_row(const ProbeBatch *batch, uint32 first_row, uint32 row)
 
 /* Returns how many rows, from the current one on, to make probes for. */
 static uint32
-rows_ahead(const Pipeline *pipeline, const OuterBuffer *buffer)
+rows_ahead(const Pipeline *pipeline, const Feed *feed)
 {
+	const OuterBuffer *buffer = feed->buffer;
+	bool all_used =
+		buffer->eager && feed->certain && (pipeline->spec->certain || pipeline->spec->guard != NIL);
 	const Computer *computer = pipeline->maker.computer;
 	uint32 left = buffer->count - (buffer->next - 1);
 
-	if (computer == NULL || buffer->eager || batching_mode != MODE_AUTO ||
+	if (computer == NULL || all_used || batching_mode != MODE_AUTO ||
 		(computer->seconds_each > 0 && computer->seconds_each < DEAR_SECONDS))
 		return left;
 	return (uint32) Min(left, pipeline->counts->of[COUNT_PROBES] / PROBES_A_DEAR_ROW_AHEAD + 1);
@@ -306,7 +309,7 @@ pipeline_probes(Pipeline *pipeline, const Feed *feed, bool afresh, bool marks_re
 	if (afresh || !batch_has_row(&pipeline->made, pipeline->made_first, row))
 	{
 		pipeline->made =
-			probes_make(&pipeline->maker, feed_rows(feed, row), rows_ahead(pipeline, buffer),
+			probes_make(&pipeline->maker, feed_rows(feed, row), rows_ahead(pipeline, feed),
 						&(ProbeOptions){
 							.bytes = pipeline_budget(pipeline, SHARE_WIDE_PROBES),
 							.bytes_beside = sizeof(Operand) * ((pipeline->refiner != NULL) +

@@ -207,6 +207,15 @@ def test_dear_values_are_computed_little_ahead(db):
     db.rows("ROLLBACK")
 
 
+def test_dear_values_are_not_computed_for_rows_that_skip_the_scan(db):
+    function(db, "PERFORM sum(g) FROM generate_series(1, 300) g")
+    db.rows("BEGIN; SET LOCAL gpugist.mode = auto; SET LOCAL track_functions = pl")
+    db.rows("""SELECT sum(CASE WHEN w.id % 4 = 0 THEN (SELECT count(*) FROM boxes b
+               WHERE b.b && f(w.id, w.b)) END) FROM windows w""")
+    assert db.value("SELECT pg_stat_get_xact_function_calls('f'::regproc)") < 520
+    db.rows("ROLLBACK")
+
+
 def test_a_stock_scan_that_proves_slow_loses_its_probes(maps):
     maps.rows("""CREATE FUNCTION slow(g geometry) RETURNS geometry IMMUTABLE LANGUAGE plpgsql AS
         'BEGIN PERFORM pg_sleep(0.001); RETURN ST_Transform(g, 4326); END';
