@@ -10,5 +10,6 @@ executor_install(void)
 	RegisterCustomScanMethods(&lookahead_methods);
 	RegisterCustomScanMethods(&replay_methods);
 	RegisterCustomScanMethods(&fused_join_methods);
+	RegisterCustomScanMethods(&tree_scan_methods);
 	demand_hook_install();
 }

@@ -5,6 +5,7 @@
 #include "nodes/readfuncs.h"
 
 #include "executor/spec.h"
+#include "executor/tree_spec.h"
 #include "fused/spec.h"
 
 int batching_mode = MODE_AUTO;
@@ -101,6 +102,40 @@ static const Field join_fields[] = {
 	{0},
 };
 
+static const Field tree_scan_fields[] = {
+	FIELD(TreeScanSpec, link),
+	FIELD(TreeScanSpec, certain),
+	FIELD(TreeScanSpec, opclass),
+	FIELD(TreeScanSpec, operator),
+	FIELD(TreeScanSpec, collation),
+	FIELD(TreeScanSpec, function),
+	FIELD(TreeScanSpec, key_argument),
+	FIELD(TreeScanSpec, key.value),
+	FIELD(TreeScanSpec, key.radius),
+	FIELD(TreeScanSpec, key.params),
+	FIELD(TreeScanSpec, key.may_fail),
+	FIELD(TreeScanSpec, key.may_try),
+	FIELD(TreeScanSpec, operand.value),
+	FIELD(TreeScanSpec, operand.radius),
+	FIELD(TreeScanSpec, operand.params),
+	FIELD(TreeScanSpec, operand.may_fail),
+	FIELD(TreeScanSpec, operand.may_try),
+	FIELD(TreeScanSpec, distance),
+	FIELD(TreeScanSpec, limit_count),
+	FIELD(TreeScanSpec, limit_offset),
+	FIELD(TreeScanSpec, columns),
+	FIELD(TreeScanSpec, admission),
+	FIELD(TreeScanSpec, of_join),
+	FIELD(TreeScanSpec, replaces_index),
+	FIELD(TreeScanSpec, reads_all),
+	FIELD(TreeScanSpec, is_reached),
+	FIELD(TreeScanSpec, source_may_fail),
+	FIELD(TreeScanSpec, rows_expected),
+	FIELD(TreeScanSpec, rows_scanned),
+	FIELD(TreeScanSpec, siblings),
+	{0},
+};
+
 static const Field fused_fields[] = {
 	FIELD(FusedSpec, type),
 	FIELD(FusedSpec, kept_side),
@@ -159,7 +194,8 @@ static const SpecType lookahead_type = {"GpuGistLookAheadSpec", sizeof(LookAhead
 										lookahead_fields};
 static const SpecType join_type = {"GpuGistJoinSpec", sizeof(JoinSpec), join_fields};
 static const SpecType fused_type = {"GpuGistFusedSpec", sizeof(FusedSpec), fused_fields};
-static const SpecType *const types[] = {&feed_type, &lookahead_type, &join_type, &fused_type};
+static const SpecType tree_scan_type = {"GpuGistTreeScanSpec", sizeof(TreeScanSpec), tree_scan_fields};
+static const SpecType *const types[] = {&tree_scan_type, &feed_type, &lookahead_type, &join_type, &fused_type};
 
 #define FIELD_AT(type, node, field) (*(type *) ((char *) (node) + (field)->offset))
 
@@ -274,6 +310,12 @@ JoinSpec *
 join_spec_make(void)
 {
 	return spec_make(&join_type);
+}
+
+TreeScanSpec *
+tree_scan_spec_make(void)
+{
+	return spec_make(&tree_scan_type);
 }
 
 FusedSpec *

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "compat.h"
-#include "planner/planner.h"
+#include "planner/trees.h"
 
 /* This is the expected limit below a node that may stop early, when the plan does not say where. */
 #define UNKNOWN_LIMIT 4
@@ -90,10 +90,10 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 		case T_CustomScan:
 			/*
 			 * A look-ahead node passes its demand on.  If only some rows are wanted, it reads ahead
-			 * only when that can raise no error.  The same is checked of a join node.
+			 * only when that can raise no error.  The same is checked of a join node and a tree scan.
 			 */
 			return ((const CustomScan *) plan)->methods == &lookahead_methods ||
-						   plan_is_fused_join(plan)
+						   plan_is_fused_join(plan) || plan_is_tree_scan(plan)
 					   ? demand
 					   : DEMAND_SOME;
 		case T_Agg:
@@ -179,6 +179,9 @@ child_is_certain(const Plan *plan, const Plan *child, int expected_limit)
 		case T_Limit:
 			return ((const Limit *) plan)->limitCount == NULL ||
 				   limit_value(((const Limit *) plan)->limitCount, 0) > 0;
+		case T_CustomScan:
+			/* PostgreSQL's own plan would run it. */
+			return plan_is_tree_scan(plan);
 		case T_NestLoop:
 			return child == outerPlan(plan);
 		case T_Result:

@@ -12,7 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "opclass/function.h"
-#include "planner/planner.h"
+#include "planner/trees.h"
 
 typedef struct Inspection
 {
@@ -223,7 +223,7 @@ node_expressions(Plan *plan, bool whole, Inspection *inspection, List **expressi
 		case T_CustomScan:
 			/* gpugist's other nodes have only the effects of the nodes beneath them. */
 			*expressions = plan_is_fused_join(plan) ? ((CustomScan *) plan)->custom_exprs : NIL;
-			return plan_is_fused_join(plan) ||
+			return plan_is_fused_join(plan) || plan_is_tree_scan(plan) ||
 				   ((CustomScan *) plan)->methods == &lookahead_methods ||
 				   ((CustomScan *) plan)->methods == &replay_methods;
 		case T_Append:

@@ -18,7 +18,7 @@
 #include "optimizer/tlist.h"
 
 #include "engine/dfs.h"
-#include "planner/planner.h"
+#include "planner/trees.h"
 
 /* A look-ahead node in the making. */
 typedef struct LookAheadPlan
@@ -91,6 +91,8 @@ feed_descend(Rewrite *rewrite, Plan **slot, FeedPlan *feed, Place place)
 		subplan_descend(rewrite, subplan, feed, (Place){.changing = place.changing});
 	}
 	scan_batch(rewrite, slot, feed, place);
+	if (plan_is_tree_scan(plan))
+		tree_scan_feed(rewrite, plan, feed, place);
 	foreach(cell, plan_children(plan))
 	{
 		Plan **child = lfirst(cell);
@@ -174,7 +176,7 @@ feed_add(LookAheadPlan *ahead, const FeedPlan *feed, FeedSpec *spec)
 	ahead->any_steady |= feed->any_steady && ahead->certain;
 }
 
-static TargetEntry *
+TargetEntry *
 entry_referring(TargetEntry *entry, int varno)
 {
 	TargetEntry *copy = flatCopyTargetEntry(entry);

@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "planner/fused.h"
+#include "planner/trees.h"
 #include "planner/refusals.h"
 
 static planner_hook_type next_planner;
@@ -126,6 +127,7 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 		List *undeserved = NIL;
 		ListCell *cell;
 
+		pass.met_gist = pass.met_gist || statement_may_get_trees(statement);
 		if (pass.met_gist)
 			plan_depend_on_mode(statement);
 		if (pass.met_gist && batching_mode != MODE_OFF)

@@ -275,6 +275,9 @@ extern Oid scan_index(const Plan *plan);
 
 /* feeds.c: each adds a look-ahead node, and replay nodes that it feeds, if any scan can use one. */
 
+/* Returns an entry that passes a child's column on, which it reads under `varno`. */
+extern TargetEntry *entry_referring(TargetEntry *entry, int varno);
+
 /* Feeds a nested loop's inner side from its outer side. */
 extern void join_feed(Rewrite *rewrite, NestLoop *join, Place place);
 

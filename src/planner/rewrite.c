@@ -7,6 +7,7 @@
 
 #include "compat.h"
 #include "planner/fused.h"
+#include "planner/trees.h"
 
 static void
 node_survey(Rewrite *rewrite, Plan *plan)
@@ -130,6 +131,7 @@ plan_rewrite(PlannedStmt *statement, int cursor_options, List **refusals)
 	node_survey(&rewrite, statement->planTree);
 	for (int i = subplan_count - 1; i >= 0; i--)
 		node_survey(&rewrite, list_nth(statement->subplans, i));
+	trees_plant(&rewrite);
 	node_rewrite(
 		&rewrite, &statement->planTree,
 		(Place){.demand = DEMAND_AS_QUERY,

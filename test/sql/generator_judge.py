@@ -68,6 +68,9 @@ def plan_shape(session, settings, query):
         children = []
         for child in node.get("Plans", []):
             (sub_plans.update if "Subplan Name" in child else children.extend)(shapes(child))
+        # Beside an index scan, a tree scan has a source that PostgreSQL's plan lacks.
+        if node.get("Custom Plan Provider") == "GpuGistTreeScan":
+            return children[-1:]
         if node["Node Type"] in ("Custom Scan", "Memoize", "Result"):
             return children
         keys = ("Node Type", "Join Type", "Strategy", "Relation Name", "Index Name", "Index Cond")

@@ -3,6 +3,7 @@
 from kinds import KINDS, OPERANDS, Kind, kind_create, scattered
 
 ASKS = 160  # rows of the outer table
+LOOSE = 150  # rows of each table NAME_loose, which has no index
 TWINS = 6  # how many of them asks_twins repeats
 
 
@@ -167,6 +168,8 @@ def tables_create(session):
             session.rows(f"""ALTER TABLE {kind.name} ALTER k TYPE geometry(Point, 4326);
                              DELETE FROM {kind.name} WHERE id % 11 = 0; ANALYZE {kind.name}""")
         partitioned_create(session, f"{kind.name}_split", kind.name, f"USING gist ({kind.index})")
+        session.rows(f"""CREATE TABLE {kind.name}_loose AS
+                         SELECT * FROM {kind.name} WHERE id <= {LOOSE}; ANALYZE {kind.name}_loose""")
         if kind.name in KEYED:
             index = f"USING gist (part, {kind.index})"
             partitioned_create(session, f"{kind.name}_keyed", kind.name, index)

@@ -1,0 +1,47 @@
+/*
+ * Decides in auto mode whether a tree scan's next pass will pay, by the time that its stock probes
+ * have taken.  It keeps a balance of seconds.  A stock probe adds a quarter of its time, a probe
+ * that a tree answers adds half of a stock probe's, and a pass takes its own.  Probes that are sure
+ * to be asked for count in advance.  So a lone lookup builds nothing, and trees that prove useless
+ * add no more than that quarter.
+ */
+#ifndef GG_TREE_PACING_H
+#define GG_TREE_PACING_H
+
+#include "executor/tree_spec.h"
+
+typedef struct TreePacing
+{
+	double balance;
+
+	/* Of the stock probes.  The longest is left out of the mean, as it may have filled a cache. */
+	uint64 stock_probes, timed_probes;
+	double stock_seconds, longest, mean;
+
+	/* What the next pass is expected to take. */
+	double load_seconds, probe_seconds;
+} TreePacing;
+
+extern TreePacing tree_pacing_make(const TreeScanSpec *spec);
+
+/* Counts a stock probe, and returns whether to time it for tree_pacing_learn_stock(). */
+extern bool tree_pacing_times_stock(TreePacing *pacing);
+extern void tree_pacing_learn_stock(TreePacing *pacing, double seconds);
+
+/* Would a search take much less time than a stock probe, if the tree were at hand? */
+extern bool tree_pacing_favours_search(const TreePacing *pacing);
+
+/*
+ * Returns the seconds that a pass for `probes` may take, of which `sure` will be asked for, as will
+ * any of them that follow in the same tree; or 0 if it is expected to take more.
+ */
+extern double tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure);
+
+/* Learns from a pass.  `load_seconds` are those that the next would spend on reading parts. */
+extern void tree_pacing_learn_pass(TreePacing *pacing, double seconds, double load_seconds,
+								   double probe_seconds);
+
+/* Counts a probe that a tree has answered, with `seconds` of work after its pass. */
+extern void tree_pacing_note_answer(TreePacing *pacing, double seconds);
+
+#endif
