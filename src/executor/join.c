@@ -143,7 +143,8 @@ sub_batch_cut(BatchJoin *join, const Feed *feed, const ProbeBatch *ready)
 {
 	uint32 keep = join->pacing.keep, room = hit_room_of(join, feed->buffer);
 	uint32 most = keep > 0 ? room / keep : PG_UINT32_MAX;
-	uint32 end = ready->kinds[0] == PROBE_PIECES ? 1 : Min(join->pacing.row_limit, ready->count);
+	uint32 end =
+		ready->kinds[0] == PROBE_PIECES ? 1 : pacing_rows(&join->pacing, ready->count, room);
 	uint32 *ids = scratch_reserve(&join->ids, end * sizeof(uint32));
 	uint32 first_row = feed->buffer->next - 1, count = 0, rows = 0;
 

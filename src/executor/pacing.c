@@ -9,6 +9,14 @@
 #define SHORT_LIMIT_GROWTH 8
 #define PROBES_TO_JUDGE 32
 
+/*
+ * A search that overflows is wasted.  So where a large first batch has room for few hits a probe,
+ * a short sub-batch goes first.
+ */
+#define FEWEST_ROWS_TO_SAMPLE 32768
+#define ROWS_SAMPLED 1024
+#define HITS_A_PROBE_TO_ALLOW 8
+
 /* Where not every row may be wanted, a search finds at most so many times the hits taken so far. */
 #define HITS_AHEAD 8
 
@@ -74,6 +82,17 @@ pacing_choose_keep(Pacing *pacing)
 }
 
 uint32
+pacing_rows(const Pacing *pacing, uint32 ready, uint32 hit_room)
+{
+	uint32 rows = Min(pacing->row_limit, ready);
+
+	return batching_mode == MODE_AUTO && !pacing->has_searched && rows >= FEWEST_ROWS_TO_SAMPLE &&
+				   rows > hit_room / HITS_A_PROBE_TO_ALLOW
+			   ? ROWS_SAMPLED
+			   : rows;
+}
+
+uint32
 pacing_hit_room(const Pacing *pacing, uint64 probes_so_far, uint32 most)
 {
 	return (uint32) Min(Max(HITS_AHEAD * (pacing->hits_taken + probes_so_far), MOST_KEPT), most);
@@ -97,12 +116,16 @@ void
 pacing_learn(Pacing *pacing, const SubBatch *batch)
 {
 	const SearchRequest *request = &batch->request;
-	double fullness =
-		Max(batch->row_share, HITS_MARGIN * (batch->hit_count + 1.0) / request->hit_room);
+	/* The few probes of a sample share fewer inner rows than the whole batch would. */
+	bool is_sample = !pacing->has_searched && request->probes.count == ROWS_SAMPLED &&
+					 pacing->row_limit > ROWS_SAMPLED;
+	double fullness = Max(is_sample ? 0 : batch->row_share,
+						  HITS_MARGIN * (batch->hit_count + 1.0) / request->hit_room);
 	double growth = pacing->fewest_kept > 0 ? SHORT_LIMIT_GROWTH : 2;
 	double limit = Min(request->probes.count / fullness, growth * pacing->row_limit);
 
 	pacing->row_limit = (uint32) Max(Min(limit, MOST_BATCH_SIZE), 1);
+	pacing->has_searched = true;
 	pacing->searched += request->count;
 	pacing->hits += batch->hit_count;
 	pacing->hits_taken += batch->hit_count;

@@ -24,6 +24,7 @@ typedef struct Pacing
 	bool must_keep;        /* finding all matches instead would not do, or would not pay */
 	uint32 keep;           /* for the next search; 0 for all matches */
 	uint32 row_limit;      /* for the next sub-batch */
+	bool has_searched;     /* a sub-batch has shown how many hits to expect */
 	uint64 hits_taken;     /* from earlier searches, and from the stock scan */
 	uint32 searched, hits; /* since `keep` was last chosen */
 	uint32 cut_short;      /* of those probes, the ones that had more than was kept */
@@ -35,6 +36,9 @@ extern void pacing_init(Pacing *pacing, const Pipeline *pipeline, bool starts_sh
 
 /* Chooses `keep` anew, if enough probes have been searched to judge the last choice. */
 extern void pacing_choose_keep(Pacing *pacing);
+
+/* Returns how many of the `ready` outer rows make the next sub-batch, which has `hit_room`. */
+extern uint32 pacing_rows(const Pacing *pacing, uint32 ready, uint32 hit_room);
 
 /*
  * Returns how many hits, up to `most`, a search may find where not every row may be wanted.  A

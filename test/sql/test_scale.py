@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from helpers import FULL, JOIN, PROJECT, assert_batched, counts, make_boxes
+from helpers import FULL, JOIN, PROJECT, assert_batched, counts, make_boxes, traced
 
 
 def test_a_view_is_trimmed_only_where_one_search_would_not_refill_it(db):
@@ -25,6 +25,14 @@ def test_batches_make_way_for_the_view_of_a_large_index(db):
     before = counts(db, JOIN)["Batches"]
     db.rows("UPDATE pg_class SET relpages = 100000 WHERE oid = 'boxes_b'::regclass")
     assert 1.3 * before < assert_batched(db, JOIN)["Batches"] < 1.7 * before
+
+
+def test_a_large_first_batch_with_many_hits_is_searched_only_once(db):
+    make_boxes(db, "many", 40000, 20, index=False)
+    db.set({"gpugist.mode": "auto", "work_mem": "16MB"})
+    query = "SELECT sum(b.id) FROM many m LEFT JOIN boxes b ON b.b && m.b"
+    sizes = [event["args"]["probes"] for event in traced(db, query, "batch")]
+    assert sum(sizes) == 40000 and sizes[0] < sizes[1]
 
 
 def benchmark(name, *arguments):
