@@ -207,7 +207,10 @@ chunk_search(const Visitor *visitor, Bfs *bfs, const GgQuery *query, bool flat, 
 	return true;
 }
 
-/* One column of boxes in space, as geography has, gets a copy of the loop with constant sizes. */
+/*
+ * One column of boxes in space, as geography has, gets a copy of the loop with constant sizes.  One
+ * of strings gets a copy without the other families' tests.
+ */
 GG_INLINE bool
 visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *found)
 {
@@ -224,6 +227,16 @@ visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *f
 											 .parts = {{GG_BOXES, part.column, SPACE_AXES, .row = 1,
 														part.at, part.flags}}},
 							false, true, nodes, found);
+	if (!visitor->mesh && query->part_count == 1 && part.family == GG_STRINGS)
+		return chunk_search(
+			visitor, bfs,
+			&(const GgQuery){.flags = query->flags & ~GG_FLAT,
+							 .rows = query->rows,
+							 .probe_boxes = query->probe_boxes,
+							 .part_count = 1,
+							 .parts = {{GG_STRINGS, part.column, part.width, .row = part.row,
+										part.at, part.flags & GG_BY_PREFIX}}},
+			false, false, nodes, found);
 	return chunk_search(visitor, bfs, query, visitor->flat, false, nodes, found);
 }
 

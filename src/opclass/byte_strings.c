@@ -8,19 +8,27 @@
 
 #define WORD_BYTES ((int) sizeof(uint32))
 
+static inline uint32
+whole_word(const ByteString *string, int place)
+{
+	uint32 word;
+
+	memcpy(&word, string->bytes + (Size) place * WORD_BYTES, sizeof(word));
+	return pg_ntoh32(word);
+}
+
 /* Returns one word of a string that goes on with `fill`, with its first byte the most significant.
  */
 static inline uint32
 string_word(const ByteString *string, int place, uint32 fill)
 {
 	int left = string->size - place * WORD_BYTES;
-	uint32 word, beyond;
+	uint32 beyond;
 
 	if (left <= 0)
 		return fill;
-	memcpy(&word, string->bytes + (Size) place * WORD_BYTES, sizeof(word));
 	beyond = left >= WORD_BYTES ? 0 : PG_UINT32_MAX >> left * BITS_PER_BYTE;
-	return (pg_ntoh32(word) & ~beyond) | (fill & beyond);
+	return (whole_word(string, place) & ~beyond) | (fill & beyond);
 }
 
 uint32
@@ -81,7 +89,7 @@ string_condition_write(GgPart part, const GgOperator *op, const GgShape *operand
 	const StringRange *range = SHAPE_STRINGS(operand);
 	GgStringLimits *head = (GgStringLimits *) (probe + part.at);
 	GgWordLimits *limits = (GgWordLimits *) (head + 1);
-	int before = (int) head->count;
+	int before = (int) head->count, whole = 0;
 	int count =
 		Max(before, (Max(range->first.size, range->last.size) + WORD_BYTES - 1) / WORD_BYTES);
 	bool raises = true, lowers = true;
@@ -95,9 +103,13 @@ string_condition_write(GgPart part, const GgOperator *op, const GgShape *operand
 		raises = limit_compare(&range->first, limits, count, false) > 0;
 		lowers = limit_compare(&range->last, limits, count, true) < 0;
 	}
-	for (int i = 0; raises && i < count; i++)
+	for (; raises && lowers && whole < Min(range->first.size, range->last.size) / WORD_BYTES;
+		 whole++)
+		limits[whole] =
+			(GgWordLimits){whole_word(&range->first, whole), whole_word(&range->last, whole)};
+	for (int i = whole; raises && i < count; i++)
 		limits[i].low = string_word(&range->first, i, 0);
-	for (int i = 0; lowers && i < count; i++)
+	for (int i = whole; lowers && i < count; i++)
 		limits[i].high = string_word(&range->last, i, PG_UINT32_MAX);
 	string_locate(limits, count, probe);
 }

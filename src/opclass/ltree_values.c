@@ -77,18 +77,6 @@ path_take(GgKey *key, LabelReader *labels)
 	return key_skip(key, path.size) && path_open(path, labels);
 }
 
-bool
-label_take(LabelReader *labels, GgKey *label)
-{
-	uint16 length;
-
-	if (!key_take(&labels->rest, &length, sizeof(length)) || length == 0)
-		return false;
-	*label = (GgKey){labels->rest.data, length};
-	labels->count--;
-	return key_skip(&labels->rest, MAXALIGN(sizeof(length) + length) - sizeof(length));
-}
-
 /*
  * ltree looks for an optional label in its signatures as for any other.  It also folds case in one
  * way for them, and in another when it matches.

@@ -32,7 +32,18 @@ typedef struct LabelReader
  */
 extern bool path_open(GgKey path, LabelReader *labels);
 extern bool path_take(GgKey *key, LabelReader *labels);
-extern bool label_take(LabelReader *labels, GgKey *label);
+
+static inline bool
+label_take(LabelReader *labels, GgKey *label)
+{
+	uint16 length;
+
+	if (!key_take(&labels->rest, &length, sizeof(length)) || length == 0)
+		return false;
+	*label = (GgKey){labels->rest.data, length};
+	labels->count--;
+	return key_skip(&labels->rest, MAXALIGN(sizeof(length) + length) - sizeof(length));
+}
 
 /* A whole label that a pattern or query asks for, with the checksum that ltree gave it. */
 typedef struct Term
