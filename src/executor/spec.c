@@ -194,8 +194,10 @@ static const SpecType lookahead_type = {"GpuGistLookAheadSpec", sizeof(LookAhead
 										lookahead_fields};
 static const SpecType join_type = {"GpuGistJoinSpec", sizeof(JoinSpec), join_fields};
 static const SpecType fused_type = {"GpuGistFusedSpec", sizeof(FusedSpec), fused_fields};
-static const SpecType tree_scan_type = {"GpuGistTreeScanSpec", sizeof(TreeScanSpec), tree_scan_fields};
-static const SpecType *const types[] = {&tree_scan_type, &feed_type, &lookahead_type, &join_type, &fused_type};
+static const SpecType tree_scan_type = {"GpuGistTreeScanSpec", sizeof(TreeScanSpec),
+										tree_scan_fields};
+static const SpecType *const types[] = {&tree_scan_type, &feed_type, &lookahead_type, &join_type,
+										&fused_type};
 
 #define FIELD_AT(type, node, field) (*(type *) ((char *) (node) + (field)->offset))
 

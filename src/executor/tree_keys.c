@@ -18,7 +18,8 @@ typedef struct Argument
 static ArgumentState
 argument_init(const TreeArgument *argument, PlanState *node)
 {
-	return (ArgumentState){ExecInitExpr(argument->value, node), ExecInitExpr(argument->radius, node)};
+	return (ArgumentState){ExecInitExpr(argument->value, node),
+						   ExecInitExpr(argument->radius, node)};
 }
 
 void

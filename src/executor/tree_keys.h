@@ -45,8 +45,9 @@ extern void tree_keys_init(TreeKeys *keys, const TreeScanSpec *spec, PlanState *
 extern RowKind tree_key_make(TreeKeys *keys, TupleTableSlot *row, uint32 *words);
 
 /*
- * Writes the probe of the outer row that is bound, in clauses_probe_boxes().  The keys must be open.
- * Returns PROBE_STOCK for one that the call could refuse, or match in a way that no box shows.
+ * Writes the probe of the outer row that is bound, in clauses_probe_boxes().  The keys must be
+ * open. Returns PROBE_STOCK for one that the call could refuse, or match in a way that no box
+ * shows.
  */
 extern ProbeKind tree_probe_make(TreeKeys *keys, GgBox *probe);
 

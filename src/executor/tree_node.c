@@ -75,8 +75,8 @@ typedef struct TreeScan
 } TreeScan;
 
 /*
- * The expressions come before the source, so that they expect no one type of slot from it.  A nested
- * loop with parameters does not tell its inner side that it will be read again.
+ * The expressions come before the source, so that they expect no one type of slot from it.  A
+ * nested loop with parameters does not tell its inner side that it will be read again.
  */
 static void
 tree_scan_begin(CustomScanState *state, EState *estate, int flags)
@@ -95,7 +95,7 @@ tree_scan_begin(CustomScanState *state, EState *estate, int flags)
 		ranking_init(&node->ranking, spec, &state->ss);
 	node->limit_count = ExecInitExpr(spec->limit_count, &state->ss.ps);
 	node->limit_offset = ExecInitExpr(spec->limit_offset, &state->ss.ps);
-	outerPlanState(state) = 
+	outerPlanState(state) =
 		ExecInitNode(outerPlan(plan), estate, spec->of_join ? flags | EXEC_FLAG_REWIND : flags);
 	if (spec->replaces_index)
 	{
@@ -136,8 +136,9 @@ rows_wanted(const TreeScan *node)
 {
 	if (node->limit_count == NULL)
 		return 1;
-	return (uint32) Max(
-		limit_part(node, node->limit_count, MOST_KEPT) + limit_part(node, node->limit_offset, 0), 1);
+	return (uint32) Max(limit_part(node, node->limit_count, MOST_KEPT) +
+							limit_part(node, node->limit_offset, 0),
+						1);
 }
 
 /*
@@ -261,8 +262,9 @@ pass_size(TreeScan *node, const Feed *feed, PassRequest *request)
 			buffer_rows_to_come(feed->buffer, feed->buffer->next - 1 + request->count);
 	if (batching_mode != MODE_AUTO)
 		return true;
-	allowance = tree_pacing_allowance(&node->pacing, request->count,
-									  feed != NULL && feed_is_sure(node, feed) ? request->count : 0);
+	allowance =
+		tree_pacing_allowance(&node->pacing, request->count,
+							  feed != NULL && feed_is_sure(node, feed) ? request->count : 0);
 	if (allowance == 0 && is_loaded)
 		node->span = Min(node->span, FIRST_SPAN);
 	request->deadline = allowance > 0 ? clock_seconds() + OVERRUN * allowance : 0;
@@ -320,7 +322,8 @@ probe_answer(TreeScan *node)
 	uint32 wanted = rows_wanted(node), probe;
 	ProbeKind kind;
 
-	if (batching_mode == MODE_OFF || !IsMVCCSnapshot(estate->es_snapshot) || estate->es_epq_active != NULL)
+	if (batching_mode == MODE_OFF || !IsMVCCSnapshot(estate->es_snapshot) ||
+		estate->es_epq_active != NULL)
 		return refuse(node, STOCK_UNLAWFUL);
 	if (node->is_unusable || wanted >= MOST_KEPT)
 		return refuse(node, STOCK_VALUE);
@@ -345,7 +348,8 @@ static void
 probe_open(TreeScan *node)
 {
 	if (node->began > 0)
-		tree_pacing_learn_stock(&node->pacing, node->seconds * (double) node->returned / (double) node->returned_in_time);
+		tree_pacing_learn_stock(&node->pacing, node->seconds * (double) node->returned /
+												   (double) node->returned_in_time);
 	node->began = 0;
 	node->returned = 0;
 	node->runs++;
@@ -443,7 +447,8 @@ match_next(TreeScan *node)
 		row_load(&node->layout, node->left.items++->row, slot);
 		node->left.count--;
 		TIMED(&node->counts.clock, TIME_EXACT, passes = row_passes(node, slot));
-		counts[COUNT_EXACT_PAIRS] += judged == counts[COUNT_KERNEL_PAIRS] + counts[COUNT_EXACT_PAIRS];
+		counts[COUNT_EXACT_PAIRS] +=
+			judged == counts[COUNT_KERNEL_PAIRS] + counts[COUNT_EXACT_PAIRS];
 		if (passes)
 			return row_project(node);
 	}
@@ -526,7 +531,8 @@ tree_scan_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 		return;
 	ExplainPropertyUInteger("Trees Built", NULL,
 							node->pass != NULL ? node->pass->part.trees_built : 0, es);
-	report_explain(&node->counts, &state->ss.ps, node->index_scan != NULL ? node->index_scan : outerPlanState(state), es);
+	report_explain(&node->counts, &state->ss.ps,
+				   node->index_scan != NULL ? node->index_scan : outerPlanState(state), es);
 }
 
 static Node *

@@ -18,9 +18,9 @@
 TreePacing
 tree_pacing_make(const TreeScanSpec *spec)
 {
-	return (TreePacing){
-		.load_seconds = SET_UP + spec->rows_expected * ROW_KEPT + spec->rows_scanned * ROW_SCANNED,
-		.probe_seconds = PROBE_SEARCHED};
+	return (TreePacing){.load_seconds = SET_UP + spec->rows_expected * ROW_KEPT +
+										spec->rows_scanned * ROW_SCANNED,
+						.probe_seconds = PROBE_SEARCHED};
 }
 
 bool

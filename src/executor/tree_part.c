@@ -39,7 +39,8 @@ tree_part_init(TreePart *part, TreeKeys *keys, ScanState *node, ScanCounters *co
 		slot,
 		counts,
 		Max(get_hash_memory_limit() / (keys->spec->siblings + 1), FEWEST_BYTES),
-		.memory = AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES),
+		.memory =
+			AllocSetContextCreate(CurrentMemoryContext, "gpugist tree", ALLOCSET_DEFAULT_SIZES),
 	};
 	rows_init(&part->store, slot->tts_tupleDescriptor, keys->spec->columns);
 	rows_init(&part->staged, slot->tts_tupleDescriptor, keys->spec->columns);
@@ -122,8 +123,8 @@ some_rows_read(TreePart *part, bool attempts)
 	staging.part = part;
 	staging.count = 0;
 	rows_reset(&part->staged);
-	for (int i = 0; i < ROWS_AT_ONCE && part->staged.bytes < MOST_STAGED_BYTES && !part_is_full(part);
-		 i++)
+	for (int i = 0;
+		 i < ROWS_AT_ONCE && part->staged.bytes < MOST_STAGED_BYTES && !part_is_full(part); i++)
 	{
 		TupleTableSlot *slot = ExecProcNode(part->source);
 
@@ -198,7 +199,8 @@ tree_build(TreePart *part)
 	part->tree_bytes = wide_tree_bytes(column, part->keyed_count);
 	tree = (WideTree *) huge_array(part->tree_bytes);
 	wide_tree_build(tree, column, part->keyed, part->keyed_count,
-					huge_array(wide_tree_scratch_bytes(column, part->keyed_count)), interrupts_check);
+					huge_array(wide_tree_scratch_bytes(column, part->keyed_count)),
+					interrupts_check);
 	part->tree =
 		built_source_create((BuiltTree){tree, part->tree_bytes, cache_new_ids(tree->node_count)});
 	part->trees_built++;

@@ -73,7 +73,8 @@ typedef struct TreePass
 	Scratch span;
 } TreePass;
 
-/* Allocates in the current memory context.  `sharers` is the number of nodes that share work_mem. */
+/* Allocates in the current memory context.  `sharers` is the number of nodes that share work_mem.
+ */
 extern TreePass *tree_pass_create(TreeKeys *keys, ScanState *node, int sharers,
 								  ScanCounters *counts);
 

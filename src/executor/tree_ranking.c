@@ -71,19 +71,18 @@ projection_prepare(Ranking *ranking, const Expr *distance)
 void
 ranking_init(Ranking *ranking, const TreeScanSpec *spec, ScanState *node)
 {
-	*ranking = (Ranking){node, ExecInitExpr(spec->distance, &node->ps),
-						 exprType((Node *) spec->distance)};
+	*ranking =
+		(Ranking){node, ExecInitExpr(spec->distance, &node->ps), exprType((Node *) spec->distance)};
 	projection_prepare(ranking, spec->distance);
 }
 
 static bool
 keeps_too_few(const Ranking *ranking, const TreePass *pass)
 {
-	return pass->part.is_whole
-			   ? ranking->keep < MOST_KEPT_AT_FIRST &&
-					 (uint64) ranking->resumed * PROBES_A_RESUMED > ranking->opened
-			   : ranking->keep < MOST_KEPT &&
-					 (uint64) ranking->resumed * PROBES_A_STOCK > ranking->opened;
+	return pass->part.is_whole ? ranking->keep < MOST_KEPT_AT_FIRST &&
+									 (uint64) ranking->resumed * PROBES_A_RESUMED > ranking->opened
+							   : ranking->keep < MOST_KEPT &&
+									 (uint64) ranking->resumed * PROBES_A_STOCK > ranking->opened;
 }
 
 uint32
@@ -146,8 +145,7 @@ distance_rank(Oid type, NullableDatum distance)
 static inline double
 last_rank(const Ranking *ranking)
 {
-	return ranking->least_count < ranking->wanted ? NULL_RANK
-												  : ranking->least[ranking->wanted - 1];
+	return ranking->least_count < ranking->wanted ? NULL_RANK : ranking->least[ranking->wanted - 1];
 }
 
 static inline bool
@@ -248,7 +246,8 @@ rows_measure(Ranking *ranking, uint32 probe)
 	ListCell *cell;
 
 	foreach(cell, pass->wild)
-		row_measure(ranking, ((Candidate *) lfirst(cell))->row, ((Candidate *) lfirst(cell))->number);
+		row_measure(ranking, ((Candidate *) lfirst(cell))->row,
+					((Candidate *) lfirst(cell))->number);
 	ranking->opened++;
 	if (candidates_measure(ranking, span, bound))
 		return true;
@@ -309,7 +308,8 @@ ranking_next(Ranking *ranking)
 		return NULL;
 	ranking->next++;
 	row_bind(ranking, row->row);
-	slot = ranking->projection != NULL ? ExecProject(ranking->projection) : ranking->node->ss_ScanTupleSlot;
+	slot = ranking->projection != NULL ? ExecProject(ranking->projection)
+									   : ranking->node->ss_ScanTupleSlot;
 	foreach(cell, ranking->distance_columns)
 	{
 		slot->tts_values[lfirst_int(cell)] = row->distance.value;

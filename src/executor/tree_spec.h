@@ -1,10 +1,11 @@
 /*
  * What the planner hands to a tree scan node.
  *
- * The node stands for a scan that runs for each outer row, and that no index serves.  Its left tree,
- * the *source*, is that scan without all that depends on the outer row.  The node's own filter and
- * target list have the rest.  The target list and the distance read the scan tuple.  All else reads
- * the source's row as OUTER_VAR, so that a row which fails the filter is not copied there.
+ * The node stands for a scan that runs for each outer row, and that no index serves.  Its left
+ * tree, the *source*, is that scan without all that depends on the outer row.  The node's own
+ * filter and target list have the rest.  The target list and the distance read the scan tuple.  All
+ * else reads the source's row as OUTER_VAR, so that a row which fails the filter is not copied
+ * there.
  *
  * For each outer row it returns, in the source's order, the rows that pass its filter.  With a
  * `distance` it returns only those that are no farther than the last one within the limit, nearest

@@ -90,7 +90,8 @@ child_demand(const Plan *plan, const Plan *child, Demand demand)
 		case T_CustomScan:
 			/*
 			 * A look-ahead node passes its demand on.  If only some rows are wanted, it reads ahead
-			 * only when that can raise no error.  The same is checked of a join node and a tree scan.
+			 * only when that can raise no error.  The same is checked of a join node and a tree
+			 * scan.
 			 */
 			return ((const CustomScan *) plan)->methods == &lookahead_methods ||
 						   plan_is_fused_join(plan) || plan_is_tree_scan(plan)

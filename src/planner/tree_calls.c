@@ -118,9 +118,11 @@ has_tree_call(Node *node, void *join)
 		extent_rules(((FuncExpr *) node)->funcid, exprType(node) != BOOLOID) != NULL)
 		return true;
 	for (int i = 0; IsA(node, OpExpr) && list_length(call->args) == 2 && i < 2; i++)
-		if ((join != NULL || params_read(list_nth(call->args, !i)) != NULL) && OidIsValid(operator_turned(call, i)) &&
-			OidIsValid(class_of_operator(operator_turned(call, i), exprType(list_nth(call->args, i)),
-										 call->inputcollid, call->opresulttype != BOOLOID)))
+		if ((join != NULL || params_read(list_nth(call->args, !i)) != NULL) &&
+			OidIsValid(operator_turned(call, i)) &&
+			OidIsValid(class_of_operator(operator_turned(call, i),
+										 exprType(list_nth(call->args, i)), call->inputcollid,
+										 call->opresulttype != BOOLOID)))
 			return true;
 	return expression_tree_walker(node, has_tree_call, join);
 }
@@ -135,8 +137,8 @@ plan_has_tree_call(Plan *plan)
 		return false;
 	if (IsA(plan, NestLoop) && has_tree_call((Node *) ((Join *) plan)->joinqual, plan))
 		return true;
-	if (!bms_is_empty(plan->allParam) &&
-		(has_tree_call((Node *) plan->targetlist, NULL) || has_tree_call((Node *) plan->qual, NULL)))
+	if (!bms_is_empty(plan->allParam) && (has_tree_call((Node *) plan->targetlist, NULL) ||
+										  has_tree_call((Node *) plan->qual, NULL)))
 		return true;
 	foreach(cell, plan_children(plan))
 		if (plan_has_tree_call(*(Plan **) lfirst(cell)))

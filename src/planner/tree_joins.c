@@ -1,7 +1,7 @@
 /*
- * A nested loop that tests every pair gets a tree scan over its inner side, which passes on only the
- * rows that may match.  The join keeps all of its conditions.  This serves where a join node cannot
- * go: in data-changing statements, and where not all rows may be wanted.
+ * A nested loop that tests every pair gets a tree scan over its inner side, which passes on only
+ * the rows that may match.  The join keeps all of its conditions.  This serves where a join node
+ * cannot go: in data-changing statements, and where not all rows may be wanted.
  */
 #include "postgres.h"
 
@@ -35,8 +35,9 @@ columns_bind(Node *node, void *context)
 	bound->paramval = column;
 	binding->params = lappend(binding->params, bound);
 	param = makeNode(Param);
-	*param = (Param){{T_Param},         PARAM_EXEC,        bound->paramno, column->vartype,
-					 column->vartypmod, column->varcollid, -1};
+	*param =
+		(Param){{T_Param},         PARAM_EXEC, bound->paramno, column->vartype, column->vartypmod,
+				column->varcollid, -1};
 	return (Node *) param;
 }
 
@@ -82,7 +83,8 @@ tree_join_make(Rewrite *rewrite, NestLoop *join, TreeSite site)
 	spec->of_join = true;
 	spec->reads_all = join_reads_all(&join->join) && site.demand == DEMAND_ALL;
 	spec->rows_expected = row_count(inner->plan_rows);
-	spec->columns = columns_list(join_columns_read(join, INNER_VAR), list_length(inner->targetlist));
+	spec->columns =
+		columns_list(join_columns_read(join, INNER_VAR), list_length(inner->targetlist));
 	node = tree_node_over(rewrite, inner, spec, site);
 	foreach(cell, inner->targetlist)
 		node->scan.plan.targetlist =

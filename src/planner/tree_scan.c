@@ -167,13 +167,15 @@ columns_lift(Node *node, void *context)
 	entry = tlist_member((Expr *) node, *entries);
 	if (entry == NULL)
 	{
-		entry = makeTargetEntry((Expr *) node, (AttrNumber) (list_length(*entries) + 1), NULL, false);
+		entry =
+			makeTargetEntry((Expr *) node, (AttrNumber) (list_length(*entries) + 1), NULL, false);
 		*entries = lappend(*entries, entry);
 	}
 	return (Node *) makeVarFromTargetEntry(lifting->varno, entry);
 }
 
-#define LIFT(field, source, varno) ((field) = (void *) columns_lift((Node *) (field), &(Lifting){source, varno}))
+#define LIFT(field, source, varno)                                                                 \
+	((field) = (void *) columns_lift((Node *) (field), &(Lifting){source, varno}))
 
 /*
  * Returns how many of a filter's first conditions the source keeps.  One that can fail is lifted,
@@ -242,8 +244,7 @@ tree_node_over(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, TreeSite site
 	node->scan.plan.parallel_aware = site.parallel;
 	foreach(cell, source->targetlist)
 		node->custom_scan_tlist =
-			lappend(node->custom_scan_tlist,
-					entry_referring(lfirst(cell), OUTER_VAR));
+			lappend(node->custom_scan_tlist, entry_referring(lfirst(cell), OUTER_VAR));
 	argument_inspect(rewrite, spec, &spec->key, spec->admission);
 	argument_inspect(rewrite, spec, &spec->operand, NIL);
 	spec->link = NO_FEED;
@@ -285,7 +286,8 @@ node_make(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, const Expr *call, 
 	LIFT(spec->distance, source, INDEX_VAR);
 	LIFT(spec->admission, source, OUTER_VAR);
 	spec->columns = columns_list(
-		bms_union(columns_read((Node *) list_make2(lifted.targetlist, spec->distance), INDEX_VAR), columns_read((Node *) lifted.qual, OUTER_VAR)),
+		bms_union(columns_read((Node *) list_make2(lifted.targetlist, spec->distance), INDEX_VAR),
+				  columns_read((Node *) lifted.qual, OUTER_VAR)),
 		list_length(source->targetlist));
 	plan = &tree_node_over(rewrite, source, spec, site)->scan.plan;
 	plan->targetlist = lifted.targetlist;
@@ -299,7 +301,8 @@ node_make(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, const Expr *call, 
 static bool
 limit_is_low(TreeSite site)
 {
-	return site.limit == NULL || isinf(limit_rows(site.limit)) || limit_rows(site.limit) < MOST_KEPT;
+	return site.limit == NULL || isinf(limit_rows(site.limit)) ||
+		   limit_rows(site.limit) < MOST_KEPT;
 }
 
 /* A condition comes first, as it leaves out the rows among which no neighbour is to be found. */

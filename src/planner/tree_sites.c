@@ -20,7 +20,7 @@
 #include "planner/trees.h"
 
 static bool
-is_ascending(Oid operator, const Expr *value)
+is_ascending(Oid operator, const Expr * value)
 {
 	return operator== lookup_type_cache(exprType((Node *) value), TYPECACHE_LT_OPR)->lt_opr;
 }
@@ -69,7 +69,8 @@ aggregate_order(const Agg *aggregate)
 
 	return aggregate->aggstrategy == AGG_PLAIN && aggregate->aggsplit == AGGSPLIT_SIMPLE &&
 				   !has_other_aggregate(
-					   (Node *) list_make2(aggregate->plan.targetlist, aggregate->plan.qual), &order)
+					   (Node *) list_make2(aggregate->plan.targetlist, aggregate->plan.qual),
+					   &order)
 			   ? order
 			   : NULL;
 }
@@ -101,10 +102,13 @@ child_site(Plan *plan, const Plan *child, TreeSite site)
 {
 	TreeSite below = {child_demand(plan, child, site.demand), usable_limit(plan, site.limit),
 					  .siblings = site.siblings,
-	.parallel = site.parallel || IsA(plan, Gather) || IsA(plan, GatherMerge), .recheck_params = site.recheck_params};
+					  .parallel = site.parallel || IsA(plan, Gather) || IsA(plan, GatherMerge),
+					  .recheck_params = site.recheck_params};
 
 	if (IsA(plan, ModifyTable) || IsA(plan, LockRows))
-		below.recheck_params = bms_add_member(bms_copy(site.recheck_params), IsA(plan, LockRows) ? ((LockRows *) plan)->epqParam : ((ModifyTable *) plan)->epqParam);
+		below.recheck_params = bms_add_member(
+			bms_copy(site.recheck_params),
+			IsA(plan, LockRows) ? ((LockRows *) plan)->epqParam : ((ModifyTable *) plan)->epqParam);
 	if (IsA(plan, Append) || IsA(plan, MergeAppend))
 		below.siblings += list_length(plan_children(plan)) - 1;
 	if (IsA(plan, Sort) && site.limit != NULL && site.order == NULL)
@@ -131,7 +135,8 @@ plan_visit(Rewrite *rewrite, Plan **slot, TreeSite site)
 	check_stack_depth();
 	if (plan == NULL)
 		return;
-	if (!bms_is_subset(plan->extParam, rewrite->steady_params) && tree_scan_make(rewrite, slot, site))
+	if (!bms_is_subset(plan->extParam, rewrite->steady_params) &&
+		tree_scan_make(rewrite, slot, site))
 	{
 		plan_visit(rewrite, &outerPlan(*slot), (TreeSite){DEMAND_SOME, .parallel = site.parallel});
 		return;

@@ -45,7 +45,8 @@ row_count(double rows)
 extern bool source_repeats(const Rewrite *rewrite, Plan *plan);
 
 /* Makes a node, with no target list, over a source that is final, and completes its spec. */
-extern CustomScan *tree_node_over(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, TreeSite site);
+extern CustomScan *tree_node_over(Rewrite *rewrite, Plan *source, TreeScanSpec *spec,
+								  TreeSite site);
 
 /* Returns an expression of a node's columns in terms of what the node computes them from. */
 extern Expr *order_lower(Expr *order, const Plan *plan);
