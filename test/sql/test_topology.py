@@ -116,6 +116,13 @@ def test_a_standby_has_its_own_device_and_images(pair, writer):
         reader.rows("SELECT gpugist.calibrate()")
 
 
+def test_a_standby_computes_no_probe_in_a_subtransaction(pair, writer, reader):
+    query = f"{JOIN} + point(1, 1)"
+    assert counts(writer, f"{query} LIMIT 90000")["Batches"] > 0
+    assert counts(reader, f"{query} LIMIT 90000")["Batches"] == 0
+    assert_batched(reader, query)
+
+
 def test_replay_replaces_only_the_images_of_changed_pages(pair, writer, reader):
     make_boxes(writer, "lots", 5000, 30)
     catch_up(writer)
