@@ -372,6 +372,7 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 	CallOrder order = {hits, batch->request.probes.count, &pipeline->order_scratch};
 	FetchRequest fetch = {hits->hits};
 	StageClock *clock = &pipeline->counts->clock;
+	uint32 wanted = pipeline->scan->ps.qual == NULL ? (uint32) pipeline->spec->expected_limit : 0;
 	PairBatch pairs;
 
 	sink->methods->take_hits(sink, hits, items, &fetch);
@@ -394,7 +395,8 @@ hits_process(Pipeline *pipeline, const SubBatch *batch, const HitBatch *hits, Si
 			call_order_apply(&order, &pairs);
 		if (batch->bounds != NULL)
 			TIMED(clock, TIME_KERNELS,
-				  gauge_pairs(pipeline->gauge, batch->gauge_operands, &pairs, batch->bounds));
+				  gauge_pairs(pipeline->gauge, batch->gauge_operands, hits, &pairs, wanted,
+							  batch->bounds));
 		sink->methods->take_pairs(sink, hits, &pairs);
 	}
 	pipeline->tree->methods->mark_dead(pipeline->tree, hits->hits,

@@ -7,6 +7,7 @@
 #include "refine/gauge.h"
 
 #define PREFETCH_PAIRS 8
+#define MOST_HITS_COMPARED 32
 
 /* A float64 distance is off by far less than this share of the largest coordinate. */
 #define DISTANCE_ROUNDING 0x1p-46
@@ -71,8 +72,34 @@ probe_make(Gauge *gauge, Operand *outer, Operand *inner, GgRelateProbe *probe)
 	return true;
 }
 
-void
-gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bounds)
+/* Which of a batch's pairs are measured in one pass. */
+typedef struct Pass
+{
+	const HitBatch *hits;
+	uint32 wanted;
+	bool leads; /* those among their probes' first `wanted` hits; else the others that may beat them
+				 */
+} Pass;
+
+static inline bool
+pass_takes(const Pass *pass, const CandidatePair *pair, const GgBracket *bounds)
+{
+	const HitBatch *hits = pass->hits;
+	uint32 nearer = 0;
+	bool leads = pass->wanted == 0 || pair->hit < hits->first + pass->wanted ||
+				 hits->hits[pair->hit - pass->wanted].probe != pair->probe;
+
+	if (pass->leads || leads)
+		return pass->leads == leads;
+	for (uint32 hit = pair->hit; hit > hits->first && hits->hits[hit - 1].probe == pair->probe &&
+								 pair->hit - hit < MOST_HITS_COMPARED;
+		 hit--)
+		nearer += bounds[hit - 1].most >= 0 && bounds[hit - 1].most < hits->distances[pair->hit];
+	return nearer < pass->wanted;
+}
+
+static void
+pairs_measure(Gauge *gauge, Operand *outer, const PairBatch *batch, Pass pass, GgBracket *bounds)
 {
 	const Row *row = NULL;
 	Operand inner = {.kind = VALUE_OTHER};
@@ -81,10 +108,15 @@ gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bou
 	{
 		GgRelateProbe probe;
 
-		if (pair->row == NULL || pair->verdict == GG_MISS)
-			continue;
 		if (pair + PREFETCH_PAIRS < batch->pairs + batch->count)
+		{
 			PREFETCH(&outer[pair[PREFETCH_PAIRS].probe]);
+			PREFETCH(&pass.hits->hits[pair[PREFETCH_PAIRS].hit]);
+			PREFETCH(&pass.hits->distances[pair[PREFETCH_PAIRS].hit]);
+			PREFETCH(&bounds[pair[PREFETCH_PAIRS].hit]);
+		}
+		if (pair->row == NULL || pair->verdict == GG_MISS || !pass_takes(&pass, pair, bounds))
+			continue;
 		if (pair->row != row)
 			sides_read_inner(&gauge->sides, row = pair->row, &inner);
 		if (probe_make(gauge, &outer[pair->probe], &inner, &probe))
@@ -95,6 +127,17 @@ gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bou
 			bounds[pair->hit] = UNBOUNDED;
 	}
 	sides_flush(&gauge->sides);
+}
+
+void
+gauge_pairs(Gauge *gauge, Operand *outer, const HitBatch *hits, const PairBatch *batch,
+			uint32 wanted, GgBracket *bounds)
+{
+	if (wanted >= MOST_HITS_COMPARED)
+		wanted = 0;
+	pairs_measure(gauge, outer, batch, (Pass){hits, wanted, true}, bounds);
+	if (wanted > 0)
+		pairs_measure(gauge, outer, batch, (Pass){hits, wanted, false}, bounds);
 }
 
 GgBracket

@@ -9,6 +9,7 @@
 #define GG_GAUGE_H
 
 #include "refine/sides.h"
+#include "search/search.h"
 
 #define UNMEASURED ((GgBracket){-1, -1})
 #define UNBOUNDED ((GgBracket){0, GG_NO_BOUND})
@@ -24,8 +25,13 @@ extern uint32 gauge_job_room(const Gauge *gauge);
 /* As refiner_read_outer().  The operands last until the next call. */
 extern Operand *gauge_read_outer(Gauge *gauge, ProbeBatch *probes, uint64 batch, uint64 stamp);
 
-/* Sets the bounds of each pair that has a row, at the place of its hit. */
-extern void gauge_pairs(Gauge *gauge, Operand *outer, const PairBatch *batch, GgBracket *bounds);
+/*
+ * Sets the bounds of pairs that have rows, at the places of their hits.  If each probe is likely to
+ * be asked for just `wanted` rows, it leaves a pair UNMEASURED once so many are surely nearer. With
+ * 0 it measures all.
+ */
+extern void gauge_pairs(Gauge *gauge, Operand *outer, const HitBatch *hits, const PairBatch *batch,
+						uint32 wanted, GgBracket *bounds);
 
 /* Returns the bounds for one inner value, at once. */
 extern GgBracket gauge_bound(Gauge *gauge, Operand *outer, Datum inner);

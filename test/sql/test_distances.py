@@ -98,3 +98,14 @@ def test_unequal_srids_raise_the_error_of_postgis(db):
     db.rows(RIVERS + "; UPDATE towns SET geom = ST_SetSRID(geom, 4326) WHERE id = 1400")
     with pytest.raises(psycopg2.Error, match="mixed SRID"):
         db.rows(nearest("towns", "rivers"))
+
+
+def test_candidates_beyond_a_nearer_row_are_not_measured(db):
+    db.rows("""
+        CREATE TABLE streams AS SELECT ST_Segmentize(ST_MakeLine(b[0]::geometry, b[1]::geometry),
+          0.1) AS g FROM boxes WHERE id <= 300;
+        CREATE INDEX ON streams USING gist (g); ANALYZE streams""")
+    query = """SELECT w.id, n.d FROM windows w, LATERAL (SELECT s.g <-> w.b[0]::geometry AS d
+               FROM streams s ORDER BY 1 LIMIT 1) n"""
+    found = assert_batched(db, query)
+    assert found["Probes"] / 2 < found["Distances Bounded"] < 1.3 * found["Probes"]
