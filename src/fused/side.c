@@ -71,7 +71,8 @@ side_open(Side *side, uint32 number, const FusedSpec *spec, PlanState *child, Li
 				   .leaf_count = append != NULL ? append->as_nplans : 1,
 				   .columns = palloc(column_count * sizeof(int)),
 				   .outputs = palloc(column_count * sizeof(Output)),
-				   .images_outputs = returns_many && own->reads_heap && own->images_output};
+				   .images_outputs = returns_many && own->images_output &&
+									 (own->reads_heap || spec->is_unindexed)};
 	side->leaves = palloc0(side->leaf_count * sizeof(Leaf));
 	for (int i = 0; i < side->leaf_count; i++)
 		leaf_open(&side->leaves[i], side, append != NULL ? append->appendplans[i] : child);

@@ -11,6 +11,7 @@
 #include <math.h>
 
 #include "access/table.h"
+#include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/cost.h"
@@ -115,6 +116,20 @@ returns_only_columns(const RelOptInfo *relation)
 	return true;
 }
 
+/* A test that runs for each distinct number or time may well run for each row. */
+static bool
+filter_is_quick(List *filter)
+{
+	Program *program = program_create(NULL);
+	bool is_quick = program_add_scan_filter(program, GG_PROBE_SIDE, filter);
+
+	for (const Input *input = program->inputs;
+		 input < program->inputs + program->input_counts[GG_PROBE_SIDE]; input++)
+		is_quick &= input->use != USE_LOOKUP || input->column->vartype == BOOLOID ||
+					!get_typbyval(input->column->vartype);
+	return is_quick;
+}
+
 /*
  * Adds a table to the side, and returns its sequential scan; or NULL if it has no segments.  A scan
  * with a sub-plan must run as a plan, since it may get a look-ahead.
@@ -145,7 +160,7 @@ table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side
 				heap, list_nth_node(Var, relation->reltarget->exprs, key_place - 1)->varattno);
 		if (filter != NIL)
 			side->filter_ns += relation->tuples *
-							   (program_add_scan_filter(program_create(NULL), GG_PROBE_SIDE, filter)
+							   (filter_is_quick(filter)
 									? NS_A_FUSED_FILTER
 									: NS_A_FETCH + cost_ns(relation->baserestrictcost.per_tuple));
 	}
@@ -229,7 +244,8 @@ keys_ns(PlannerInfo *root, const RelOptInfo *relation, const JoinCondition *cond
 	return ns;
 }
 
-/* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan. */
+/* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan.  So does
+ * a filter that the host must run on rows with no cached images, whatever it is guessed to keep. */
 SidePlan
 side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCondition *condition)
 {
@@ -250,7 +266,8 @@ side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCon
 	copies.spec.row_bytes += relation->reltarget->width;
 	if (heap.path == NULL ||
 		(batching_mode == MODE_AUTO && condition->test != GG_TEST_NEAREST &&
-		 side_ns(&copies, 0) < (side_ns(&heap, 0) + 3 * side_ns(&heap, heap.shared)) / 4))
+		 ((heap.filter_ns >= NS_A_FETCH && heap.shared < 0.5) ||
+		  side_ns(&copies, 0) < (side_ns(&heap, 0) + 3 * side_ns(&heap, heap.shared)) / 4)))
 		return copies;
 	return heap;
 }
@@ -400,7 +417,7 @@ beats_all_loops(const FusedOffer *offer, double cold_ns)
 
 /*
  * Would the node beat a join that tests every pair, or all that agree in its equalities?  A search
- * knows nothing of those, and stops at its first match only for a probe.
+ * knows nothing of those, and stops at its first match only for a probe of a packed tree.
  */
 static bool
 beats_plain_loop(const FusedOffer *offer, double cold_ns)
@@ -414,7 +431,7 @@ beats_plain_loop(const FusedOffer *offer, double cold_ns)
 						 ? NS_A_PAIR_BY_FUNCTION
 						 : NS_A_PAIR_BY_OPERATOR;
 
-	if ((stops && offer->kept_side != GG_PROBE_SIDE) ||
+	if ((stops && (offer->kept_side != GG_PROBE_SIDE || condition->is_wide)) ||
 		(condition->equalities != NIL && offer->filters_on_host))
 		return false;
 	/* Each outer row then has a match, which takes an exact test, or meets every inner row. */
