@@ -316,6 +316,7 @@ MATCHES = "{t} t WHERE {test}"
 UNINDEXED = "(SELECT * FROM {t} WHERE id <= {few} * {few} * 30 OFFSET 0)"
 BAND = "{p} p JOIN {t} t ON t.id BETWEEN p.ref AND p.ref + {few}"
 NEAREST = "FROM {t} t WHERE {filter} ORDER BY {distance}"
+SOME_ROWS = "FROM {p} p WHERE {some}"
 MAPS = ("scans", "shops", "stops", "couriers", "pings", "zones")
 # The stock scan computes this once for each outer row, so a batch has little to gain by it.
 BUFFERED = "t.k && ST_Buffer(p.geom, 0.05, 30)"
@@ -432,6 +433,35 @@ SHAPES = {
         f"""SELECT sum(t.score % 7 + p.day) FROM {{p}} p JOIN {UNINDEXED} t
             ON t.kind <= p.ref AND t.id > p.day WHERE {{some}}""",
         20,
+    ),
+    "no index, sub-select": Shape(
+        f"SELECT sum((SELECT max(t.score) FROM {UNINDEXED} t WHERE {{test}})) {SOME_ROWS}", 300
+    ),
+    "no index, first loose match": Shape(
+        f"SELECT sum((SELECT t.id FROM {UNINDEXED} t WHERE {{loose}} LIMIT 1)) {SOME_ROWS}", 50
+    ),
+    "no index, large table": Shape(
+        f"SELECT sum((SELECT count(*) FROM (TABLE {{t}} OFFSET 0) t WHERE {{test}})) {SOME_ROWS}",
+        5000,
+    ),
+    "no index, first rows": Shape(
+        f"""SELECT p.id, t.id FROM {{p}} p JOIN {UNINDEXED} t ON {{test}} WHERE {{some}}
+            LIMIT {{few}} * {{few}}""",
+        100,
+    ),
+    "nearest with a tie-break": Shape(
+        f"SELECT sum((SELECT t.id {NEAREST}, t.score LIMIT 1)) {SOME_ROWS}", 5000
+    ),
+    "nearest by name": Shape(
+        f"""SELECT sum((SELECT t.id FROM {UNINDEXED} t WHERE t.day = p.day
+            ORDER BY ST_Distance(t.k, p.geom) LIMIT 1)) {SOME_ROWS}""",
+        50,
+        tables=MAPS,
+    ),
+    "nearest with a rare filter": Shape(
+        f"""SELECT sum((SELECT t.id FROM {{t}} t WHERE t.score % ({{few}} ^ 3)::int = 0
+            ORDER BY {{distance}} LIMIT 1)) {SOME_ROWS}""",
+        200,
     ),
     "pruned partitions": Shape(
         f"SELECT count(*) FROM {JOIN} AND t.day = p.day WHERE {{some}}", tables=("pings",)

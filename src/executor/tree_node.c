@@ -20,8 +20,9 @@
 #include "refine/stand_in.h"
 
 /* The first pass in a whole part is short, so that it tells early what a probe costs. */
-#define FIRST_SPAN 256
-#define SPAN_GROWTH 8
+#define FIRST_SPAN 64
+#define SPAN_GROWTH 16
+#define FILL 0.75 /* the share of its memory that a pass aims to take */
 
 /* A pass may take so many times its allowance before it is broken off. */
 #define OVERRUN 2
@@ -232,11 +233,11 @@ pass_learn(TreeScan *node, PassStatus status, double seconds)
 	double count = pass->request.count, loaded = pass->load_seconds;
 
 	node->is_unusable = status == PASS_UNUSABLE;
-	if (status != PASS_LATE && !node->is_large && !pass->part.is_whole)
+	if (status == PASS_DONE)
+		node->span = (uint32) Min(Max(count * FILL / Max(pass->fill, 1e-9), 1),
+								  Min(Max(count, node->span) * SPAN_GROWTH, pass->most_probes));
+	else if (status == PASS_TOO_LARGE && !node->is_large)
 		node->span = MOST_BATCH_SIZE;
-	else if (status == PASS_DONE)
-		node->span = (uint32) Min(Max(count * 0.75 / Max(pass->fill, 1e-6), 1),
-								  Min((double) node->span * SPAN_GROWTH, MOST_BATCH_SIZE));
 	node->is_large |= status != PASS_LATE && !pass->part.is_whole;
 	if (status == PASS_DONE)
 		tree_pacing_learn_pass(&node->pacing, seconds, pass->part.is_whole ? 0 : loaded,
@@ -255,15 +256,16 @@ pass_size(TreeScan *node, const Feed *feed, PassRequest *request)
 	uint32 left = feed != NULL ? feed->buffer->count - feed->buffer->next + 1 : 1;
 	double allowance;
 
-	request->count = Min(left, is_loaded || node->is_large ? node->span : MOST_BATCH_SIZE);
+	request->count = node->is_large ? Min(left, node->span) : left;
+	request->most_if_whole = node->span;
 	request->deadline = INFINITY;
 	if (feed != NULL)
 		request->probes_to_come =
-			buffer_rows_to_come(feed->buffer, feed->buffer->next - 1 + request->count);
+			buffer_rows_to_come(feed->buffer, feed->buffer->next - 1 + Min(left, node->span));
 	if (batching_mode != MODE_AUTO)
 		return true;
 	allowance =
-		tree_pacing_allowance(&node->pacing, request->count,
+		tree_pacing_allowance(&node->pacing, Min(left, node->span),
 							  feed != NULL && feed_is_sure(node, feed) ? request->count : 0);
 	if (allowance == 0 && is_loaded)
 		node->span = Min(node->span, FIRST_SPAN);

@@ -69,10 +69,12 @@ arrays_reserve(TreePass *pass)
 {
 	PassRequest *request = &pass->request;
 	Size stride = probe_stride(pass), each = stride * sizeof(GgBox) + BYTES_BESIDE_A_PROBE;
-	Size count = Min(request->count, Min(pass->probe_bytes, MaxAllocSize / 2) / each + 1);
+	Size count = Min(pass->probe_bytes, MaxAllocSize / 2) / each + 1;
 
 	if (request->keep > 0)
 		count = Min(count, pass->hits.room / request->keep);
+	pass->most_probes = (uint32) count;
+	count = Min(Min(count, request->count), pass->part.is_whole ? request->most_if_whole : count);
 	request->count = (uint32) count;
 	pass->probes = scratch_reserve(&pass->arrays, count * each);
 	pass->ids = (uint32 *) (pass->probes + count * stride);

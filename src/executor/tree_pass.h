@@ -30,6 +30,7 @@ typedef struct PassRequest
 {
 	const OuterRows *outer; /* NULL for the one row that is bound */
 	uint32 count;
+	uint32 most_if_whole; /* of those probes, should the source prove to be one part */
 	double probes_to_come;
 	uint32 keep; /* with a distance, as GgQuery.keep */
 	bool attempts_keys, attempts_probes;
@@ -57,6 +58,7 @@ typedef struct TreePass
 
 	/* Of the last pass.  A probe's distance bound holds for the keyed rows of all parts. */
 	PassRequest request; /* whose count it may have lowered */
+	uint32 most_probes;  /* that it had room for */
 	Scratch arrays;
 	GgBox *probes;
 	uint8 *kinds; /* each a ProbeKind; one whose matches do not fit is PROBE_PIECES */

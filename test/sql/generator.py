@@ -20,6 +20,7 @@ OPERAND = re.compile(r"\ba\.(\w+)")
 SAFETY = re.compile("«(.*?)»")
 # These mark a distance that rows are ordered by.
 ORDERING = re.compile("‹(.*?)›")
+POSTGIS_DISTANCE = re.compile(r"k <-> (a\.(?:g|area|edge_pin|geog))")
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Grammar:
     def table(self, wanted=lambda kind: True):
         family = self.pick(PLANE_KINDS, HARD_KINDS, HARD_KINDS, KINDS, KINDS)
         kind = self.rng.choice([*filter(wanted, family)] or [*filter(wanted, HARD_KINDS)])
-        suffix = self.pick("", "", "_split", "_keyed" if kind.name in KEYED else "")
+        suffix = self.pick("", "", "_split", "_keyed" if kind.name in KEYED else "", "_loose")
         self.traits.update({f"table {kind.name}", f"tables{suffix}"} - {"tables"})
         return kind, kind.name + suffix
 
@@ -181,7 +182,15 @@ class Grammar:
         kind, table = self.table(lambda kind: "sparse" in kind.name if sparse else kind.distances)
         if self.chance(0.01, "table rilles"):
             kind, table = RILLES, RILLES.name
-        distance = self.operands(self.rng.choice(kind.distances), scope)
+        distance = self.rng.choice(kind.distances)
+        loose = table.endswith("_loose")
+        if (
+            loose
+            and (shape := POSTGIS_DISTANCE.fullmatch(distance))
+            and self.chance(0.7, "by name")
+        ):
+            distance = self.pick("ST_Distance(k, {})", "ST_Distance({}, k)").format(shape[1])
+        distance = self.operands(distance, scope)
         conditions = self.filters(kind, table, scope)
         narrowed = self.chance(0.8 if sparse else 0.25)
         if narrowed:
@@ -192,6 +201,7 @@ class Grammar:
             f"LIMIT {self.parameter(scope)}",
             f"FETCH FIRST {self.count()} ROWS WITH TIES",
             *["LIMIT ALL", f", t.id LIMIT {self.count()}"] * narrowed,
+            *[f", t.id DESC LIMIT {self.count()}"] * (3 * loose),
             *["LIMIT ALL"] * (4 * narrowed * sparse),
         )
         value = "t.id" if "t.id" in ending else f"hashtext(({distance})::{kind.shown}::text)"

@@ -168,8 +168,8 @@ def tables_create(session):
             session.rows(f"""ALTER TABLE {kind.name} ALTER k TYPE geometry(Point, 4326);
                              DELETE FROM {kind.name} WHERE id % 11 = 0; ANALYZE {kind.name}""")
         partitioned_create(session, f"{kind.name}_split", kind.name, f"USING gist ({kind.index})")
-        session.rows(f"""CREATE TABLE {kind.name}_loose AS
-                         SELECT * FROM {kind.name} WHERE id <= {LOOSE}; ANALYZE {kind.name}_loose""")
+        loose = f"SELECT * FROM {kind.name} WHERE id <= {LOOSE}"
+        session.rows(f"CREATE TABLE {kind.name}_loose AS {loose}; ANALYZE {kind.name}_loose")
         if kind.name in KEYED:
             index = f"USING gist (part, {kind.index})"
             partitioned_create(session, f"{kind.name}_keyed", kind.name, index)

@@ -211,7 +211,7 @@ def test_a_distance_overflows_as_in_the_stock_scan(db, tables):
     "where",
     [
         "s.id < t.id * 5 AND ST_DWithin(ST_Translate(s.geom, 1 / (s.id - 600), 0), t.geom, 4)",
-        "s.id < 700 - t.id / 60 * 700 AND ST_DWithin(s.geom, ST_Translate(t.geom, 1 / (t.id - 60), 0), 4)",
+        "s.id < 60 - t.id AND ST_DWithin(s.geom, ST_Translate(t.geom, 1 / (t.id - 60), 0), 4)",
         "1 / (s.id - 700) < 9 AND ST_DWithin(s.geom, t.geom, 30)",
         "(SELECT 1 / (s.id - 700)) < 9 AND ST_DWithin(s.geom, t.geom, 30)",
         "s.id < -t.id AND ST_DWithin(s.geom, t.geom, (SELECT id FROM sites))",
