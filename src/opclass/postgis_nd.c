@@ -7,8 +7,10 @@
 
 #include <float.h>
 
+#include "engine/sphere.h"
 #include "opclass/opclass.h"
 #include "opclass/postgis.h"
+#include "opclass/postgis_values.h"
 
 #define MOST_AXES 4
 #define SPHERE_AXES 3
@@ -21,6 +23,9 @@
  * Earth.
  */
 #define LEAST_EARTH_RADIUS 6369000.0
+
+/* Each axis of normal_at() is a product of two factors that are right to 2^-36. */
+#define NORMAL_ERROR 0x1p-33
 
 static const char *
 geometry_setup(GgColumn *column)
@@ -60,6 +65,34 @@ decode(const GgColumn *column, GgKey key, GgShape *shape)
 }
 
 /*
+ * A geography point's key is its normal, rounded outward.  That is known without PostGIS unless a
+ * float lies within the error of ours.  The function takes several times as long.
+ */
+static bool
+normal_probe(Datum operand, GgShape *probe)
+{
+	ValueSummary point;
+	Vector3 normal;
+	bool is_sure = true;
+
+	geography_summarize(operand, &point);
+	if (point.kind != VALUE_POINT)
+		return false;
+	normal = normal_at(point.x, point.y);
+	for (int axis = 0; axis < SPHERE_AXES; axis++)
+	{
+		double place = axis == 0 ? normal.x : axis == 1 ? normal.y : normal.z;
+
+		probe->lows[axis] = gpugist_round_down(place + NORMAL_ERROR);
+		probe->highs[axis] = gpugist_round_up(place - NORMAL_ERROR);
+		is_sure &= probe->lows[axis] < place - NORMAL_ERROR;
+	}
+	probe->flags = 0;
+	probe->dimensions = SPHERE_AXES;
+	return is_sure;
+}
+
+/*
  * A stored box is read directly, because the compress function would swap a low end that exceeds
  * its high end.
  */
@@ -72,6 +105,8 @@ value_probe(const GgColumn *column, Datum operand, GgShape *probe)
 
 	if (!serialized_open(operand, &flags, &box))
 		return false;
+	if (!(flags & FLAG_BOX) && column->width == SPHERE_AXES && normal_probe(operand, probe))
+		return true;
 	if (!(flags & FLAG_BOX))
 		return decode(column, key_of_value(column, operand), probe) &&
 			   !(probe->flags & GG_SHAPE_NONE);

@@ -176,3 +176,16 @@ def test_a_point_on_a_vertex_takes_the_stock_scans_code_path(db, test, corners, 
     found = assert_batched(db, query, may_be_empty=True)
     assert found["Kernel Pairs"] == 48 * inside
     assert found["Exact Pairs"] == found["Priming Calls"] == 48
+
+
+def test_a_point_s_window_has_the_bits_of_its_key(db):
+    """A key is about half a metre wide, so a window that is one float off meets other points."""
+    db.rows("""
+        CREATE TABLE posts AS SELECT id, ST_Point(
+            greatest(round(random() * 360 - 180) + (id % 9 > 0)::int * -random(), -180),
+            round((random() * 178 - 89)::numeric, id % 7))::geography AS g
+          FROM generate_series(1, 1500) id;
+        INSERT INTO posts SELECT id, ST_Project(g, random(), random() * 6)
+          FROM posts, generate_series(1, 3);
+        CREATE INDEX ON posts USING gist (g); ANALYZE posts""")
+    assert_batched(db, "SELECT a.ctid, b.ctid FROM posts a JOIN posts b ON b.g && a.g")
