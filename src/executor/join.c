@@ -75,16 +75,21 @@ search_is_lawful(const BatchJoin *join, const Feed *feed)
 			(!computed->is_stable || query_runs_to_end(feed->buffer->estate)));
 }
 
-/* Is the scan run for so few rows that computing the others' values costs more than it saves? */
+/*
+ * Is the scan run for so few rows that computing the others' values costs more than it saves?  The
+ * stock scan computes them for each probe, and with an exact test for each hit too.
+ */
 static bool
 computes_in_vain(const BatchJoin *join, const Feed *feed)
 {
-	double probes = (double) join->counts.of[COUNT_PROBES];
+	double probes = (double) join->counts.of[COUNT_PROBES], needed;
 
-	return batching_mode == MODE_AUTO && computer_of(join) != NULL &&
-		   !join_is_certain(join, feed) && join->spec->guard == NIL && !join->spec->cached &&
-		   computer_of(join)->seconds_each * ((double) feed->buffer->rows_returned - probes) >
-			   DEAR_SECONDS * probes;
+	if (batching_mode != MODE_AUTO || computer_of(join) == NULL || join_is_certain(join, feed) ||
+		join->spec->guard != NIL || join->spec->cached)
+		return false;
+	needed = probes + (join->pipeline->refiner != NULL ? (double) join->pacing.hits_taken : 0);
+	return computer_of(join)->seconds_each * ((double) feed->buffer->rows_returned - needed) >
+		   DEAR_SECONDS * probes;
 }
 
 /* Opens the pipeline, unless it is open.  Returns false if the scan cannot be searched. */
