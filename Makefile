@@ -16,6 +16,7 @@ demo:
 	@tools/setup demo
 	@exec tools/sandbox $(PYTHON) bench/demo.py $(if $(DATA),--data '$(DATA)') $(if $(DEVICE),--device '$(DEVICE)')
 bench:
+	@echo "The quick size takes under five minutes on one idle core, after installing.  SIZE=full takes hours."
 	@tools/setup demo libboost-dev libembree-dev python3-matplotlib python3-numpy python3-venv
 	@MAKEFLAGS= $(MAKE) -s --no-print-directory -j"$$(nproc)" build/engine-bench
 	@exec tools/sandbox $(PYTHON) bench/run.py --peers "$$(tools/peers)" $(if $(SIZE),--size '$(SIZE)') \

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import re
 import statistics
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,11 +29,13 @@ CLOSE_GAIN = 0.95
 WORST = 10
 
 
-def tables_make(session: Session, data: Path | None, scale: float) -> None:
+def tables_make(
+    session: Session, data: Path | None, scale: float, real: Sequence[str] = FILES
+) -> None:
     session.rows("".join(f"CREATE EXTENSION IF NOT EXISTS {name};" for name in EXTENSIONS))
     session.rows("SELECT setseed(0.5)")
     for name in FILES:
-        table_load(session, name, data, max(int(70_000 * scale), 10))
+        table_load(session, name, data if name in real else None, max(int(70_000 * scale), 10))
     session.rows(filled((SQL / "everyday_tables.sql").read_text(), {"scale": scale}))
     session.rows("VACUUM ANALYZE")
 
@@ -91,14 +93,36 @@ def job_profile(session: Session, job: Job) -> None:
     statement = statements_of(session, job)[0]
     session.set({"gpugist.mode": "auto"})
     session.rows("BEGIN")
-    query = re.sub(r"^CREATE .*? AS\s", "", statement)
-    reasons = session.rows("SELECT alias, reason FROM gpugist.why(%s) WHERE reason <> ''", query)
+    reasons = session.rows(
+        "SELECT alias, reason FROM gpugist.why(%s) WHERE reason <> ''", statement
+    )
     plan = session.rows(f"EXPLAIN (ANALYZE, COSTS OFF) {statement}")
     session.rows("ROLLBACK")
     session.rows("VACUUM")
     print(f"\n== {job.name}\n{statement}\n", *(line for (line,) in plan), sep="\n")
     for alias, reason in reasons:
         print(f"why, for {alias}: {reason}")
+
+
+def run(
+    jobs: list[Job],
+    data: Path | None,
+    scale: float,
+    device: str,
+    rounds: int,
+    profile: bool = False,
+) -> list[dict[str, Any]]:
+    allowed = device if ":" in device else "none"
+    with throwaway_cluster({**SETTINGS, "gpugist.allowed_devices": allowed}) as cluster:
+        session = cluster.connect()
+        session.set({"gpugist.device": device})
+        print("Making the tables", flush=True)
+        tables_make(session, data, scale)
+        results = jobs_race(session, jobs, rounds)
+        gains = {row["job"]: row.get("gain", 0) for row in results}
+        for job in sorted(jobs, key=lambda job: gains[job.name])[:WORST] if profile else ():
+            job_profile(session, job)
+    return results
 
 
 def options_read() -> argparse.Namespace:
@@ -124,17 +148,9 @@ def options_read() -> argparse.Namespace:
 
 def main() -> int:
     options = options_read()
-    allowed = options.device if ":" in options.device else "none"
-    with throwaway_cluster({**SETTINGS, "gpugist.allowed_devices": allowed}) as cluster:
-        session = cluster.connect()
-        session.set({"gpugist.device": options.device})
-        print("Making the tables", flush=True)
-        tables_make(session, options.data, options.scale)
-        results = jobs_race(session, options.jobs, options.rounds)
-        if options.profile:
-            gains = {row["job"]: row.get("gain", 0) for row in results}
-            for job in sorted(options.jobs, key=lambda job: gains[job.name])[:WORST]:
-                job_profile(session, job)
+    results = run(
+        options.jobs, options.data, options.scale, options.device, options.rounds, options.profile
+    )
     options.output.parent.mkdir(parents=True, exist_ok=True)
     options.output.write_text(json.dumps(results, indent=1))
     print(f"\n{summary(results)}")

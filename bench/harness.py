@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import csv
 import gzip
+import os
 import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from cluster import Session
+from cluster import Cluster, Session
 
 SETTINGS = {
     "shared_preload_libraries": "gpugist",
@@ -57,6 +60,17 @@ STAND_INS = {
         GROUP BY id""",
 }
 
+BOXES = """
+CREATE TABLE boxes AS
+SELECT id, box(point(x, y), point(x + random() * 2000, y + random() * 2000)) AS b
+FROM (SELECT id, random() * 1e6 AS x, random() * 1e6 AS y FROM generate_series(1, {rows}) id) s;
+CREATE INDEX ON boxes USING gist (b);
+CREATE TABLE windows AS
+SELECT id, box(point(x, y), point(x + 10, y + 10)) AS b
+FROM (SELECT id, random() * 1e6 AS x, random() * 1e6 AS y
+      FROM generate_series(1, {rows} / 2) id) s;
+"""
+
 
 def table_load(session: Session, name: str, data: Path | None, rows: int = 171_000) -> None:
     """From its file in that folder, or else generated."""
@@ -73,6 +87,18 @@ def table_load(session: Session, name: str, data: Path | None, rows: int = 171_0
         if sorted(header) != sorted(columns):
             raise RuntimeError(f"{path} must start with a header of {', '.join(columns)}")
         cursor.copy_expert(f"COPY {name} ({', '.join(header)}) FROM STDIN CSV", file)
+
+
+def all_run(cluster: Cluster, statements: Iterable[str]) -> None:
+    """Side by side, each in a session of its own."""
+
+    def run(statement: str) -> None:
+        session = cluster.connect()
+        session.rows(statement)
+        session.close()
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(run, statements))
 
 
 def timed(session: Session, query: str) -> tuple[float, list[tuple[Any, ...]]]:

@@ -10,13 +10,20 @@ import argparse
 import os
 import statistics
 import time
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cluster import Cluster, Session, throwaway_cluster
-from geometry import DISTRICTS
-from harness import SETTINGS, table_load, timed
+from harness import SETTINGS, all_run, table_load, timed
+
+# They tile Europe, with 12 edges to a wavy side.
+DISTRICTS = """
+    CREATE TABLE districts AS SELECT row_number() OVER ()::int AS id, (
+        SELECT ST_MakePolygon(ST_MakeLine(
+          ST_Point((x + 0.3 * sin(1.7 * x + 2.3 * y)) / 40 - 10,
+                   (y + 0.3 * cos(2.9 * x + 1.3 * y)) / 40 + 36, 4326) ORDER BY path))
+        FROM ST_DumpPoints(ST_Segmentize(ST_MakeEnvelope(i, j, i + 12, j + 12), 1)) corner,
+          round(ST_X(corner.geom)) x, round(ST_Y(corner.geom)) y) AS geom
+      FROM generate_series(0, 1488, 12) i, generate_series(0, 948, 12) j"""
 
 SMALL_TABLES = f"""
     UPDATE countries SET geom = ST_Multi(ST_CollectionExtract(ST_MakeValid(geom), 3));
@@ -24,7 +31,7 @@ SMALL_TABLES = f"""
     CREATE TABLE towns AS SELECT country, (random() * 1e5)::int AS people,
       ST_Point(lon, lat, 4326)::geometry(Point, 4326) AS geom FROM cities ORDER BY random();
     CREATE TABLE blocks AS SELECT int8range(lo, hi, '[]') AS geom, country FROM ipv4_ranges;
-    {DISTRICTS.format(north=948)};
+    {DISTRICTS};
     CREATE TABLE trips (id int, minutes int, geom geometry(Point, 4326));
     CREATE TABLE houses (id int, geom geometry(Polygon, 4326));
     CREATE TABLE places (people int, geom geography(Point, 4326));
@@ -67,18 +74,6 @@ JOINS = {
 STREAM_PART = f"""CREATE TABLE part_{{part}} AS SELECT (random() * 100)::int AS minutes,
     {NEAR_TOWN}::geometry(Point, 4326) AS geom FROM towns, generate_series(1, {{copies}})"""
 STREAM_BYTES = 28
-
-
-def all_run(cluster: Cluster, statements: Iterable[str]) -> None:
-    """Side by side, each in a session of its own."""
-
-    def run(statement: str) -> None:
-        session = cluster.connect()
-        session.rows(statement)
-        session.close()
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(run, statements))
 
 
 def tables_make(cluster: Cluster, data: Path | None, scale: float) -> None:

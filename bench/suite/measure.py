@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import ctypes.util
 import os
 import statistics
 import time
@@ -15,9 +14,6 @@ Answer = list[list[int]]
 Figures = dict[str, Any]
 
 RAPL = Path("/sys/class/powercap")
-
-# A contestant gets no further round once it has had so long.
-ENOUGH_SECONDS = 8
 
 
 def answer_of(rows: Iterable[Sequence[Any]]) -> Answer:
@@ -31,8 +27,11 @@ def joules() -> dict[str, float]:
         for path in RAPL.glob("intel-rapl:?/energy_uj")
         if os.access(path, os.R_OK)
     }
-    library = ctypes.util.find_library("nvidia-ml")
-    if library and (nvml := ctypes.CDLL(library)).nvmlInit_v2() == 0:
+    try:
+        nvml = ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return counters
+    if nvml.nvmlInit_v2() == 0:
         gpu, used, number = ctypes.c_void_p(), ctypes.c_ulonglong(), 0
         while nvml.nvmlDeviceGetHandleByIndex_v2(number, ctypes.byref(gpu)) == 0:
             if nvml.nvmlDeviceGetTotalEnergyConsumption(gpu, ctypes.byref(used)) == 0:
@@ -57,9 +56,15 @@ def stopwatch(run: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def measure(
-    run: Callable[[], Iterable[Sequence[Any]]], expected: Answer | None, rounds: int
+    run: Callable[[], Iterable[Sequence[Any]]],
+    expected: Answer | None,
+    rounds: int,
+    enough: float = 8,
 ) -> tuple[Figures, Answer]:
-    """The first run checks and warms up.  It counts only if it is too slow to repeat."""
+    """The first run checks and warms up.  It counts only if it is too slow to repeat.
+
+    There is no further round once all have taken `enough` seconds.
+    """
     times: list[float] = []
     for _ in range(rounds + 1):
         if len(times) <= 1:
@@ -69,7 +74,7 @@ def measure(
         if expected not in (None, answer):
             return {"status": "wrong answer"}, answer
         times.append(seconds)
-        if sum(times) > ENOUGH_SECONDS:
+        if sum(times) > enough:
             break
     times = times[1:] or times
     # One that has wrapped round is left out.

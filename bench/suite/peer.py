@@ -1,7 +1,8 @@
-"""Runs one form of one peer, in the peers' own Python: a job on stdin, its figures on stdout.
+"""Runs the forms of one peer, in the peers' own Python: a job on stdin, a line for each on stdout.
 
-Loading and making geometries are not timed.  SedonaDB and DuckDB build an index inside each join;
-for the others that is timed apart, as it is for PostgreSQL.
+Loading and making geometries are not timed.  SedonaDB and DuckDB build an index inside each join.
+The others build theirs and prepare their shapes beforehand, as PostgreSQL does, unless the
+workload is one without an index.
 """
 
 from __future__ import annotations
@@ -9,9 +10,10 @@ from __future__ import annotations
 import importlib.metadata
 import importlib.resources
 import json
+import signal
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,9 @@ from typing import Any
 from suite.measure import Figures, measure, stopwatch
 
 Job = dict[str, Any]
-Ready = tuple[Callable[[], Any], float]  # the query, and the seconds that its index took
+Query = Callable[[], Any]
+# Takes a form's query and index, builds whatever it can beforehand, and returns the rest.
+Build = Callable[[str, str], Query]
 
 
 def plain(job: Job, table: str) -> Any:
@@ -31,60 +35,73 @@ def plain(job: Job, table: str) -> Any:
     return pyarrow.csv.read_csv(f"{job['folder']}/{table}.csv", options, None, converting)
 
 
-def sedona(job: Job) -> Ready:
+def sedona(job: Job) -> Build:
     import sedonadb
 
     db = sedonadb.connect()
     db.sql(f"SET datafusion.execution.target_partitions = {job['cores']}").execute()
+    db.sql("SET sedona.spatial_join.spatial_join_reordering = false").execute()
     for table in "ab":
         db.create_data_frame(plain(job, table)).to_view("plain", overwrite=True)
         db.sql(f"SELECT id, {job[table]} FROM plain").to_memtable().to_view(table)
-    return lambda: [row.values() for row in db.sql(job["query"]).to_arrow_table().to_pylist()], 0
+
+    def rows(query: str) -> Any:
+        return zip(*db.sql(query).to_arrow_table().to_pydict().values(), strict=True)
+
+    return lambda query, _: lambda: rows(query)
 
 
-def duck(job: Job) -> Ready:
+def duck(job: Job) -> Build:
     import duckdb
 
     db = duckdb.connect(config={"threads": job["cores"]})
     copies = importlib.resources.files("duckdb_extension_spatial") / "extensions"
     db.load_extension(str(copies / f"v{duckdb.__version__}" / "spatial.duckdb_extension"))
+    db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
+    db.execute("SET enable_progress_bar = false")
     for table in "ab":
         db.register("plain", plain(job, table))
         db.execute(f"CREATE TABLE {table} AS SELECT id, {job[table]} FROM plain")
-    return lambda: db.execute(job["query"]).fetchall(), 0
+    return lambda query, _: lambda: db.execute(query).fetchall()
 
 
 class Arrays:
     """For the peers that take arrays and return pairs of places in them."""
 
     def __init__(self, job: Job) -> None:
-        self.cores = job["cores"]
-        self.method, _, self.argument = job["query"].partition(" ")
+        self.job = job
         self.a, self.b = (
             {name: table[name].to_numpy() for name in table.column_names}
             for table in (plain(job, "a"), plain(job, "b"))
         )
 
-    def digest(self, a_places: Any, b_places: Any) -> Any:
-        total = self.a["id"][a_places].sum(dtype="int64") + self.b["id"][b_places].sum(
-            dtype="int64"
-        )
-        return [(len(a_places), total)]
+    def answer(self, in_a: Any, in_b: Any) -> Any:
+        import numpy
+
+        a, b = self.a["id"], self.b["id"]
+        if self.job["answer"] == "pairs":
+            return [(len(in_a), a[in_a].sum(dtype="int64") + b[in_b].sum(dtype="int64"))]
+        counts = numpy.bincount(in_b)
+        totals = numpy.bincount(in_b, a[in_a]) if self.job["answer"] == "sums" else counts
+        return zip(b[counts.nonzero()], totals[counts.nonzero()], strict=True)
 
     def shared(self, search: Callable[[Any], Any], probes: Any) -> Any:
         """Shares the probes out among threads, as a search releases the interpreter's lock."""
         import numpy
 
+        cores = self.job["cores"]
+
         def part(first: int) -> Any:
-            asked, found = search(probes[first :: self.cores])
-            return asked * self.cores + first, found
+            asked, found = search(probes[first::cores])
+            return asked * cores + first, found
 
-        with ThreadPoolExecutor(self.cores) as pool:
-            return numpy.hstack(list(pool.map(part, range(self.cores))))
+        if cores == 1:
+            return search(probes)
+        with ThreadPoolExecutor(cores) as pool:
+            return numpy.hstack(list(pool.map(part, range(cores))))
 
 
-def strtree(job: Job) -> Ready:
-    import numpy
+def strtree(job: Job) -> Build:
     import shapely
 
     def shapes(table: dict[str, Any]) -> Any:
@@ -96,109 +113,126 @@ def strtree(job: Job) -> Ready:
 
     arrays = Arrays(job)
     a, b = shapes(arrays.a), shapes(arrays.b)
-    polygons = "wkt" in arrays.b
-    # Polygons are prepared once if they are the probes.
-    seconds, tree = stopwatch(lambda: shapely.STRtree(a if polygons else b))
+    measures = {
+        "areas": lambda a, b: shapely.area(shapely.intersection(a, b)),
+        "distances": shapely.distance,
+    }
 
-    def search(probes: Any) -> Any:
-        if arrays.method == "nearest":
-            return tree.query_nearest(probes, all_matches=False)
-        if arrays.method == "within":
-            return tree.query(probes, "dwithin", float(arrays.argument))
-        return tree.query(probes, "intersects" if polygons else None)
+    def build(method: str, side: str) -> Query:
+        predicate, *distance = method.split()
+        entries, probes = (a, b) if side == "a" else (b, a)
+        tree = shapely.STRtree(entries)
+        if not job["unindexed"]:  # a search prepares them too, but for one use
+            shapely.prepare(probes)
 
-    def query() -> Any:
-        asked, found = arrays.shared(search, b if polygons else a)
-        if arrays.method == "counts":
-            return zip(*numpy.unique(arrays.b["id"][asked], return_counts=True), strict=True)
-        return arrays.digest(found, asked) if polygons else arrays.digest(asked, found)
+        def search(some: Any) -> Any:
+            if predicate == "nearest":
+                return tree.query_nearest(some, all_matches=False)
+            return tree.query(some, predicate, *map(float, distance))
 
-    return query, seconds
+        def query() -> Any:
+            asked, found = arrays.shared(search, probes)
+            in_a, in_b = (found, asked) if side == "a" else (asked, found)
+            if measured := measures.get(job["answer"]):
+                return [(len(in_a), round(measured(a[in_a], b[in_b]).sum() * 1e3))]
+            return arrays.answer(in_a, in_b)
 
+        return query
 
-def strtree_pairs(job: Job) -> Ready:
-    """For any two kinds of shape.  job["probes"] names the side that is prepared, and asks."""
-    import numpy
-    import shapely
-
-    arrays = Arrays(job)
-    a, b = (shapely.from_wkt(table["wkt"]) for table in (arrays.a, arrays.b))
-    probes, entries = (a, b) if job["probes"] == "a" else (b, a)
-    seconds, tree = stopwatch(lambda: shapely.STRtree(entries))
-    shapely.prepare(probes)
-    distance = [float(arrays.argument)] if arrays.argument else []
-
-    def query() -> Any:
-        if job["answer"] == "ordered":
-            asked, found = tree.query(probes)
-            asked, found = (each[asked < found] for each in (asked, found))
-            passed = getattr(shapely, arrays.method)(probes[asked], entries[found])
-            return arrays.digest(asked[passed], found[passed])
-        pairs = tree.query(probes, arrays.method, *distance)
-        in_a, in_b = pairs if job["probes"] == "a" else pairs[::-1]
-        totals = numpy.bincount(in_a, arrays.b["id"][in_b] if job["answer"] == "sums" else None)
-        return zip(arrays.a["id"][totals.nonzero()], totals[totals.nonzero()], strict=True)
-
-    return query, seconds
+    return build
 
 
-def kdtree(job: Job) -> Ready:
+def kdtree(job: Job) -> Build:
     import numpy
     from scipy.spatial import cKDTree
 
     arrays = Arrays(job)
     a, b = (numpy.column_stack([table["x"], table["y"]]) for table in (arrays.a, arrays.b))
-    seconds, tree = stopwatch(lambda: cKDTree(b))
 
-    def search(probes: Any) -> Any:
-        if arrays.method == "nearest":
-            k = int(arrays.argument)
-            return numpy.arange(len(probes)).repeat(k), tree.query(probes, k)[1].ravel()
-        asking = cKDTree(probes, balanced_tree=False)
-        pairs = asking.sparse_distance_matrix(tree, float(arrays.argument), output_type="ndarray")
-        return pairs["i"], pairs["j"]
+    def build(method: str, _: str) -> Query:
+        predicate, argument = method.split()
+        tree = cKDTree(b)
 
-    return lambda: arrays.digest(*arrays.shared(search, a)), seconds
+        def search(probes: Any) -> Any:
+            if predicate == "nearest":
+                k = int(argument)
+                return numpy.arange(len(probes)).repeat(k), tree.query(probes, k)[1].ravel()
+            asking = cKDTree(probes, balanced_tree=False)
+            pairs = asking.sparse_distance_matrix(tree, float(argument), output_type="ndarray")
+            return pairs["i"], pairs["j"]
+
+        return lambda: arrays.answer(*arrays.shared(search, a))
+
+    return build
 
 
 PEERS = {
     "SedonaDB": (sedona, "sedonadb"),
     "DuckDB": (duck, "duckdb"),
     "Shapely": (strtree, "shapely"),
-    "Shapely pairs": (strtree_pairs, "shapely"),
     "cKDTree": (kdtree, "scipy"),
 }
 
 
-def figures_of(job: Job) -> Figures:
-    prepare, package = PEERS[job["peer"]]
+def form_time(job: Job, build: Build, form: dict[str, str], limit: float) -> Figures:
+    """A run that outlasts the limit ends the process, as nothing else stops every peer."""
+
+    def built() -> Query:
+        return build(form["query"], form["index"])
+
+    seconds, query = (0, lambda: built()()) if job["unindexed"] else stopwatch(built)
+
+    def run() -> Any:
+        signal.setitimer(signal.ITIMER_REAL, limit)
+        rows = query()
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return rows
+
+    figures, _ = measure(run, job["expected"], job["rounds"], job["enough"])
+    return {**figures, "build": seconds if form["index"] else 0}
+
+
+def forms_time(job: Job) -> Iterator[Figures]:
+    """A later join order is stopped once it is clearly slower than the one before."""
+    load, package = PEERS[job["peer"]]
     try:
-        query, build_seconds = prepare(job)
+        build = load(job)
     except ImportError as error:
-        return {"status": "missing", "cause": str(error)}
-    figures, _ = measure(query, job["expected"], job["rounds"])
-    return {**figures, "build": build_seconds, "version": importlib.metadata.version(package)}
+        yield from ({"status": "missing", "cause": str(error)} for _ in job["forms"])
+        return
+    limits: dict[str, float] = {}
+    for form in job["forms"]:
+        figures = form_time(job, build, form, limits.get(form["name"], float(job["limit"])))
+        if figures["status"] == "ok":
+            limits[form["name"]] = 1.5 * figures["most"] + 0.1
+        yield {**figures, "version": importlib.metadata.version(package)}
 
 
-def peer_run(python: str, job: Job, limit: float) -> Figures:
-    """Runs this module in that Python, for up to `limit` seconds."""
-    try:
+def peer_run(python: str, job: Job) -> dict[str, Figures]:
+    """Runs this module in that Python, and returns the best figures for each name of a form."""
+    found: list[Figures] = []
+    while forms := job["forms"][len(found) :]:
         done = subprocess.run(
             [python, "-W", "ignore", "-m", "suite.peer"],
-            input=json.dumps(job),
+            input=json.dumps({**job, "forms": forms}),
             cwd=Path(__file__).resolve().parents[1],
             capture_output=True,
             text=True,
-            timeout=limit,
         )
-    except subprocess.TimeoutExpired:
-        return {"status": f"stopped after {limit:.0f} s"}
-    if done.returncode != 0:
-        print(done.stderr, file=sys.stderr)
-        return {"status": "failed", "cause": done.stderr}
-    figures: Figures = json.loads(done.stdout)
-    return figures
+        found += map(json.loads, done.stdout.splitlines())
+        if done.returncode == -signal.SIGALRM:
+            found.append({"status": f"over {job['limit']:g} s"})
+        elif done.returncode != 0 or not done.stdout:
+            print(done.stderr, file=sys.stderr)
+            found.append({"status": "failed", "cause": done.stderr})
+    best: dict[str, Figures] = {}
+    for form, figures in zip(job["forms"], found, strict=False):
+        best[form["name"]] = min(
+            best.get(form["name"], figures), figures, key=lambda f: f.get("seconds", float("inf"))
+        )
+    return best
 
 
 if __name__ == "__main__":
-    json.dump(figures_of(json.load(sys.stdin)), sys.stdout)
+    for line in forms_time(json.load(sys.stdin)):
+        print(json.dumps(line), flush=True)

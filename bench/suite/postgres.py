@@ -6,14 +6,14 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from cluster import Cluster
-from suite.measure import Answer, Figures, answer_of, measure, spread, stopwatch
+from suite.measure import Answer, Figures, measure, spread, stopwatch
 from suite.workloads import PLACES, Form, Workload
 
 BATCH_SIZES = (16, 256, 4096, 65536, 1048576)
 RESIDENT_SHARES = (0.1, 0.25, 0.5, 1.25)
-COLD_ROUNDS = 3
 WHOLE = {"gpugist.cache_size": "1GB", "gpugist.device_memory": "1GB"}
 PHASES = {"slice": "search", "load pages": "check pages", "fetch rows": "fetch and test rows"}
 INDEXES = (
@@ -22,15 +22,16 @@ INDEXES = (
 
 
 class Postgres:
-    def __init__(self, cluster: Cluster, rounds: int) -> None:
+    def __init__(self, cluster: Cluster, rounds: int, enough: float) -> None:
         self.cluster = cluster
         self.rounds = rounds
+        self.enough = enough
         self.session = cluster.connect()
         self.query = ""
-        self.expected: Answer | None = None
+        self.expected: Answer | None = None  # the first answer, which all others must give
 
-    def load(self, workload: Workload, distribution: str, folder: Path) -> None:
-        """Leaves the plain columns in the folder, for the peers."""
+    def load(self, workload: Workload, distribution: str, folder: Path | None) -> None:
+        """Leaves the plain columns in the folder, if there is one, for the peers."""
         self.expected = None
         self.session.rows("DROP TABLE IF EXISTS a, b; SELECT setseed(0.5)")
         for table, count in (("a", workload.probes), ("b", workload.entries)):
@@ -43,33 +44,35 @@ class Postgres:
                 CREATE TABLE plain AS {source};
                 CREATE TABLE {table} AS SELECT id, {getattr(workload.postgres, table)} FROM plain;
                 ALTER TABLE {table} SET (parallel_workers = 64)""")
-            with (folder / f"{table}.csv").open("w") as file:
-                self.session.connection.cursor().copy_expert(
-                    "COPY plain TO STDOUT CSV HEADER", file
-                )
+            if folder:
+                with (folder / f"{table}.csv").open("wb") as file:
+                    copy = "COPY plain TO STDOUT CSV HEADER"
+                    self.session.connection.cursor().copy_expert(copy, file)
             self.session.rows("DROP TABLE plain")
         self.session.rows("VACUUM ANALYZE a, b")
 
-    def stock(self, form: Form, rounds: int | None = None) -> Figures:
-        """Swaps the indexes for the form's.  The first answer is the one that all must give."""
+    def choose(self, form: Form) -> float:
+        """Takes the form's query and swaps the indexes for its.  Returns their build time."""
         for (index,) in self.session.rows(INDEXES):
             self.session.rows(f"DROP INDEX {index}")
-        build, _ = stopwatch(lambda: self.session.rows(form.index))
         self.query = form.query
-        self.session.set({"gpugist.mode": "off"})
-        figures, answer = measure(
-            self.run, self.expected, self.rounds if rounds is None else rounds
-        )
-        self.expected = self.expected or answer
-        return {**figures, "build": build}
+        return stopwatch(lambda: self.session.rows(form.index))[0] if form.index else 0
 
-    def run(self) -> Answer:
-        return answer_of(self.session.rows(self.query))
+    def run(self) -> list[tuple[Any, ...]]:
+        return self.session.rows(self.query)
+
+    def timed(self, settings: Mapping[str, object], rounds: int) -> Figures:
+        self.session.rows("RESET ALL")
+        self.session.set(settings)
+        figures, answer = measure(self.run, self.expected, rounds, self.enough)
+        self.expected = self.expected or answer
+        return figures
+
+    def stock(self) -> Figures:
+        return self.timed({"gpugist.mode": "off"}, self.rounds)
 
     def warm(self, device: str, settings: Mapping[str, object] | None = None) -> Figures:
-        self.session.rows("RESET ALL")
-        self.session.set({"gpugist.device": device, **(settings or {})})
-        return measure(self.run, self.expected, self.rounds)[0]
+        return self.timed({"gpugist.device": device, **(settings or {})}, self.rounds)
 
     def restart(self, device: str, settings: Mapping[str, object]) -> None:
         """Afterwards shared buffers are warm and the device is up, but there is no image."""
@@ -83,14 +86,14 @@ class Postgres:
             SELECT pg_prewarm(r) FROM ({INDEXES} UNION VALUES ('a'::regclass), ('b')) s (r);
             SELECT ST_Point(0, 0) FROM tiny t JOIN tiny u ON t.p ~= u.p; RESET gpugist.mode""")
 
-    def cold(self, device: str) -> Figures:
+    def cold(self, device: str, rounds: int) -> Figures:
         times = []
-        for _ in range(min(COLD_ROUNDS, self.rounds)):
+        for _ in range(rounds):
             self.restart(device, {})
-            seconds, answer = stopwatch(self.run)
-            if answer != self.expected:
-                return {"status": "wrong answer"}
-            times.append(seconds)
+            figures = self.timed({"gpugist.device": device}, 0)
+            if figures["status"] != "ok":
+                return figures
+            times.append(figures["seconds"])
         return {"status": "ok", **spread(times)}
 
     def profile(self) -> Figures:

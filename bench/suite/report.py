@@ -10,8 +10,10 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from suite.measure import Figures
+from suite.peer import PEERS
 
 OURS = "gpugist cpu"
+STOCK = "stock GiST"
 SWEEPS = ("batch size", "index size", "resident share")
 
 
@@ -26,8 +28,77 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
 
 
-def cells(row: Figures, ours: Figures) -> list[str]:
+Case = dict[str, Figures]  # by contestant
+
+
+def cases_of(results: dict[str, Any]) -> dict[str, Case]:
+    """A case's name has its distribution only if the run had several."""
+    races = results["races"]
+    keys = ["workload", "distribution"][: len(grouped(races, "distribution"))]
+    return {
+        name: {row["contestant"]: row for row in rows}
+        for name, rows in grouped(races, *keys).items()
+    }
+
+
+def best(case: Case, *names: str) -> Figures:
+    """The quickest contestant that has one of those names, or is a form of one."""
+    rows = [row for name, row in case.items() if name.startswith(names)]
+    return min(rows, key=lambda row: row.get("seconds", float("inf")), default={})
+
+
+def contender(case: Case, route: str = "cpu") -> Figures:
+    """With no index the others build a tree each time, so they are set against the cold run."""
+    return case.get(f"gpugist {route}{' cold' if case[OURS]['unindexed'] else ''}", {})
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.1f}"
+
+
+def milliseconds(row: Figures) -> str:
+    return number(row["seconds"] * 1000) if "seconds" in row else row.get("status", "")
+
+
+def ratio(row: Figures, ours: Figures) -> str:
     """One that was not timed is not beaten."""
+    timed = "seconds" in row and "seconds" in ours
+    return number(row["seconds"] / ours["seconds"]) if timed else ""
+
+
+def cpu_table(cases: dict[str, Case]) -> str:
+    """With the index build is the cold time and that of CREATE INDEX."""
+    head = ["Milliseconds", "Stock GiST", *PEERS, "gpugist", "Cold", "With index build"]
+    lines = []
+    for name, case in cases.items():
+        stock, ours, cold = case.get(STOCK, {}), case[OURS], case[f"{OURS} cold"]
+        built = {"seconds": cold["seconds"] + cold["build"]} if "seconds" in cold else cold
+        rows = [stock, *(best(case, peer) for peer in PEERS), ours, cold, built]
+        gains = [ratio(other, contender(case)) for other in (stock, best(case, *PEERS))]
+        lines.append([name, *map(milliseconds, rows), *gains])
+    note = (
+        "Where there is no index, every time but the warm one includes building a tree or an "
+        "index, and the gains are those of the cold run."
+    )
+    return table([*head, "Gain over stock", "Over the best peer"], lines) + f"\n{note}\n"
+
+
+def device_table(cases: dict[str, Case], devices: list[str]) -> str:
+    routes = ["cpu", *(f"{device}{run}" for device in devices for run in ("", " cold")), "auto"]
+    lines = []
+    for name, case in cases.items():
+        rows = [case.get(STOCK, {}), *(case[f"gpugist {route}"] for route in routes)]
+        lines.append([name, *map(milliseconds, rows), ratio(rows[1], rows[2])])
+    return table(["Milliseconds", "Stock GiST", *routes, f"Gain of {devices[0]} over cpu"], lines)
+
+
+def spatialbench_table(rows: list[Figures], scale: float) -> str:
+    head = [f"SpatialBench at scale factor {scale:g}, ms", *grouped(rows, "route")]
+    queries = grouped(rows, "query").items()
+    return table(head, ([query, *map(milliseconds, own)] for query, own in queries))
+
+
+def cells(row: Figures, ours: Figures) -> list[str]:
     if row["status"] != "ok":
         return [row["status"], "", "", "", ""]
     energy = row.get("joules", {}).items()
@@ -65,27 +136,47 @@ def profile_table(races: list[Figures], bandwidth: float) -> str:
     return table([*head, "Over reading its data once", "On the link"], lines)
 
 
-def race_plot(races: list[Figures]) -> Figure:
-    workloads = grouped(races, "workload")
-    figure = Figure(figsize=(12, 2.6 * ((len(workloads) + 2) // 3)), layout="constrained")
-    for place, (workload, rows) in enumerate(workloads.items()):
-        axes = figure.add_subplot((len(workloads) + 2) // 3, 3, place + 1, xscale="log")
-        names = list(grouped(rows, "contestant"))
-        for side, (distribution, own) in enumerate(grouped(rows, "distribution").items()):
-            timed = [row for row in own if row["status"] == "ok"]
-            places = [names.index(row["contestant"]) + 0.4 * side - 0.2 for row in timed]
-            spreads = [
-                [abs(row[end] - row["seconds"]) for row in timed] for end in ("least", "most")
-            ]
-            seconds = [row["seconds"] for row in timed]
-            axes.barh(places, seconds, 0.4, xerr=spreads, label=distribution)
-        troubles = {
-            row["contestant"]: f" ({row['status']})" for row in rows if "seconds" not in row
+def race_plot(results: dict[str, Any], gpu_results: dict[str, Any]) -> Figure:
+    """The first device's times are those of the second run, which may be of another machine."""
+    cases = cases_of(results)
+    cores = results["machine"]["cores used"]
+    series = {
+        "PostgreSQL": ("s", "0.55", [case.get(STOCK, {}) for case in cases.values()]),
+        "the best peer": ("D", "tab:orange", [best(case, *PEERS) for case in cases.values()]),
+        f"gpugist, {'one core' if cores == 1 else f'{cores} cores'}": (
+            "o",
+            "tab:blue",
+            [contender(case) for case in cases.values()],
+        ),
+    }
+    for device in gpu_results["devices"][:1]:
+        theirs = {
+            same_work(case[OURS]): contender(case, device)
+            for case in cases_of(gpu_results).values()
         }
-        axes.set_yticks(range(len(names)), [name + troubles.get(name, "") for name in names])
-        axes.set(title=workload, xlabel="seconds", ylim=(len(names) - 0.5, -0.5))
-    figure.axes[0].legend()
+        rows = [theirs.get(same_work(case[OURS]), {}) for case in cases.values()]
+        if not any(rows):
+            raise ValueError("the two runs have no workload of the same size and data")
+        model = gpu_results["machine"][device].split(",")[0]
+        series[f"gpugist, {model}"] = ("^", "tab:green", rows)
+    figure = Figure(figsize=(9, 1.4 + 0.22 * len(cases)), layout="constrained")
+    axes = figure.add_subplot(
+        xscale="log", xlabel="milliseconds: warm, or cold where there is no index"
+    )
+    for label, (marker, colour, rows) in series.items():
+        places = [place for place, row in enumerate(rows) if "seconds" in row]
+        times = [rows[place]["seconds"] * 1000 for place in places]
+        axes.plot(times, places, marker, color=colour, label=label)
+    axes.set_yticks(range(len(cases)), list(cases))
+    axes.set_ylim(len(cases) - 0.5, -0.5)
+    axes.xaxis.set_major_formatter("{x:,g}")
+    axes.grid(color="0.9")
+    axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncol=2, frameon=False)
     return figure
+
+
+def same_work(row: Figures) -> tuple[object, ...]:
+    return tuple(row[key] for key in ("workload", "distribution", "probes", "entries", "data"))
 
 
 def sweep_plot(sweeps: list[Figures]) -> Figure:
@@ -106,15 +197,21 @@ def sweep_plot(sweeps: list[Figures]) -> Figure:
 
 
 def write(results: dict[str, Any], folder: Path) -> str:
-    """Returns the text of the tables."""
-    parts = [
+    """Returns the main tables.  In tables.md, every contestant's figures follow them."""
+    cases = cases_of(results)
+    main = [
         table(["Machine", ""], ([name, str(value)] for name, value in results["machine"].items())),
+        cpu_table(cases),
+        *([device_table(cases, results["devices"])] if results["devices"] else []),
+        *results["summaries"],
+    ]
+    details = [
         race_table(results["races"]),
         profile_table(results["races"], results["machine"]["bytes read a second"]),
         *(table(list(rows[0]), (list(r.values()) for r in rows)) for rows in results["engine"]),
     ]
-    (folder / "tables.md").write_text(text := "\n".join(parts))
-    race_plot(results["races"]).savefig(folder / "peers.png", dpi=80)
+    (folder / "tables.md").write_text("\n".join(main + details))
+    race_plot(results, results).savefig(folder / "peers.png", dpi=100)
     if results["sweeps"]:
         sweep_plot(results["sweeps"]).savefig(folder / "sweeps.png", dpi=80)
-    return text
+    return "\n".join(main)
