@@ -8,7 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from cluster import throwaway_cluster
-from demo import BOXES
+from harness import BOXES
 
 ENDLESS = """
 SELECT count(b.id) FROM (SELECT generate_series(1, 1e12::bigint) AS g) s

@@ -14,8 +14,7 @@ from pathlib import Path
 
 from calibrate import calibrate
 from cluster import Session, throwaway_cluster
-from demo import BOXES
-from harness import SETTINGS, timed
+from harness import BOXES, SETTINGS, timed
 
 JOIN = "SELECT count(*), sum(b.id) FROM w JOIN boxes b ON b.b && "
 COUNT = "SELECT count(*) FROM w JOIN spots s ON s.p <@ "

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import demo
 from helpers import DEVICES, FULL, ONE_OF_EACH_BACK_END, PROJECT
 
 UNIT_TESTS = sorted(path.stem for path in (PROJECT / "test/unit").glob("test_*.c"))
@@ -68,9 +69,15 @@ def test_engine_benchmark_checks_its_contestants_and_plots(tmp_path):
     assert (tmp_path / "paging.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_demo_compares_and_reports():
-    output = run([sys.executable, "bench/demo.py", "--rows", "20000"])
-    assert output.count("cpu (") == 4 and "same rows" in output
+@pytest.mark.pocl_host
+def test_demo_compares_and_does_not_take_pocl_for_a_gpu():
+    output = run([sys.executable, "bench/demo.py", "--rows", "2000"])
+    assert output.count("gpugist on ") == output.count("gpugist on cpu ") == len(demo.SHOWN)
+    assert "No GPU was found" in output and "same rows" in output
+
+
+def test_demo_finds_an_allowed_device(db):
+    assert demo.devices_choose(db, "auto") == ["cpu", min(DEVICES)]
 
 
 def test_the_exact_benchmark_compares_every_route():
