@@ -24,8 +24,8 @@
 #define SPAN_GROWTH 16
 #define FILL 0.75 /* the share of its memory that a pass aims to take */
 
-/* A pass may take so many times its allowance before it is broken off. */
-#define OVERRUN 2
+/* After a pass was broken off, the next is expected to take so many times as long. */
+#define BACKOFF 2
 
 /* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
 #define SELDOM 8
@@ -72,6 +72,7 @@ typedef struct TreeScan
 
 	/* The current probe's stock scan, if that is timed; else `began` is 0. */
 	double began, seconds;
+	uint64 rejected;
 	uint64 returned, returned_in_time; /* its rows, and those within `seconds` */
 } TreeScan;
 
@@ -236,15 +237,15 @@ pass_learn(TreeScan *node, PassStatus status, double seconds)
 	if (status == PASS_DONE)
 		node->span = (uint32) Min(Max(count * FILL / Max(pass->fill, 1e-9), 1),
 								  Min(Max(count, node->span) * SPAN_GROWTH, pass->most_probes));
-	else if (status == PASS_TOO_LARGE && !node->is_large)
-		node->span = MOST_BATCH_SIZE;
+	else if (status == PASS_TOO_LARGE)
+		node->span = pass->request.outer == NULL ? MOST_BATCH_SIZE : 1;
 	node->is_large |= status != PASS_LATE && !pass->part.is_whole;
 	if (status == PASS_DONE)
 		tree_pacing_learn_pass(&node->pacing, seconds, pass->part.is_whole ? 0 : loaded,
 							   (seconds - loaded) / count);
 	else
 		tree_pacing_learn_pass(&node->pacing, seconds,
-							   Max(node->pacing.load_seconds, OVERRUN * seconds),
+							   Max(node->pacing.load_seconds, BACKOFF * seconds),
 							   node->pacing.probe_seconds);
 }
 
@@ -269,7 +270,7 @@ pass_size(TreeScan *node, const Feed *feed, PassRequest *request)
 							  feed != NULL && feed_is_sure(node, feed) ? request->count : 0);
 	if (allowance == 0 && is_loaded)
 		node->span = Min(node->span, FIRST_SPAN);
-	request->deadline = allowance > 0 ? clock_seconds() + OVERRUN * allowance : 0;
+	request->deadline = allowance > 0 ? clock_seconds() + allowance : 0;
 	return allowance > 0;
 }
 
@@ -352,8 +353,10 @@ probe_open(TreeScan *node)
 	if (node->began > 0)
 		tree_pacing_learn_stock(&node->pacing, node->seconds * (double) node->returned /
 												   (double) node->returned_in_time);
+	if (node->began > 0 && node->index_scan == NULL)
+		tree_pacing_learn_rows(&node->pacing, node->rejected + node->returned);
 	node->began = 0;
-	node->returned = 0;
+	node->returned = node->rejected = 0;
 	node->runs++;
 	if (probe_answer(node))
 	{
@@ -395,7 +398,7 @@ row_project(TreeScan *node)
 static TupleTableSlot *
 source_row_next(TreeScan *node)
 {
-	for (;;)
+	for (;; node->rejected++)
 	{
 		TupleTableSlot *row = ExecProcNode(outerPlanState(node));
 

@@ -7,7 +7,8 @@
 
 /* The first guesses, in seconds. */
 #define SET_UP 3e-4
-#define ROW_KEPT 4e-7
+#define ROW_KEPT 5e-7
+#define ROW_COMPUTED 2e-6 /* if its key is an expression or a set */
 #define ROW_SCANNED 5e-8
 #define PROBE_SEARCHED 1e-6
 
@@ -18,9 +19,20 @@
 TreePacing
 tree_pacing_make(const TreeScanSpec *spec)
 {
-	return (TreePacing){.load_seconds = SET_UP + spec->rows_expected * ROW_KEPT +
+	double row_seconds = spec->key.may_fail ? ROW_COMPUTED : ROW_KEPT;
+
+	return (TreePacing){.load_seconds = SET_UP + spec->rows_expected * row_seconds +
 										spec->rows_scanned * ROW_SCANNED,
-						.probe_seconds = PROBE_SEARCHED};
+						.probe_seconds = PROBE_SEARCHED,
+						.row_seconds = row_seconds};
+}
+
+void
+tree_pacing_learn_rows(TreePacing *pacing, uint64 rows)
+{
+	if (pacing->row_seconds > 0)
+		pacing->load_seconds =
+			Max(pacing->load_seconds, SET_UP + (double) rows * pacing->row_seconds);
 }
 
 bool
@@ -54,10 +66,10 @@ tree_pacing_favours_search(const TreePacing *pacing)
 double
 tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure)
 {
-	double allowance = pacing->balance + sure * pacing->mean * SAVED_SHARE;
+	double allowance = pacing->balance + sure * pacing->mean * STOCK_SHARE;
 
 	return tree_pacing_favours_search(pacing) &&
-				   allowance >= pacing->load_seconds + Max(probes, sure) * pacing->probe_seconds
+				   allowance >= pacing->load_seconds + probes * pacing->probe_seconds
 			   ? allowance
 			   : 0;
 }
@@ -68,6 +80,7 @@ tree_pacing_learn_pass(TreePacing *pacing, double seconds, double load_seconds,
 {
 	pacing->balance -= seconds;
 	pacing->load_seconds = load_seconds;
+	pacing->row_seconds = 0;
 	pacing->probe_seconds = probe_seconds;
 }
 

@@ -2,8 +2,8 @@
  * Decides in auto mode whether a tree scan's next pass will pay, by the time that its stock probes
  * have taken.  It keeps a balance of seconds.  A stock probe adds a quarter of its time, a probe
  * that a tree answers adds half of a stock probe's, and a pass takes its own.  Probes that are sure
- * to be asked for count in advance.  So a lone lookup builds nothing, and trees that prove useless
- * add no more than that quarter.
+ * to be asked for lend their quarter in advance, and a pass that overdraws is broken off.  So a
+ * lone lookup builds nothing, and trees that prove useless add about that quarter at most.
  */
 #ifndef GG_TREE_PACING_H
 #define GG_TREE_PACING_H
@@ -20,6 +20,7 @@ typedef struct TreePacing
 
 	/* What the next pass is expected to take. */
 	double load_seconds, probe_seconds;
+	double row_seconds; /* for each row of the source; 0 once a part has been read */
 } TreePacing;
 
 extern TreePacing tree_pacing_make(const TreeScanSpec *spec);
@@ -28,12 +29,15 @@ extern TreePacing tree_pacing_make(const TreeScanSpec *spec);
 extern bool tree_pacing_times_stock(TreePacing *pacing);
 extern void tree_pacing_learn_stock(TreePacing *pacing, double seconds);
 
+/* Says that the source has at least so many rows. */
+extern void tree_pacing_learn_rows(TreePacing *pacing, uint64 rows);
+
 /* Would a search take much less time than a stock probe, if the tree were at hand? */
 extern bool tree_pacing_favours_search(const TreePacing *pacing);
 
 /*
- * Returns the seconds that a pass for `probes` may take, of which `sure` will be asked for, as will
- * any of them that follow in the same tree; or 0 if it is expected to take more.
+ * Returns the seconds that a pass for `probes` may take, or 0 if it is expected to take more.  What
+ * it reads will serve for `sure` probes that will be asked for.
  */
 extern double tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure);
 

@@ -28,12 +28,6 @@
 #define ST_DEFINE
 #include "lib/sort_template.h"
 
-typedef struct ProbeMaking
-{
-	TreePass *pass;
-	uint32 next;
-} ProbeMaking;
-
 TreePass *
 tree_pass_create(TreeKeys *keys, ScanState *node, int sharers, ScanCounters *counts)
 {
@@ -87,33 +81,32 @@ arrays_reserve(TreePass *pass)
 static void
 probes_write(void *argument)
 {
-	ProbeMaking *making = argument;
-	TreePass *pass = making->pass;
+	TreePass *pass = argument;
 	Size stride = probe_stride(pass);
 
-	for (; making->next < pass->request.count; making->next++)
+	for (uint32 i = 0; i < pass->request.count; i++)
 	{
 		CHECK_FOR_INTERRUPTS();
 		if (pass->request.outer != NULL)
-			outer_row_bind(pass->request.outer, making->next);
-		pass->kinds[making->next] =
-			tree_probe_make(pass->part.keys, pass->probes + making->next * stride);
+			outer_row_bind(pass->request.outer, i);
+		pass->kinds[i] = tree_probe_make(pass->part.keys, pass->probes + i * stride);
 	}
 }
 
-/* A probe that raises an error goes to the stock scan, which raises it if the query gets there. */
-static void
+/*
+ * Returns false if a probe raised an error.  That may leave a function's cache half made, so the
+ * stock scan must take over; it raises the error again if the query gets there.
+ */
+static bool
 probes_fill(TreePass *pass)
 {
-	ProbeMaking making = {pass};
-
 	if (!pass->part.keys->is_open)
 		memset(pass->kinds, pass->part.is_whole ? PROBE_NULL : PROBE_STOCK, pass->request.count);
-	else if (!pass->request.attempts_probes)
-		probes_write(&making);
+	else if (pass->request.attempts_probes)
+		return attempt(probes_write, pass);
 	else
-		while (!attempt(probes_write, &making))
-			pass->kinds[making.next++] = PROBE_STOCK;
+		probes_write(pass);
+	return true;
 }
 
 static void
@@ -307,6 +300,7 @@ PassStatus
 tree_pass_run(TreePass *pass, PassRequest request)
 {
 	PassStatus status;
+	bool has_probes;
 
 	pass->request = request;
 	pass->load_seconds = 0;
@@ -315,7 +309,9 @@ tree_pass_run(TreePass *pass, PassRequest request)
 	if (!pass->part.is_whole && request.outer == NULL)
 		return PASS_TOO_LARGE;
 	arrays_reserve(pass);
-	TIMED(&pass->part.counts->clock, TIME_PROBES, probes_fill(pass));
+	TIMED(&pass->part.counts->clock, TIME_PROBES, has_probes = probes_fill(pass));
+	if (!has_probes)
+		return PASS_UNUSABLE;
 	while ((status = parts_search(pass)) == PASS_TOO_LARGE)
 	{
 		if (pass->request.count == 1 && !pass->part.is_whole)

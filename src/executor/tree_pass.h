@@ -41,8 +41,8 @@ typedef enum PassStatus
 {
 	PASS_DONE,
 	PASS_LATE,     /* as PART_LATE */
-	PASS_UNUSABLE, /* as PART_UNUSABLE */
-	PASS_TOO_LARGE /* a lone probe would have to read the whole source */
+	PASS_UNUSABLE, /* as PART_UNUSABLE; or making a probe has raised an error */
+	PASS_TOO_LARGE /* the source has several parts, and the probe is lone or finds too much */
 } PassStatus;
 
 typedef struct TreePass

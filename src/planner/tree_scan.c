@@ -44,6 +44,15 @@ is_steady(const Rewrite *rewrite, void *expression)
 	return bms_is_empty(changing_params(rewrite, expression));
 }
 
+/* Returns the plan whose rows a scan of a sub-query or a CTE reads, or NULL for any other node. */
+static Plan *
+scanned_plan(const Rewrite *rewrite, const Plan *scan)
+{
+	if (IsA(scan, CteScan))
+		return list_nth(rewrite->statement->subplans, ((const CteScan *) scan)->ctePlanId - 1);
+	return IsA(scan, SubqueryScan) ? ((const SubqueryScan *) scan)->subplan : NULL;
+}
+
 /* Would the node return the same rows each time, but for its filter and its target list? */
 static bool
 rest_is_steady(const Rewrite *rewrite, Plan *plan)
@@ -53,10 +62,7 @@ rest_is_steady(const Rewrite *rewrite, Plan *plan)
 	ListCell *cell;
 
 	if (IsA(plan, CteScan))
-		return bms_is_subset(
-			((Plan *) list_nth(rewrite->statement->subplans, ((CteScan *) plan)->ctePlanId - 1))
-				->extParam,
-			allowed);
+		return bms_is_subset(scanned_plan(rewrite, plan)->extParam, allowed);
 	if (IsA(plan, FunctionScan))
 		own = ((FunctionScan *) plan)->functions;
 	else if (IsA(plan, ValuesScan))
@@ -145,6 +151,26 @@ stored_columns(const Rewrite *rewrite, const Plan *scan)
 									 column->attnum, NULL, false));
 	}
 	table_close(table, NoLock);
+	return entries;
+}
+
+/* Does the same for any node.  A stock probe then costs no more than it did. */
+static List *
+unprojected_columns(const Rewrite *rewrite, const Plan *plan)
+{
+	const Plan *scanned = scanned_plan(rewrite, plan);
+	List *entries = NIL;
+	ListCell *cell;
+
+	if (IsA(plan, SeqScan))
+		return stored_columns(rewrite, plan);
+	foreach(cell, scanned != NULL ? scanned->targetlist : NIL)
+	{
+		if (lfirst_node(TargetEntry, cell)->resjunk)
+			return NIL;
+		entries =
+			lappend(entries, entry_referring(lfirst(cell), (int) ((const Scan *) plan)->scanrelid));
+	}
 	return entries;
 }
 
@@ -274,7 +300,7 @@ node_make(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, const Expr *call, 
 		spec->limit_count = (Expr *) site.limit->limitCount;
 		spec->limit_offset = (Expr *) site.limit->limitOffset;
 	}
-	source->targetlist = IsA(source, SeqScan) ? stored_columns(rewrite, source) : NIL;
+	source->targetlist = unprojected_columns(rewrite, source);
 	source->qual = list_truncate(list_copy(source->qual), kept);
 	source->initPlan = NIL;
 	source->extParam = bms_intersect(source->extParam, rewrite->steady_params);
@@ -317,20 +343,21 @@ call_find(const Rewrite *rewrite, const Plan *plan, Expr *order, TreeScanSpec *s
 	return order != NULL && tree_call_read(rewrite, order, true, spec) ? order : NULL;
 }
 
-/* An estimate includes the filter that is lifted, so a table's own count is the better guess. */
+/* An estimate includes the filter that is lifted, so what the scan reads is the better guess. */
 static CustomScan *
 scan_lift(Rewrite *rewrite, Plan *plan, TreeSite site)
 {
 	Expr *order = site.order != NULL && limit_is_low(site) ? order_lower(site.order, plan) : NULL;
 	TreeScanSpec *spec = tree_scan_spec_make();
 	Expr *call = call_find(rewrite, plan, order, spec);
+	const Plan *scanned = scanned_plan(rewrite, plan);
 	double rows = call != NULL && IsA(plan, SeqScan) ? table_rows(rewrite, plan) : -1;
 
 	if (call == NULL || !may_be_kept(rewrite, plan, order) ||
 		(batching_mode != MODE_FORCE && rows > 0 && rows < FEWEST_TREE_ROWS))
 		return NULL;
 	spec->reads_all = site.demand == DEMAND_ALL;
-	spec->rows_expected = row_count(Max(rows, plan->plan_rows));
+	spec->rows_expected = row_count(Max(rows, (scanned != NULL ? scanned : plan)->plan_rows));
 	return node_make(rewrite, plan, spec, call, site);
 }
 

@@ -1,11 +1,13 @@
 """The tree scan: a tree built for the query, beneath sub-selects and plain nested loops."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import psycopg2
 import pytest
 
-from helpers import PARALLEL, assert_rows, assert_stock_rows, stock_rows, using
+from helpers import PARALLEL, assert_rows, assert_stock_rows, stock_rows, using, wait_until
 from kinds import KINDS, OPERANDS, asks_create, scattered
 
 DISTANCE = "ST_Distance(s.geom, t.geom)"
@@ -33,7 +35,7 @@ def tables(db):
 def tree_counts(session, query):
     """Runs the query, and sums the numbers on its tree scans."""
     total = Counter()
-    for node in session.plan_nodes(query):
+    for node in session.plan_nodes(query, "ANALYZE, VERBOSE, TIMING OFF"):
         if node.get("Custom Plan Provider") == "GpuGistTreeScan":
             total.update({key: value for key, value in node.items() if type(value) is int})
             total["nodes"] += 1
@@ -298,6 +300,20 @@ def test_statements_that_change_rows(db, tables):
         assert sorted(results[0]) == sorted(results[1])
 
 
+def test_a_row_that_changed_meanwhile_is_tested_again(cluster, db, tables):
+    """Both rows match at first, and only the second still does once the other session commits."""
+    db.rows("UPDATE sites SET geom = (SELECT geom FROM trips WHERE id = 9) WHERE id IN (1, 3)")
+    with closing(cluster.connect()) as other, ThreadPoolExecutor() as pool:
+        other.rows("""BEGIN; UPDATE test.sites SET geom = ST_Point(-99, 0, 4326) WHERE id = 1;
+                      UPDATE test.sites SET name = 'changed' WHERE id = 3""")
+        update = f"UPDATE sites s SET kind = 9 FROM trips t WHERE {NEAR}"
+        counted = pool.submit(tree_counts, db, update)
+        wait_until(lambda: other.value("SELECT pg_blocking_pids(%s)", db.pid))
+        other.rows("COMMIT")
+        assert counted.result()["Trees Built"] == 1
+    assert db.rows("SELECT id, name FROM sites WHERE id IN (1, 3) AND kind = 9") == [(3, "changed")]
+
+
 def test_workers_each_build_a_tree(db, tables):
     db.set(PARALLEL)
     query = f"SELECT t.id, s.id FROM sites t JOIN sites s ON {NEAR} AND s.id < 99"
@@ -313,7 +329,7 @@ def test_large_shapes_are_prepared(db, tables):
 def test_auto_builds_a_tree_only_for_many_probes(db, tables):
     db.set({"gpugist.mode": "auto"})
     assert tree_counts(db, f"{NEAREST[0]} WHERE id + 0 = 1")["Trees Built"] == 0
-    assert_tree(db, nearest(trips="(SELECT * FROM sites WHERE id < 250)"), stock_share=0.5)
+    assert_tree(db, nearest(trips="(SELECT * FROM sites WHERE id < 400)"), stock_share=0.5)
 
 
 def test_a_cached_plan_follows_the_mode(db, tables):
