@@ -1,9 +1,9 @@
 /*
  * What gpugist.why() finds out about a statement.
  *
- * A *search* is a GiST scan, a join node, or any other plan node that tests a spatial or range
- * condition or sorts by a distance.  Each gets *findings*: one for each of its stages, and others
- * on where its time will go.
+ * A *search* is a GiST scan, a join node, a tree scan, or any other plan node that tests a spatial
+ * or range condition or sorts by a distance.  Each gets *findings*: one for each of its stages, and
+ * others on where its time will go.
  */
 #ifndef GG_INQUIRY_H
 #define GG_INQUIRY_H
@@ -37,6 +37,7 @@ typedef struct Finding
 
 	/* For trials.c. */
 	bool is_by_cost;                   /* nothing is known to be in the way */
+	const char *if_unforceable;        /* the advice if force mode shows that something is */
 	const struct SettingTrial *remedy; /* a setting that may get round what is; or NULL */
 } Finding;
 
@@ -52,6 +53,7 @@ typedef enum SearchKind
 {
 	SEARCH_GIST_SCAN,
 	SEARCH_JOIN_NODE,
+	SEARCH_TREE_SCAN,
 	SEARCH_FILTER,
 	SEARCH_RANGE,   /* a filter of two inequalities */
 	SEARCH_NEAREST, /* a sort by a distance, or its minimum */
@@ -118,6 +120,9 @@ extern List *searches_find(PlannedStmt *statement);
 /* obstacles.c and unindexed.c: the first finding of a GiST scan, and of a filter or a sort. */
 extern Finding scan_judge(const Planned *planned, const Search *search);
 extern Finding unindexed_judge(Search *search);
+
+/* Has a finding advise an index for the search's condition, if one is missing and can be made. */
+extern void index_advise(const Search *search, Finding *finding);
 
 /* stages.c */
 

@@ -11,7 +11,7 @@
 #include "advice/inquiry.h"
 #include "advice/tables.h"
 #include "fused/spec.h"
-#include "planner/planner.h"
+#include "planner/trees.h"
 
 typedef struct Survey
 {
@@ -155,6 +155,45 @@ join_node_survey(Survey *survey, const Site *site)
 				 !spec->is_lossy && !list_member(filter, lfirst(cell)));
 }
 
+/* Its condition is in its filter, or in that of the nested loop above it, with its key as a side.
+ */
+static Node *
+tree_condition(const Site *site)
+{
+	const TreeScanSpec *spec = plan_spec(site->plan);
+	const Site *owner = spec->of_join ? site->parent : site;
+	Node *key = site_resolve(site, (Node *) spec->key.value);
+	ListCell *cell;
+
+	if (spec->distance != NULL)
+		return site_resolve(site, (Node *) spec->distance);
+	foreach(cell, filter_of(owner))
+	{
+		Node *clause = site_resolve(owner, lfirst(cell));
+		SpatialCall call = spatial_call_find(clause);
+
+		if (call.node != NULL && (equal(call.sides[0], key) || equal(call.sides[1], key)))
+			return clause;
+	}
+	return site_resolve(owner, (Node *) make_ands_explicit(filter_of(owner)));
+}
+
+/* It stands for the index scan that it may keep as its stock scan. */
+static void
+tree_scan_survey(Survey *survey, const Site *site)
+{
+	const TreeScanSpec *spec = plan_spec(site->plan);
+	Search *search = search_add(survey, SEARCH_TREE_SCAN, site, tree_condition(site));
+	int table = bms_next_member(tables_read(site_resolve(site, (Node *) spec->key.value)), -1);
+	const Plan *stock =
+		spec->replaces_index ? linitial(((CustomScan *) site->plan)->custom_plans) : NULL;
+
+	if (table > 0)
+		search->alias = site_table(site, table)->eref->aliasname;
+	if (stock != NULL)
+		search->index = scan_index(plan_is_replay(stock) ? outerPlan(stock) : stock);
+}
+
 static void
 distance_survey(Survey *survey, int first, const Site *site, Node *expression)
 {
@@ -243,7 +282,8 @@ site_survey(Survey *survey, const Site *site)
 	if (plan == NULL)
 		return;
 	foreach(cell, plan_children(plan))
-		site_survey(survey, site_below(site, *(Plan **) lfirst(cell), NULL));
+		if (!plan_is_tree_scan(plan) || *(Plan **) lfirst(cell) == outerPlan(plan))
+			site_survey(survey, site_below(site, *(Plan **) lfirst(cell), NULL));
 	clauses = index_clauses(plan);
 	if (OidIsValid(scan_index(plan)) && index_method(scan_index(plan)) == GIST_AM_OID)
 	{
@@ -253,6 +293,8 @@ site_survey(Survey *survey, const Site *site)
 	}
 	else if (plan_is_fused_join(plan))
 		join_node_survey(survey, site);
+	else if (plan_is_tree_scan(plan))
+		tree_scan_survey(survey, site);
 	else if (IsA(plan, Sort) || IsA(plan, IncrementalSort))
 		sort_survey(survey, first, site);
 	else if (IsA(plan, Agg))

@@ -164,6 +164,8 @@ column_resolve(const Site *site, const Var *column)
 
 	if (column->varno == INNER_VAR)
 		return child_column_resolve(site, innerPlan(plan), number);
+	if (column->varno == OUTER_VAR && outerPlan(plan) != NULL)
+		return child_column_resolve(site, outerPlan(plan), number);
 	if (column->varno == OUTER_VAR ||
 		(IsA(plan, SubqueryScan) && column->varno == (int) ((Scan *) plan)->scanrelid))
 		return children != NIL ? child_column_resolve(site, *(Plan **) linitial(children), number)
@@ -320,10 +322,11 @@ site_describe(const Site *site, const Node *resolved)
 				"(%s%s)", logic->boolop == NOT_EXPR ? "NOT " : "",
 				list_describe(site, logic->args, logic->boolop == OR_EXPR ? " OR " : " AND "));
 		case T_Aggref:
-			return psprintf("%s(%s%s%s)", get_func_name(aggregate->aggfnoid),
+			return psprintf("%s(%s%s%s)%s", get_func_name(aggregate->aggfnoid),
 							aggregate->aggdistinct != NIL ? "DISTINCT " : "",
 							aggregate->aggstar ? "*" : list_describe(site, aggregate->args, ", "),
-							aggregate->aggorder != NIL ? " ORDER BY ..." : "");
+							aggregate->aggorder != NIL ? " ORDER BY ..." : "",
+							aggregate->aggfilter != NULL ? " FILTER (...)" : "");
 		case T_CaseExpr:
 			return "CASE ... END";
 		default:

@@ -13,7 +13,7 @@
 #include "fused/aggregates.h"
 #include "opclass/classes.h"
 #include "opclass/predicates.h"
-#include "planner/planner.h"
+#include "planner/trees.h"
 #include "refine/operands.h"
 
 /* VACUUM is advised from this share of a table's pages on. */
@@ -28,6 +28,12 @@ replay_spec(const Search *search)
 	const Site *replay = search->kind == SEARCH_GIST_SCAN ? site_replay(search->site) : NULL;
 
 	return replay != NULL ? plan_spec(replay->plan) : NULL;
+}
+
+static const TreeScanSpec *
+tree_spec(const Search *search)
+{
+	return plan_spec(search->site->plan);
 }
 
 static bool
@@ -126,6 +132,17 @@ is_further_operator(const Search *search, const Test *test)
 		   !equal(test->clause, search->condition) && spatial_call_is_indexable(&test->call);
 }
 
+/* With an index it would be a batched scan, which has its kernels test many pairs at once. */
+static void
+tree_exact_judge(Search *search)
+{
+	Finding *finding = finding_add(
+		search, (Finding){TOPIC_EXACT, ANSWER_NO, "a tree scan tests its candidates row by row"});
+
+	if (search->call.node != NULL && exact_function(search->call.function) != NULL)
+		index_advise(search, finding);
+}
+
 /* An operator that is the search's own condition is no stage, unless it must be rechecked. */
 static void
 exact_judge(Search *search)
@@ -159,31 +176,47 @@ exact_judge(Search *search)
 					  "it is made row by row, though on shapes that all sessions share prepared"});
 	else if (!search_is_batched(search))
 		finding_add(search, (Finding){TOPIC_EXACT, ANSWER_NO});
+	else if (search->kind == SEARCH_TREE_SCAN)
+		tree_exact_judge(search);
 	else
 		finding_add(search,
 					(Finding){TOPIC_EXACT, obstacle == NULL ? ANSWER_YES : ANSWER_NO, obstacle,
 							  refines ? typing_advice(search, &spec->refine) : NULL});
 }
 
-/* Asks the join node's own compiler, as if the argument were all that the node reads. */
+static Node *
+columns_number(Node *node, void *columns)
+{
+	const Var *column = (Var *) node;
+	List **known = columns;
+	int number = 1;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, columns_number, columns);
+	*known = list_append_unique(*known, node);
+	while (!equal(list_nth(*known, number - 1), node))
+		number++;
+	return (Node *) makeVar(INDEX_VAR, (AttrNumber) number, column->vartype, column->vartypmod,
+							column->varcollid, 0);
+}
+
+/* Asks the join node's own compiler, as if the aggregate's columns were all that the node reads. */
 static bool
-aggregate_is_fusable(const Aggref *resolved)
+aggregate_is_fusable(Node *resolved)
 {
 	FusedSpec *spec = fused_spec_make();
-	Aggref *call = copyObject((Aggref *) resolved);
-	Expr *argument = call->args != NIL ? linitial_node(TargetEntry, call->args)->expr : NULL;
-	Var *column = argument != NULL ? plain_column(argument) : NULL;
+	List *columns = NIL;
+	const Aggref *call = castNode(Aggref, columns_number(resolved, &columns));
 	Program *program;
 
-	spec->column_sides = list_make1_int(GG_PROBE_SIDE);
-	if (column != NULL)
-	{
-		column->varno = INDEX_VAR;
-		column->varattno = 1;
-	}
+	while (list_length(spec->column_sides) < list_length(columns))
+		spec->column_sides = lappend_int(spec->column_sides, GG_PROBE_SIDE);
 	program = program_create(spec);
 	aggregates_begin(program);
-	return aggregate_compile(program, call, argument, NULL) != NULL;
+	return aggregate_compile(program, call,
+							 call->args != NIL ? linitial_node(TargetEntry, call->args)->expr
+											   : NULL,
+							 call->aggfilter) != NULL;
 }
 
 /* Returns the first node between the two that does more than pass the search's rows on; or NULL. */
@@ -216,7 +249,7 @@ unfused_judge(const Search *search, const Site *site, List *aggregates)
 	{
 		Node *call = site_resolve(site, lfirst(cell));
 
-		if (!aggregate_is_fusable((Aggref *) call))
+		if (!aggregate_is_fusable(call))
 			return (Finding){TOPIC_AGGREGATE, ANSWER_NO,
 							 psprintf("no kernel computes %s", site_describe(site, call)),
 							 "Kernels take count, sum, avg, min and max of a plain number, date or "
@@ -231,9 +264,16 @@ unfused_judge(const Search *search, const Site *site, List *aggregates)
 	{
 		finding.reason = search->kind == SEARCH_JOIN_NODE
 							 ? "the join node returns its rows to an ordinary aggregate"
+						 : search->kind == SEARCH_TREE_SCAN
+							 ? "a tree scan returns rows, and no join node is planned"
 							 : "a batched scan takes only a count(*) with no other filter, and no "
 							   "join node is planned";
 		finding.is_by_cost = true;
+		finding.if_unforceable =
+			search->kind == SEARCH_JOIN_NODE
+				? "Group by at most 8 columns, and test nothing in WHERE after an outer join."
+				: "The join node takes a plain join with GROUP BY, but no sub-select that "
+				  "aggregates, and no lone scan.";
 	}
 	return finding;
 }
@@ -249,7 +289,8 @@ aggregate_judge(Search *search)
 	while (site != NULL && !IsA(site->plan, Agg))
 		site = site->subplan == NULL ? site->parent : NULL;
 	aggregates = site != NULL ? plan_aggregates(site->plan) : NIL;
-	if (aggregates == NIL)
+	if (aggregates == NIL ||
+		(search->kind == SEARCH_TREE_SCAN && tree_spec(search)->distance != NULL))
 		return;
 	if (!search_is_batched(search))
 		finding_add(search, (Finding){TOPIC_AGGREGATE, ANSWER_NO});
@@ -303,6 +344,16 @@ reading_judge(Search *search)
 			vacuum_advise(search, lfirst(cell), "each query reads them again");
 }
 
+static Finding
+tree_scan_judge(const Search *search)
+{
+	return (Finding){TOPIC_SEARCH, ANSWER_YES, NULL,
+					 tree_spec(search)->link == NO_FEED
+						 ? "A tree is built for the query, but is searched a probe at a time, as "
+						   "the outer rows cannot be read ahead or are few."
+						 : "A tree is built for the query, once the outer rows would repay that."};
+}
+
 void
 search_judge(const Planned *planned, Search *search)
 {
@@ -312,6 +363,7 @@ search_judge(const Planned *planned, Search *search)
 		return;
 	}
 	finding_add(search, search->kind == SEARCH_JOIN_NODE   ? (Finding){TOPIC_SEARCH, ANSWER_YES}
+						: search->kind == SEARCH_TREE_SCAN ? tree_scan_judge(search)
 						: search->kind == SEARCH_GIST_SCAN ? scan_judge(planned, search)
 														   : unindexed_judge(search));
 	exact_judge(search);

@@ -138,9 +138,11 @@ finding_try(Trials *trials, const Search *search, Finding *finding)
 	if (!finding->is_by_cost ||
 		(finding->topic == TOPIC_SEARCH && analysis_advise(search, finding)))
 		return;
-	if (finding->advice == NULL && trial_helps(trials, &forcing, search, finding->topic))
-		finding->advice =
-			"The planner expects this plan to be quicker. To compare, set gpugist.mode to force.";
+	if (finding->advice == NULL)
+		finding->advice = trial_helps(trials, &forcing, search, finding->topic)
+							  ? "The planner expects this plan to be quicker. To compare, set "
+								"gpugist.mode to force."
+							  : finding->if_unforceable;
 }
 
 /* The later stages of a search that is not batched have no reasons of their own. */

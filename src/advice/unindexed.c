@@ -1,4 +1,4 @@
-/* Why a condition or a distance has neither a GiST scan nor a join node. */
+/* Why a condition or a distance has neither a GiST scan nor one of our nodes. */
 #include "postgres.h"
 
 #include "commands/defrem.h"
@@ -149,12 +149,36 @@ refusal_by_cost(const Search *search, const char *cause)
 	return finding;
 }
 
+void
+index_advise(const Search *search, Finding *finding)
+{
+	TableKey key =
+		search->call.node == search->condition && spatial_call_is_indexable(&search->call)
+			? key_choose(search)
+			: (TableKey){InvalidOid};
+
+	if (OidIsValid(key.table) && !OidIsValid(key_index(&key)) &&
+		(finding->statement = key_index_statement(&key)) != NULL)
+		finding->advice = psprintf("Index the table%s.", table_sql_proviso(key.table));
+}
+
+static Finding
+range_judge(const Search *search)
+{
+	Finding finding = refusal_by_cost(
+		search, OidIsValid(search->index) ? "with a B-tree" : "as no join node is planned");
+
+	finding.if_unforceable = "The join node cannot take it here. Store the bounds as a range, with "
+							 "a GiST index, and test that with @> or &&.";
+	return finding;
+}
+
 /* A lone lookup gains nothing from a second index, but a join does. */
 static Finding
 index_judge(Search *search)
 {
 	TableKey key = key_choose(search);
-	const char *statement;
+	const Node *searched;
 	Finding finding;
 
 	if (!OidIsValid(key.table))
@@ -171,16 +195,11 @@ index_judge(Search *search)
 		return refusal(search,
 					   psprintf("among those that the index %s finds", get_rel_name(search->index)),
 					   NULL);
-	statement = key_index_statement(&key);
+	searched = search->call.sides[!bms_is_member(key.place, tables_read(search->call.sides[0]))];
 	finding = refusal(
-		search,
-		psprintf(
-			"as %s has no GiST index for it",
-			site_describe(
-				search->site,
-				search->call.sides[!bms_is_member(key.place, tables_read(search->call.sides[0]))])),
-		statement != NULL ? psprintf("Index the table%s.", table_sql_proviso(key.table)) : NULL);
-	finding.statement = statement;
+		search, psprintf("as %s has no GiST index for it", site_describe(search->site, searched)),
+		NULL);
+	index_advise(search, &finding);
 	return finding;
 }
 
@@ -197,8 +216,7 @@ unindexed_judge(Search *search)
 	if (tests_expected(search->site) < FEWEST_TESTS)
 		return refusal_by_cost(search, "as few rows are expected");
 	if (search->kind == SEARCH_RANGE)
-		return refusal_by_cost(search,
-							   OidIsValid(search->index) ? "by a B-tree" : "in a range join");
+		return range_judge(search);
 	if (search->kind == SEARCH_NEAREST && ranks_all_pairs(search))
 		return refusal(
 			search, "as the join beneath it makes every pair",

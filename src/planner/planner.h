@@ -12,9 +12,6 @@
 /* hooks.c */
 extern void planner_install(void);
 
-/* Plans a query as usual, and lists a Refusal for each time that a scan was left as it is. */
-extern PlannedStmt *plan_with_refusals(Query *query, const char *text, List **refusals);
-
 /* cost.c */
 
 /* Which indexes' paths may be priced as batched in one pass of the planner, and which were. */

@@ -132,6 +132,58 @@ def test_a_search_has_one_row_however_many_nodes_test_or_sort_its_rows(db):
     assert not findings(db, "SELECT ST_Buffer(geom, 1) FROM trips WHERE ST_Equals(geom, geom)")
 
 
+@pytest.mark.parametrize(
+    ("query", "index", "condition"),
+    [
+        (f"SELECT (SELECT count(*) FROM trips t WHERE {MEETS}) FROM zones z", None, "st_inter"),
+        (f"SELECT FROM zones z LEFT JOIN trips t ON {MEETS} FOR UPDATE OF z", None, "st_inter"),
+        (
+            "SELECT (SELECT min(ST_Distance(t.geom, z.geom)) FROM trips t) FROM zones z",
+            None,
+            "st_distance(t.geom, z.geom)",
+        ),
+        (
+            """SELECT FROM trips z, LATERAL (SELECT FROM zones t WHERE id % 50 = 0
+               ORDER BY t.geom <-> z.geom LIMIT 1) n WHERE z.id < 99""",
+            "zones_geom_idx",
+            "(t.geom <-> z.geom)",
+        ),
+    ],
+)
+def test_a_tree_scan_has_one_row(db, query, index, condition):
+    db.set({"gpugist.enable_join": "off"})
+    assert "GpuGistTreeScan" in str(db.plan_nodes(query, "COSTS OFF"))
+    (search,) = findings(db, query, "search")
+    assert (search.index, search.alias, search.batched) == (index, "t", True)
+    assert search.condition.startswith(condition)
+
+
+def test_an_index_gives_a_tree_scan_s_exact_test_to_kernels(db):
+    db.rows("BEGIN")
+    query = f"SELECT (SELECT count(*) FROM trips t WHERE {MEETS}) FROM zones z"
+    assert follow(db, query, "exact test") == "CREATE INDEX ON advice.trips USING gist (geom)"
+    assert all(verdicts(db, query).values()) and counts(db, query)["Kernel Pairs"] > 0
+    db.rows("ROLLBACK")
+
+
+@pytest.mark.parametrize(
+    ("condition", "shown"),
+    [
+        ("a.id BETWEEN b.id AND b.id + 2", "((a.id >= b.id) AND (a.id <= (b.id + ...)))"),
+        ("ST_Distance(a.geom, b.geom) < 0.1", "(st_distance(a.geom, b.geom) < ...)"),
+        ("ST_Within(a.geom, ST_Expand(b.geom, 0.1))", "st_within(a.geom, st_expand(b.geom, ...))"),
+    ],
+)
+def test_a_join_node_without_an_index(db, condition, shown):
+    total = "sum(CASE WHEN a.kind > 3 THEN 1 ELSE 0 END)"
+    query = f"SELECT {total} FROM trips a JOIN trips b ON {condition}"
+    (search,) = findings(db, query, "search")
+    assert (search.index, search.condition) == (None, shown) and all(verdicts(db, query).values())
+    assert join_nodes(db, query, "COSTS OFF")[0]["Fused Aggregates"]
+    db.set({"gpugist.enable_join": "off"})
+    assert "SET gpugist.enable_join = on" in [f.statement for f in findings(db, query)]
+
+
 def test_a_function_that_hides_the_loop(db):
     search = "SELECT name FROM zones z WHERE ST_Intersects(z.geom, g)"
     db.rows(f"""
@@ -184,8 +236,8 @@ def test_the_index_goes_on_the_side_that_can_be_searched_and_on_all_its_partitio
                CREATE TABLE parts_1 PARTITION OF parts FOR VALUES WITH (MODULUS 2, REMAINDER 1);
                INSERT INTO parts TABLE zones; ANALYZE parts""")
     query = f"SELECT FROM trips t LEFT JOIN parts z ON {MEETS} FOR UPDATE OF t"
-    assert follow(db, query, "search") == "CREATE INDEX ON test.parts USING gist (geom)"
-    assert [f.batched for f in findings(db, query, "search")] == [True, True]
+    assert follow(db, query, "exact test") == "CREATE INDEX ON test.parts USING gist (geom)"
+    assert [f.batched for f in findings(db, query, "exact test")] == [True, True]
 
 
 def test_vacuum_helps(db):
