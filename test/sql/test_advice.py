@@ -138,7 +138,8 @@ def test_a_search_has_one_row_however_many_nodes_test_or_sort_its_rows(db):
         (f"SELECT (SELECT count(*) FROM trips t WHERE {MEETS}) FROM zones z", None, "st_inter"),
         (f"SELECT FROM zones z LEFT JOIN trips t ON {MEETS} FOR UPDATE OF z", None, "st_inter"),
         (
-            "SELECT (SELECT min(ST_Distance(t.geom, z.geom)) FROM trips t) FROM zones z",
+            """SELECT (SELECT min(ST_Distance(t.geom, z.geom)) FROM trips t WHERE t.id <> z.id)
+               FROM zones z""",
             None,
             "st_distance(t.geom, z.geom)",
         ),
@@ -267,7 +268,7 @@ def test_analyze_helps(db):
         ({"enable_seqscan": "off"}, f"SELECT sum(t.id) {PAIRS}", "aggregate"),
         (
             {"enable_indexscan": "off", "enable_bitmapscan": "off"},
-            f"UPDATE trips t SET kind = 0 FROM zones z WHERE {MEETS}",
+            "SELECT FROM boxes WHERE b && '0,0,99,99'",
             "search",
         ),
         (
