@@ -269,6 +269,9 @@ scan_judge(const Planned *planned, const Search *search)
 	finding.reason = culprit != NULL ? psprintf("%s: %s", texts[obstacle].reason, culprit)
 									 : texts[obstacle].reason;
 	finding.advice = texts[obstacle].advice;
+	if (planned->is_cursor && spec != NULL && !spec->stays_stock && obstacle != OBSTACLE_INDEX &&
+		replay_obstacle(&(Planned){0}, search->site, spec) == OBSTACLE_NONE)
+		finding.advice = psprintf("%s Or use FETCH ALL, which is batched.", finding.advice);
 	finding.is_by_cost = obstacle == OBSTACLE_FEW_PROBES;
 	finding.remedy = obstacle == OBSTACLE_SHARED ? &no_workers : NULL;
 	if (obstacle == OBSTACLE_MODE)

@@ -20,7 +20,8 @@ def test_generated_queries(db):
         query = query_make(rng)
         planner, ours = settings_make(rng, ["cpu"])
         settings = {**planner, **ours, "gpugist.device": "cpu", "statement_timeout": "3s"}
-        ask = f"SELECT batched, statement FROM gpugist.why_stages($q${query.statement}$q$)"
+        ask = f"""SELECT batched OR advice ~ 'FETCH ALL', statement
+                  FROM gpugist.why_stages($q${query.statement}$q$)"""
         found = outcome(db, settings, f"{ask} WHERE stage = 'search'")
         if failed(found):
             assert found == outcome(db, settings, f"EXPLAIN {query.statement}"), query.sql
@@ -30,7 +31,7 @@ def test_generated_queries(db):
         if not is_batched:
             before = db.value(SEARCHED)
             outcome(db, settings, query.sql)
-            assert db.value(SEARCHED) == before, (settings, query.sql)
+            assert db.value(SEARCHED) == before, f"{settings} {query.sql}"
         for statement in {statement for _, statement in found if statement}:
             assert not failed(outcome(db, settings, statement)), statement
     assert answers == {True, False}
