@@ -184,20 +184,21 @@ exact_judge(Search *search)
 							  refines ? typing_advice(search, &spec->refine) : NULL});
 }
 
+/* What a node beneath has aggregated is a column here. */
 static Node *
 columns_number(Node *node, void *columns)
 {
-	const Var *column = (Var *) node;
 	List **known = columns;
 	int number = 1;
 
-	if (node == NULL || !IsA(node, Var))
+	if (node == NULL ||
+		!(IsA(node, Var) || IsA(node, Aggref) || IsA(node, WindowFunc) || IsA(node, GroupingFunc)))
 		return expression_tree_mutator(node, columns_number, columns);
 	*known = list_append_unique(*known, node);
 	while (!equal(list_nth(*known, number - 1), node))
 		number++;
-	return (Node *) makeVar(INDEX_VAR, (AttrNumber) number, column->vartype, column->vartypmod,
-							column->varcollid, 0);
+	return (Node *) makeVar(INDEX_VAR, (AttrNumber) number, exprType(node), exprTypmod(node),
+							exprCollation(node), 0);
 }
 
 /* Asks the join node's own compiler, as if the aggregate's columns were all that the node reads. */
@@ -206,7 +207,8 @@ aggregate_is_fusable(Node *resolved)
 {
 	FusedSpec *spec = fused_spec_make();
 	List *columns = NIL;
-	const Aggref *call = castNode(Aggref, columns_number(resolved, &columns));
+	const Aggref *call =
+		castNode(Aggref, expression_tree_mutator(resolved, columns_number, &columns));
 	Program *program;
 
 	while (list_length(spec->column_sides) < list_length(columns))

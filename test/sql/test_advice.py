@@ -82,6 +82,12 @@ def test_each_stage_s_verdict_is_what_explain_shows(db, joins):
         (f"SELECT max(t.id), min(z.name) {PAIRS}", "aggregate", "min(z.name)"),
         (f"SELECT sum(t.id) {PAIRS} GROUP BY ROLLUP (z.id)", "aggregate", "grouping sets"),
         (f"SELECT sum(id) FROM (SELECT t.id {PAIRS} LIMIT 9) s", "aggregate", "the Limit node"),
+        (
+            f"""SELECT count(*) FILTER (WHERE n IS DISTINCT FROM 1)
+                FROM (SELECT rank() OVER (ORDER BY t.id) AS n {PAIRS}) s""",
+            "aggregate",
+            "the WindowAgg node",
+        ),
         (f"SELECT {PAIRS} AND ST_Disjoint(z.geom, t.geom)", "exact test", "st_disjoint(z.geom"),
         (f"SELECT ST_Intersection(z.geom, t.geom) {PAIRS}", "elsewhere", "st_intersection()"),
         (f"SELECT ST_Union(t.geom) {PAIRS} GROUP BY z.id", "elsewhere", "st_union()"),
