@@ -3,9 +3,10 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/cell_raster.h"
+
 #define MOST_SIDE 256u
 #define VERTICES_OF_ONE_TILE 16u
-#define MARGIN (1.0 / 64) /* of a cell */
 #define LEAST_CELL 0x1p-36
 
 /* With more than so many cut tiles for each along a side, a map costs more than it tells. */
@@ -143,7 +144,7 @@ edge_mark(Mapper *mapper, Point2 from, Point2 to)
 	const GgCellMap *map = mapper->map;
 	uint32_t pieces = 1 + (uint32_t) (fabs(to.x - from.x) + fabs(to.y - from.y));
 	Point2 step = {(to.x - from.x) / pieces, (to.y - from.y) / pieces};
-	Point2 reach = {fabs(step.x) / 2 + MARGIN, fabs(step.y) / 2 + MARGIN};
+	Point2 reach = {fabs(step.x) / 2 + CELL_MARGIN, fabs(step.y) / 2 + CELL_MARGIN};
 
 	mapper->cells_left -= pieces - 1;
 	for (uint32_t i = 0; i < pieces; i++)
@@ -255,10 +256,14 @@ cell_map_build(GgCellMap *map, const Polygon *polygon, const GgEdgeIndex *index)
 					 .cut_room = most_cut_tiles(side),
 					 .cells_left = (int64_t) most_cut_tiles(side) * CELLS_A_CUT_TILE,
 					 .placings_left = MOST_PLACING_BYTES / index->attachment.bytes};
+	bool has_frame;
 
 	memset(map, 0, (size_t) head_rows(side) * GG_ROW_BYTES);
 	*map = (GgCellMap){.side = side, .cells_at = head_rows(side)};
-	if (polygon->tolerance == 0 && frame_choose(map, polygon) && edges_mark(&mapper, polygon))
+	has_frame = polygon->tolerance == 0 && frame_choose(map, polygon);
+	if (has_frame && polygon->ring_count == 1 && side <= MOST_RASTER_SIDE)
+		map->index_at = map->cells_at + cell_raster_fill(map, polygon);
+	else if (has_frame && edges_mark(&mapper, polygon))
 	{
 		tiles_place(&mapper);
 		map->index_at = map->cells_at + mapper.cut_count;

@@ -51,4 +51,14 @@ extern GgFrame probes_frame(const GgBox *probes, size_t stride, const uint32_t *
 extern void probes_order(const GgBox *probes, size_t stride, uint32_t *ids, uint32_t count,
 						 uint64_t *scratch);
 
+/* Moves each of 16 bits to twice its place. */
+static inline uint32_t
+bits_spread(uint32_t bits)
+{
+	bits = (bits | bits << 8) & 0x00ff00ffu;
+	bits = (bits | bits << 4) & 0x0f0f0f0fu;
+	bits = (bits | bits << 2) & 0x33333333u;
+	return (bits | bits << 1) & 0x55555555u;
+}
+
 #endif

@@ -224,15 +224,6 @@ cell_of(float at, float last)
 	return (uint32_t) (int32_t) (at < last ? at : last);
 }
 
-static inline uint32_t
-bits_spread(uint32_t bits)
-{
-	bits = (bits | bits << 8) & 0x00ff00ffu;
-	bits = (bits | bits << 4) & 0x0f0f0f0fu;
-	bits = (bits | bits << 2) & 0x33333333u;
-	return (bits | bits << 1) & 0x55555555u;
-}
-
 /* Keys on a line get all the bits for that.  The frame reaches a quarter beyond the sample's. */
 void
 keys_order(GgKeyRow *ordered, const GgKeyRow *keys, uint32_t count, uint64_t *scratch)
