@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
@@ -13,6 +14,9 @@
 
 /* Rows beyond this many bytes of one image are left to the SQL function. */
 #define MOST_IMAGE_BYTES ((Size) 256 << 20)
+
+/* A prepared form is seldom more than so many times the size of its value. */
+#define MOST_GROWTH 4
 
 typedef struct ShapesForm
 {
@@ -102,6 +106,19 @@ shape_add(const ShapesForm *form, Draft *draft, Datum value)
 	return bytes > 0 ? word : 0;
 }
 
+/* Room that is never touched costs nothing, where to grow would copy it all into new pages. */
+static Size
+likely_most_bytes(const ColumnValues *column)
+{
+	Size bytes = 0;
+
+	for (uint32 i = 0; i < column->count; i++)
+		bytes += column->nulls[i] ? 0
+								  : 2 * sizeof(PackedPoint) +
+										MOST_GROWTH * toast_raw_datum_size(column->values[i]);
+	return Min(bytes, MOST_IMAGE_BYTES);
+}
+
 static const void *
 shapes_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
 {
@@ -110,7 +127,7 @@ shapes_encode(const ColumnForm *form, const ColumnValues *column, Size *bytes)
 	Draft draft = {CurrentMemoryContext};
 	Size head_bytes = input_bytes(column->count, true);
 
-	memset(draft_reserve(&draft, head_bytes + column->count * sizeof(PackedPoint)), 0, head_bytes);
+	memset(draft_reserve(&draft, head_bytes + likely_most_bytes(column)), 0, head_bytes);
 	draft.bytes = head_bytes;
 	MemoryContextSwitchTo(row_memory);
 	for (uint32 i = 0; i < column->count && draft.bytes < MOST_IMAGE_BYTES; i++)
