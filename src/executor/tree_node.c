@@ -24,9 +24,6 @@
 #define SPAN_GROWTH 16
 #define FILL 0.75 /* the share of its memory that a pass aims to take */
 
-/* After a pass was broken off, the next is expected to take so many times as long. */
-#define BACKOFF 2
-
 /* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
 #define SELDOM 8
 
@@ -231,7 +228,7 @@ static void
 pass_learn(TreeScan *node, PassStatus status, double seconds)
 {
 	const TreePass *pass = node->pass;
-	double count = pass->request.count, loaded = pass->load_seconds;
+	double count = pass->request.count;
 
 	node->is_unusable = status == PASS_UNUSABLE;
 	if (status == PASS_DONE)
@@ -241,12 +238,12 @@ pass_learn(TreeScan *node, PassStatus status, double seconds)
 		node->span = pass->request.outer == NULL ? MOST_BATCH_SIZE : 1;
 	node->is_large |= status != PASS_LATE && !pass->part.is_whole;
 	if (status == PASS_DONE)
-		tree_pacing_learn_pass(&node->pacing, seconds, pass->part.is_whole ? 0 : loaded,
-							   (seconds - loaded) / count);
+		tree_pacing_learn_pass(&node->pacing,
+							   (PassCost){pass->load_seconds, seconds - pass->load_seconds,
+										  !pass->part.is_whole, pass->request.count,
+										  pass->candidate_count});
 	else
-		tree_pacing_learn_pass(&node->pacing, seconds,
-							   Max(node->pacing.load_seconds, BACKOFF * seconds),
-							   node->pacing.probe_seconds);
+		tree_pacing_learn_failure(&node->pacing, seconds);
 }
 
 /* Sets the request's rows and its deadline.  Returns false if it would not pay. */
@@ -338,11 +335,16 @@ probe_answer(TreeScan *node)
 		return refuse(node, kind == PROBE_STOCK ? STOCK_VALUE : STOCK_MEMORY);
 	node->ranking.further_seconds = 0;
 	node->position = node->spec->distance != NULL ? AT_RANKING : AT_MATCHES;
-	if (node->position == AT_MATCHES)
-		node->left = kind == PROBE_NULL ? (CandidateSpan){0} : tree_pass_matches(node->pass, probe);
-	else if (!ranking_open(&node->ranking, node->pass, probe, wanted))
+	node->left.count = 0;
+	if (node->position == AT_RANKING && !ranking_open(&node->ranking, node->pass, probe, wanted))
 		return refuse(node, STOCK_RESUMED);
-	tree_pacing_note_answer(&node->pacing, node->ranking.further_seconds);
+	if (node->position == AT_MATCHES && kind != PROBE_NULL &&
+		!tree_pass_matches(node->pass, probe,
+						   batching_mode == MODE_AUTO ? tree_pacing_most_matches(&node->pacing)
+													  : PG_UINT32_MAX,
+						   &node->left))
+		return refuse(node, STOCK_CHEAPER);
+	tree_pacing_note_answer(&node->pacing, node->left.count, node->ranking.further_seconds);
 	return true;
 }
 

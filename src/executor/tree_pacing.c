@@ -2,15 +2,17 @@
 
 #include "executor/tree_pacing.h"
 
-#define STOCK_SHARE 0.25
+#define STOCK_SHARE (1.0 / 6)
+#define LEAST_STOCK_SHARE (1.0 / 100)
 #define SAVED_SHARE 0.5
 
 /* The first guesses, in seconds. */
 #define SET_UP 3e-4
 #define ROW_KEPT 5e-7
 #define ROW_COMPUTED 2e-6 /* if its key is an expression or a set */
-#define ROW_SCANNED 5e-8
+#define ROW_SCANNED 1e-7
 #define PROBE_SEARCHED 1e-6
+#define MATCH_ORDERED 4e-8
 
 /* Reading the clock would show in probes that are shorter than this, so only some are timed. */
 #define SHORT_PROBE 1e-5
@@ -21,7 +23,8 @@ tree_pacing_make(const TreeScanSpec *spec)
 {
 	double row_seconds = spec->key.may_fail ? ROW_COMPUTED : ROW_KEPT;
 
-	return (TreePacing){.load_seconds = SET_UP + spec->rows_expected * row_seconds +
+	return (TreePacing){.share = STOCK_SHARE,
+						.load_seconds = SET_UP + spec->rows_expected * row_seconds +
 										spec->rows_scanned * ROW_SCANNED,
 						.probe_seconds = PROBE_SEARCHED,
 						.row_seconds = row_seconds};
@@ -42,14 +45,14 @@ tree_pacing_times_stock(TreePacing *pacing)
 
 	if (probe < PROBES_A_SAMPLE || probe % PROBES_A_SAMPLE == 0 || pacing->mean > SHORT_PROBE)
 		return true;
-	pacing->balance += pacing->mean * STOCK_SHARE;
+	pacing->balance += pacing->mean * pacing->share;
 	return false;
 }
 
 void
 tree_pacing_learn_stock(TreePacing *pacing, double seconds)
 {
-	pacing->balance += seconds * STOCK_SHARE;
+	pacing->balance += seconds * pacing->share;
 	pacing->stock_seconds += seconds;
 	pacing->longest = Max(pacing->longest, seconds);
 	if (pacing->timed_probes++ > 0)
@@ -66,7 +69,7 @@ tree_pacing_favours_search(const TreePacing *pacing)
 double
 tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure)
 {
-	double allowance = pacing->balance + sure * pacing->mean * STOCK_SHARE;
+	double allowance = pacing->balance + sure * pacing->mean * pacing->share;
 
 	return tree_pacing_favours_search(pacing) &&
 				   allowance >= pacing->load_seconds + probes * pacing->probe_seconds
@@ -74,18 +77,41 @@ tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure)
 			   : 0;
 }
 
-void
-tree_pacing_learn_pass(TreePacing *pacing, double seconds, double load_seconds,
-					   double probe_seconds)
+static void
+share_lower(TreePacing *pacing)
 {
-	pacing->balance -= seconds;
-	pacing->load_seconds = load_seconds;
-	pacing->row_seconds = 0;
-	pacing->probe_seconds = probe_seconds;
+	pacing->share = Max(pacing->share / 2, LEAST_STOCK_SHARE);
 }
 
 void
-tree_pacing_note_answer(TreePacing *pacing, double seconds)
+tree_pacing_learn_failure(TreePacing *pacing, double seconds)
 {
-	pacing->balance += pacing->mean * SAVED_SHARE - seconds;
+	pacing->balance -= seconds;
+	pacing->load_seconds = Max(pacing->load_seconds, 2 * seconds);
+	share_lower(pacing);
+}
+
+void
+tree_pacing_learn_pass(TreePacing *pacing, PassCost cost)
+{
+	pacing->balance -= cost.load_seconds + cost.search_seconds;
+	pacing->load_seconds = cost.loads_again ? cost.load_seconds : 0;
+	pacing->row_seconds = 0;
+	pacing->probe_seconds = (cost.search_seconds + cost.matches * MATCH_ORDERED) / cost.probes;
+	if (pacing->probe_seconds > pacing->mean * SAVED_SHARE)
+		share_lower(pacing);
+	else
+		pacing->share = STOCK_SHARE;
+}
+
+uint32
+tree_pacing_most_matches(const TreePacing *pacing)
+{
+	return (uint32) Min(pacing->mean / MATCH_ORDERED, PG_UINT32_MAX);
+}
+
+void
+tree_pacing_note_answer(TreePacing *pacing, uint32 matches, double seconds)
+{
+	pacing->balance += pacing->mean * SAVED_SHARE - matches * MATCH_ORDERED - seconds;
 }

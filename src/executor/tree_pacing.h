@@ -1,9 +1,9 @@
 /*
  * Decides in auto mode whether a tree scan's next pass will pay, by the time that its stock probes
- * have taken.  It keeps a balance of seconds.  A stock probe adds a quarter of its time, a probe
- * that a tree answers adds half of a stock probe's, and a pass takes its own.  Probes that are sure
- * to be asked for lend their quarter in advance, and a pass that overdraws is broken off.  So a
- * lone lookup builds nothing, and trees that prove useless add about that quarter at most.
+ * have taken.  It keeps a balance of seconds.  A stock probe adds a sixth of its time, a probe that
+ * a tree answers adds half of a stock probe's, and a pass takes its own.  Probes that are sure to
+ * be asked for lend their sixth in advance, and a pass that overdraws is broken off.  So a lone
+ * lookup builds nothing, and useless trees add about that sixth at most, which each of them halves.
  */
 #ifndef GG_TREE_PACING_H
 #define GG_TREE_PACING_H
@@ -13,6 +13,7 @@
 typedef struct TreePacing
 {
 	double balance;
+	double share; /* of a stock probe's time that goes to it */
 
 	/* Of the stock probes.  The longest is left out of the mean, as it may have filled a cache. */
 	uint64 stock_probes, timed_probes;
@@ -41,11 +42,23 @@ extern bool tree_pacing_favours_search(const TreePacing *pacing);
  */
 extern double tree_pacing_allowance(const TreePacing *pacing, uint32 probes, uint32 sure);
 
-/* Learns from a pass.  `load_seconds` are those that the next would spend on reading parts. */
-extern void tree_pacing_learn_pass(TreePacing *pacing, double seconds, double load_seconds,
-								   double probe_seconds);
+/* Learns from a pass that came to nothing. */
+extern void tree_pacing_learn_failure(TreePacing *pacing, double seconds);
 
-/* Counts a probe that a tree has answered, with `seconds` of work after its pass. */
-extern void tree_pacing_note_answer(TreePacing *pacing, double seconds);
+/* What a pass that was finished took and found. */
+typedef struct PassCost
+{
+	double load_seconds, search_seconds;
+	bool loads_again; /* the next must read the source too */
+	uint32 probes, matches;
+} PassCost;
+
+extern void tree_pacing_learn_pass(TreePacing *pacing, PassCost cost);
+
+/* Returns how many matches can be put in order in less time than a stock probe takes. */
+extern uint32 tree_pacing_most_matches(const TreePacing *pacing);
+
+/* Counts a probe that a tree has answered, with these matches or seconds of further searches. */
+extern void tree_pacing_note_answer(TreePacing *pacing, uint32 matches, double seconds);
 
 #endif

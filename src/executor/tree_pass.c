@@ -327,14 +327,16 @@ tree_pass_run(TreePass *pass, PassRequest request)
 	return status;
 }
 
-CandidateSpan
-tree_pass_matches(TreePass *pass, uint32 probe)
+bool
+tree_pass_matches(TreePass *pass, uint32 probe, uint32 most, CandidateSpan *matches)
 {
 	CandidateSpan span = {0};
 	ListCell *cell;
 
 	for (uint32 i = pass->lasts[probe]; i != NO_CANDIDATE; i = pass->candidates[i].next)
 		span.count++;
+	if (span.count + list_length(pass->wild) > most)
+		return false;
 	span.items =
 		scratch_reserve(&pass->span, (span.count + list_length(pass->wild)) * sizeof(Candidate));
 	for (uint32 i = pass->lasts[probe], at = span.count; at > 0; i = pass->candidates[i].next)
@@ -342,7 +344,8 @@ tree_pass_matches(TreePass *pass, uint32 probe)
 	foreach(cell, pass->wild)
 		span.items[span.count++] = *(Candidate *) lfirst(cell);
 	candidates_sort(span.items, span.count);
-	return span;
+	*matches = span;
+	return true;
 }
 
 CandidateSpan

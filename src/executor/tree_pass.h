@@ -83,8 +83,11 @@ extern TreePass *tree_pass_create(TreeKeys *keys, ScanState *node, int sharers,
 /* Finds the candidates of the first of these probes, at least.  It leaves any row bound. */
 extern PassStatus tree_pass_run(TreePass *pass, PassRequest request);
 
-/* Returns a probe's matches and the wild rows, in the source's order, until the next call. */
-extern CandidateSpan tree_pass_matches(TreePass *pass, uint32 probe);
+/*
+ * Lists a probe's matches and the wild rows, in the source's order, until the next call.  Returns
+ * false instead if they are more than `most`.
+ */
+extern bool tree_pass_matches(TreePass *pass, uint32 probe, uint32 most, CandidateSpan *matches);
 
 /* Returns a probe's nearest candidates, in that order, and sets their distance bound. */
 extern CandidateSpan tree_pass_nearest(const TreePass *pass, uint32 probe, double *bound);

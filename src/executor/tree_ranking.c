@@ -30,8 +30,8 @@
 
 /* Passes keep more while over one probe in so many is searched again, or goes to the stock scan. */
 #define PROBES_A_RESUMED 8
-#define PROBES_A_STOCK 256
-#define FEWEST_FOR_A_NEW_PASS 8
+#define PROBES_A_STOCK 2048
+#define FEWEST_RESUMED 2
 #define MOST_KEPT_AT_FIRST 128
 
 #define ST_SORT ranked_rows_sort
@@ -88,10 +88,10 @@ keeps_too_few(const Ranking *ranking, const TreePass *pass)
 uint32
 ranking_choose_keep(Ranking *ranking, const TreePass *pass, uint32 wanted)
 {
-	if (ranking->resumed >= FEWEST_FOR_A_NEW_PASS)
+	if (ranking->resumed >= FEWEST_RESUMED)
 	{
 		if (keeps_too_few(ranking, pass))
-			ranking->keep *= pass->part.is_whole ? 2 : WIDENING;
+			ranking->keep *= 2;
 		ranking->opened = ranking->resumed = 0;
 	}
 	return ranking->keep = Min(Max(ranking->keep, wanted + SPARE_CANDIDATES), MOST_KEPT);
@@ -100,7 +100,7 @@ ranking_choose_keep(Ranking *ranking, const TreePass *pass, uint32 wanted)
 bool
 ranking_wants_more(const Ranking *ranking, const TreePass *pass)
 {
-	return ranking->resumed >= FEWEST_FOR_A_NEW_PASS && !pass->part.is_whole &&
+	return ranking->resumed >= FEWEST_RESUMED && !pass->part.is_whole &&
 		   keeps_too_few(ranking, pass);
 }
 

@@ -57,7 +57,7 @@ typedef struct TreeScanSpec
 	bool source_may_fail; /* or have an effect the first time that it is read */
 
 	int rows_expected; /* of the source */
-	int rows_scanned;  /* to find those, beyond what the stock scan reads */
+	int rows_scanned;  /* of its tables, to find those */
 	int siblings;      /* partitions that share its memory */
 } TreeScanSpec;
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -128,6 +129,19 @@ table_rows(const Rewrite *rewrite, const Plan *scan)
 	return rows;
 }
 
+/* A pass cannot be broken off among rows that a filter rejects, so it must expect them all. */
+static double
+rows_scanned(const Rewrite *rewrite, Plan *plan)
+{
+	double rows = IsA(plan, SeqScan) ? Max(table_rows(rewrite, plan), 0) : 0;
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, plan_children(plan))
+		rows += rows_scanned(rewrite, *(Plan **) lfirst(cell));
+	return rows;
+}
+
 /* Returns the target list with which a sequential scan need not project, or NIL if it has none. */
 static List *
 stored_columns(const Rewrite *rewrite, const Plan *scan)
@@ -139,7 +153,7 @@ stored_columns(const Rewrite *rewrite, const Plan *scan)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
 
-		if (column->attisdropped || column->atthasmissing)
+		if (column->attisdropped || column->atthasmissing || column->attgenerated != '\0')
 		{
 			entries = NIL;
 			break;
@@ -154,17 +168,24 @@ stored_columns(const Rewrite *rewrite, const Plan *scan)
 	return entries;
 }
 
-/* Does the same for any node.  A stock probe then costs no more than it did. */
+/* Does the same for any node, unless a system column or the whole row is read. */
 static List *
 unprojected_columns(const Rewrite *rewrite, const Plan *plan)
 {
 	const Plan *scanned = scanned_plan(rewrite, plan);
 	List *entries = NIL;
+	Bitmapset *read;
 	ListCell *cell;
 
-	if (IsA(plan, SeqScan))
+	if (!IsA(plan, SeqScan) && scanned == NULL)
+		return NIL;
+	read = columns_read((Node *) list_make2(plan->targetlist, plan->qual),
+						(int) ((const Scan *) plan)->scanrelid);
+	if (bms_next_member(read, -1) < COLUMN_MEMBER(1))
+		return NIL;
+	if (scanned == NULL)
 		return stored_columns(rewrite, plan);
-	foreach(cell, scanned != NULL ? scanned->targetlist : NIL)
+	foreach(cell, scanned->targetlist)
 	{
 		if (lfirst_node(TargetEntry, cell)->resjunk)
 			return NIL;
@@ -275,6 +296,7 @@ tree_node_over(Rewrite *rewrite, Plan *source, TreeScanSpec *spec, TreeSite site
 	argument_inspect(rewrite, spec, &spec->operand, NIL);
 	spec->link = NO_FEED;
 	spec->siblings = site.siblings;
+	spec->rows_scanned = row_count(rows_scanned(rewrite, source));
 	spec->source_may_fail = whole_plan_effects(rewrite, source) != EFFECTS_NONE;
 	rewrite->replays = true;
 	return node;
@@ -416,7 +438,6 @@ index_scan_cover(Rewrite *rewrite, IndexScan *stock, TreeSite site)
 	source->scan.plan.plan_node_id = ++rewrite->last_node_id;
 	spec->replaces_index = true;
 	spec->rows_expected = row_count(plan->plan_rows);
-	spec->rows_scanned = row_count(rows);
 	node = node_make(rewrite, &source->scan.plan, spec, spec->distance, site);
 	Assert(node != NULL);
 	node->custom_plans = list_make1(stock);

@@ -332,6 +332,18 @@ def test_auto_builds_a_tree_only_for_many_probes(db, tables):
     assert_tree(db, nearest(trips="(SELECT * FROM sites WHERE id < 400)"), stock_share=0.5)
 
 
+def test_auto_leaves_a_scan_that_stops_at_once(db, tables):
+    """Each probe would have 20,000 matches."""
+    db.set({"gpugist.mode": "auto"})
+    db.rows(
+        "CREATE TABLE boxed AS SELECT box(point(0, 0), point(id, id)) AS b "
+        "FROM generate_series(1, 20000) id; ANALYZE boxed"
+    )
+    query = each_trip("SELECT 1 FROM boxed WHERE b && box(point(0, t.kind / 9)) LIMIT 1")
+    found = tree_counts(db, query)
+    assert found["Stock Probes"] == found["Probes"] == 60 and found["Trees Built"] == 0
+
+
 def test_a_cached_plan_follows_the_mode(db, tables):
     db.set({"gpugist.mode": "off"})
     db.rows(f"PREPARE near AS {NEAREST[0]}")
