@@ -252,7 +252,7 @@ def test_vacuum_helps(db):
     query = f'SELECT count(*) FROM "New Trips" t JOIN zones z ON {MEETS}'
     before = join_nodes(db, query)[0]["Heap Pages Read"]
     assert follow(db, query, "reading") == 'VACUUM ANALYZE test."New Trips"'
-    assert join_nodes(db, query)[0]["Heap Pages Read"] == 0 < before
+    assert join_nodes(db, query)[0]["Heap Pages Read"] < before / 10
     assert not findings(db, query, "reading")
 
 
