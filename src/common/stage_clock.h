@@ -14,6 +14,7 @@ typedef enum TimedStage
 	TIME_FETCH,     /* of the hits' rows */
 	TIME_KERNELS,   /* their tests of fetched rows */
 	TIME_EXACT,     /* PostgreSQL's own functions: rechecks, filters and distances */
+	TIME_STOCK,     /* the stock scan */
 	TIMED_STAGES
 } TimedStage;
 

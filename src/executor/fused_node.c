@@ -243,7 +243,7 @@ node_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	if (spec->aggregates || !terse)
 		ExplainPropertyBool("Fused Aggregates", spec->aggregates, es);
 	if (es->analyze)
-		report_explain(&node->counts, &state->ss.ps, NULL, es);
+		report_explain(&node->counts, &state->ss.ps, false, es);
 }
 
 static Node *

@@ -243,9 +243,10 @@ static pg_noinline TupleTableSlot *
 stock_row_next(Replay *node)
 {
 	BatchJoin *join = &node->join;
-	TupleTableSlot *from = stock_next(&join->stock);
-	TupleTableSlot *to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
+	TupleTableSlot *from, *to;
 
+	TIMED(&join->counts.clock, TIME_STOCK, from = stock_next(&join->stock));
+	to = ExecClearTuple(node->css.ss.ps.ps_ResultTupleSlot);
 	if (TupIsNull(from))
 		return slot_empty(join->tuple.slot);
 	pacing_note_hits(&join->pacing, 1);
@@ -414,7 +415,7 @@ replay_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 	if (instrument != NULL && instrument->nloops > 0 && (instrument->nfiltered2 > 0 || !terse))
 		ExplainPropertyFloat("Rows Removed by Index Recheck", NULL,
 							 instrument->nfiltered2 / instrument->nloops, 0, es);
-	report_explain(&join->counts, &state->ss.ps, join->stock.plan, es);
+	report_explain(&join->counts, &state->ss.ps, true, es);
 }
 
 static Node *

@@ -171,7 +171,7 @@ stock_reasons_explain(const ScanCounters *counts, ExplainState *es)
 static double
 node_seconds(const PlanState *node)
 {
-	if (node == NULL || node->instrument == NULL)
+	if (node->instrument == NULL)
 		return 0;
 	InstrEndLoop(node->instrument);
 	return node->instrument->total;
@@ -186,28 +186,26 @@ time_explain(const char *label, double seconds, ExplainState *es)
 
 /* Rows are returned one at a time, so their time is what the stages leave of the node's. */
 static void
-times_explain(const StageClock *clock, const PlanState *node, const PlanState *stock,
-			  ExplainState *es)
+times_explain(const StageClock *clock, const PlanState *node, ExplainState *es)
 {
 	static const char *const labels[TIMED_STAGES] = {
 		[TIME_READ] = "Read Time",    [TIME_BUILD] = "Build Time",
 		[TIME_PROBES] = "Probe Time", [TIME_TRAVERSAL] = "Traversal Time",
 		[TIME_FETCH] = "Fetch Time",  [TIME_KERNELS] = "Kernel Time",
-		[TIME_EXACT] = "Exact Time",
+		[TIME_EXACT] = "Exact Time",  [TIME_STOCK] = "Stock Time",
 	};
-	double left = node_seconds(node) - node_seconds(stock);
+	double left = node_seconds(node);
 
 	for (int i = TIME_ELSEWHERE + 1; i < TIMED_STAGES; i++)
 	{
 		time_explain(labels[i], clock->seconds[i], es);
 		left -= clock->seconds[i];
 	}
-	time_explain("Stock Time", node_seconds(stock), es);
 	time_explain("Output Time", Max(left, 0), es);
 }
 
 void
-report_explain(const ScanCounters *counts, const PlanState *node, const PlanState *stock,
+report_explain(const ScanCounters *counts, const PlanState *node, bool has_stock_scan,
 			   ExplainState *es)
 {
 	static const char *const labels[] = {COUNTS(COUNT_LABEL)};
@@ -217,7 +215,7 @@ report_explain(const ScanCounters *counts, const PlanState *node, const PlanStat
 	{
 		if (!terse || i <= COUNT_EXACT_PAIRS || counts->of[i] > 0)
 			ExplainPropertyUInteger(labels[i], NULL, counts->of[i], es);
-		if (i == COUNT_STOCK_PROBES && stock != NULL)
+		if (i == COUNT_STOCK_PROBES && has_stock_scan)
 			stock_reasons_explain(counts, es);
 	}
 	extra_explain("Polygons Indexed", counts->polygons_indexed, es);
@@ -225,7 +223,7 @@ report_explain(const ScanCounters *counts, const PlanState *node, const PlanStat
 	extra_explain("Distances Bounded", counts->distances_bounded, es);
 	extra_explain("Distances Shortened", counts->distances_shortened, es);
 	if (es->timing)
-		times_explain(&counts->clock, node, stock, es);
+		times_explain(&counts->clock, node, es);
 
 	ExplainOpenGroup("Devices", "Devices", false, es);
 	for (int route = 0; route < ROUTES; route++)

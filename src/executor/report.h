@@ -29,8 +29,8 @@ extern void report_exchange(Report *report, ScanCounters *counts);
 /* Turns the counters' clock on if the query is run with timing. */
 extern void report_begin(ScanCounters *counts, const EState *estate);
 
-/* Writes the counters as properties of the node.  `stock` is its stock scan, or NULL. */
-extern void report_explain(const ScanCounters *counts, const PlanState *node,
-						   const PlanState *stock, struct ExplainState *es);
+/* Writes the counters as properties of the node. */
+extern void report_explain(const ScanCounters *counts, const PlanState *node, bool has_stock_scan,
+						   struct ExplainState *es);
 
 #endif

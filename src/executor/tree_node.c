@@ -425,9 +425,10 @@ source_row_next(TreeScan *node)
 static TupleTableSlot *
 stock_row_next(TreeScan *node)
 {
-	TupleTableSlot *row =
-		node->index_scan != NULL ? ExecProcNode(node->index_scan) : source_row_next(node);
+	TupleTableSlot *row;
 
+	TIMED(&node->counts.clock, TIME_STOCK,
+		  row = node->index_scan != NULL ? ExecProcNode(node->index_scan) : source_row_next(node));
 	Assert(TupIsNull(row) || TTS_IS_VIRTUAL(row) || node->spec->of_join);
 	node->returned++;
 	if (node->began > 0 && (TupIsNull(row) || (node->returned & (node->returned - 1)) == 0))
@@ -538,8 +539,7 @@ tree_scan_explain(CustomScanState *state, List *ancestors, ExplainState *es)
 		return;
 	ExplainPropertyUInteger("Trees Built", NULL,
 							node->pass != NULL ? node->pass->part.trees_built : 0, es);
-	report_explain(&node->counts, &state->ss.ps,
-				   node->index_scan != NULL ? node->index_scan : outerPlanState(state), es);
+	report_explain(&node->counts, &state->ss.ps, true, es);
 }
 
 static Node *

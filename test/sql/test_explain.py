@@ -31,6 +31,14 @@ def test_stage_times(db, settings):
     assert ("Workers" in scan) == ("Workers" in join) == bool(settings)
 
 
+def test_a_tree_scan_reads_its_source_apart_from_its_stock_scan(db):
+    query = "SELECT (SELECT count(*) FROM windows w WHERE w.b && p) FROM unnest('{{{}}}'::box[]) p"
+    for probes, has_stock_time in (("1,1,99,99", False), ("1,1,99,99;NaN,1,2,2", True)):
+        (scan,) = [n for n in db.plan_nodes(query.format(probes), "ANALYZE") if "Tree Key" in n]
+        stages = timed_stages(scan)
+        assert {"Read", "Build"} <= stages and ("Stock" in stages) == has_stock_time
+
+
 def test_kernels_have_their_own_time_and_none_is_shown_unasked(db):
     db.rows("""CREATE TABLE shapes AS SELECT polygon(b)::geometry AS geom FROM boxes LIMIT 3000;
                CREATE INDEX ON shapes USING gist (geom); ANALYZE shapes""")
@@ -67,4 +75,5 @@ def test_stock_reasons(db, settings, query, reason):
     (scan,) = replays(db.plan_nodes(query, "ANALYZE"))
     reasons = {name: count for name, count in scan["Stock Reasons"].items() if count}
     assert reasons == {reason: scan["Stock Probes"]}
+    assert "Stock" in timed_stages(scan) or reason == "Resumed Too Far"
     assert f"  {reason}: " in "\n".join(line for (line,) in db.rows(f"EXPLAIN ANALYZE {query}"))
