@@ -99,7 +99,7 @@ def test_similarity_thresholds_are_read_when_the_query_runs(db, threshold):
         {"pg_trgm.similarity_threshold": threshold, "pg_trgm.word_similarity_threshold": threshold}
     )
     assert_batched(db, "EXECUTE alike", stock_share=0.5)
-    assert_batched(db, "SELECT a.id, t.id FROM asks a JOIN names t ON k %> a.name", stock_share=0.5)
+    assert_batched(db, "SELECT a.id, t.id FROM asks a JOIN names t ON k %> a.name", stock_share=0.6)
 
 
 def test_only_a_match_that_inner_pages_may_hide_goes_to_the_stock_scan(db, device):
@@ -116,16 +116,18 @@ def test_only_a_match_that_inner_pages_may_hide_goes_to_the_stock_scan(db, devic
 
 
 @pytest.mark.usefixtures("default_prices")
-def test_auto_takes_a_lone_similarity_search(db):
+@pytest.mark.parametrize(
+    "template",
+    ["SELECT id FROM names WHERE k % '{}'", "SELECT k <-> '{}' FROM names ORDER BY 1 LIMIT 3"],
+    ids=["threshold", "nearest"],
+)
+def test_auto_takes_a_lone_similarity_search(db, template):
+    """Each has a server of its own: a batch that was held up would raise the next one's prices."""
     kind_create(db, kind_named("names"), 30000)
     db.rows("SELECT gpugist.prewarm('names_k'); SET gpugist.mode = auto")
-    name = db.value("SELECT k FROM names WHERE length(k) > 7")
-    for query in (
-        f"SELECT id FROM names WHERE k % '{name}'",
-        f"SELECT k <-> '{name}' FROM names ORDER BY 1 LIMIT 3",
-    ):
-        assert counts(db, query)["Stock Probes"] == 1, "the stock scan is measured first"
-        assert_first_run_batched(db, query)
+    query = template.format(db.value("SELECT k FROM names WHERE length(k) > 7"))
+    assert counts(db, query)["Stock Probes"] == 1, "the stock scan is measured first"
+    assert_first_run_batched(db, query)
 
 
 @pytest.mark.usefixtures("default_prices")
