@@ -247,6 +247,48 @@ inner_side_is_volatile(const FusedOffer *offer)
 		   contain_volatile_functions((Node *) inner->subroot->parse);
 }
 
+static List *
+join_clauses(const FusedOffer *offer, List *clauses)
+{
+	List *own = NIL;
+	ListCell *cell;
+
+	foreach(cell, clauses)
+		if (offer->type == FUSED_INNER || offer->type == FUSED_SEMI ||
+			!RINFO_IS_PUSHED_DOWN((RestrictInfo *) lfirst(cell), offer->relation->relids))
+			own = lappend(own, lfirst(cell));
+	return own;
+}
+
+/*
+ * A key is computed for every row of its side.  PostgreSQL may spare a row that, and its error, by
+ * an equality that prunes partitions or by a condition on that side alone.  In a serializable
+ * transaction, a batched scan takes such a key and locks less.
+ */
+static bool
+keys_may_be_computed(const FusedOffer *offer, List *clauses)
+{
+	ListCell *key, *cell;
+
+	foreach(key, condition_keys(&offer->condition))
+	{
+		const SidePlan *sides = offer->sides;
+		Relids own = sides[bms_is_member(lfirst_node(Var, key)->varno,
+										 sides[GG_BUILD_SIDE].relation->relids)]
+						 .relation->relids;
+
+		if (!key_is_computed(lfirst(key)))
+			continue;
+		if (offer->condition.equalities != NIL ||
+			(!offer->is_unindexed && IsolationIsSerializable()))
+			return false;
+		foreach(cell, clauses)
+			if (bms_is_subset(lfirst_node(RestrictInfo, cell)->clause_relids, own))
+				return false;
+	}
+	return true;
+}
+
 /* Only an inner join may have either side on the inside of a nested loop. */
 static void
 offer_find_lookups(FusedOffer *offer)
@@ -283,6 +325,7 @@ offer_add(FusedOffer offer, List *clauses, List *offers)
 		(batching_mode != MODE_FORCE && !offer.is_unindexed &&
 		 (offer.condition.equalities != NIL || offer.condition.has_second_search)) ||
 		(offer.condition.is_wide && !wide_offer_orient(&offer)) ||
+		!keys_may_be_computed(&offer, join_clauses(&offer, clauses)) ||
 		!offer_take_clauses(&offer, clauses))
 		return offers;
 	index = indexes[indexes[0].index == NULL].index;
@@ -331,19 +374,6 @@ nearest_offers(FusedOffer offer, RelOptInfo *outer, RelOptInfo *inner, List *cla
 	offer.sides[GG_BUILD_SIDE].argument = 1;
 	offer.sides[GG_PROBE_SIDE] = side_of_argument(&offer, outer);
 	return offer_add(offer, clauses, NIL);
-}
-
-static List *
-join_clauses(const FusedOffer *offer, List *clauses)
-{
-	List *own = NIL;
-	ListCell *cell;
-
-	foreach(cell, clauses)
-		if (offer->type == FUSED_INNER || offer->type == FUSED_SEMI ||
-			!RINFO_IS_PUSHED_DOWN((RestrictInfo *) lfirst(cell), offer->relation->relids))
-			own = lappend(own, lfirst(cell));
-	return own;
 }
 
 /* The planner tries an inner join in both orders by itself. */

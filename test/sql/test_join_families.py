@@ -125,7 +125,11 @@ def test_every_operator_of_a_class(families, name):
 )
 def test_every_type_of_join_and_its_aggregates(families, name, test):
     for join_type, template in TYPES.items():
-        query = template.format(asks=kind_of(name)[1], table=name, test=test)
+        asks = kind_of(name)[1]
+        # No index serves these, so the larger side probes.
+        if join_type.startswith("Right"):
+            asks = f"(SELECT {asks}.* FROM {asks}, generate_series(1, 12) OFFSET 0)"
+        query = template.format(asks=asks, table=name, test=test)
         assert assert_joined(families, query)["Join Type"] == join_type
         grouped = f"SELECT count(*), sum(n), max(n) FROM ({query}) s (n)"
         assert assert_joined(families, grouped)["Fused Aggregates"], join_type

@@ -100,7 +100,10 @@ def test_casts_to_geography(loose, device, column):
         UNION ALL VALUES (-1, 'SRID=4326;POINT EMPTY'::geometry), (-2, ST_Point(365, 5, 4326))""")
     for test in ("ST_DWithin({}, {}, 90000)", "ST_Distance({}, {}, false) < 90000"):
         on = test.format("a.geom::geography", "b.geom::geography")
-        node = assert_fused(loose, f"SELECT a.id, b.id FROM towns a JOIN towns b ON {on}")
+        query = f"SELECT a.id, b.id FROM towns a JOIN towns b ON {on}"
+        assert_rows(loose, query, stock_rows(loose, query))
+        (node,) = join_nodes(loose, query)
+        assert (node["Device Probes"] > 0) == (device != "cpu")
         assert (node["Kernel Pairs"] > 0) == (column != "geometry")
 
 
@@ -146,6 +149,13 @@ def test_a_key_is_computed_only_if_the_other_side_has_a_row(loose):
         for zones, fails in (("zones", True), ("(SELECT * FROM zones WHERE id < 0)", False)):
             if not (fails and "2 * z.id" in template):
                 assert_same_outcome(loose, template.format(t="trips", z=zones, on=on), fails)
+
+
+@pytest.mark.parametrize("guard", ["t.id <> 400", "t.id = z.id"])
+def test_another_condition_may_guard_a_key(loose, guard):
+    on = f"{guard} AND ST_Intersects(z.geom, ST_Translate(t.geom, 1 / (t.id - 400), 0))"
+    query = f"SELECT count(*), count(z.id) FROM trips t LEFT JOIN zones z ON {on}"
+    assert_rows(loose, query, stock_rows(loose, query))
 
 
 @pytest.mark.parametrize(
