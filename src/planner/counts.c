@@ -14,7 +14,7 @@
 #include "utils/fmgroids.h"
 #include "utils/rls.h"
 
-#include "planner/planner.h"
+#include "planner/trees.h"
 
 static Expr *
 weight_one(void)
@@ -98,7 +98,8 @@ can_count(const Rewrite *rewrite, Plan *plan, bool unread)
 	{
 		if (can_count(rewrite, lfirst(cell), unread))
 			any = true;
-		else if (!IsA(lfirst(cell), SeqScan) && !IsA(lfirst(cell), NestLoop))
+		else if (!IsA(lfirst(cell), SeqScan) && !IsA(lfirst(cell), NestLoop) &&
+				 !plan_is_tree_scan(lfirst(cell)))
 			return false;
 	}
 	return any;

@@ -125,22 +125,14 @@ child_site(Plan *plan, const Plan *child, TreeSite site)
 	return below;
 }
 
+static void plan_visit(Rewrite *rewrite, Plan **slot, TreeSite site);
+
 /* A merge join may have its inner side go back, which a tree scan cannot. */
 static void
-plan_visit(Rewrite *rewrite, Plan **slot, TreeSite site)
+children_visit(Rewrite *rewrite, Plan *plan, TreeSite site)
 {
-	Plan *plan = *slot;
 	ListCell *cell;
 
-	check_stack_depth();
-	if (plan == NULL)
-		return;
-	if (!bms_is_subset(plan->extParam, rewrite->steady_params) &&
-		tree_scan_make(rewrite, slot, site))
-	{
-		plan_visit(rewrite, &outerPlan(*slot), (TreeSite){DEMAND_SOME, .parallel = site.parallel});
-		return;
-	}
 	foreach(cell, plan_children(plan))
 	{
 		Plan **child = lfirst(cell);
@@ -151,6 +143,28 @@ plan_visit(Rewrite *rewrite, Plan **slot, TreeSite site)
 	}
 	if (IsA(plan, NestLoop))
 		tree_join_make(rewrite, (NestLoop *) plan, site);
+}
+
+/* Under min() the aggregate has the distance, whose parameters its input now depends on too. */
+static void
+plan_visit(Rewrite *rewrite, Plan **slot, TreeSite site)
+{
+	Bitmapset *params = changing_params(rewrite, (Node *) site.order);
+	Plan *plan = *slot;
+
+	check_stack_depth();
+	if (plan == NULL)
+		return;
+	if ((!bms_is_empty(params) || !bms_is_subset(plan->extParam, rewrite->steady_params)) &&
+		tree_scan_make(rewrite, slot, site))
+		plan_visit(rewrite, &outerPlan(*slot), (TreeSite){DEMAND_SOME, .parallel = site.parallel});
+	else
+		children_visit(rewrite, plan, site);
+	if (plan_is_tree_scan(*slot) || IsA(plan, Append) || IsA(plan, Result))
+	{
+		(*slot)->extParam = bms_union((*slot)->extParam, params);
+		(*slot)->allParam = bms_union((*slot)->allParam, params);
+	}
 }
 
 void

@@ -82,6 +82,8 @@ NEAREST = [
     f"""SELECT t.id, n.* FROM trips t LEFT JOIN LATERAL (SELECT s.id, {DISTANCE} FROM sites s
         ORDER BY 2 FETCH FIRST 2 ROWS WITH TIES) n ON true""",
     each_trip(f"SELECT min({DISTANCE}) FROM sites s WHERE s.id <> t.id"),
+    each_trip(f"SELECT min({DISTANCE}) FROM (TABLE sites UNION ALL TABLE sites) s"),
+    each_trip(f"SELECT min({DISTANCE}) FROM sites s"),
 ]
 MATCHES = [
     each_trip(f"SELECT count(*) FROM sites s WHERE {NEAR}"),
@@ -102,7 +104,7 @@ MATCHES = [
 def test_rows_are_those_of_the_stock_scan(db, tables, device):
     db.set({"gpugist.device": device})
     for query in NEAREST + MATCHES:
-        assert_tree(db, query)
+        assert assert_tree(db, query)["Batches"] > 0, query
 
 
 def test_each_class_needs_no_index(db):
