@@ -53,6 +53,7 @@
 #define NS_A_STOCK_NEAREST 25000
 #define NS_A_STOCK_HIT 100
 #define NS_A_STOCK_TEST 2000
+#define NS_A_STOCK_BYTE 8 /* of each shape that is tested at all */
 #define NS_A_BTREE_PROBE 1000
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
@@ -375,6 +376,12 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 		return Max(cold_ns, LEAST_STOCK_NS) <= reading + outer->rows * NS_A_BTREE_PROBE;
 	stock = reading + outer->rows * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE) +
 			hits * (OidIsValid(offer->condition.operator) ? NS_A_STOCK_HIT : NS_A_STOCK_TEST);
+	for (const SidePlan *side = offer->sides; side < offer->sides + GG_SIDES; side++)
+		stock += side->spec.has_points
+					 ? 0
+					 : Min(hits / 2, side->rows) * side->key_bytes * NS_A_STOCK_BYTE;
+	if (!outer->spec.has_points && !inner->spec.has_points)
+		stock += hits * Min(outer->key_bytes, inner->key_bytes) * NS_A_STOCK_BYTE / 2;
 	batched =
 		reading +
 		outer->rows *
