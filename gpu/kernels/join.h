@@ -47,6 +47,10 @@ typedef enum GgKeyKind
 	GG_KEY_ON_SPHERE   /* x, y, z in GG_SPHERE_UNITS; then longitude and latitude as floats */
 } GgKeyKind;
 
+/* This is the last word of a GG_KEY_BOX whose value is an upright rectangle, and so fills its box.
+ */
+#define GG_FILLS_BOX 1u
+
 #define GG_SPHERE_UNITS 0x1p29f /* in the major semi-axis */
 
 /* In a key image these lie along a curve, and `place` has no segment.  Its top bits are the kind.

@@ -295,6 +295,26 @@ shapes_judge_packed(GgJoinView view, GgJoinPair pair, int32_t *steps)
 	return hit.entry == GG_HIT_DECIDED ? GG_CERTAIN : GG_DOUBTFUL;
 }
 
+GG_INLINE bool
+sides_overlap(float low, float high)
+{
+	return high - low > (gg_abs(low) + gg_abs(high)) * 0x1p-21f + 0x1p-100f;
+}
+
+/* Two rectangles whose boxes overlap by more than those were rounded have interiors that meet. */
+GG_INLINE GgVerdict
+rectangles_judge(GG_GLOBAL const GgJoin *join, const GgKeyRow *probe, const GgKeyRow *entry)
+{
+	GgRelateProbe cases = join_relate_probe(join, GG_AREAS, GG_AREAS, 0);
+	GgBox a = key_box(probe, 0), b = key_box(entry, 0);
+
+	return (probe->at[4] & entry->at[4]) == GG_FILLS_BOX &&
+				   sides_overlap(gg_max(a.xlo, b.xlo), a.xhi < b.xhi ? a.xhi : b.xhi) &&
+				   sides_overlap(gg_max(a.ylo, b.ylo), a.yhi < b.yhi ? a.yhi : b.yhi)
+			   ? cases_judge(&cases, cases_with(GG_MEET | GG_INTERIORS_MEET))
+			   : GG_DOUBTFUL;
+}
+
 /* The index condition of a predicate such as ST_Contains.  The margin is for a point's box. */
 GG_INLINE bool
 boxes_suit(GG_GLOBAL const GgJoin *join, GgBox probe, GgBox build)
@@ -325,6 +345,7 @@ keys_judge(GgJoinView view, bool with_shapes, const GgKeyRow *probe, const GgKey
 	if (join->test == GG_TEST_GEOMETRY)
 	{
 		GgJoinPair pair = {probe->place, entry->place};
+		GgVerdict verdict;
 
 		if ((is_open | (probe_kind == entry_kind)) & (probe_kind > GG_KEY_WILD) &
 				(entry_kind > GG_KEY_WILD) &&
@@ -338,7 +359,9 @@ keys_judge(GgJoinView view, bool with_shapes, const GgKeyRow *probe, const GgKey
 			return point_judge_target(view, probe_is_point ? key_vertex(probe) : key_vertex(entry),
 									  probe_is_point ? GG_BUILD_SIDE : GG_PROBE_SIDE,
 									  probe_is_point ? pair.build : pair.probe, steps);
-		return with_shapes ? shapes_judge_packed(view, pair, steps) : GG_DOUBTFUL;
+		verdict = with_shapes ? rectangles_judge(join, probe, entry) : GG_DOUBTFUL;
+		return with_shapes && verdict == GG_DOUBTFUL ? shapes_judge_packed(view, pair, steps)
+													 : verdict;
 	}
 	if (is_open)
 		return GG_DOUBTFUL;

@@ -6,6 +6,9 @@
 #ifndef __OPENCL_VERSION__
 #include "kernels/join_pairs.h"
 #endif
+#ifndef GG_ON_DEVICE
+#include "kernels/prefetch.h"
+#endif
 
 /* The lanes that are still to do in one block, and in each above it, at 16 bits a level. */
 typedef struct GgWalk
@@ -184,6 +187,16 @@ nearest_bound(GgVertex p, float square, float bound)
 	return own < bound ? own : bound;
 }
 
+/* A CPU then waits once for a leaf's boxes and its entries, and not for one after the other. */
+GG_INLINE void
+leaf_prefetch(GG_GLOBAL const GgPackedTree *tree, uint32_t block)
+{
+#ifndef GG_ON_DEVICE
+	for (uint32_t at = 0; at < GG_LANES * sizeof(GgKeyRow); at += GG_ROW_BYTES)
+		PREFETCH((const char *) (packed_entries(tree) + (size_t) block * GG_LANES) + at);
+#endif
+}
+
 /*
  * Finds the `keep` points nearest to p, of which so many are known to lie within the square
  * `known`. Returns false if it is not certain of them: the next is almost as near without being the
@@ -214,6 +227,8 @@ nearest_find(GG_GLOBAL const GgPackedTree *tree, GgVertex p, uint32_t keep, floa
 		{
 			walk_down(&walk, child);
 			walk.lanes = 0xffffu;
+			if (walk.level + 1 == tree->levels)
+				leaf_prefetch(tree, child);
 			continue;
 		}
 		if (packed_entries(tree)[child].place >> GG_PLACE_BITS != GG_KEY_POINT)

@@ -2,7 +2,7 @@
 
 #include "columns/deform.h"
 #include "compat.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define CACHE_LINE 64
 

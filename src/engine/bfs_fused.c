@@ -6,7 +6,7 @@
 #include "engine/edge_index.h"
 #include "engine/frontier.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 /* A leaf's bounds are prefetched this many pairs ahead, and then its entries this many. */
 #define BOUNDS_AHEAD 12

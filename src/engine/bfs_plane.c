@@ -8,7 +8,7 @@
 #include "engine/cpu_loops.h"
 #include "engine/frontier.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define CHUNKS_BETWEEN_PAUSES 64
 

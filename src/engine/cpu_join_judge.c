@@ -4,7 +4,7 @@
  */
 #include "engine/geometry.h"
 #include "engine/join_loops.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define STEPS_A_TEST 1024
 #define PREFETCH_PAIRS 4u
@@ -275,6 +275,8 @@ candidates_prefetch(const JoinSearch *search, const GgKeyImage *keys, uint32_t p
 	if (view.join->test != GG_TEST_GEOMETRY || key_kind(&entries[*numbers]) != GG_KEY_BOX)
 		return;
 	key = probe_key(keys, *positions);
+	if (key_kind(&key) == GG_KEY_BOX && (key.at[4] & entries[*numbers].at[4]) == GG_FILLS_BOX)
+		return;
 	if (*numbers != numbers[-1])
 		shape_prefetch(view, GG_BUILD_SIDE, entries[*numbers].place,
 					   key_kind(&key) == GG_KEY_POINT ? GG_LINK_POINT_TARGETS : GG_LINK_SHAPES);

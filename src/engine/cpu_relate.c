@@ -2,7 +2,7 @@
 #include "engine/bfs.h"
 #include "engine/cpu_loops.h"
 #include "engine/geometry.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define STEPS_BETWEEN_PAUSES (1 << 17)
 #define PREFETCH_PAIRS 4

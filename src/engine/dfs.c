@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define VISITS_BETWEEN_PAUSES 8192
 #define PREFETCH_PROBES 8

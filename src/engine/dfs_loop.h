@@ -4,7 +4,7 @@
 
 #include "engine/dfs.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 /*
  * Prefetches a whole image, unless that was done lately.  One traversal's cache misses come one

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stddef.h>
 
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "kernels/parts.h"
 
 #define IMAGE_ALIGNMENT 64

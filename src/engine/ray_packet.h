@@ -10,7 +10,7 @@
 
 #include "engine/dfs.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define PACKET_RAYS 32u
 #define FEWEST_IN_PACKET 3u

@@ -16,7 +16,7 @@
 
 #include "engine/asserts.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "kernels/parts.h"
 
 #define FILTER_PROBES 512

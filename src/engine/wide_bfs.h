@@ -10,7 +10,7 @@
 
 #include "engine/frontier.h"
 #include "engine/image.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 #define PAIRS_BETWEEN_PAUSES 65536
 #define PREFETCH_STEPS 4

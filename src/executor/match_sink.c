@@ -5,7 +5,7 @@
 
 #include "compat.h"
 #include "engine/order.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "executor/budget.h"
 #include "executor/match_sink.h"
 #include "refine/sides.h"

@@ -10,7 +10,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "executor/distances.h"
 #include "executor/ranked_cursor.h"
 

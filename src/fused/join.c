@@ -23,6 +23,8 @@
 /* So many pairs may wait for the host while devices work. */
 #define MOST_WAITING 65536
 
+#define ROWS_AHEAD 6
+
 typedef enum Stage
 {
 	STAGE_START,
@@ -560,6 +562,16 @@ pair_settle(FusedJoin *join, GgJoinPair *pair)
 	return !only_marks;
 }
 
+/* Pairs come in the order of space, which is not that of their rows' images. */
+static inline void
+rows_prefetch(const FusedJoin *join, GgJoinPair pair)
+{
+	if (pair.probe & GG_PAIR_OPEN)
+		return;
+	side_row_prefetch(&join->sides[GG_PROBE_SIDE], pair.probe);
+	side_row_prefetch(&join->sides[GG_BUILD_SIDE], pair.build);
+}
+
 /* Takes the next waiting pair.  Returns true if it has put a row into the scan tuple. */
 static inline bool
 waiting_take(FusedJoin *join)
@@ -581,6 +593,8 @@ waiting_take(FusedJoin *join)
 		groups_fold(join->groups, join->job.join, &pair, 1);
 		return false;
 	}
+	if (join->waiting_count >= ROWS_AHEAD)
+		rows_prefetch(join, join->waiting[join->waiting_count - ROWS_AHEAD]);
 	judge_load(&join->judge, pair, false);
 	join->has_build_row = pair.build != GG_NO_ROW;
 	if (join->groups != NULL)

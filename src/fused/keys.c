@@ -4,11 +4,15 @@
 #include "utils/memutils.h"
 
 #include "common/memory.h"
+#include "compat.h"
 #include "engine/packed_tree.h"
 #include "engine/vertices.h"
 #include "fused/forms.h"
 #include "fused/keys.h"
 #include "opclass/shapes.h"
+
+#define RECTANGLE_CORNERS 4
+#define MOST_RECTANGLE_BYTES 144 /* as a multipolygon */
 
 typedef struct KeyForm
 {
@@ -93,12 +97,36 @@ form_make(KeyForm form, uint64 id)
 	return &made->form;
 }
 
+static bool
+is_rectangle(const ValueReader *reader, Datum value)
+{
+	double xy[RECTANGLE_CORNERS][2];
+	Geometry geometry;
+	int32 srid;
+	Ring one;
+	int axis;
+
+	if (!VARATT_IS_SHORT(DatumGetPointer(value)) &&
+		(VARATT_IS_EXTENDED(DatumGetPointer(value)) ||
+		 VARSIZE(DatumGetPointer(value)) > MOST_RECTANGLE_BYTES))
+		return false;
+	if (!reader->geometry(value, &geometry, &one, &srid) || geometry.dimension != GG_AREAS ||
+		geometry.paths.ring_count != 1 || geometry.paths.rings->count != RECTANGLE_CORNERS)
+		return false;
+	for (Size i = 0; i < RECTANGLE_CORNERS; i++)
+		memcpy(xy[i], geometry.paths.rings->vertices + i * geometry.paths.stride, sizeof(xy[i]));
+	axis = xy[0][0] != xy[1][0];
+	return xy[0][axis] == xy[1][axis] && xy[1][!axis] == xy[2][!axis] &&
+		   xy[2][axis] == xy[3][axis] && xy[3][!axis] == xy[0][!axis];
+}
+
 /* Adding zero makes -0 into 0. */
 static GgKeyRow
 plane_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 {
 	ValueSummary point = {VALUE_OTHER};
 	Outline outline = OUTLINE_UNKNOWN;
+	GgKeyRow key;
 	GgBox box;
 
 	form->reader->summarize(value, &point);
@@ -110,9 +138,11 @@ plane_key_make(const KeyForm *form, Datum value, uint32 row, int32 *srid)
 		outline = form->reader->outline(value, &box, srid);
 	if (outline == OUTLINE_UNKNOWN || outline == OUTLINE_EMPTY)
 		return key_of_kind(outline == OUTLINE_EMPTY ? GG_KEY_EMPTY : GG_KEY_WILD, row);
-	return key_of_box(outline == OUTLINE_PATHS && point.kind != VALUE_POINT ? GG_KEY_BOX
-																			: GG_KEY_OTHER,
-					  box, row);
+	if (outline != OUTLINE_PATHS || point.kind == VALUE_POINT)
+		return key_of_box(GG_KEY_OTHER, box, row);
+	key = key_of_box(GG_KEY_BOX, box, row);
+	key.at[4] = point.kind == VALUE_POLYGON && is_rectangle(form->reader, value) ? GG_FILLS_BOX : 0;
+	return key;
 }
 
 const ColumnForm *

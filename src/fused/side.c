@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 
 #include "common/memory.h"
+#include "kernels/prefetch.h"
 #include "fused/dictionary.h"
 #include "fused/side.h"
 
@@ -50,7 +51,11 @@ output_make(int column, TupleDesc columns)
 	Form_pg_attribute attribute = TupleDescAttr(columns, column - 1);
 	ValueForm form = value_form(attribute->atttypid, attribute->atttypmod);
 
-	return (Output){column, attribute->attbyval ? form : (ValueForm){.coding = CODING_NONE}};
+	if (!attribute->attbyval)
+		form = (ValueForm){.coding = CODING_NONE};
+	return (Output){column, form,
+					form.coding == CODING_NONE || value_is_narrow(&form) ? sizeof(int32)
+																		 : sizeof(int64)};
 }
 
 void
@@ -462,8 +467,8 @@ output_read(const Output *output, HeldImage image, uint32 row, Datum *value, boo
 		*value = dictionary_value(image_dictionary(image.data, image.bytes), code);
 		return true;
 	}
-	number = value_is_narrow(&output->form) ? narrow_widen(((const int32 *) image.data)[row])
-											: ((const int64 *) image.data)[row];
+	number = output->row_bytes == sizeof(int32) ? narrow_widen(((const int32 *) image.data)[row])
+												: ((const int64 *) image.data)[row];
 	*is_null = number == GG_NULL;
 	*value = number > GG_ODD ? value_decode(&output->form, number) : 0;
 	return number != GG_ODD;
@@ -493,6 +498,14 @@ side_row(const Side *side, uint32 place, bool whole, TupleTableSlot *scan_tuple)
 	for (int i = 0; i < side->column_count; i++)
 		values[side->columns[i]] = slot_getattr(
 			part->leaf->slot, part->leaf->attributes[side->columns[i]], &nulls[side->columns[i]]);
+}
+
+void
+side_row_prefetch(const Side *side, uint32 place)
+{
+	for (int i = 0; side->images_outputs && place != GG_NO_ROW && i < side->output_count; i++)
+		PREFETCH(side->chunk.parts[place_segment(place)].outputs[i].data +
+				 (Size) place_row(place) * side->outputs[i].row_bytes);
 }
 
 Size

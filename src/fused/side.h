@@ -52,6 +52,7 @@ typedef struct Output
 {
 	int column;
 	ValueForm form;
+	uint32 row_bytes; /* in its image */
 } Output;
 
 /* Parallel workers take the runs of the probe side's tables from this. */
@@ -142,6 +143,9 @@ extern HeldImage part_allocate(const Part *part, Size bytes);
  * `whole`, it is all the side's columns.  They last until the next call.
  */
 extern void side_row(const Side *side, uint32 place, bool whole, TupleTableSlot *scan_tuple);
+
+/* Asks the processor for what side_row() will read of that row's images. */
+extern void side_row_prefetch(const Side *side, uint32 place);
 
 static inline uint32
 side_stripes(const Side *side)

@@ -6,7 +6,7 @@
 #include "utils/rel.h"
 
 #include "engine/order.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "search/recheck.h"
 #include "tree/page.h"
 

@@ -7,7 +7,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 /* A hint is the shared buffer that the page was last seen in, or anything less than 1. */
 static inline void

@@ -12,7 +12,7 @@
 #include "port/pg_bitutils.h"
 
 #include "engine/order.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "table/buffer.h"
 #include "table/fetch.h"
 

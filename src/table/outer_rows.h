@@ -7,7 +7,7 @@
 
 #include "nodes/params.h"
 
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "table/rows.h"
 
 typedef struct OuterParam

@@ -5,7 +5,7 @@
 #include "executor/tuptable.h"
 #include "nodes/execnodes.h"
 
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 
 /* The values are followed by their null flags, and then by what they point to. */
 typedef struct Row

@@ -10,7 +10,7 @@
 #include "storage/lwlock.h"
 
 #include "engine/arena.h"
-#include "engine/prefetch.h"
+#include "kernels/prefetch.h"
 #include "tree/cache.h"
 #include "tree/quota.h"
 

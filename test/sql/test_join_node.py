@@ -378,3 +378,19 @@ def test_auto_mode_counts_the_hits_of_clustered_rows_and_of_a_distance(db):
     db.set({"gpugist.mode": "auto"})
     query = "SELECT sum(n.id) FROM hubs h JOIN near n ON ST_DWithin(h.geom, n.geom, {})"
     assert is_fused(db, query.format(2)) and not is_fused(db, query.format(0.01))
+
+
+@pytest.mark.parametrize("origin", [0, 5e6])
+def test_rectangles_and_shapes_that_only_have_their_corners(db, device, origin):
+    db.set({"gpugist.device": device})
+    db.rows(f"""
+        CREATE TABLE tiles AS SELECT id, CASE id % 4
+            WHEN 0 THEN ST_MakePolygon(ST_MakeLine(
+              ARRAY[a, ST_Point(x + w, y), b, ST_Point(x + w - 0.25, y + 1), a]))
+            WHEN 1 THEN ST_Multi(ST_Reverse(e)) ELSE e END AS geom
+        FROM (SELECT id, {origin} + floor(random() * 20) + id % 3 * 1e-9 AS x,
+                floor(random() * 20) AS y, 1 + floor(random() * 4) AS w
+              FROM generate_series(1, 150) id) s,
+          ST_Point(x, y) a, ST_Point(x + w, y + 2) b, ST_Envelope(ST_Collect(a, b)) e""")
+    for test in ("ST_Intersects", "ST_Touches", "ST_Overlaps", "ST_Covers"):
+        assert_fused(db, f"SELECT a.id, b.id FROM tiles a JOIN tiles b ON {test}(a.geom, b.geom)")
