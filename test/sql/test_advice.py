@@ -144,8 +144,7 @@ def test_a_search_has_one_row_however_many_nodes_test_or_sort_its_rows(db):
         (f"SELECT (SELECT count(*) FROM trips t WHERE {MEETS}) FROM zones z", None, "st_inter"),
         (f"SELECT FROM zones z LEFT JOIN trips t ON {MEETS} FOR UPDATE OF z", None, "st_inter"),
         (
-            """SELECT (SELECT min(ST_Distance(t.geom, z.geom)) FROM trips t WHERE t.id <> z.id)
-               FROM zones z""",
+            "SELECT (SELECT min(ST_Distance(t.geom, z.geom)) FROM trips t) FROM zones z",
             None,
             "st_distance(t.geom, z.geom)",
         ),
