@@ -169,17 +169,22 @@ side_next(FusedJoin *join, uint32 side)
 {
 	HolderBytes most = chunk_budget(side, side_bytes(&join->sides[GG_BUILD_SIDE]).shared);
 	const Side *other = &join->sides[1 - side];
-	bool meets_points =
-		other->chunk.kinds != 0 ? other->chunk.kinds & 1u << GG_KEY_POINT : other->has_points;
+	SharedRuns *shared = join->sides[GG_PROBE_SIDE].shared;
+	ChunkRequest request = {
+		join->program,
+		&join->condition,
+		join->lookup_context,
+		most,
+		.meets_points =
+			other->chunk.kinds != 0 ? other->chunk.kinds & 1u << GG_KEY_POINT : other->has_points,
+		.takes_one_row = join->is_paced && side == GG_PROBE_SIDE && other->chunk.is_first &&
+						 other->chunk.is_last,
+		.next_to_image = side == GG_BUILD_SIDE && shared != NULL ? &shared->next_to_image : NULL};
 
 	/* The nearest of one chunk are not those of all. */
 	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST)
-		most = (HolderBytes){MaxAllocHugeSize, MaxAllocHugeSize};
-	side_advance(&join->sides[side],
-				 &(ChunkRequest){join->program, &join->condition, join->lookup_context, most,
-								 meets_points,
-								 join->is_paced && side == GG_PROBE_SIDE && other->chunk.is_first &&
-									 other->chunk.is_last});
+		request.most = (HolderBytes){MaxAllocHugeSize, MaxAllocHugeSize};
+	side_advance(&join->sides[side], &request);
 	if (side == GG_BUILD_SIDE && join->spec->test == GG_TEST_NEAREST &&
 		!join->sides[side].chunk.is_last)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),

@@ -436,6 +436,29 @@ chunk_fill(Side *side, const ChunkRequest *request)
 	}
 }
 
+/*
+ * Every worker reads the whole build side, and would make each missing image beside the others.  So
+ * they first share out its runs, and leave their images in the cache.
+ */
+static void
+imaging_share(Side *side, const ChunkRequest *request)
+{
+	uint32 run = pg_atomic_fetch_add_u32(request->next_to_image, 1), first = 0;
+
+	for (Leaf *leaf = side->leaves; leaf < side->leaves + side->leaf_count;
+		 first += leaf++->run_count)
+		for (; run < first + leaf->run_count;
+			 run = pg_atomic_fetch_add_u32(request->next_to_image, 1))
+		{
+			Part part = {heap_run_shared(leaf->heap, run - first), leaf};
+
+			if (part.segment == NULL)
+				continue;
+			part_load(side, &part, request);
+			segment_free(part.segment);
+		}
+}
+
 void
 side_advance(Side *side, const ChunkRequest *request)
 {
@@ -449,6 +472,8 @@ side_advance(Side *side, const ChunkRequest *request)
 		scans_begin(side);
 	before = MemoryContextSwitchTo(side->chunk.memory);
 	side->chunk.holder = holder_create();
+	if (request->next_to_image != NULL && side->reads_heap && side->chunk.is_first)
+		imaging_share(side, request);
 	chunk_fill(side, request);
 	MemoryContextSwitchTo(before);
 }
@@ -518,6 +543,7 @@ void
 side_shared_init(const Side *side, SharedRuns *shared, int processes)
 {
 	pg_atomic_init_u32(&shared->next, 0);
+	pg_atomic_init_u32(&shared->next_to_image, 0);
 	shared->processes = processes;
 	for (int i = 0; i < side->leaf_count && side->leaves[i].scan != NULL; i++)
 		shared->run_counts[i] =

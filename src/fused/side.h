@@ -59,6 +59,7 @@ typedef struct Output
 typedef struct SharedRuns
 {
 	pg_atomic_uint32 next;
+	pg_atomic_uint32 next_to_image; /* among the runs of the build side */
 	uint32 processes;
 	uint32 run_counts[FLEXIBLE_ARRAY_MEMBER];
 } SharedRuns;
@@ -98,6 +99,7 @@ typedef struct ChunkRequest
 	HolderBytes most;
 	bool meets_points; /* the other side is likely to have them */
 	bool takes_one_row;
+	pg_atomic_uint32 *next_to_image; /* as in SharedRuns, or NULL */
 } ChunkRequest;
 
 /*

@@ -258,6 +258,13 @@ def test_parallel_workers_share_the_probes(db, device):
         assert assert_fused(db, query)["Parallel Aware"], query
 
 
+def test_workers_share_out_the_build_sides_images_before_they_read_it(db):
+    """With the leader alone, a cold run finds only the images that it has just made so."""
+    db.set({**PARALLEL, "max_parallel_workers": 0})
+    (node,) = join_nodes(db, f"SELECT count(*) FROM zones z JOIN trips t ON {MEETS}")
+    assert node["Parallel Aware"] and node["Column Images Made"] > node["Column Images Found"] > 0
+
+
 def test_partitions_are_read_through_their_own_images(db):
     db.rows("""
         CREATE TABLE parts (id int, kind int2, geom geometry) PARTITION BY RANGE (id);
