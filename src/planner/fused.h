@@ -129,6 +129,7 @@ typedef struct SidePlan
 	int argument;         /* of the condition */
 	double scanned, rows; /* before and after its filter */
 	double key_bytes;
+	double pages;     /* of the tables that it reads as segments */
 	double shared;    /* the share of its rows that have cached images */
 	double filter_ns; /* for a scanned row */
 	double keys_ns;   /* to compute those of a row */

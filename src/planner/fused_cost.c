@@ -35,7 +35,7 @@
 #define NS_TO_COPY_A_ROW 60
 #define NS_TO_PACK_A_SHAPE 300
 #define NS_TO_PACK_A_BYTE 5
-#define NS_A_TREE_ENTRY 100
+#define NS_A_TREE_LEVEL 12   /* to place an entry, for each doubling of the tree */
 #define NS_A_CACHED_ENTRY 40 /* see offer_times() */
 #define NS_A_FUSED_FILTER 3
 #define NS_A_FETCH 80
@@ -79,6 +79,9 @@
 
 /* Where nothing shows how many rows a probe meets, a batched loop is taken to fetch so many. */
 #define LIKELY_HITS 8
+
+/* From PostgreSQL 16 on, a vacuumed table may end in empty pages that are not all-visible. */
+#define NEARLY_ALL 0.95
 
 #define MOST_POINT_BYTES 48
 #define BYTES_A_KEY_ROW 40 /* with an input or two */
@@ -154,6 +157,7 @@ table_add(PlannerInfo *root, RelOptInfo *relation, int key_place, SidePlan *side
 	if (has_segments)
 	{
 		side->scanned += relation->tuples;
+		side->pages += relation->pages;
 		side->shared += table_shares_segments(heap) ? relation->tuples * relation->allvisfrac : 0;
 		side->key_bytes +=
 			relation->tuples *
@@ -323,7 +327,7 @@ offer_times(const FusedOffer *offer, bool is_warm)
 		   chunks[GG_SIDES], reads[GG_SIDES];
 	double all_bytes = joins_itself(offer) ? bytes[GG_BUILD_SIDE] : bytes[0] + bytes[1];
 	bool fits = is_warm && all_bytes <= cache_size_kb * 1024.0 * 3 / 4;
-	bool has_tree = fits && build->shared == 1 &&
+	bool has_tree = fits && build->shared >= NEARLY_ALL &&
 					build->rows * BYTES_A_TREE_ENTRY < (double) cache_largest_image();
 	double level_ns = offer->condition.test == GG_TEST_NEAREST
 						  ? NS_A_NEAREST_LEVEL * (1 + offer->condition.keep / 4.0)
@@ -337,11 +341,14 @@ offer_times(const FusedOffer *offer, bool is_warm)
 
 		chunks[side] = ceil(Max(bytes[side] * shared / (double) most.shared,
 								bytes[side] * (1 - shared) / (double) most.own));
+		chunks[side] =
+			Max(chunks[side], ceil(offer->sides[side].pages / (RUN_PAGES * GG_MOST_SEGMENTS)));
 		chunks[side] = Max(chunks[side], 1);
 		reads[side] = side_ns(&offer->sides[side], fits ? shared : 0);
 	}
 	reads[GG_BUILD_SIDE] +=
-		build->rows * (has_tree ? NS_A_CACHED_ENTRY : NS_A_TREE_ENTRY + NS_A_CACHED_ENTRY);
+		build->rows * (has_tree ? NS_A_CACHED_ENTRY
+								: NS_A_TREE_LEVEL * log2(build->rows + 16) + NS_A_CACHED_ENTRY);
 	if (offer->type != FUSED_INNER && offer->kept_side == GG_BUILD_SIDE)
 		reads[GG_PROBE_SIDE] *= chunks[GG_PROBE_SIDE] > 1 ? chunks[GG_BUILD_SIDE] : 1;
 	else

@@ -192,6 +192,16 @@ stripes_choose(const SidePlan *probe, int processes)
 			   : 1;
 }
 
+/*
+ * Where matches are guessed to be too few, groups would seem dearer than the rows that they stand
+ * for.  So their price goes down by as much as the guess lies below a match for each probe.
+ */
+static double
+group_ns(const FusedOffer *offer)
+{
+	return NS_A_GROUP * Min(offer->relation->rows / offer->sides[GG_PROBE_SIDE].rows, 1);
+}
+
 Path *
 fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *groups,
 				bool is_parallel)
@@ -224,7 +234,7 @@ fused_path_make(const FusedOffer *offer, RelOptInfo *parent, const FusedGroups *
 		offer_cost(offer->repeated_ns + (groups != NULL ? offer->divided_ns / processes : 0));
 	path->total_cost =
 		offer->discount * offer_cost(offer->repeated_ns + offer->divided_ns / processes) +
-		offer_cost(path->rows * (groups != NULL ? NS_A_GROUP : cost_ns(cpu_tuple_cost)));
+		offer_cost(path->rows * (groups != NULL ? group_ns(offer) : cost_ns(cpu_tuple_cost)));
 	return path;
 }
 
