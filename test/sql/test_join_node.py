@@ -260,9 +260,11 @@ def test_parallel_workers_share_the_probes(db, device):
 
 def test_workers_share_out_the_build_sides_images_before_they_read_it(db):
     """With the leader alone, a cold run finds only the images that it has just made so."""
+    db.rows("INSERT INTO trips (geom) SELECT geom FROM trips, generate_series(1, 9)")
+    db.rows("VACUUM ANALYZE trips")
     db.set({**PARALLEL, "max_parallel_workers": 0})
     (node,) = join_nodes(db, f"SELECT count(*) FROM zones z JOIN trips t ON {MEETS}")
-    assert node["Parallel Aware"] and node["Column Images Made"] > node["Column Images Found"] > 0
+    assert node["Parallel Aware"] and node["Column Images Found"] == 2, "its keys and its shapes"
 
 
 def test_partitions_are_read_through_their_own_images(db):
