@@ -12,6 +12,7 @@
 #include "device/link.h"
 #include "engine/join_search.h"
 #include "fused/budget.h"
+#include "fused/first_rows.h"
 #include "fused/groups.h"
 #include "fused/join.h"
 #include "fused/round.h"
@@ -198,42 +199,6 @@ side_next(FusedJoin *join, uint32 side)
 											 join->sides[side].chunk.row_count + 1);
 }
 
-/*
- * A nested loop runs neither its inner side nor its conditions until it has an outer row.  Returns
- * false if the join has no result, because a side that it needs is empty.
- */
-static bool
-sides_look_at(FusedJoin *join)
-{
-	bool keeps_lone_rows = join->spec->type == FUSED_LEFT || join->spec->type == FUSED_ANTI;
-	Side *outer = &join->sides[join->outer], *inner = &join->sides[1 - join->outer];
-	bool lacks_partners;
-
-	if (!join->spec->is_unindexed && !child_rows_have_keys(outer->rows) &&
-		!child_rows_have_keys(inner->rows))
-		return true;
-	if (!inner->reads_heap && !side_has_rows(outer))
-		return false;
-	lacks_partners = !outer->reads_heap && !side_has_rows(inner);
-	child_rows_skip_keys(outer->rows, lacks_partners);
-	return keeps_lone_rows || !lacks_partners;
-}
-
-/* The planner can only guess what a child's rows hold. */
-static void
-probe_side_sample(FusedJoin *join)
-{
-	Side *probe = &join->sides[GG_PROBE_SIDE];
-	ValueSummary summary = {VALUE_OTHER};
-	NullableDatum key;
-
-	if (probe->reads_heap || join->spec->test != GG_TEST_GEOMETRY ||
-		(key = side_first_key(probe)).isnull)
-		return;
-	join->condition.reader->summarize(key.value, &summary);
-	probe->has_points = summary.kind == VALUE_POINT;
-}
-
 /* The build side comes first, as what it leaves of the cache is for the probe side. */
 static void
 stage_start(FusedJoin *join)
@@ -246,7 +211,7 @@ stage_start(FusedJoin *join)
 
 	if (join->is_paced)
 		side_take_child_rows(&join->sides[GG_PROBE_SIDE], join->program);
-	if (!sides_look_at(join))
+	if (!sides_may_join(join->sides, join->outer))
 	{
 		join->stage = STAGE_END;
 		MemoryContextSwitchTo(before);
@@ -269,7 +234,7 @@ stage_start(FusedJoin *join)
 		client_init_join(&join->client, spec->index, get_rel_name(spec->index));
 	else
 		client_init_join(&join->client, Max(spec->function, spec->operator), strVal(spec->alias));
-	probe_side_sample(join);
+	probe_side_sample(&join->sides[GG_PROBE_SIDE], &join->condition);
 	MemoryContextSwitchTo(before);
 	side_next(join, GG_BUILD_SIDE);
 	join->stage = STAGE_ADVANCE;

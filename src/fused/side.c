@@ -133,24 +133,6 @@ side_take_child_rows(Side *side, Program *program)
 	MemoryContextSwitchTo(before);
 }
 
-bool
-side_has_rows(Side *side)
-{
-	return child_rows_remain(side->rows);
-}
-
-NullableDatum
-side_first_key(Side *side)
-{
-	TupleTableSlot *row = child_rows_peek(side->rows);
-	int place = list_nth_int(side->spec->column_places, side->spec->sides[side->number].key - 1);
-	NullableDatum key = {0, true};
-
-	if (row != NULL)
-		key.value = slot_getattr(row, place, &key.isnull);
-	return key;
-}
-
 HeldImage
 part_keys(const Side *side, const Part *part, const ColumnForm *form)
 {

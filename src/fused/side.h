@@ -116,12 +116,6 @@ extern void side_compile(Side *side, Program *program);
 /* Has a probe side that has not begun take its rows from its child, which also filters them. */
 extern void side_take_child_rows(Side *side, Program *program);
 
-/* Has a side that has not begun any row? */
-extern bool side_has_rows(Side *side);
-
-/* Returns the key of its first row, which lasts until the side is read. */
-extern NullableDatum side_first_key(Side *side);
-
 /* Returns the image of a part's key column in some form. */
 extern HeldImage part_keys(const Side *side, const Part *part, const ColumnForm *form);
 

@@ -118,7 +118,7 @@ extern bool clause_is_equality(const RestrictInfo *clause);
 /* Could the query have a join node that needs no index?  This is quick, and errs towards yes. */
 extern bool query_may_join_by_search(const Query *query);
 
-/* fused_cost.c */
+/* fused_sides.c */
 
 /* One side of a join node, as a path would read it. */
 typedef struct SidePlan
@@ -169,6 +169,11 @@ typedef struct FusedOffer
 /* Plans how a relation would be read, whose key is `key`.  `relation` belongs to `root`. */
 extern SidePlan side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key,
 						  const JoinCondition *condition);
+
+/* Returns the time to read a side once, where this share of its images are at hand. */
+extern double side_ns(const SidePlan *side, double at_hand);
+
+/* fused_cost.c */
 
 /* Prices an offer.  Returns false if `auto` mode must not take it, as another plan could be
  * quicker. */
