@@ -27,6 +27,10 @@
 
 #define NS_A_GROUP 300
 
+/* In `auto` mode, smaller joins than these are not priced. */
+#define FEWEST_PAIRS 500
+#define FEWEST_LOOKUPS 200
+
 /*
  * The node locks no rows, and its first comes late.  It stands for sequential scans, which lock
  * more in a serializable transaction than a search does.
@@ -386,6 +390,30 @@ nearest_offers(FusedOffer offer, RelOptInfo *outer, RelOptInfo *inner, List *cla
 	return offer_add(offer, clauses, NIL);
 }
 
+/*
+ * A few rows that can search an index leave the node no chance, unless a sample of their table
+ * shows many hits.  To price it would add a fifth to such a query's time.
+ */
+static bool
+is_few_lookups(const FusedOffer *offer, RelOptInfo *few, RelOptInfo *searched)
+{
+	Var *const *keys = offer->condition.arguments;
+	bool may_sample =
+		IS_SIMPLE_REL(few) && few->rtekind == RTE_RELATION &&
+		(keys[0] == NULL || !key_is_computed(keys[!bms_is_member(keys[0]->varno, few->relids)]));
+
+	return few->rows < FEWEST_LOOKUPS && !may_sample &&
+		   lookup_find(offer->root, searched, few) >= LOOKUP_SEARCH;
+}
+
+static bool
+is_too_small(const FusedOffer *offer, RelOptInfo *outer, RelOptInfo *inner)
+{
+	return batching_mode == MODE_AUTO &&
+		   (outer->rows * inner->rows < FEWEST_PAIRS || is_few_lookups(offer, outer, inner) ||
+			(offer->type == FUSED_INNER && is_few_lookups(offer, inner, outer)));
+}
+
 /* The planner tries an inner join in both orders by itself. */
 List *
 fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelOptInfo *inner,
@@ -406,10 +434,10 @@ fused_joins_add(PlannerInfo *root, RelOptInfo *relation, RelOptInfo *outer, RelO
 		return NIL;
 	if (inner->lateral_relids != NULL)
 		return nearest_offers(offer, outer, inner, clauses);
-	if (!relation_stands_alone(inner) ||
+	if (!relation_stands_alone(inner) || is_too_small(&offer, outer, inner) ||
 		!join_condition_find(root, join_clauses(&offer, clauses), outer->relids,
 							 &offer.condition) ||
-		!gpugist_is_installed())
+		is_too_small(&offer, outer, inner) || !gpugist_is_installed())
 		return NIL;
 	offer.sides[GG_PROBE_SIDE] = side_of_argument(&offer, outer);
 	offer.sides[GG_BUILD_SIDE] = side_of_argument(&offer, inner);

@@ -104,6 +104,35 @@ offers_keep_build_rows(List *offers)
 	return false;
 }
 
+static bool
+is_bare_lookup(const Plan *plan)
+{
+	List *conditions = IsA(plan, IndexScan)       ? ((const IndexScan *) plan)->indexqual
+					   : IsA(plan, IndexOnlyScan) ? ((const IndexOnlyScan *) plan)->indexqual
+												  : NIL;
+
+	return list_length(conditions) == 1 && IsA(linitial(conditions), OpExpr) && plan->qual == NIL;
+}
+
+/*
+ * Is the plan just a few index lookups with no filter, for the rows of a scan with no index?  To
+ * find nothing to rewrite in that would add a twentieth to its time.
+ */
+static bool
+is_few_bare_lookups(const PlannedStmt *statement)
+{
+	const Plan *plan = statement->planTree;
+
+	while (IsA(plan, Agg) || IsA(plan, Sort) || IsA(plan, Limit))
+		plan = outerPlan(plan);
+	return statement->subplans == NIL && IsA(plan, NestLoop) &&
+		   ((const NestLoop *) plan)->nestParams != NIL && ((const Join *) plan)->joinqual == NIL &&
+		   outerPlan(plan)->plan_rows <= FEWEST_PROBES &&
+		   (IsA(outerPlan(plan), SeqScan) || IsA(outerPlan(plan), FunctionScan) ||
+			IsA(outerPlan(plan), ValuesScan)) &&
+		   is_bare_lookup(innerPlan(plan));
+}
+
 static PlannedStmt *
 planner_run(Query *query, const char *text, int options, ParamListInfo params)
 {
@@ -130,6 +159,9 @@ planner_run(Query *query, const char *text, int options, ParamListInfo params)
 		pass.met_gist = pass.met_gist || statement_may_get_trees(statement);
 		if (pass.met_gist)
 			plan_depend_on_mode(statement);
+		if (batching_mode == MODE_AUTO && refusals == NULL && pass.discounts.given == NIL &&
+			is_few_bare_lookups(statement))
+			return statement;
 		if (pass.met_gist && batching_mode != MODE_OFF)
 			regrets = plan_rewrite(statement, options, refusals);
 		foreach(cell, batching_mode == MODE_AUTO ? regrets.stock_indexes : NIL)
