@@ -24,6 +24,9 @@
 #define LEAST_SHARE_TESTED 0.01
 #define PAIRS_AN_EXACT_TEST 8
 
+/* The rows of a filtered or joined outer side may be so many times fewer than estimated. */
+#define OUTER_GUESS 30
+
 /* A selectivity estimate may be too low by this factor. */
 #define WORST_GUESS 1000
 
@@ -142,6 +145,25 @@ offer_times(const FusedOffer *offer, bool is_warm)
 				   chunks[GG_BUILD_SIDE]};
 }
 
+static bool
+rows_are_guessed(const SidePlan *side)
+{
+	return side->relation->baserestrictinfo != NIL || side->relation->rtekind != RTE_RELATION ||
+		   !IS_SIMPLE_REL(side->relation);
+}
+
+/* Returns what every run of the node spends on a side that a nested loop would only search. */
+static double
+searched_side_ns(const FusedOffer *offer, const SidePlan *inner)
+{
+	bool is_build = inner == &offer->sides[GG_BUILD_SIDE];
+
+	return side_ns(inner, inner->shared) +
+		   (is_build && inner->shared < NEARLY_ALL
+				? inner->rows * NS_A_TREE_LEVEL * log2(inner->rows + 16)
+				: 0);
+}
+
 /* Would the node beat both nested loops that have this side as their outer one, and so many hits?
  */
 static bool
@@ -162,6 +184,10 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 		hits = Min(hits, outer->rows);
 		likely = Min(likely, outer->rows);
 	}
+	if (hits == 0 && rows_are_guessed(outer) &&
+		searched_side_ns(offer, inner) >
+			outer->rows / OUTER_GUESS * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE))
+		return false;
 	if (inner->lookup == LOOKUP_RANGE)
 		return Max(cold_ns, LEAST_STOCK_NS) <= reading + outer->rows * NS_A_BTREE_PROBE;
 	stock = reading + outer->rows * (is_nearest ? NS_A_STOCK_NEAREST : NS_A_STOCK_PROBE) +
@@ -190,8 +216,7 @@ hits_known(const FusedOffer *offer, const SidePlan *outer)
 
 	return hits_sample(offer->root, &offer->condition, outer->argument,
 					   outer->rows >= PROBES_TO_REPAY_A_SAMPLE) *
-		   outer->rows * inner->rows *
-		   (outer->relation->baserestrictinfo != NIL || !IS_SIMPLE_REL(outer->relation) ? 0.25 : 1);
+		   outer->rows * inner->rows * (rows_are_guessed(outer) ? 0.25 : 1);
 }
 
 static bool

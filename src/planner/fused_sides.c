@@ -164,8 +164,10 @@ keys_ns(PlannerInfo *root, const RelOptInfo *relation, const JoinCondition *cond
 	return ns;
 }
 
-/* A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan.  So does
- * a filter that the host must run on rows with no cached images, whatever it is guessed to keep. */
+/*
+ * A selective index, say, makes it cheaper to take the rows from PostgreSQL's own plan.  Where few
+ * images can be cached, no guess at what a filter keeps is set against an index or the host's time.
+ */
 SidePlan
 side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCondition *condition)
 {
@@ -186,7 +188,9 @@ side_plan(PlannerInfo *root, RelOptInfo *relation, const Var *key, const JoinCon
 	copies.spec.row_bytes += relation->reltarget->width;
 	if (heap.path == NULL ||
 		(batching_mode == MODE_AUTO && condition->test != GG_TEST_NEAREST &&
-		 ((heap.filter_ns >= NS_A_FETCH && heap.shared < 0.5) ||
+		 ((heap.shared < 0.5 &&
+		   (heap.filter_ns >= NS_A_FETCH ||
+			(heap.filter_ns > 0 && copies.path->pathtype != heap.path->pathtype))) ||
 		  side_ns(&copies, 0) < (side_ns(&heap, 0) + 3 * side_ns(&heap, heap.shared)) / 4)))
 		return copies;
 	return heap;

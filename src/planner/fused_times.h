@@ -28,7 +28,7 @@
 #define NS_A_STOCK_HIT 100
 #define NS_A_STOCK_TEST 2000
 #define NS_A_STOCK_BYTE 8 /* of each shape that is tested at all */
-#define NS_A_BTREE_PROBE 1000
+#define NS_A_BTREE_PROBE 500
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
 #define NS_A_BATCHED_HIT 400

@@ -196,6 +196,15 @@ def test_workers_compute_their_own_keys(loose):
     assert_rows(loose, query, stock_rows(loose, query))
 
 
+def test_auto_does_not_copy_a_table_on_a_guess_at_the_rows_that_search_it(db):
+    tables_make(db, 20000, vacuums=False)
+    db.rows("""CREATE INDEX ON trips USING gist (geom);
+               CREATE TABLE few AS TABLE trips LIMIT 9000; ANALYZE few""")
+    db.set({"gpugist.mode": "auto"})
+    query = "SELECT sum(t.id) FROM few f LEFT JOIN trips t ON t.geom && ST_Expand(f.geom, 0.1)"
+    assert is_fused(db, query) and not is_fused(db, f"{query} WHERE f.id - 9 < 0")
+
+
 def test_auto_takes_it_from_a_plain_loop_and_not_from_a_better_plan(db):
     tables_make(db, 6000)
     db.rows("DROP INDEX zones_geom_idx; SET gpugist.mode = auto")
