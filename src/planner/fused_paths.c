@@ -20,6 +20,7 @@
 
 /* A parallel plan has a worker for each so many nanoseconds, which is several times its start. */
 #define NS_A_WORKER 2e7
+#define MOST_REPEATED_NS 1e9
 
 /* A table with fewer runs for each process is cut into so many stripes for each, if it is small. */
 #define UNITS_A_PROCESS 2
@@ -160,7 +161,10 @@ partial_child(const SidePlan *probe)
 													: NULL;
 }
 
-/* Workers could not agree on which build rows have no match. */
+/*
+ * Workers could not agree on which build rows have no match.  Where each would repeat most of a
+ * long join, the rows that the planner guesses to come of it would still make workers seem to pay.
+ */
 static bool
 may_be_parallel(const FusedOffer *offer)
 {
@@ -168,6 +172,7 @@ may_be_parallel(const FusedOffer *offer)
 	PlannerInfo *root = offer->root;
 
 	return root->glob->parallelModeOK &&
+		   offer->repeated_ns <= Max(offer->divided_ns, MOST_REPEATED_NS) &&
 		   (offer->type == FUSED_INNER || offer->kept_side == GG_PROBE_SIDE) && probe != NULL &&
 		   probe->parallel_safe && offer->sides[GG_BUILD_SIDE].path->parallel_safe &&
 		   is_parallel_safe(root, (Node *) list_make4(offer->conditions, offer->other_conditions,

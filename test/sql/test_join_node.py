@@ -267,6 +267,15 @@ def test_workers_share_out_the_build_sides_images_before_they_read_it(db):
     assert node["Parallel Aware"] and node["Column Images Found"] == 2, "its keys and its shapes"
 
 
+def test_workers_do_not_each_build_the_tree_of_a_huge_table(db):
+    db.rows("UPDATE pg_class SET reltuples = 6e7 WHERE oid = 'trips'::regclass")
+    db.set({"gpugist.mode": "auto", "max_parallel_workers_per_gather": 15})
+    query = f"""SELECT z.id, stddev(t.km) FROM zones z LEFT JOIN trips t ON {MEETS} GROUP BY 1"""
+    db.rows("ALTER TABLE zones SET (parallel_workers = 15)")
+    db.rows("UPDATE pg_class SET reltuples = 4e5 WHERE oid = 'zones'::regclass")
+    assert [node["Join Type"] for node in join_nodes(db, query, "COSTS OFF")] == ["Right"]
+
+
 def test_partitions_are_read_through_their_own_images(db):
     db.rows("""
         CREATE TABLE parts (id int, kind int2, geom geometry) PARTITION BY RANGE (id);
