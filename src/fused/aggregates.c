@@ -45,6 +45,7 @@ struct Aggregate
 	Expr *argument, *filter;
 	StateForm state;
 	ValueForm form;
+	Var *subtrahend;                   /* as in an Input */
 	int count, folds[INTERVAL_FIELDS]; /* the numbers of its folds */
 	int32 if_true, if_false;           /* of STATE_CONSTANT_SUM */
 
@@ -146,10 +147,12 @@ aggregates_begin(Program *program)
 }
 
 static int
-column_fold_add(Program *program, Var *column, ValueForm form, GgFoldKind kind, uint8 filter)
+column_fold_add(Program *program, const Aggregate *aggregate, Var *column, ValueForm form,
+				GgFoldKind kind, uint8 filter)
 {
-	uint8 input = program_add_input(program, (Input){USE_VALUE, column, form},
-									column_side(program->spec, column->varattno));
+	uint8 input = program_add_input(
+		program, (Input){USE_VALUE, column, form, .subtrahend = aggregate->subtrahend},
+		column_side(program->spec, column->varattno));
 
 	return input == GG_NO_INPUT
 			   ? -1
@@ -169,19 +172,20 @@ folds_add(Program *program, Aggregate *aggregate, Var *column, uint8 filter)
 	{
 		aggregate->state = STATE_EXTREME;
 		return form.coding != CODING_NONE && extreme_kind(aggregate->call, form.type, &kind) &&
-			   (folds[0] = column_fold_add(program, column, form, kind, filter)) >= 0;
+			   (folds[0] = column_fold_add(program, aggregate, column, form, kind, filter)) >= 0;
 	}
 	if (aggregate->state == STATE_COUNT)
 		form = form.coding == CODING_INTEGER ? form : value_form_as(form, CODING_PRESENCE);
 	else if (form.coding == CODING_DURATION)
 		for (int field = 0; field < INTERVAL_FIELDS; field++)
-			folds[field] = column_fold_add(
-				program, column, form = value_form_as(form, CODING_MONTHS + field), kind, filter);
+			folds[field] =
+				column_fold_add(program, aggregate, column,
+								form = value_form_as(form, CODING_MONTHS + field), kind, filter);
 	else
-		folds[0] = column_fold_add(program, column, form, kind, filter);
+		folds[0] = column_fold_add(program, aggregate, column, form, kind, filter);
 	if (aggregate->state == STATE_NUMERIC)
-		folds[1] = column_fold_add(program, column, form, GG_FOLD_SCALES, filter);
-	aggregate->count = column_fold_add(program, column, form, GG_FOLD_COUNT, filter);
+		folds[1] = column_fold_add(program, aggregate, column, form, GG_FOLD_SCALES, filter);
+	aggregate->count = column_fold_add(program, aggregate, column, form, GG_FOLD_COUNT, filter);
 	return (aggregate->count | folds[0] | folds[1] | folds[2]) >= 0;
 }
 
@@ -240,6 +244,20 @@ constant_sum_compile(Program *program, Aggregate *aggregate, Expr *argument, Exp
 	return true;
 }
 
+/* Sets the columns of `ended - began`, if those are timestamps of one side. */
+static bool
+difference_read(const Program *program, const Expr *argument, Var **columns)
+{
+	const OpExpr *call = (const OpExpr *) argument;
+	Oid function = IsA(argument, OpExpr) ? get_opcode(call->opno) : InvalidOid;
+
+	return (function == F_TIMESTAMP_MI || function == F_TIMESTAMPTZ_MI) &&
+		   (columns[0] = plain_column(linitial(call->args))) != NULL &&
+		   (columns[1] = plain_column(lsecond(call->args))) != NULL &&
+		   column_side(program->spec, columns[0]->varattno) ==
+			   column_side(program->spec, columns[1]->varattno);
+}
+
 /* All of these aggregates skip NULLs, so a CASE that ends in NULL is a FILTER. */
 Aggregate *
 aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *filter)
@@ -247,7 +265,7 @@ aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *fi
 	Aggregate *aggregate = palloc(sizeof(Aggregate));
 	const CaseWhen *branch = lone_branch(argument);
 	uint8 first_test;
-	Var *column;
+	Var *column, *ends[2];
 
 	*aggregate = (Aggregate){call, argument, filter, sum_state(call->aggfnoid)};
 	if (call->aggorder != NIL || call->aggdistinct != NIL || list_length(call->args) > 1)
@@ -267,6 +285,13 @@ aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *fi
 		aggregate->count =
 			fold_add(program->join, (GgFold){GG_FOLD_COUNT, GG_NO_INPUT, 0, first_test});
 		return aggregate->count >= 0 ? aggregate : NULL;
+	}
+	if (argument != NULL && aggregate->state != STATE_COUNT &&
+		difference_read(program, argument, ends))
+	{
+		aggregate->form = difference_form();
+		aggregate->subtrahend = ends[1];
+		return folds_add(program, aggregate, ends[0], first_test) ? aggregate : NULL;
 	}
 	if (column == NULL || getBaseType(column->vartype) != getBaseType(exprType((Node *) argument)))
 		return NULL;

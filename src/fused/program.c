@@ -62,6 +62,7 @@ program_add_input(Program *program, Input input, uint32 side)
 
 	for (uint32 i = first; i < end && input.use == USE_VALUE; i++)
 		if (program->inputs[i].use == USE_VALUE && equal(program->inputs[i].column, input.column) &&
+			equal(program->inputs[i].subtrahend, input.subtrahend) &&
 			program->inputs[i].form.coding == input.form.coding)
 			return (uint8) i;
 	if (program->input_counts[side] == GG_SIDE_INPUTS)

@@ -32,6 +32,7 @@ typedef struct Input
 	TupleTableSlot *row;
 	uint8 partner; /* of USE_RANK; the first of the two has the order */
 	Oid less, collation;
+	Var *subtrahend; /* of a difference; it is of the same side */
 } Input;
 
 typedef struct Program

@@ -155,10 +155,11 @@ part_allocate(const Part *part, Size bytes)
 
 /* Returns the image of an input or an output, without the part that only the host reads. */
 static HeldImage
-column_image(const Part *part, AttrNumber attribute, const ValueForm *form)
+column_image(const Part *part, AttrNumber attribute, AttrNumber second, const ValueForm *form)
 {
-	HeldImage image = segment_column(part->segment, attribute,
-									 form->coding != CODING_NONE ? &form->form : dictionary_form());
+	HeldImage image =
+		segment_columns(part->segment, attribute, second,
+						form->coding != CODING_NONE ? &form->form : dictionary_form());
 
 	image.bytes =
 		input_bytes(part->segment->count, form->coding == CODING_NONE || value_is_narrow(form));
@@ -191,10 +192,11 @@ inputs_load(const Side *side, Part *part, const ChunkRequest *request)
 
 		if (is_scanned && !part->leaf->fuses_filter)
 			continue;
-		*image = column_image(part,
-							  is_scanned ? input->column->varattno
-										 : part->leaf->attributes[input->column->varattno],
-							  &input->form);
+		*image = column_image(
+			part,
+			is_scanned ? input->column->varattno : part->leaf->attributes[input->column->varattno],
+			input->subtrahend != NULL ? part->leaf->attributes[input->subtrahend->varattno] : 0,
+			&input->form);
 		if (input->use == USE_VALUE)
 			part->has_odd |= value_image_has_odd(image->data, image->bytes);
 		else if (input->use == USE_LOOKUP)
@@ -243,7 +245,7 @@ part_load(const Side *side, Part *part, const ChunkRequest *request)
 	part->outputs = palloc(side->output_count * sizeof(HeldImage));
 	for (int i = 0; i < side->output_count; i++)
 		part->outputs[i] =
-			column_image(part, attributes[side->outputs[i].column], &side->outputs[i].form);
+			column_image(part, attributes[side->outputs[i].column], 0, &side->outputs[i].form);
 }
 
 static void

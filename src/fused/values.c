@@ -4,6 +4,7 @@
 
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
+#include "common/int.h"
 #include "datatype/timestamp.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -199,6 +200,30 @@ value_is_narrow(const ValueForm *form)
 		   form->coding == CODING_DAYS;
 }
 
+/* As PostgreSQL subtracts them, whole days are split off. */
+static int64
+difference_encode(Coding coding, Timestamp later, Timestamp earlier)
+{
+	int64 length;
+
+	if (TIMESTAMP_NOT_FINITE(later) || TIMESTAMP_NOT_FINITE(earlier) ||
+		pg_sub_s64_overflow(later, earlier, &length))
+		return GG_ODD;
+	return interval_encode(coding,
+						   &(Interval){length % USECS_PER_DAY, (int32) (length / USECS_PER_DAY)});
+}
+
+static inline int64
+row_encode(const ValueForm *form, const ColumnValues *columns, uint32 row)
+{
+	if (columns[0].nulls[row] || (form->is_difference && columns[1].nulls[row]))
+		return GG_NULL;
+	return form->is_difference
+			   ? difference_encode(form->coding, DatumGetTimestamp(columns[0].values[row]),
+								   DatumGetTimestamp(columns[1].values[row]))
+			   : value_encode(form, columns[0].values[row]);
+}
+
 static const void *
 values_encode(const ColumnForm *column_form, const ColumnValues *column, Size *bytes)
 {
@@ -209,9 +234,9 @@ values_encode(const ColumnForm *column_form, const ColumnValues *column, Size *b
 
 	for (uint32 i = 0; i < column->count; i++)
 	{
-		int64 number = column->nulls[i] ? GG_NULL : value_encode(form, column->values[i]);
+		int64 number = row_encode(form, column, i);
 
-		if (is_narrow && number <= GG_NARROW_ODD && !column->nulls[i])
+		if (is_narrow && number <= GG_NARROW_ODD && number != GG_NULL)
 			number = GG_ODD;
 		has_odd |= number == GG_ODD;
 		if (is_narrow)
@@ -230,6 +255,12 @@ value_form_as(ValueForm form, Coding coding)
 	form.coding = coding;
 	form.form = (ColumnForm){form_id(FORM_VALUES, coding, form.scale), values_encode};
 	return form;
+}
+
+ValueForm
+difference_form(void)
+{
+	return value_form_as((ValueForm){.type = INTERVALOID, .is_difference = true}, CODING_DURATION);
 }
 
 static int

@@ -22,12 +22,16 @@ typedef struct ValueForm
 {
 	ColumnForm form;
 	Coding coding;
-	Oid type;  /* no domain */
-	int scale; /* of a numeric: the power of ten that it is multiplied by */
+	Oid type;           /* no domain */
+	int scale;          /* of a numeric: the power of ten that it is multiplied by */
+	bool is_difference; /* an interval, as the first of two columns of timestamps less the second */
 } ValueForm;
 
 /* Returns the form that keeps the order of a type's values.  Its coding may be CODING_NONE. */
 extern ValueForm value_form(Oid type, int32 typmod);
+
+/* Returns the form of such a difference, for segment_columns(). */
+extern ValueForm difference_form(void);
 
 /* Returns another coding of the same type. */
 extern ValueForm value_form_as(ValueForm form, Coding coding);

@@ -47,6 +47,18 @@ def test_every_aggregate_has_postgresqls_result(db, device, join):
             assert node["Actual Rows"] <= 150
 
 
+def test_differences_of_two_timestamps(db, device):
+    db.set({"gpugist.device": device})
+    db.rows("""ALTER TABLE trips ADD ended timestamptz, ADD paid_at timestamptz;
+               UPDATE trips SET ended = began + (random() - 0.2) * kind * interval '30 hours',
+                 paid_at = began + interval '1 min'""")
+    db.rows("VACUUM ANALYZE trips")
+    query = f"""SELECT z.id, avg(ended - began)::text, sum(began - ended)::text,
+                  max(ended - paid_at)::text, min(ended - began)::text, max(ended)
+                FROM zones z LEFT JOIN trips t ON {MEETS} GROUP BY 1"""
+    assert_fused(db, query, aggregates=True)
+
+
 @pytest.mark.parametrize(
     "keys",
     [
