@@ -172,6 +172,7 @@ static const Field fused_fields[] = {
 	FIELD(FusedSpec, index_column),
 	FIELD(FusedSpec, opclass),
 	FIELD(FusedSpec, collation),
+	FIELD(FusedSpec, searched_side),
 	FIELD(FusedSpec, is_unindexed),
 	FIELD(FusedSpec, paces),
 	FIELD(FusedSpec, sorts_ends),

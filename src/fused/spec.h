@@ -14,6 +14,8 @@
 
 #include "kernels/join.h"
 
+#define NO_SIDE (-1)
+
 typedef enum FusedType
 {
 	FUSED_INNER,
@@ -63,6 +65,7 @@ typedef struct FusedSpec
 	Oid index;
 	int index_column; /* from 0 */
 	Oid opclass, collation;
+	int searched_side; /* for GG_TEST_GEOMETRY, whose index PostgreSQL would search; or NO_SIDE */
 	bool is_unindexed; /* PostgreSQL would test every pair, so the condition's errors must all come
 						*/
 	bool paces; /* unless the query runs to its end, the probe side is read a row at a time */
@@ -84,7 +87,8 @@ typedef enum FusedExpression
 	FUSED_AGGREGATE_FILTERS,
 	FUSED_OPERAND,  /* the right side of a wide join's operator */
 	FUSED_COMPUTED, /* of each computed column; only the target list and the qual read those */
-	FUSED_KEYS      /* of each column that is a computed key, and NULL for each other */
+	FUSED_KEYS,     /* of each column that is a computed key, and NULL for each other */
+	FUSED_INDEX_CONDITIONS /* by which PostgreSQL would search the searched side */
 } FusedExpression;
 
 /* Returns a zeroed node in the current memory context. */

@@ -17,6 +17,7 @@
 
 #include "fused/verdicts.h"
 #include "kernels/join_search.h"
+#include "refine/packing.h"
 #include "search/recheck.h"
 #include "table/pairs.h"
 
@@ -39,14 +40,16 @@ judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Sid
 	List *expressions = ((CustomScan *) node->ss.ps.plan)->custom_exprs;
 	ListCell *call, *side;
 
-	*judge = (Judge){sides,
-					 node->ss.ps.ps_ExprContext,
-					 ExecInitQual(list_nth(expressions, FUSED_CONDITIONS), NULL),
-					 ExecInitQual(list_nth(expressions, FUSED_FILTER), &node->ss.ps),
-					 ExecInitExpr(list_nth(expressions, FUSED_DISTANCE), &node->ss.ps),
-					 {NIL, key_state(node, spec, GG_BUILD_SIDE),
-					  key_state(node, spec, GG_PROBE_SIDE), .count = &counts->priming_calls},
-					 counts};
+	*judge =
+		(Judge){sides,
+				node->ss.ps.ps_ExprContext,
+				ExecInitQual(list_nth(expressions, FUSED_CONDITIONS), NULL),
+				ExecInitQual(list_nth(expressions, FUSED_FILTER), &node->ss.ps),
+				ExecInitExpr(list_nth(expressions, FUSED_DISTANCE), &node->ss.ps),
+				ExecInitQual(list_nth(expressions, FUSED_INDEX_CONDITIONS), NULL),
+				{NIL, key_state(node, spec, GG_BUILD_SIDE), key_state(node, spec, GG_PROBE_SIDE),
+				 .count = &counts->priming_calls, .has_own_order = true},
+				counts};
 	judge->context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
 	forboth(call, spec->calls, side, spec->call_sides)
 		if (spec->test == GG_TEST_GEOMETRY)
@@ -65,27 +68,49 @@ judge_load(const Judge *judge, GgJoinPair pair, bool whole)
 	side_row(&judge->sides[GG_BUILD_SIDE], pair.build, whole, scan_tuple);
 }
 
-static Size
-key_bytes(const Judge *judge, uint32 side)
+static Datum
+key_value(const Judge *judge, uint32 side)
 {
-	return toast_raw_datum_size(
-		judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1]);
+	return judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1];
 }
 
 /*
- * Two shapes take the code path for a prepared one, as nearly all do in a nested loop.  That is the
- * larger if the function lets us choose, which then stays prepared for its next pair.
+ * For an invalid shape it can matter which is prepared, and PostgreSQL's nested loop has its outer
+ * one so.  But a large shape goes before that, as it then stays prepared for its next pair.
  */
+static uint32
+prepared_side(const Judge *judge)
+{
+	int searched = judge->sides->spec->searched_side;
+	uint32 larger = toast_raw_datum_size(key_value(judge, GG_BUILD_SIDE)) >
+							toast_raw_datum_size(key_value(judge, GG_PROBE_SIDE))
+						? GG_BUILD_SIDE
+						: GG_PROBE_SIDE;
+
+	return searched != NO_SIDE && value_is_small(key_value(judge, larger)) ? (uint32) (1 - searched)
+																		   : larger;
+}
+
+/*
+ * A shape that kernels do not take may be malformed.  Priming may then raise only an error that the
+ * call itself would: the LATELY_PREPARED read both shapes of every pair that an index lets through.
+ */
+static bool
+may_prime(const FusedSpec *spec, uint8 kind)
+{
+	return kind == GG_KEY_BOX || (kind == GG_KEY_OTHER && spec->searched_side != NO_SIDE &&
+								  !((spec->required | spec->forbidden) & ~LATELY_PREPARED));
+}
+
+/* Two shapes take the code path for a prepared one, as nearly all do in a nested loop. */
 static void
 pair_prime(const Judge *judge, const uint8 *kinds)
 {
-	if (judge->primer.calls != NIL && kinds[GG_PROBE_SIDE] == GG_KEY_BOX &&
-		kinds[GG_BUILD_SIDE] == GG_KEY_BOX)
+	if (judge->primer.calls != NIL && may_prime(judge->sides->spec, kinds[GG_PROBE_SIDE]) &&
+		may_prime(judge->sides->spec, kinds[GG_BUILD_SIDE]))
 		primer_run(&judge->primer,
 				   PRIME_INNER | PRIME_OUTER |
-					   (key_bytes(judge, GG_BUILD_SIDE) > key_bytes(judge, GG_PROBE_SIDE)
-							? PRIME_INNER_FIRST
-							: 0),
+					   (prepared_side(judge) == GG_BUILD_SIDE ? PRIME_INNER_FIRST : 0),
 				   judge->context);
 }
 
@@ -139,6 +164,10 @@ judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
 	if (kinds[GG_PROBE_SIDE] == GG_KEY_EMPTY && kinds[GG_BUILD_SIDE] == GG_KEY_EMPTY &&
 		judge->sides->spec->test != GG_TEST_SPANS && OidIsValid(judge->sides->spec->index) &&
 		!judge->sides->spec->is_unindexed && !empties_meet_in_index(judge))
+		return false;
+	/* An index goes by a geometry's stored box, which may be stale, where the function need not. */
+	if ((kinds[GG_PROBE_SIDE] == GG_KEY_OTHER || kinds[GG_BUILD_SIDE] == GG_KEY_OTHER) &&
+		!ExecQual(judge->index_conditions, judge->context))
 		return false;
 	pair_prime(judge, kinds);
 	return ExecQual(judge->conditions, judge->context);

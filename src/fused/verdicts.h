@@ -10,7 +10,7 @@ typedef struct Judge
 {
 	const Side *sides;
 	ExprContext *context; /* with the node's scan tuple */
-	ExprState *conditions, *filter, *distance;
+	ExprState *conditions, *filter, *distance, *index_conditions;
 	Primer primer;
 	ScanCounters *counts;
 } Judge;

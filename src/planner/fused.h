@@ -112,6 +112,10 @@ extern Lookup lookup_find(PlannerInfo *root, const RelOptInfo *inner, const RelO
 /* Returns the planner's cost of the cheapest such loop over two tables, or infinity. */
 extern Cost lookup_loop_cost(const RelOptInfo *inner, const RelOptInfo *outer);
 
+/* Returns the one index condition that a function's support function gives for it, or NULL. */
+extern const OpExpr *function_index_condition(PlannerInfo *root, FuncExpr *call, int argument,
+											  ColumnIndex index);
+
 /* Could a hash join, a merge join or a B-tree use it? */
 extern bool clause_is_equality(const RestrictInfo *clause);
 

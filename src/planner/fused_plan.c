@@ -103,6 +103,34 @@ predicates_turn(int predicates)
 	return turned;
 }
 
+/* Of two sides whose indexes would do, PostgreSQL usually searches the larger, which probes. */
+static int
+searched_side(const FusedOffer *offer)
+{
+	for (int side = GG_PROBE_SIDE; side <= (int) GG_BUILD_SIDE; side++)
+		if (offer->condition.test == GG_TEST_GEOMETRY && !offer->condition.is_wide &&
+			offer->condition.indexes[offer->sides[side].argument].index != NULL &&
+			offer->sides[side].lookup >= LOOKUP_SEARCH)
+			return side;
+	return NO_SIDE;
+}
+
+static List *
+index_conditions(const FusedOffer *offer)
+{
+	const JoinCondition *condition = &offer->condition;
+	int side = searched_side(offer), argument;
+	const OpExpr *test;
+
+	if (side == NO_SIDE)
+		return NIL;
+	argument = offer->sides[side].argument;
+	test = function_index_condition(
+		offer->root, (FuncExpr *) linitial_node(RestrictInfo, condition->clauses)->clause, argument,
+		condition->indexes[argument]);
+	return test != NULL ? list_make1(keys_substitute(condition, (Node *) test)) : NIL;
+}
+
 static void
 condition_describe(FusedSpec *spec, const FusedOffer *offer)
 {
@@ -129,6 +157,7 @@ condition_describe(FusedSpec *spec, const FusedOffer *offer)
 	spec->opclass = condition->opclass;
 	spec->collation = condition->collation;
 	spec->is_unindexed = offer->is_unindexed;
+	spec->searched_side = searched_side(offer);
 	spec->alias = offer->alias;
 }
 
@@ -201,9 +230,9 @@ expressions_make(const FusedOffer *offer, const FusedGroups *groups, bool to_sca
 	return (List *) columns_map(
 		(Node *) list_concat(list_make5(offer->conditions, offer->filter, offer->condition.distance,
 										offer->condition.on_spheroid, arguments),
-							 list_make4(filters, offer->condition.operand,
+							 list_make5(filters, offer->condition.operand,
 										computed_inline((Node *) offer->computed, (void *) offer),
-										keys)),
+										keys, to_scan_tuple ? NIL : index_conditions(offer))),
 		&(Mapping){&offer->condition, offer->columns, to_scan_tuple});
 }
 

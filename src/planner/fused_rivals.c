@@ -6,6 +6,7 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
@@ -16,6 +17,32 @@ clause_is_equality(const RestrictInfo *clause)
 {
 	return clause->can_join &&
 		   (clause->mergeopfamilies != NIL || OidIsValid(clause->hashjoinoperator));
+}
+
+const OpExpr *
+function_index_condition(PlannerInfo *root, FuncExpr *call, int argument, ColumnIndex index)
+{
+	SupportRequestIndexCondition request = {T_SupportRequestIndexCondition,
+											root,
+											call->funcid,
+											(Node *) call,
+											argument,
+											index.index,
+											index.column,
+											index.index->opfamily[index.column],
+											index.index->indexcollations[index.column],
+											true};
+	Oid support = get_func_support(call->funcid);
+	List *conditions =
+		OidIsValid(support)
+			? (List *) DatumGetPointer(OidFunctionCall1(support, PointerGetDatum(&request)))
+			: NIL;
+	const OpExpr *condition = list_length(conditions) == 1 ? linitial(conditions) : NULL;
+
+	return condition != NULL && IsA(condition, OpExpr) &&
+				   equal(linitial(condition->args), list_nth(call->args, argument))
+			   ? condition
+			   : NULL;
 }
 
 static Lookup

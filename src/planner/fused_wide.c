@@ -10,7 +10,6 @@
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "nodes/nodeFuncs.h"
-#include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
@@ -114,30 +113,6 @@ indexes_list(PlannerInfo *root, const Var *column)
 				all = foreach_delete_current(all, each);
 	}
 	return all;
-}
-
-/* Returns the one index condition that a function's support function gives for it, or NULL. */
-static const OpExpr *
-function_index_condition(PlannerInfo *root, FuncExpr *call, int argument, ColumnIndex index)
-{
-	SupportRequestIndexCondition request = {T_SupportRequestIndexCondition,
-											root,
-											call->funcid,
-											(Node *) call,
-											argument,
-											index.index,
-											index.column,
-											index.index->opfamily[index.column],
-											index.index->indexcollations[index.column],
-											true};
-	List *conditions = (List *) DatumGetPointer(
-		OidFunctionCall1(get_func_support(call->funcid), PointerGetDatum(&request)));
-	const OpExpr *condition = list_length(conditions) == 1 ? linitial(conditions) : NULL;
-
-	return condition != NULL && IsA(condition, OpExpr) &&
-				   equal(linitial(condition->args), list_nth(call->args, argument))
-			   ? condition
-			   : NULL;
 }
 
 /* Sets the operator and the operand by which an index would search for one argument of a call. */

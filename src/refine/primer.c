@@ -11,6 +11,7 @@ typedef struct PrimedCall
 	const ExactFunction *function;
 	FmgrInfo *call; /* the filter's own, which holds the function's cache */
 	int inner;
+	bool prepares[2];   /* each argument */
 	uint64 last_primed; /* on the sphere, the shape's hash and argument; or 0 */
 } PrimedCall;
 
@@ -21,12 +22,13 @@ is_on_sphere(const ExactFunction *function)
 }
 
 static bool
-function_prepares(const ExactFunction *function, int argument)
+function_prepares(const Primer *primer, const ExactFunction *function, int argument)
 {
 	if (is_on_sphere(function))
 		return function->predicate == PREDICATE_INTERSECTS ||
 			   function->predicate == PREDICATE_DWITHIN;
-	return predicate_prepares(function->predicate, argument);
+	return predicate_prepares(function->predicate, argument) ||
+		   (primer->has_own_order && (PREDICATE_BIT(function->predicate) & LATELY_PREPARED));
 }
 
 ExprEvalStep *
@@ -58,13 +60,17 @@ primer_add(Primer *primer, ExprState *filter, Oid function, int inner)
 	PrimedCall *call;
 
 	if (known == NULL || known->readers[0]->dummy == NULL ||
-		!(function_prepares(known, 0) || function_prepares(known, 1)))
+		!(function_prepares(primer, known, 0) || function_prepares(primer, known, 1)))
 		return known != NULL;
 	/* On the sphere priming guards against no error, so a call that is not found goes without. */
 	if (step == NULL)
 		return is_on_sphere(known);
 	call = palloc(sizeof(PrimedCall));
-	*call = (PrimedCall){known, step->d.func.finfo, inner};
+	*call =
+		(PrimedCall){known,
+					 step->d.func.finfo,
+					 inner,
+					 {function_prepares(primer, known, 0), function_prepares(primer, known, 1)}};
 	primer->calls = lappend(primer->calls, call);
 	return true;
 }
@@ -75,12 +81,12 @@ call_clear(PrimedCall *call, uint16 flags, Datum like)
 {
 	Datum dummies[2];
 
-	if ((function_prepares(call->function, call->inner) && !(flags & PRIME_FRESH_INNER)) ||
-		(function_prepares(call->function, 1 - call->inner) && !(flags & PRIME_FRESH_OUTER)))
+	if ((call->prepares[call->inner] && !(flags & PRIME_FRESH_INNER)) ||
+		(call->prepares[1 - call->inner] && !(flags & PRIME_FRESH_OUTER)))
 		return false;
 	for (int argument = 0; argument < 2; argument++)
-		dummies[argument] = call->function->readers[argument]->dummy(
-			like, !function_prepares(call->function, argument));
+		dummies[argument] =
+			call->function->readers[argument]->dummy(like, !call->prepares[argument]);
 	FunctionCall2(call->call, dummies[0], dummies[1]);
 	call->last_primed = 0;
 	return true;
@@ -91,9 +97,8 @@ static bool
 call_prime(PrimedCall *call, uint16 flags, Datum inner, Datum outer)
 {
 	Predicate predicate = call->function->predicate;
-	bool with_inner =
-		function_prepares(call->function, call->inner) &&
-		((flags & PRIME_INNER_FIRST) || !function_prepares(call->function, 1 - call->inner));
+	bool with_inner = call->prepares[call->inner] &&
+					  ((flags & PRIME_INNER_FIRST) || !call->prepares[1 - call->inner]);
 	int argument = with_inner ? call->inner : 1 - call->inner;
 	Datum shape = with_inner ? inner : outer, dummy;
 
@@ -107,8 +112,9 @@ call_prime(PrimedCall *call, uint16 flags, Datum inner, Datum outer)
 			return false;
 		call->last_primed = primed;
 	}
-	dummy = call->function->readers[argument]->dummy(with_inner ? outer : inner,
-													 predicate != PREDICATE_INTERSECTS);
+	dummy = call->function->readers[argument]->dummy(
+		with_inner ? outer : inner,
+		predicate != PREDICATE_INTERSECTS && !(PREDICATE_BIT(predicate) & LATELY_PREPARED));
 	FunctionCall2(call->call, argument == 0 ? shape : dummy, argument == 0 ? dummy : shape);
 	return true;
 }

@@ -18,12 +18,18 @@
 
 #include "refine/geodetic.h"
 
+/* Recent versions of PostGIS prepare a shape for these too, which shows if it is invalid. */
+#define LATELY_PREPARED                                                                            \
+	(PREDICATE_BIT(PREDICATE_TOUCHES) | PREDICATE_BIT(PREDICATE_CROSSES) |                         \
+	 PREDICATE_BIT(PREDICATE_OVERLAPS))
+
 typedef struct Primer
 {
 	List *calls;
 	ExprState *inner, *outer;
 	Spheroids *spheroids; /* NULL in the plane */
 	uint64 *count;        /* of the calls that it has made */
+	bool has_own_order;   /* its pairs do not come outer row by outer row */
 } Primer;
 
 /* Returns the step of a filter that calls a function; or NULL unless it has exactly one. */

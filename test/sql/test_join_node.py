@@ -412,3 +412,20 @@ def test_rectangles_and_shapes_that_only_have_their_corners(db, device, origin):
           ST_Point(x, y) a, ST_Point(x + w, y + 2) b, ST_Envelope(ST_Collect(a, b)) e""")
     for test in ("ST_Intersects", "ST_Touches", "ST_Overlaps", "ST_Covers"):
         assert_fused(db, f"SELECT a.id, b.id FROM tiles a JOIN tiles b ON {test}(a.geom, b.geom)")
+
+
+@pytest.mark.parametrize("function", ["ST_Overlaps", "ST_Touches", "ST_Crosses"])
+def test_it_prepares_the_shape_that_a_nested_loop_would(db, function):
+    """The lots meet only a stray hole, which PostGIS 3.6 reads differently once it is prepared."""
+    db.rows("""
+        CREATE TABLE strays AS SELECT i AS id, ST_Translate(
+            'POLYGON((0 0,30 0,30 30,0 0),(38 38,49 38,49 49,38 38))', i / 100.0, 0) AS geom
+          FROM generate_series(0, 19) i;
+        CREATE TABLE lots AS SELECT i AS id, ST_Translate(CASE WHEN i < 2 THEN 'POINT(20 5)'
+            ELSE ST_Segmentize('POLYGON((17 27,-3 47,47 47,27 27.5,17 27))'::geometry, 9) END,
+            i / 1e3, 0) AS geom
+          FROM generate_series(0, 59) i;
+        CREATE INDEX ON lots USING gist (geom);
+        ANALYZE strays, lots""")
+    query = f"SELECT a.id, b.id FROM strays a JOIN lots b ON {function}(a.geom, b.geom)"
+    assert assert_fused(db, query, may_be_empty=True)["Priming Calls"] >= 20 * 58

@@ -3,6 +3,7 @@
 import psycopg2.errors
 import pytest
 
+from fused import assert_fused
 from helpers import assert_batched, assert_stock_rows, counts
 
 POINT = "ST_Point(12 + id % 100 * 0.0101, 45 + id / 100 * 0.0101, 4326)"
@@ -42,6 +43,19 @@ def test_points_with_stale_boxes(db, device, stale, columns):
         assert_batched(
             db, f"SELECT s.id, {columns} FROM shapes s JOIN points p ON {test} GROUP BY 1"
         )
+
+
+@pytest.mark.parametrize("stale", STALE)
+def test_the_join_node_finds_a_stale_point_only_where_the_index_does(db, device, stale):
+    points_make(db, STALE[stale])
+    db.set({"gpugist.device": device, "gpugist.enable_join": "on"})
+    for test in (
+        "ST_DWithin(s.centre, p.g, 0.35)",
+        "ST_DWithin(p.g, ST_Translate(s.centre, 0.01, 0), 0.05)",
+        "ST_Covers(s.disc, p.g)",
+        "p.g && s.disc AND _ST_Intersects(s.disc, p.g)",
+    ):
+        assert_fused(db, f"SELECT s.id, count(*) FROM shapes s JOIN points p ON {test} GROUP BY 1")
 
 
 def test_keys_are_checked_once_that_pays_and_again_after_a_change(db, cluster):
