@@ -78,7 +78,9 @@ def test_overlaps_bands_and_every_type_of_join(fusing, device):
         assert_fused(
             fusing, f"SELECT a.id, count(b.id) FROM a LEFT JOIN b ON {on} GROUP BY 1", True
         )
-        assert_fused(fusing, f"SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE {on} AND b.id < 9)")
+        assert_fused(
+            fusing, f"SELECT id FROM a WHERE NOT EXISTS (SELECT FROM b WHERE {on} AND b.id < 9)"
+        )
 
 
 def test_cached_images_of_local_times_go_by_the_time_zone(fusing):
