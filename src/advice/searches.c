@@ -22,14 +22,6 @@ typedef struct Survey
 
 static void site_survey(Survey *survey, const Site *site);
 
-static int
-scanned_table(const Plan *plan)
-{
-	if (IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || OidIsValid(scan_index(plan)))
-		return (int) ((const Scan *) plan)->scanrelid;
-	return 0;
-}
-
 /* It is named after the table that it scans, or else after the last that its condition reads. */
 static Search *
 search_add(Survey *survey, SearchKind kind, const Site *site, Node *condition)
@@ -89,7 +81,7 @@ filter_of(const Site *site)
 	const Plan *plan = site->plan;
 	const Site *replay = site_replay(site);
 
-	if (IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin))
+	if (plan_is_join(plan))
 		return list_concat_copy(((const Join *) plan)->joinqual, plan->qual);
 	if (replay != NULL && replay->plan->qual != NIL)
 		return NIL;

@@ -27,6 +27,20 @@ site_replay(const Site *scan)
 	return above != NULL && scan->subplan == NULL && plan_is_replay(above->plan) ? above : NULL;
 }
 
+int
+scanned_table(const Plan *plan)
+{
+	if (IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || OidIsValid(scan_index(plan)))
+		return (int) ((const Scan *) plan)->scanrelid;
+	return 0;
+}
+
+bool
+plan_is_join(const Plan *plan)
+{
+	return IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
+}
+
 List *
 index_clauses(const Plan *plan)
 {

@@ -19,6 +19,12 @@ extern Site *site_below(const Site *site, Plan *child, const SubPlan *subplan);
 /* Returns the replay node that stands for a scan, or NULL. */
 extern const Site *site_replay(const Site *scan);
 
+/* Returns the place in the range table of the table that a node scans, or 0. */
+extern int scanned_table(const Plan *plan);
+
+/* Is it one of PostgreSQL's own joins? */
+extern bool plan_is_join(const Plan *plan);
+
 /* Returns the conditions and the order by which a node searches an index. */
 extern List *index_clauses(const Plan *plan);
 

@@ -13,12 +13,6 @@
 /* Fewer tests than this take a few milliseconds at most. */
 #define FEWEST_TESTS 5000
 
-static bool
-is_join(const Plan *plan)
-{
-	return IsA(plan, NestLoop) || IsA(plan, HashJoin) || IsA(plan, MergeJoin);
-}
-
 /* Could a condition of this node go down to the scan of a table? */
 static bool
 reaches_table(Plan *plan, int place)
@@ -26,8 +20,8 @@ reaches_table(Plan *plan, int place)
 	ListCell *cell;
 
 	check_stack_depth();
-	if (IsA(plan, SeqScan) || IsA(plan, BitmapHeapScan) || OidIsValid(scan_index(plan)))
-		return (int) ((Scan *) plan)->scanrelid == place;
+	if (scanned_table(plan) != 0)
+		return scanned_table(plan) == place;
 	if (IsA(plan, Agg) || IsA(plan, Group) || IsA(plan, Limit) || IsA(plan, WindowAgg) ||
 		IsA(plan, Unique) || IsA(plan, SetOp) || IsA(plan, SubqueryScan) || IsA(plan, ProjectSet))
 		return false;
@@ -41,7 +35,7 @@ reaches_table(Plan *plan, int place)
 static Plan *
 searchable_part(Plan *plan)
 {
-	JoinType type = is_join(plan) ? ((Join *) plan)->jointype : JOIN_INNER;
+	JoinType type = plan_is_join(plan) ? ((Join *) plan)->jointype : JOIN_INNER;
 
 	return type == JOIN_LEFT || type == JOIN_ANTI ? innerPlan(plan)
 		   : type == JOIN_RIGHT                   ? outerPlan(plan)
@@ -76,8 +70,8 @@ tests_expected(const Site *site)
 	const Plan *plan = site->plan;
 	Oid table =
 		IsA(plan, SeqScan) ? stored_table(site, (int) ((Scan *) plan)->scanrelid) : InvalidOid;
-	double tests = OidIsValid(table) ? table_rows(table)
-				   : is_join(plan)   ? outerPlan(plan)->plan_rows * innerPlan(plan)->plan_rows
+	double tests = OidIsValid(table)    ? table_rows(table)
+				   : plan_is_join(plan) ? outerPlan(plan)->plan_rows * innerPlan(plan)->plan_rows
 				   : IsA(plan, Sort) || IsA(plan, Agg) ? outerPlan(plan)->plan_rows
 													   : FEWEST_TESTS;
 
@@ -103,7 +97,7 @@ ranks_all_pairs(const Search *search)
 {
 	const Plan *plan = search->site->plan;
 
-	while (plan != NULL && !is_join(plan))
+	while (plan != NULL && !plan_is_join(plan))
 		plan = outerPlan(plan);
 	return plan != NULL && bms_num_members(search->tables) > 1 && IsA(plan, NestLoop) &&
 		   ((const NestLoop *) plan)->nestParams == NIL && ((const Join *) plan)->joinqual == NIL;

@@ -109,12 +109,6 @@ probes_fill(TreePass *pass)
 	return true;
 }
 
-static void
-links_abandon_on_error(int code, Datum unused)
-{
-	links_abandon();
-}
-
 /* Searches the part for these probes.  Returns false if their hits do not fit. */
 static bool
 job_run(TreePass *pass, uint32 *ids, uint32 count, uint32 keep, JobRouting routing)
@@ -136,14 +130,14 @@ job_run(TreePass *pass, uint32 *ids, uint32 count, uint32 keep, JobRouting routi
 	pass->hits.count = 0;
 	pass->client.key.pages = part->tree->node_count;
 	pass->client.key.page_bytes = (double) part->tree_bytes / part->tree->node_count;
-	PG_ENSURE_ERROR_CLEANUP(links_abandon_on_error, 0);
+	PG_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	{
 		Dispatch *dispatch = dispatch_start(&pass->dispatcher, &job);
 
 		status = dispatch_advance(dispatch);
 		dispatch_end(dispatch);
 	}
-	PG_END_ENSURE_ERROR_CLEANUP(links_abandon_on_error, 0);
+	PG_END_ENSURE_ERROR_CLEANUP(links_abort, 0);
 	stage_clock_switch(&part->counts->clock, before);
 	for (uint32 i = 0; keep > 0 && job.query.order.family == GG_SETS && i < count; i++)
 		pass->part_bounds[ids[i]] -= SET_BOUND_EXCESS;

@@ -23,16 +23,6 @@ value_srid(Datum value)
 	return head_srid(VARDATA_ANY(DatumGetPointer(value)));
 }
 
-static inline bool
-bytes_skip(GgKey *rest, Size bytes)
-{
-	if (rest->size < bytes)
-		return false;
-	rest->data += bytes;
-	rest->size -= bytes;
-	return true;
-}
-
 /* What comes before the coordinates of a geometry. */
 typedef struct Header
 {
@@ -57,7 +47,7 @@ value_open(Datum value, bool geodetic, Header *header, GgKey *rest)
 	header->has_box = flags & FLAG_BOX;
 	/* A geometry's box has two float4 for each float8 of a vertex. */
 	if (header->has_box && !(key_take(rest, header->box, box_bytes) &&
-							 (geodetic || bytes_skip(rest, header->stride - box_bytes))))
+							 (geodetic || key_skip(rest, header->stride - box_bytes))))
 		return false;
 	return key_take(rest, &header->shape, sizeof(Shape)) && header->shape.count > 0;
 }
@@ -147,7 +137,7 @@ path_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
 		rings[polygon->ring_count] = (Ring){rest->data, part.count};
 	polygon->ring_count++;
 	return (part.type == TYPE_POINT ? part.count == 1 : part.count >= 2) &&
-		   bytes_skip(rest, (Size) part.count * polygon->stride);
+		   key_skip(rest, (Size) part.count * polygon->stride);
 }
 
 /* Counts the rings of one part, and lists them if there is a list.  Each must be closed. */
@@ -158,7 +148,7 @@ part_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
 
 	if (part.type != TYPE_POLYGON)
 		return path_read(rest, part, polygon, rings);
-	if (part.count == 0 || !bytes_skip(rest, ((Size) part.count + part.count % 2) * sizeof(uint32)))
+	if (part.count == 0 || !key_skip(rest, ((Size) part.count + part.count % 2) * sizeof(uint32)))
 		return false;
 	for (uint32 i = 0; i < part.count; i++, polygon->ring_count++)
 	{
@@ -167,7 +157,7 @@ part_read(GgKey *rest, Shape part, Polygon *polygon, Ring *rings)
 		double ends[2][2];
 
 		key_take(&counts, &count, sizeof(count));
-		if (count < FEWEST_RING_VERTICES || !bytes_skip(rest, (Size) count * polygon->stride))
+		if (count < FEWEST_RING_VERTICES || !key_skip(rest, (Size) count * polygon->stride))
 			return false;
 		memcpy(ends[0], first, sizeof(ends[0]));
 		memcpy(ends[1], rest->data - polygon->stride, sizeof(ends[1]));
