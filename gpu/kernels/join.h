@@ -14,6 +14,7 @@
 
 #ifndef __OPENCL_VERSION__
 #include "kernels/cell_map.h"
+#include "kernels/inputs.h"
 #endif
 
 #define GG_PROBE_SIDE 0u
@@ -23,6 +24,8 @@
 #define GG_SIDE_INPUTS 16u
 #define GG_MOST_TESTS 96u
 #define GG_MOST_FOLDS 48u
+#define GG_MOST_FORMULAS 8u
+#define GG_MOST_TERMS 64u
 #define GG_MOST_GROUP_KEYS 8u
 #define GG_MOST_NEAREST 32u
 #define GG_TREE_LEVELS 7u
@@ -88,23 +91,8 @@ typedef struct __attribute__((aligned(64))) GgPackedTree
 	uint32_t level_at[GG_TREE_LEVELS + 1]; /* in blocks; the last level is followed by GgKeyRows */
 } GgPackedTree;
 
-/*
- * Two values that no column has.  An *odd* value is one that an integer does not stand for, such as
- * NaN.  A narrow input has 32 bits, and the two least of those.
- */
-#define GG_NULL ((int64_t) 0x8000000000000000ul)
-#define GG_ODD (GG_NULL + 1)
-#define GG_NARROW_NULL ((int32_t) 0x80000000u)
-#define GG_NARROW_ODD (GG_NARROW_NULL + 1)
-
-/* A numeric is a whole multiple of a power of ten, above so many bits of its display scale. */
-#define GG_SCALE_BITS 5u
-
-/* A float that is not odd is 0, or lies between these powers of two. */
-#define GG_LEAST_EXPONENT (-75)
-#define GG_MOST_EXPONENT 80
-
-/* An input is numbered among its side's, after those of the side before. */
+/* An input is numbered among its side's, after those of the side before.  Formulas follow. */
+#define GG_FIRST_FORMULA (GG_SIDES * GG_SIDE_INPUTS)
 #define GG_NO_INPUT 255u
 
 typedef enum GgInputKind
@@ -153,15 +141,15 @@ typedef struct GgTest
 } GgTest;
 
 /*
- * A *fold* takes one input of each pair into its group's *slot*.  Devices have only 32-bit atomics,
- * so there a fold has these words, of which the least comes first.
+ * A *fold* takes one input or formula of each pair into its group's *slot*.  Devices have only
+ * 32-bit atomics, so there a fold has these words, of which the least comes first.
  */
 typedef enum GgFoldKind
 {
 	GG_FOLD_COUNT,     /* 2: of the pairs, or of those whose input is not NULL */
 	GG_FOLD_SUM,       /* 4 */
 	GG_FOLD_FLOAT_SUM, /* 8: the exact sum, times 2^128 */
-	GG_FOLD_MIN,       /* 1: one more than the place of the row that has it */
+	GG_FOLD_MIN,       /* 1: one more than the place of the row that has it, so not of a formula */
 	GG_FOLD_MAX,
 	GG_FOLD_SCALES /* 1: a bit for each display scale */
 } GgFoldKind;
@@ -229,7 +217,7 @@ typedef struct __attribute__((aligned(64))) GgJoin
 	uint64_t passes[GG_AREAS + 1][GG_AREAS + 1], fails[GG_AREAS + 1][GG_AREAS + 1];
 
 	uint32_t scan_filter, pair_filter; /* the first is of probe rows alone */
-	uint32_t group_key_count, fold_count;
+	uint32_t group_key_count, fold_count, formula_count;
 
 	/* Threads that fold into one slot wait for each other, so a device has copies of the table. */
 	uint32_t slot_count, slot_words, copies;
@@ -238,6 +226,8 @@ typedef struct __attribute__((aligned(64))) GgJoin
 	GgGroupKey group_keys[GG_MOST_GROUP_KEYS];
 	GgFold folds[GG_MOST_FOLDS];
 	GgTest tests[GG_MOST_TESTS];
+	GgTerm terms[GG_MOST_TERMS];
+	uint8_t formula_starts[GG_MOST_FORMULAS + 1]; /* each one's first term */
 } GgJoin;
 
 /*
@@ -319,12 +309,6 @@ segment_at(GG_GLOBAL const GgJoin *join, uint32_t position)
 	return low;
 }
 
-GG_INLINE int64_t
-narrow_widen(int32_t value)
-{
-	return value > GG_NARROW_ODD ? value : GG_NULL + (value - GG_NARROW_NULL);
-}
-
 /* Reads an input of the row at `place`, which is on that input's side. */
 GG_INLINE int64_t
 input_at(GgJoinView view, uint32_t input, uint32_t place)
@@ -354,6 +338,41 @@ input_read(GgJoinView view, uint32_t input, GgJoinPair pair)
 	uint32_t place = pair_place(pair, input);
 
 	return place == GG_NO_ROW ? GG_NULL : input_at(view, input, place);
+}
+
+/* The stack is in registers, which a device cannot index. */
+GG_INLINE int64_t
+formula_run(GgJoinView view, uint32_t formula, GgJoinPair pair)
+{
+	GG_GLOBAL const uint8_t *starts = view.join->formula_starts + formula;
+	int64_t top = 0, second = 0, third = 0, fourth = 0;
+
+	for (uint32_t i = starts[0]; i < starts[1]; i++)
+	{
+		GgTerm term = view.join->terms[i];
+
+		if (term.operation == GG_PUSH)
+		{
+			fourth = third;
+			third = second;
+			second = top;
+			top = term.input == GG_NO_INPUT ? term.literal : input_read(view, term.input, pair);
+			continue;
+		}
+		top = term_apply(term, second, top);
+		second = third;
+		third = fourth;
+	}
+	return top;
+}
+
+/* Returns what a fold takes of a pair, whatever its filter says. */
+GG_INLINE int64_t
+fold_read(GgJoinView view, GgFold fold, GgJoinPair pair)
+{
+	return fold.input == GG_NO_INPUT        ? 0
+		   : fold.input >= GG_FIRST_FORMULA ? formula_run(view, fold.input - GG_FIRST_FORMULA, pair)
+											: input_read(view, fold.input, pair);
 }
 
 /* Runs a filter.  It is doubtful if a test on its way meets an odd value. */
@@ -403,8 +422,8 @@ pair_is_odd(GgJoinView view, GgJoinPair pair)
 		GgFold fold = view.join->folds[i];
 		GgVerdict verdict = filter_run(view, fold.filter, pair);
 
-		if (verdict == GG_DOUBTFUL || (verdict == GG_CERTAIN && fold.input != GG_NO_INPUT &&
-									   input_read(view, fold.input, pair) == GG_ODD))
+		if (verdict == GG_DOUBTFUL ||
+			(verdict == GG_CERTAIN && fold_read(view, fold, pair) == GG_ODD))
 			return true;
 	}
 	return false;

@@ -73,7 +73,7 @@ words_add(GG_GLOBAL uint32_t *words, uint32_t count, uint64_t low, int32_t high)
 	}
 }
 
-/* A float's input is its bits without the sign, negated if it is negative. */
+/* See input_of_float(). */
 GG_INLINE void
 float_add(GG_GLOBAL uint32_t *words, int64_t input)
 {
@@ -121,7 +121,7 @@ pair_fold(GgJoinView view, GG_GLOBAL uint32_t *table, GgJoinPair pair)
 	{
 		GgFold fold = join->folds[i];
 		GG_GLOBAL uint32_t *words = slot + fold.word;
-		int64_t value = fold.input == GG_NO_INPUT ? 0 : input_read(view, fold.input, pair);
+		int64_t value = fold_read(view, fold, pair);
 
 		if (value == GG_NULL || filter_run(view, fold.filter, pair) != GG_CERTAIN)
 			continue;
@@ -143,6 +143,7 @@ GG_INLINE void
 match_take(GgJoinView view, const GgJoinOutput *output, GgJoinPair pair)
 {
 	uint32_t flags = view.join->flags;
+	bool may_be_odd = (flags & GG_JOIN_HAS_ODD) || view.join->formula_count > 0;
 
 	if (flags & GG_JOIN_MARKS(GG_PROBE_SIDE))
 		output->marks[place_number(view.join, GG_PROBE_SIDE, pair.probe)] = 1;
@@ -150,7 +151,7 @@ match_take(GgJoinView view, const GgJoinOutput *output, GgJoinPair pair)
 		output->marks[place_number(view.join, GG_BUILD_SIDE, pair.build)] = 1;
 	if (flags & GG_JOIN_ONLY_MARKS)
 		return;
-	if (!(flags & GG_JOIN_FOLDS) || ((flags & GG_JOIN_HAS_ODD) && pair_is_odd(view, pair)))
+	if (!(flags & GG_JOIN_FOLDS) || (may_be_odd && pair_is_odd(view, pair)))
 		join_pair_push(output, pair.probe, pair.build);
 	else
 		pair_fold(view, output->table, pair);

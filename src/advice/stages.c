@@ -254,8 +254,8 @@ unfused_judge(const Search *search, const Site *site, List *aggregates)
 		if (!aggregate_is_fusable(call))
 			return (Finding){TOPIC_AGGREGATE, ANSWER_NO,
 							 psprintf("no kernel computes %s", site_describe(site, call)),
-							 "Kernels take count, sum, avg, min and max of a plain number, date or "
-							 "time column."};
+							 "Kernels take count, sum, avg, min and max of a number, date or time "
+							 "column, or of plain arithmetic."};
 	}
 	if (((Agg *) site->plan)->groupingSets != NIL)
 		finding.reason = "it has grouping sets";

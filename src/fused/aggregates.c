@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "fused/aggregates.h"
+#include "fused/formulas.h"
 
 #define NUMERIC_BASE 10000
 #define NUMERIC_NEGATIVE 0x4000
@@ -46,6 +47,7 @@ struct Aggregate
 	StateForm state;
 	ValueForm form;
 	Var *subtrahend;                   /* as in an Input */
+	uint8 formula;                     /* which it reads if it has no column */
 	int count, folds[INTERVAL_FIELDS]; /* the numbers of its folds */
 	int32 if_true, if_false;           /* of STATE_CONSTANT_SUM */
 
@@ -150,10 +152,13 @@ static int
 column_fold_add(Program *program, const Aggregate *aggregate, Var *column, ValueForm form,
 				GgFoldKind kind, uint8 filter)
 {
-	uint8 input = program_add_input(
-		program, (Input){USE_VALUE, column, form, .subtrahend = aggregate->subtrahend},
-		column_side(program->spec, column->varattno));
+	uint8 input = column == NULL ? aggregate->formula
+								 : program_add_input(program,
+													 (Input){USE_VALUE, column, form,
+															 .subtrahend = aggregate->subtrahend},
+													 column_side(program->spec, column->varattno));
 
+	program->folds_on_host |= column == NULL && (kind == GG_FOLD_MIN || kind == GG_FOLD_MAX);
 	return input == GG_NO_INPUT
 			   ? -1
 			   : fold_add(
@@ -293,9 +298,14 @@ aggregate_compile(Program *program, const Aggref *call, Expr *argument, Expr *fi
 		aggregate->subtrahend = ends[1];
 		return folds_add(program, aggregate, ends[0], first_test) ? aggregate : NULL;
 	}
-	if (column == NULL || getBaseType(column->vartype) != getBaseType(exprType((Node *) argument)))
+	if (argument == NULL || (column != NULL && getBaseType(column->vartype) !=
+												   getBaseType(exprType((Node *) argument))))
 		return NULL;
-	aggregate->form = value_form(column->vartype, column->vartypmod);
+	if (column != NULL)
+		aggregate->form = value_form(column->vartype, column->vartypmod);
+	else if ((aggregate->formula = program_add_formula(program, argument, &aggregate->form)) ==
+			 GG_NO_INPUT)
+		return NULL;
 	return folds_add(program, aggregate, column, first_test) ? aggregate : NULL;
 }
 

@@ -2,7 +2,8 @@
 
 #include <math.h>
 
-#include "engine/join_search.h"
+#include "port/pg_bitutils.h"
+
 #include "fused/folds.h"
 
 #define WORD_BITS 32
@@ -65,6 +66,85 @@ pairs_slots(const GgJoin *join, const GgJoinPair *pairs, uint32 count, uint64 *s
 	}
 }
 
+static pg_attribute_always_inline void
+operation_apply(GgOperation operation, GgTerm term, int64 *restrict left,
+				const int64 *restrict right, uint32 count)
+{
+	term.operation = operation;
+	for (uint32 i = 0; i < count; i++)
+		left[i] = term_apply(term, left[i], right[i]);
+}
+
+/* Returns the bits that any value's size has.  A NULL or an odd one has the highest. */
+static uint64
+sizes_or(const int64 *values, uint32 count)
+{
+	uint64 bits = 0;
+
+	for (uint32 i = 0; i < count; i++)
+		bits |= (uint64) values[i] ^ (0 - ((uint64) values[i] >> 63));
+	return bits;
+}
+
+/* Integers that are too small to overflow need no checks.  Returns false for any others. */
+static bool
+small_apply(GgTerm term, int64 *restrict left, const int64 *restrict right, uint32 count)
+{
+	int left_bits = pg_leftmost_one_pos64(sizes_or(left, count) | 1) + 1;
+	int right_bits = pg_leftmost_one_pos64(sizes_or(right, count) | 1) + 1;
+
+	if (term.operation == GG_MULTIPLY && left_bits + right_bits < term.bits)
+		for (uint32 i = 0; i < count; i++)
+			left[i] *= right[i];
+	else if (term.operation == GG_ADD && Max(left_bits, right_bits) < term.bits)
+		for (uint32 i = 0; i < count; i++)
+			left[i] += right[i];
+	else if (term.operation == GG_SUBTRACT && Max(left_bits, right_bits) < term.bits)
+		for (uint32 i = 0; i < count; i++)
+			left[i] -= right[i];
+	else
+		return false;
+	return true;
+}
+
+static void
+columns_apply(GgTerm term, int64 *left, const int64 *right, uint32 count)
+{
+	if (term.shift == 0 && term.bits != 0 && small_apply(term, left, right, count))
+		return;
+	if (term.operation == GG_ADD)
+		operation_apply(GG_ADD, term, left, right, count);
+	else if (term.operation == GG_MULTIPLY)
+		operation_apply(GG_MULTIPLY, term, left, right, count);
+	else
+		operation_apply(term.operation, term, left, right, count);
+}
+
+bool
+formulas_run(const GgJoin *join, const GgJoinPair *pairs, uint32 count, FormulaColumns *results)
+{
+	int64(*next)[JOIN_BATCH] = results->of;
+	bool has_odd = false;
+
+	for (uint32 t = 0; t < join->formula_starts[join->formula_count]; t++)
+	{
+		GgTerm term = join->terms[t];
+
+		if (term.operation != GG_PUSH)
+			columns_apply(term, next[-2], next[-1], count);
+		else if (term.input != GG_NO_INPUT)
+			inputs_gather(join, term.input, pairs, count, *next);
+		else
+			for (uint32 i = 0; i < count; i++)
+				(*next)[i] = term.literal;
+		next += term.operation == GG_PUSH ? 1 : -1;
+	}
+	for (uint32 formula = 0; formula < join->formula_count; formula++)
+		for (uint32 i = 0; i < count; i++)
+			has_odd |= results->of[formula][i] == GG_ODD;
+	return !has_odd;
+}
+
 static inline void
 extreme_take(FoldCell *cell, GgFoldKind kind, int64 value)
 {
@@ -99,10 +179,13 @@ values_fold(GgFoldKind kind, uint32 shift, const int64 *values, const uint64 *pl
 
 /* A pair that a fold's filter rejects has NULL for its value. */
 static void
-fold_values(const GgJoin *join, GgFold fold, const GgJoinPair *pairs, uint32 count, int64 *values)
+fold_values(const GgJoin *join, GgFold fold, const GgJoinPair *pairs,
+			const FormulaColumns *formulas, uint32 count, int64 *values)
 {
 	if (fold.input == GG_NO_INPUT)
 		memset(values, 0, count * sizeof(int64));
+	else if (fold.input >= GG_FIRST_FORMULA)
+		memcpy(values, formulas->of[fold.input - GG_FIRST_FORMULA], count * sizeof(int64));
 	else
 		inputs_gather(join, fold.input, pairs, count, values);
 	for (uint32 i = 0; fold.filter != GG_PASSES && i < count; i++)
@@ -111,8 +194,8 @@ fold_values(const GgJoin *join, GgFold fold, const GgJoinPair *pairs, uint32 cou
 }
 
 void
-pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, uint32 count,
-		   FoldCell *cells)
+pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const FormulaColumns *formulas,
+		   const uint64 *places, uint32 count, FoldCell *cells)
 {
 	int64 values[JOIN_BATCH];
 
@@ -122,7 +205,7 @@ pairs_fold(const GgJoin *join, const GgJoinPair *pairs, const uint64 *places, ui
 
 		if (i == 0 || fold.input != join->folds[i - 1].input ||
 			fold.filter != join->folds[i - 1].filter)
-			fold_values(join, fold, pairs, count, values);
+			fold_values(join, fold, pairs, formulas, count, values);
 		if (fold.kind == GG_FOLD_COUNT)
 			values_fold(GG_FOLD_COUNT, 0, values, places, count, cells + i, join->fold_count);
 		else if (fold.kind == GG_FOLD_SUM)

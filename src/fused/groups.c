@@ -55,6 +55,8 @@ struct Groups
 	GroupKey keys[GG_MOST_GROUP_KEYS];
 	int key_count;
 	uint32 fold_count;
+	bool folds_on_host;
+	FormulaColumns *formulas; /* NULL if there are none */
 	Size most_bytes;
 	MemoryContext code_memory[GG_SIDES], table_memory;
 
@@ -101,6 +103,8 @@ groups_compile(Program *program, List *columns, List *arguments, List *filters)
 			return NULL;
 	}
 	groups->fold_count = program->join->fold_count;
+	groups->folds_on_host = program->folds_on_host;
+	groups->formulas = program->join->formula_count > 0 ? palloc(sizeof(FormulaColumns)) : NULL;
 	return groups;
 }
 
@@ -241,7 +245,7 @@ groups_prepare(Groups *groups, const Side *sides, GgJoin *join)
 		if (key->stride > 0)
 			join->group_keys[join->group_key_count++] = (GgGroupKey){key->stride, key->input};
 	join->copies = groups->slot_count < 0x1p53;
-	if (groups->places != NULL)
+	if (groups->places != NULL || groups->folds_on_host)
 		return;
 	join->flags |= GG_JOIN_FOLDS;
 	join->slot_count = groups->room;
@@ -279,17 +283,47 @@ place_find(Groups *groups, uint64 slot)
 	return entry->place = groups->used++;
 }
 
-void
-groups_fold(Groups *groups, const GgJoin *join, const GgJoinPair *pairs, uint32 count)
+/* Moves the pairs with odd values to the front, and computes the formulas of the others. */
+static uint32
+pairs_sift(Groups *groups, const GgJoin *join, GgJoinPair *pairs, uint32 count)
 {
+	uint32 odd = 0;
+
+	if (!(join->flags & GG_JOIN_HAS_ODD) &&
+		(groups->formulas == NULL || formulas_run(join, pairs, count, groups->formulas)))
+		return 0;
+	for (uint32 i = 0; i < count; i++)
+	{
+		GgJoinPair pair = pairs[i];
+
+		if (!pair_is_odd((GgJoinView){join}, pair))
+			continue;
+		pairs[i] = pairs[odd];
+		pairs[odd++] = pair;
+	}
+	if (groups->formulas != NULL && odd < count)
+		formulas_run(join, pairs + odd, count - odd, groups->formulas);
+	return odd;
+}
+
+uint32
+groups_fold(Groups *groups, const GgJoin *join, GgJoinPair *pairs, uint32 count)
+{
+	uint32 refused =
+		join->copies == 0 || count == 0 ? count : pairs_sift(groups, join, pairs, count);
 	uint64 places[JOIN_BATCH];
 
+	if (refused == count)
+		return refused;
+	pairs += refused;
+	count -= refused;
 	pairs_slots(join, pairs, count, places);
 	for (uint32 i = 0; groups->places != NULL && i < count; i++)
 		places[i] = place_find(groups, places[i]);
 	if (groups->places == NULL)
 		groups->used = groups->room;
-	pairs_fold(join, pairs, places, count, groups->cells);
+	pairs_fold(join, pairs, groups->formulas, places, count, groups->cells);
+	return refused;
 }
 
 void

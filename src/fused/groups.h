@@ -36,21 +36,13 @@ extern void groups_prepare(Groups *groups, const Side *sides, GgJoin *join);
 /* Is there room for JOIN_BATCH more pairs?  If not, the groups must be returned. */
 extern bool groups_have_room(const Groups *groups);
 
-static inline bool
-groups_may_refuse(const GgJoin *join)
-{
-	return join->copies == 0 || (join->flags & GG_JOIN_HAS_ODD);
-}
+/*
+ * Adds up to JOIN_BATCH matches.  Returns how many it has refused, and moved to the front; those
+ * must be returned by groups_single().
+ */
+extern uint32 groups_fold(Groups *groups, const GgJoin *join, GgJoinPair *pairs, uint32 count);
 
-/* Would groups_fold() fail the pair?  It must then be returned by groups_single(). */
-static inline bool
-groups_refuse(const GgJoin *join, GgJoinPair pair)
-{
-	return groups_may_refuse(join) && (join->copies == 0 || pair_is_odd((GgJoinView){join}, pair));
-}
-
-/* These add up to JOIN_BATCH matches, or all copies of a device's table. */
-extern void groups_fold(Groups *groups, const GgJoin *join, const GgJoinPair *pairs, uint32 count);
+/* Adds all copies of a device's table. */
 extern void groups_merge(Groups *groups, const GgJoin *join, const uint32 *table);
 
 /*

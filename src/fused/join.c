@@ -306,22 +306,23 @@ stage_prepare(FusedJoin *join)
 static void
 pairs_take(FusedJoin *join, GgJoinPair *pairs, uint32 count)
 {
-	uint32 folded = 0, flags = 0;
+	uint32 matches = 0, flags = 0;
 
 	for (uint32 i = 0; i < count; i++)
 		flags |= pairs[i].probe;
-	if (join->groups != NULL && !(flags & GG_PAIR_OPEN) && !groups_may_refuse(join->job.join))
-		folded = count;
+	if (!(flags & GG_PAIR_OPEN))
+		matches = count;
 	if (join->waiting_count + count > join->waiting_room)
 		join->waiting = repalloc(join->waiting, (join->waiting_room *= 2) * sizeof(GgJoinPair));
-	for (uint32 i = folded; i < count; i++)
-		if (join->groups == NULL || (pairs[i].probe & GG_PAIR_OPEN) ||
-			groups_refuse(join->job.join, pairs[i]))
+	for (uint32 i = matches; i < count; i++)
+		if (join->groups == NULL || (pairs[i].probe & GG_PAIR_OPEN))
 			join->waiting[join->waiting_count++] = pairs[i];
 		else
-			pairs[folded++] = pairs[i];
-	if (folded > 0)
-		groups_fold(join->groups, join->job.join, pairs, folded);
+			pairs[matches++] = pairs[i];
+	if (join->groups != NULL)
+		matches = groups_fold(join->groups, join->job.join, pairs, matches);
+	memcpy(join->waiting + join->waiting_count, pairs, matches * sizeof(GgJoinPair));
+	join->waiting_count += matches;
 }
 
 /* While a device works, decides the open pairs that need no row.  Returns how many pairs are left.
@@ -558,11 +559,8 @@ waiting_take(FusedJoin *join)
 		TIMED(&join->counts->clock, TIME_EXACT, is_match = pair_settle(join, &pair));
 	if (!is_match)
 		return false;
-	if (join->groups != NULL && !groups_refuse(join->job.join, pair))
-	{
-		groups_fold(join->groups, join->job.join, &pair, 1);
+	if (join->groups != NULL && groups_fold(join->groups, join->job.join, &pair, 1) == 0)
 		return false;
-	}
 	if (join->waiting_count >= ROWS_AHEAD)
 		rows_prefetch(join, join->waiting[join->waiting_count - ROWS_AHEAD]);
 	judge_load(&join->judge, pair, false);

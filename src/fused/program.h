@@ -35,6 +35,12 @@ typedef struct Input
 	Var *subtrahend; /* of a difference; it is of the same side */
 } Input;
 
+typedef struct Formula
+{
+	Expr *expression;
+	int scale; /* as in a ValueForm */
+} Formula;
+
 typedef struct Program
 {
 	GgJoin *join;
@@ -46,6 +52,9 @@ typedef struct Program
 	Expr *constants[GG_MOST_TESTS]; /* of the tests that have one */
 	bool may_lack_row[GG_MOST_TESTS];
 	bool has_odd_constant;
+
+	Formula formulas[GG_MOST_FORMULAS];
+	bool folds_on_host; /* devices cannot make some fold, and list their pairs */
 
 	/* Each side's scan filter, or GG_FAILS where only the host can run it. */
 	uint32 scan_filters[GG_SIDES];

@@ -1,7 +1,5 @@
 #include "postgres.h"
 
-#include <math.h>
-
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
 #include "common/int.h"
@@ -18,7 +16,7 @@
 /* A numeric without a declared scale keeps so many decimals, and has 11 digits before them. */
 #define USUAL_SCALE 6
 #define MOST_SCALE 17
-#define MOST_SCALED (INT64CONST(1) << (62 - GG_SCALE_BITS))
+#define MOST_SCALED (INT64CONST(1) << (GG_OPERAND_BITS - GG_SCALE_BITS))
 
 /* A stored numeric starts with a word of these, and in the long format one of its weight. */
 #define NUMERIC_FORMAT 0xc000
@@ -79,20 +77,6 @@ numeric_encode(const char *stored, int scale)
 	return (int64) scaled * (1 << GG_SCALE_BITS) + display_scale;
 }
 
-static int64
-float_encode(double value)
-{
-	double size = fabs(value);
-	int64 bits;
-
-	memcpy(&bits, &size, sizeof(bits));
-	if (value == 0)
-		return signbit(value) ? GG_ODD : 0;
-	if (!(size >= ldexp(1, GG_LEAST_EXPONENT) && size < ldexp(1, GG_MOST_EXPONENT)))
-		return GG_ODD;
-	return value < 0 ? -bits : bits;
-}
-
 /* Only the two usual spellings of a length can be told from it: hours alone, or days and hours. */
 static int64
 duration_encode(const Interval *interval)
@@ -148,8 +132,8 @@ value_encode(const ValueForm *form, Datum value)
 		case CODING_INTEGER:
 			return integer_encode(form->type, value);
 		case CODING_FLOAT:
-			return float_encode(form->type == FLOAT4OID ? DatumGetFloat4(value)
-														: DatumGetFloat8(value));
+			return input_of_float(form->type == FLOAT4OID ? DatumGetFloat4(value)
+														  : DatumGetFloat8(value));
 		case CODING_NUMERIC:
 			return numeric_encode(DatumGetPointer(value), form->scale);
 		default:
@@ -308,7 +292,7 @@ value_shift(const ValueForm *form)
 	return form->coding == CODING_NUMERIC ? GG_SCALE_BITS : form->coding == CODING_DURATION;
 }
 
-static bool
+bool
 is_plain_integer(Oid type)
 {
 	return type == INT2OID || type == INT4OID || type == INT8OID;

@@ -41,6 +41,8 @@ extern bool value_is_narrow(const ValueForm *form);
 /* Returns how many low bits do not count when two values are compared. */
 extern uint8 value_shift(const ValueForm *form);
 
+extern bool is_plain_integer(Oid type);
+
 /* Do the integers of two forms compare as their values do? */
 extern bool value_forms_agree(const ValueForm *a, const ValueForm *b);
 
@@ -64,16 +66,6 @@ static inline bool
 value_image_has_odd(const char *image, Size device_bytes)
 {
 	return image[device_bytes] != 0;
-}
-
-static inline double
-float_of_input(int64 number)
-{
-	uint64 bits = number < 0 ? (uint64) -number | UINT64CONST(1) << 63 : (uint64) number;
-	double value;
-
-	memcpy(&value, &bits, sizeof(value));
-	return value;
 }
 
 #endif

@@ -142,7 +142,9 @@ def test_groups_beyond_work_mem_are_returned_early(db, device):
     "columns",
     [
         "count(DISTINCT t.fleet)",
-        "sum(t.kind * z.id)",
+        "sum(t.kind % z.id)",
+        "sum(t.fare / 3), sum(t.kind)",
+        "sum(t.tip * t.tip)",
         "max(t.fleet), count(*)",
         "round(stddev(t.fare), 6)",
         "percentile_disc(0.5) WITHIN GROUP (ORDER BY t.km)",
