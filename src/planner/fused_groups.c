@@ -40,7 +40,8 @@ groups_describe(PlannerInfo *root, const PathTarget *final, Node *having, FusedG
 				get_pathtarget_sortgroupref(final, foreach_current_index(cell)));
 		else
 			rest = lappend(rest, lfirst(cell));
-	if (contain_volatile_functions((Node *) groups->target->exprs))
+	if (contain_volatile_functions((Node *) groups->target->exprs) ||
+		expression_returns_set((Node *) groups->target->exprs))
 		return false;
 	add_new_columns_to_pathtarget(groups->target,
 								  pull_var_clause((Node *) rest, PVC_INCLUDE_AGGREGATES |
@@ -64,19 +65,24 @@ groups_describe(PlannerInfo *root, const PathTarget *final, Node *having, FusedG
 	return true;
 }
 
+static AggStrategy
+strategy_choose(const PlannerInfo *root)
+{
+	return root->parse->groupClause == NIL ? AGG_PLAIN
+		   : GROUP_CLAUSE(root) == NIL     ? AGG_SORTED
+										   : AGG_HASHED;
+}
+
 static Path *
 finish_path(PlannerInfo *root, RelOptInfo *grouped, Path *partial, List *having, double group_count)
 {
-	AggStrategy strategy = root->parse->groupClause == NIL ? AGG_PLAIN
-						   : GROUP_CLAUSE(root) == NIL     ? AGG_SORTED
-														   : AGG_HASHED;
 	AggClauseCosts costs = {0};
 	Path *path;
 
 	get_agg_clause_costs(root, AGGSPLIT_FINAL_DESERIAL, &costs);
-	path = (Path *) create_agg_path(root, grouped, partial, grouped->reltarget, strategy,
-									AGGSPLIT_FINAL_DESERIAL, GROUP_CLAUSE(root), having, &costs,
-									group_count);
+	path = (Path *) create_agg_path(root, grouped, partial, grouped->reltarget,
+									strategy_choose(root), AGGSPLIT_FINAL_DESERIAL,
+									GROUP_CLAUSE(root), having, &costs, group_count);
 	if (batching_mode == MODE_FORCE && !PATH_IS_DISABLED(path))
 		path->startup_cost = path->total_cost =
 			partial->total_cost + offer_cost(cost_ns(path->total_cost - partial->total_cost));
@@ -87,6 +93,32 @@ static double
 groups_estimate(PlannerInfo *root, List *expressions, const RelOptInfo *input)
 {
 	return expressions == NIL ? 1 : estimate_num_groups(root, expressions, input->rows, NULL, NULL);
+}
+
+/*
+ * A LATERAL sub-select with a LIMIT also keeps PostgreSQL from aggregating its join in parallel, so
+ * the leader would do all of that.  Returns NULL if workers may not.
+ */
+static Path *
+workers_aggregate(PlannerInfo *root, const FusedOffer *offer, RelOptInfo *grouped,
+				  const FusedGroups *groups, double group_count)
+{
+	RelOptInfo *input = offer->relation;
+	AggClauseCosts costs = {0};
+	Path *path = !input->consider_parallel &&
+						 is_parallel_safe(root, (Node *) list_make2(input->reltarget->exprs,
+																	groups->target->exprs))
+					 ? fused_path_make(offer, input, NULL, true)
+					 : NULL;
+
+	if (path == NULL)
+		return NULL;
+	get_agg_clause_costs(root, AGGSPLIT_INITIAL_SERIAL, &costs);
+	path = (Path *) create_agg_path(root, grouped, path, groups->target, strategy_choose(root),
+									AGGSPLIT_INITIAL_SERIAL, GROUP_CLAUSE(root), NIL, &costs,
+									Min(group_count, path->rows));
+	path->parallel_safe = true;
+	return path;
 }
 
 void
@@ -116,13 +148,17 @@ fused_groups_add(PlannerInfo *root, List *offers, RelOptInfo *input, RelOptInfo 
 			count = groups_estimate(
 				root, get_sortgrouplist_exprs(GROUP_CLAUSE(root), extra->targetList), input);
 		}
-		if (!fused_groups_compile(offer, groups))
-			continue;
-		add_path(grouped, finish_path(root, grouped, fused_path_make(offer, grouped, groups, false),
-									  (List *) extra->havingQual, count));
-		partial = is_parallel_safe(root, (Node *) groups->target->exprs)
-					  ? fused_path_make(offer, grouped, groups, true)
-					  : NULL;
+		if (fused_groups_compile(offer, groups))
+		{
+			add_path(grouped,
+					 finish_path(root, grouped, fused_path_make(offer, grouped, groups, false),
+								 (List *) extra->havingQual, count));
+			partial = is_parallel_safe(root, (Node *) groups->target->exprs)
+						  ? fused_path_make(offer, grouped, groups, true)
+						  : NULL;
+		}
+		else
+			partial = workers_aggregate(root, offer, grouped, groups, count);
 		if (partial != NULL)
 			add_path(grouped, finish_path(root, grouped, fused_path_gather(root, partial),
 										  (List *) extra->havingQual, count));

@@ -77,6 +77,12 @@ def test_groups_of_either_side_or_both(db, device, keys):
     assert_fused(db, query, aggregates=True)
 
 
+def test_functions_that_return_sets(db):
+    tags = "unnest(ARRAY[t.fleet, z.name])"
+    assert_fused(db, f"SELECT {tags}, count(*) FROM {JOIN} GROUP BY 1", aggregates=False)
+    assert_fused(db, f"SELECT {tags}, count(*) FROM {JOIN} GROUP BY t.fleet, z.name", True)
+
+
 def test_values_that_are_equal_in_other_bytes_make_one_group(db):
     db.rows("UPDATE trips SET tip = round(id % 3, id % 4), km = (id % 2 - 0.5) * 0::float8")
     assert_fused(db, f"SELECT count(*) FROM {JOIN} GROUP BY t.tip, t.km", aggregates=True)
