@@ -6,7 +6,7 @@
 #define GG_JOIN_KERNELS_H
 
 #ifndef __OPENCL_VERSION__
-#include "kernels/join_search.h"
+#include "kernels/join_nearest.h"
 #include "kernels/launch.h"
 #endif
 
@@ -203,8 +203,8 @@ window_search(GgJoinView view, bool with_shapes, const GgJoinOutput *output, uin
 }
 
 GG_INLINE void
-nearest_search(GgJoinView view, const GgJoinOutput *output, uint32_t position, const GgKeyRow *key,
-			   GgJoinWork *work)
+nearest_search(GgJoinView view, bool with_shapes, const GgJoinOutput *output, uint32_t position,
+			   const GgKeyRow *key, GgJoinWork *work)
 {
 	GG_GLOBAL const GgPackedTree *tree = join_link(GgPackedTree, view, view.join->tree);
 	uint32_t keep = view.join->keep;
@@ -212,7 +212,9 @@ nearest_search(GgJoinView view, const GgJoinOutput *output, uint32_t position, c
 
 	if (key_kind(key) != GG_KEY_POINT ||
 		segment_keys(view, place_segment(position))->srid != tree->srid ||
-		!nearest_find(tree, key_vertex(key), keep, GG_LARGEST_FLOAT, &nearest, &work->steps))
+		!(with_shapes ? nearest_shapes_find(view, key_vertex(key), keep, &nearest, &work->steps)
+					  : nearest_find(tree, key_vertex(key), keep, GG_LARGEST_FLOAT, &nearest,
+									 &work->steps)))
 	{
 		join_pair_push(output, position | GG_SEARCH_OPEN, 0);
 		return;
@@ -268,7 +270,7 @@ probe_join(GgJoinView view, bool is_nearest, bool with_shapes, const GgJoinOutpu
 		!probe_is_scanned(view, key.place & GG_PLACE))
 		return;
 	if (is_nearest)
-		nearest_search(view, output, position, &key, &work);
+		nearest_search(view, with_shapes, output, position, &key, &work);
 	else
 		window_search(view, with_shapes, output, position, &key, &work);
 	work_report(output->counters, work);
@@ -277,5 +279,6 @@ probe_join(GgJoinView view, bool is_nearest, bool with_shapes, const GgJoinOutpu
 JOIN_KERNEL(gg_join_points, false, false)
 JOIN_KERNEL(gg_join_shapes, false, true)
 JOIN_KERNEL(gg_join_nearest, true, false)
+JOIN_KERNEL(gg_join_nearest_shapes, true, true)
 
 #endif

@@ -23,6 +23,7 @@
 	X(gg_join_points)                                                                              \
 	X(gg_join_shapes)                                                                              \
 	X(gg_join_nearest)                                                                             \
+	X(gg_join_nearest_shapes)                                                                      \
 	X(gg_region_level) X(gg_refine) X(gg_relate) X(gg_measure) X(gg_page_in) X(gg_gather)
 
 #define GG_MOST_BUFFERS 11

@@ -25,4 +25,5 @@ const JobKindInfo job_kinds[JOB_KINDS] = {
 	[JOB_JOIN] = {.is_fused_join = true},
 	[JOB_JOIN_SHAPES] = {.is_fused_join = true},
 	[JOB_JOIN_NEAREST] = {.is_fused_join = true},
+	[JOB_JOIN_NEAREST_SHAPES] = {.is_fused_join = true},
 };

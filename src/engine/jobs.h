@@ -36,9 +36,10 @@ typedef enum JobKind
 	JOB_MEASURE, /* bounds on the distance between two packed geometries */
 
 	/* Fused joins (kernels/join.h).  They have a packed tree, and no node table. */
-	JOB_JOIN,         /* in which no pair is of two shapes */
-	JOB_JOIN_SHAPES,  /* in which some may be */
-	JOB_JOIN_NEAREST, /* of each probe with its nearest points */
+	JOB_JOIN,                /* in which no pair is of two shapes */
+	JOB_JOIN_SHAPES,         /* in which some may be */
+	JOB_JOIN_NEAREST,        /* of each probe with its nearest points */
+	JOB_JOIN_NEAREST_SHAPES, /* or lines and polygons */
 	JOB_KINDS
 } JobKind;
 
@@ -83,10 +84,10 @@ job_kind(const GgQuery *query)
 {
 	bool depth_first = query->keep > 0;
 
+	if ((query->flags & GG_JOIN) && (query->flags & GG_ORDERED))
+		return (query->flags & GG_RELATE) ? JOB_JOIN_NEAREST_SHAPES : JOB_JOIN_NEAREST;
 	if (query->flags & GG_JOIN)
-		return (query->flags & GG_ORDERED)  ? JOB_JOIN_NEAREST
-			   : (query->flags & GG_RELATE) ? JOB_JOIN_SHAPES
-											: JOB_JOIN;
+		return (query->flags & GG_RELATE) ? JOB_JOIN_SHAPES : JOB_JOIN;
 	if (query->flags & GG_REFINE)
 		return (query->flags & GG_RELATE)    ? JOB_RELATE
 			   : (query->flags & GG_MEASURE) ? JOB_MEASURE

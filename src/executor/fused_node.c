@@ -53,12 +53,16 @@ columns_compute(const FusedNode *node)
 	foreach(cell, node->computed)
 	{
 		int place = list_length(node->spec->column_sides) + foreach_current_index(cell);
-		bool is_null = true;
-		Datum value =
-			is_matched
-				? ExecEvalExprSwitchContext(lfirst(cell), node->css.ss.ps.ps_ExprContext, &is_null)
-				: 0;
+		bool is_null = !is_matched;
+		Datum value = 0;
+		double distance;
 
+		if (is_matched && list_member_int(node->spec->distance_columns, place + 1) &&
+			fused_join_distance(node->join, &distance))
+			value = Float8GetDatum(distance);
+		else if (is_matched)
+			value =
+				ExecEvalExprSwitchContext(lfirst(cell), node->css.ss.ps.ps_ExprContext, &is_null);
 		row->tts_values[place] = MakeExpandedObjectReadOnly(
 			value, is_null, TupleDescAttr(row->tts_tupleDescriptor, place)->attlen);
 		row->tts_isnull[place] = is_null;

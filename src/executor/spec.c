@@ -179,6 +179,7 @@ static const Field fused_fields[] = {
 	FIELD(FusedSpec, alias),
 	FIELD(FusedSpec, aggregates),
 	FIELD(FusedSpec, group_columns),
+	FIELD(FusedSpec, distance_columns),
 	FIELD(FusedSpec, stripes),
 	{0},
 };

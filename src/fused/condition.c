@@ -223,6 +223,7 @@ condition_open(Condition *condition, const FusedSpec *spec, TupleDesc columns,
 			unknown_report();
 		condition->keys[GG_PROBE_SIDE] = condition->keys[GG_BUILD_SIDE] =
 			plane_keys_form(condition->reader);
+		condition->point_targets[GG_BUILD_SIDE] = shapes_form(condition->reader, false);
 		return;
 	}
 	if ((function = exact_function(spec->function)) == NULL)

@@ -67,7 +67,7 @@ struct FusedJoin
 	WideRound *wide;     /* which a wide join has in place of that */
 	JoinSearch *resumed; /* of a probe that a device gave up; NULL until there is one */
 	uint32 next_lone;
-	bool has_build_row; /* in the scan tuple */
+	GgJoinPair loaded; /* in the scan tuple */
 
 	/* A stack of the pairs that the host must take one by one, with no device at work. */
 	GgJoinPair *waiting;
@@ -150,7 +150,14 @@ fused_join_filters_on_host(const FusedJoin *join)
 bool
 fused_join_has_build_row(const FusedJoin *join)
 {
-	return join->has_build_row;
+	return join->loaded.build != GG_NO_ROW;
+}
+
+bool
+fused_join_distance(FusedJoin *join, double *distance)
+{
+	return judge_distance(&join->judge, join->condition.reader, join->job.join, join->loaded,
+						  distance);
 }
 
 static NullableDatum
@@ -564,7 +571,7 @@ waiting_take(FusedJoin *join)
 	if (join->waiting_count >= ROWS_AHEAD)
 		rows_prefetch(join, join->waiting[join->waiting_count - ROWS_AHEAD]);
 	judge_load(&join->judge, pair, false);
-	join->has_build_row = pair.build != GG_NO_ROW;
+	join->loaded = pair;
 	if (join->groups != NULL)
 		groups_single(join->groups, &join->node->ss.ps, join->judge.context);
 	return true;

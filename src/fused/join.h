@@ -24,6 +24,10 @@ extern bool fused_join_next(FusedJoin *join);
 /* Has that row a part from the build side, or just NULLs in its place? */
 extern bool fused_join_has_build_row(const FusedJoin *join);
 
+/* Finds the distance of the nearest row that is there, if there is a quicker way than the operator.
+ */
+extern bool fused_join_distance(FusedJoin *join, double *distance);
+
 /* Lets go of all that it holds, and starts again with the parameters as they will then be. */
 extern void fused_join_rewind(FusedJoin *join);
 

@@ -270,6 +270,7 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	bool has_odd = !all_ranks_give(sides, program) || program->has_odd_constant;
 	bool has_shapes = condition->shapes != NULL &&
 					  (sides[GG_PROBE_SIDE].chunk.kinds & build->kinds & 1u << GG_KEY_BOX);
+	bool is_nearest = program->join->test == GG_TEST_NEAREST;
 	const GgPackedTree *tree;
 
 	shapes_complete(sides, condition);
@@ -286,9 +287,8 @@ round_prepare(Side *sides, const Program *program, const Condition *condition)
 	tree = (const GgPackedTree *) build->tree.data;
 	job.join->tree = (uintptr_t) tree;
 	job.join->keep = Min((uint32) program->spec->keep, tree->count);
-	job.kind_flags = GG_JOIN | (job.join->test == GG_TEST_NEAREST ? GG_ORDERED
-								: has_shapes                      ? GG_RELATE
-																  : 0);
+	job.kind_flags = GG_JOIN | (is_nearest ? GG_ORDERED : 0) |
+					 ((is_nearest ? tree->kinds & 1u << GG_KEY_BOX : has_shapes) ? GG_RELATE : 0);
 	job.stripes = side_stripes(&sides[GG_PROBE_SIDE]);
 	job.is_empty = tree->count == 0 || job.row_counts[GG_PROBE_SIDE] == 0 || condition->is_null;
 	return job;

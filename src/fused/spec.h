@@ -55,6 +55,7 @@ typedef struct FusedSpec
 	bool is_wide;             /* `operator` searches node images; see wide_class.h */
 	bool is_lossy;            /* and only stands for a function of the same two columns */
 	int keep;                 /* of the nearest */
+	List *distance_columns;   /* the computed columns that are their distance from a point */
 
 	bool sorts_ends; /* the spans in two columns are those of OVERLAPS */
 

@@ -1,22 +1,15 @@
 #include "postgres.h"
 
-#include <float.h>
-#include <math.h>
-
 #include "access/detoast.h"
 #include "access/genam.h"
 #include "access/gist.h"
 #include "executor/executor.h"
-#include "lib/pairingheap.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "utils/float.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "fused/verdicts.h"
-#include "kernels/join_search.h"
+#include "kernels/join_pairs.h"
 #include "refine/packing.h"
 #include "search/recheck.h"
 #include "table/pairs.h"
@@ -50,6 +43,8 @@ judge_open(Judge *judge, CustomScanState *node, const FusedSpec *spec, const Sid
 				{NIL, key_state(node, spec, GG_BUILD_SIDE), key_state(node, spec, GG_PROBE_SIDE),
 				 .count = &counts->priming_calls, .has_own_order = true},
 				counts};
+	if (spec->test == GG_TEST_NEAREST)
+		fmgr_info(spec->function, &judge->operator);
 	judge->context->ecxt_scantuple = node->ss.ss_ScanTupleSlot;
 	forboth(call, spec->calls, side, spec->call_sides)
 		if (spec->test == GG_TEST_GEOMETRY)
@@ -68,12 +63,6 @@ judge_load(const Judge *judge, GgJoinPair pair, bool whole)
 	side_row(&judge->sides[GG_BUILD_SIDE], pair.build, whole, scan_tuple);
 }
 
-static Datum
-key_value(const Judge *judge, uint32 side)
-{
-	return judge->context->ecxt_scantuple->tts_values[judge->sides->spec->sides[side].key - 1];
-}
-
 /*
  * For an invalid shape it can matter which is prepared, and PostgreSQL's nested loop has its outer
  * one so.  But a large shape goes before that, as it then stays prepared for its next pair.
@@ -82,12 +71,12 @@ static uint32
 prepared_side(const Judge *judge)
 {
 	int searched = judge->sides->spec->searched_side;
-	uint32 larger = toast_raw_datum_size(key_value(judge, GG_BUILD_SIDE)) >
-							toast_raw_datum_size(key_value(judge, GG_PROBE_SIDE))
+	uint32 larger = toast_raw_datum_size(judge_key(judge, GG_BUILD_SIDE)) >
+							toast_raw_datum_size(judge_key(judge, GG_PROBE_SIDE))
 						? GG_BUILD_SIDE
 						: GG_PROBE_SIDE;
 
-	return searched != NO_SIDE && value_is_small(key_value(judge, larger)) ? (uint32) (1 - searched)
+	return searched != NO_SIDE && value_is_small(judge_key(judge, larger)) ? (uint32) (1 - searched)
 																		   : larger;
 }
 
@@ -171,108 +160,4 @@ judge_pair(const Judge *judge, GgJoinPair pair, const uint8 *kinds)
 		return false;
 	pair_prime(judge, kinds);
 	return ExecQual(judge->conditions, judge->context);
-}
-
-/* A block of the tree, or on the level after the last an entry, that a search has yet to visit. */
-typedef struct Waiting
-{
-	pairingheap_node node;
-	double least; /* distance */
-	uint32 level, number;
-} Waiting;
-
-static int
-waiting_compare(const pairingheap_node *first, const pairingheap_node *second, void *unused)
-{
-	const Waiting *a = (const Waiting *) first, *b = (const Waiting *) second;
-
-	return a->least != b->least ? (a->least < b->least ? 1 : -1) : (int) a->level - (int) b->level;
-}
-
-/* A point's box is of its high parts, so each side is moved out by more than a float's step. */
-static double
-axis_gap(double low, double high, double other_low, double other_high)
-{
-	double from = Max(low, other_low), to = Min(high, other_high);
-
-	return Max(from - to - (fabs(from) + fabs(to)) * 0x1p-22 - 0x1p-120, 0);
-}
-
-static void
-children_add(pairingheap *queue, const GgPackedTree *tree, const Waiting *parent, GgBox origin)
-{
-	for (uint32 lane = 0; lane < GG_LANES; lane++)
-	{
-		GgBox box = block_lane(packed_block(tree, parent->level, parent->number), lane);
-		Waiting *child;
-
-		if (isnan(box.xlo))
-			continue;
-		child = palloc(sizeof(Waiting));
-		*child = (Waiting){.least = hypot(axis_gap(box.xlo, box.xhi, origin.xlo, origin.xhi),
-										  axis_gap(box.ylo, box.yhi, origin.ylo, origin.yhi)),
-						   parent->level + 1,
-						   parent->number * GG_LANES + lane};
-		pairingheap_add(queue, &child->node);
-	}
-}
-
-/* NULL comes after all else, as does NaN but for that. */
-static double
-pair_distance(const Judge *judge, GgJoinPair pair)
-{
-	bool is_null;
-	double distance;
-
-	judge_load(judge, pair, true);
-	judge->counts->of[COUNT_EXACT_PAIRS]++;
-	distance = DatumGetFloat8(ExecEvalExprSwitchContext(judge->distance, judge->context, &is_null));
-	return is_null ? INFINITY : isnan(distance) ? DBL_MAX : Min(distance, DBL_MAX / 2);
-}
-
-/* From a key with no extent all rows are equally far, and those with none themselves come last. */
-void
-judge_nearest(const Judge *judge, const GgJoin *join, uint32 position, GgJoinPair *pairs)
-{
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "gpugist nearest", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext before = MemoryContextSwitchTo(memory);
-	const GgPackedTree *tree = join_link(GgPackedTree, , join->tree);
-	GgKeyRow key = probe_key(segment_keys((GgJoinView){join}, place_segment(position)), position);
-	bool has_extent = key_kind(&key) > GG_KEY_EMPTY;
-	pairingheap *queue = pairingheap_allocate(waiting_compare, NULL);
-	double distances[GG_MOST_NEAREST] = {0};
-	uint32 count = 0;
-
-	pairingheap_add(queue, palloc0(sizeof(Waiting)));
-	while (!pairingheap_is_empty(queue))
-	{
-		const Waiting *next = (Waiting *) pairingheap_remove_first(queue);
-		uint32 place = Min(count, join->keep - 1);
-		GgJoinPair pair;
-		double distance;
-
-		CHECK_FOR_INTERRUPTS();
-		if (count == join->keep && next->least >= distances[place])
-			break;
-		if (next->level < tree->levels)
-		{
-			children_add(queue, tree, next, has_extent ? key_box(&key, 0) : (GgBox){0});
-			continue;
-		}
-		pair =
-			(GgJoinPair){key.place & GG_PLACE, packed_entries(tree)[next->number].place & GG_PLACE};
-		distance = has_extent ? pair_distance(judge, pair) : next->least;
-		if (count == join->keep && distance >= distances[place])
-			continue;
-		for (count = place + 1; place > 0 && distances[place - 1] > distance; place--)
-		{
-			distances[place] = distances[place - 1];
-			pairs[place] = pairs[place - 1];
-		}
-		distances[place] = distance;
-		pairs[place] = pair;
-	}
-	MemoryContextSwitchTo(before);
-	MemoryContextDelete(memory);
 }

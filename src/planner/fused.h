@@ -202,6 +202,9 @@ extern double hits_sample(PlannerInfo *root, const JoinCondition *condition, int
 extern bool nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner,
 							  JoinCondition *condition, SidePlan *build);
 
+/* Is an output of that sub-select the distance between the keys, which may be lines or polygons? */
+extern bool is_distance_to_shape(const FusedOffer *offer, const Expr *output);
+
 /* fused_wide.c */
 
 /*

@@ -80,6 +80,15 @@ match_ns(const FusedOffer *offer)
 		   (offer->condition.is_never_certain || offer->filters_on_host ? NS_A_HOST_TEST : 0);
 }
 
+/* Returns how many lines or polygons a join of the nearest rows returns. */
+static double
+nearest_shapes(const FusedOffer *offer)
+{
+	return offer->sides[GG_BUILD_SIDE].spec.has_points
+			   ? 0
+			   : offer->sides[GG_PROBE_SIDE].rows * offer->condition.keep;
+}
+
 /* Do both sides have the same images of their keys and shapes? */
 static bool
 joins_itself(const FusedOffer *offer)
@@ -140,7 +149,7 @@ offer_times(const FusedOffer *offer, bool is_warm)
 	else
 		reads[GG_BUILD_SIDE] *= chunks[GG_BUILD_SIDE] > 1 ? chunks[GG_PROBE_SIDE] : 1;
 	return (Times){NS_TO_START + reads[GG_BUILD_SIDE],
-				   reads[GG_PROBE_SIDE] +
+				   reads[GG_PROBE_SIDE] + nearest_shapes(offer) * NS_A_NEAREST_SHAPE +
 					   probe->rows * chunks[GG_BUILD_SIDE] * level_ns * log2(build->rows + 16),
 				   chunks[GG_BUILD_SIDE]};
 }
@@ -199,7 +208,7 @@ beats_loops(const FusedOffer *offer, const SidePlan *outer, double hits, double 
 	if (!outer->spec.has_points && !inner->spec.has_points)
 		stock += hits * Min(outer->key_bytes, inner->key_bytes) * NS_A_STOCK_BYTE / 2;
 	batched =
-		reading +
+		reading + nearest_shapes(offer) * NS_A_BATCHED_NEAREST_SHAPE +
 		outer->rows *
 			(is_nearest ? NS_A_BATCHED_NEAREST
 						: NS_A_BATCHED_PROBE + (outer->spec.has_points ? 0 : NS_TO_PACK_A_SHAPE)) +
@@ -310,20 +319,27 @@ computed_ns(const FusedOffer *offer)
 
 /*
  * An expression of a nearest row's key is most likely its distance, which a batched loop has at
- * hand.  The node reads both keys again for it, which takes longer in a larger table.
+ * hand.  The node reads both keys again for it, which takes longer in a larger table.  Unless it is
+ * the distance alone, its function reads the whole of a shape.
  */
 static double
 distances_ns(const FusedOffer *offer)
 {
+	const SidePlan *build = &offer->sides[GG_BUILD_SIDE];
 	List *expressions = (List *) computed_inline(
 		(Node *) list_concat_copy(offer->computed, offer->filter), (void *) offer);
-	int count = 0;
+	double ns = 0;
 	ListCell *cell;
 
 	foreach(cell, expressions)
-		count += column_find(pull_var_clause(lfirst(cell), 0), offer->condition.arguments[1]) != 0;
-	return offer->sides[GG_PROBE_SIDE].rows * offer->condition.keep * count *
-		   (NS_A_HOST_TEST + NS_A_DISTANCE_LEVEL * log2(offer->sides[GG_BUILD_SIDE].rows + 16));
+	{
+		if (column_find(pull_var_clause(lfirst(cell), 0), offer->condition.arguments[1]) == 0)
+			continue;
+		ns += NS_A_HOST_TEST + NS_A_DISTANCE_LEVEL * log2(build->rows + 16);
+		if (!build->spec.has_points && !is_distance_to_shape(offer, lfirst(cell)))
+			ns += NS_A_DISTANCE_BYTE * build->key_bytes;
+	}
+	return offer->sides[GG_PROBE_SIDE].rows * offer->condition.keep * ns;
 }
 
 /*
@@ -363,8 +379,7 @@ offer_price(FusedOffer *offer)
 		: offer->is_unindexed
 			? beats_plain_loop(offer, cold.repeated + cold.divided)
 			: ((!offer->condition.is_wide || (cold.build_chunks == 1 && wide_offer_pays(offer))) &&
-			   (!is_nearest ||
-				(warm.build_chunks == 1 && build->spec.has_points && probe->spec.has_points)) &&
+			   (!is_nearest || (warm.build_chunks == 1 && probe->spec.has_points)) &&
 			   beats_all_loops(offer, cold.repeated + cold.divided));
 	offer->matches = is_nearest
 						 ? probe->rows * offer->condition.keep

@@ -245,3 +245,20 @@ nearest_recognize(PlannerInfo *root, RelOptInfo *outer, RelOptInfo *inner, JoinC
 	build->late_clauses = inner->baserestrictinfo;
 	return true;
 }
+
+bool
+is_distance_to_shape(const FusedOffer *offer, const Expr *output)
+{
+	const JoinCondition *condition = &offer->condition;
+	const ExactFunction *known = distance_function(condition->function);
+	const OpExpr *infix = IsA(output, OpExpr) ? (const OpExpr *) output : NULL;
+	List *arguments;
+
+	if (known == NULL || (infix == NULL && !IsA(output, FuncExpr)))
+		return false;
+	arguments = infix != NULL ? infix->args : ((const FuncExpr *) output)->args;
+	return known == distance_function(infix != NULL ? get_opcode(infix->opno)
+													: ((const FuncExpr *) output)->funcid) &&
+		   list_length(arguments) == 2 && list_member(arguments, condition->arguments[0]) &&
+		   list_member(arguments, condition->arguments[1]);
+}

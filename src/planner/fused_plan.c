@@ -188,6 +188,11 @@ spec_make(const FusedOffer *offer, const FusedGroups *groups)
 			spec->column_sides, bms_is_member(((Var *) lfirst(cell))->varno,
 											  offer->sides[GG_BUILD_SIDE].relation->relids));
 	condition_describe(spec, offer);
+	foreach(cell, offer->computed)
+		if (is_distance_to_shape(offer, column_expression(offer, lfirst(cell))))
+			spec->distance_columns =
+				lappend_int(spec->distance_columns,
+							list_length(offer->columns) + foreach_current_index(cell) + 1);
 	spec->aggregates = groups != NULL;
 	foreach(cell, groups != NULL ? groups->columns : NIL)
 		spec->group_columns =

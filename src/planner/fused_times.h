@@ -16,6 +16,8 @@
 #define NS_A_PROBE_LEVEL 2.0 /* for each doubling of the tree */
 #define NS_A_NEAREST_LEVEL 10
 #define NS_A_DISTANCE_LEVEL 20 /* see distances_ns() */
+#define NS_A_DISTANCE_BYTE 1.5
+#define NS_A_NEAREST_SHAPE 200
 #define NS_A_POINT_TEST 15
 #define NS_A_SHAPE_TEST 150
 #define NS_A_HOST_TEST 300
@@ -31,6 +33,7 @@
 #define NS_A_BTREE_PROBE 500
 #define NS_A_BATCHED_PROBE 250
 #define NS_A_BATCHED_NEAREST 900
+#define NS_A_BATCHED_NEAREST_SHAPE 800
 #define NS_A_BATCHED_HIT 400
 
 /* And of one that tests every pair, most of which the test rejects at once. */

@@ -5,12 +5,10 @@
 #include "fmgr.h"
 
 #include "refine/gauge.h"
+#include "refine/near_edges.h"
 
 #define PREFETCH_PAIRS 8
 #define MOST_HITS_COMPARED 32
-
-/* A float64 distance is off by far less than this share of the largest coordinate. */
-#define DISTANCE_ROUNDING 0x1p-46
 
 #define ROWS_HINTED 2048
 
@@ -153,24 +151,6 @@ gauge_bound(Gauge *gauge, Operand *outer, Datum value)
 	return bounds;
 }
 
-/*
- * The operator takes the least of its distances to each edge, and to some of the vertices: the
- * first of a line, and any that is repeated.  Those differ between a shape and its nearest edges.
- * But the distance to an end of an edge is either that edge's own, or more by more than rounding;
- * unless the point lies nearly abreast of that end, which this finds.
- */
-static bool
-is_abreast_of_an_end(const Edge *edge, double x, double y, double distance)
-{
-	double dx = edge->to[0] - edge->from[0], dy = edge->to[1] - edge->from[1];
-	double past_from = (x - edge->from[0]) * dx + (y - edge->from[1]) * dy;
-	double past_to = (x - edge->to[0]) * dx + (y - edge->to[1]) * dy;
-	double error = (fabs(x) + fabs(y) + fabs(dx) + fabs(dy) + distance) * DISTANCE_ROUNDING;
-
-	return Min(past_from * past_from, past_to * past_to) <=
-		   (dx * dx + dy * dy) * error * (2 * distance + error);
-}
-
 /* Packs a large inner shape, while no other is held. */
 static const GgGeometry *
 inner_pack(Gauge *gauge, Operand *inner, ItemPointerData row)
@@ -189,48 +169,29 @@ inner_pack(Gauge *gauge, Operand *inner, ItemPointerData row)
 	return inner->packed;
 }
 
-static uint32
-nearest_edges_find(Gauge *gauge, Operand *outer, Operand *inner, ItemPointerData row,
-				   float distance, Edge *edges)
-{
-	Sides *sides = &gauge->sides;
-	const Operand *point = outer->kind == VALUE_POINT ? outer : inner;
-	const GgGeometry *shape =
-		point == outer ? inner_pack(gauge, inner, row) : sides_pack_outer(sides, outer);
-	uint32 count = 0;
-
-	if (shape != NULL && shape->dimension != GG_POINTS)
-		count = geometry_near_edges(shape, point->x, point->y, distance, edges);
-	sides_flush(sides);
-	for (uint32 i = 0; i < count; i++)
-		if (is_abreast_of_an_end(&edges[i], point->x, point->y, distance))
-			return 0;
-	return count;
-}
-
 /* A small shape is not worth packing again. */
 bool
 gauge_distance(Gauge *gauge, Operand *outer, Datum value, ItemPointerData row, GgBracket bounds,
 			   double *distance)
 {
-	const ValueReader *reader = gauge->sides.inner.reader;
+	Sides *sides = &gauge->sides;
 	Operand inner;
 	const Operand *point = outer->kind == VALUE_POINT ? outer : &inner;
-	Edge edges[MOST_NEAR_EDGES];
-	uint32 count;
+	bool is_found = true;
 
-	sides_set_inner(&gauge->sides, value, &inner);
+	sides_set_inner(sides, value, &inner);
 	*distance = 0;
 	if (bounds.most > 0)
 	{
 		if (bounds.least <= 0 || point->kind != VALUE_POINT ||
-			(point == outer && value_is_small(value)) ||
-			(count = nearest_edges_find(gauge, outer, &inner, row, bounds.most, edges)) == 0)
+			(point == outer && value_is_small(value)))
 			return false;
-		*distance = DatumGetFloat8(
-			FunctionCall2(&gauge->operator, reader->lines_make(edges, count, point->srid),
-						  reader->point_make(point->x, point->y, point->srid)));
+		is_found = near_edges_distance(
+			sides->inner.reader, &gauge->operator,
+			point == outer ? inner_pack(gauge, &inner, row) : sides_pack_outer(sides, outer),
+			(ValueSummary){VALUE_POINT, point->srid, point->x, point->y}, bounds.most, distance);
+		sides_flush(sides);
 	}
-	gauge->sides.options.counts->distances_shortened++;
-	return true;
+	sides->options.counts->distances_shortened += is_found;
+	return is_found;
 }

@@ -281,6 +281,8 @@ job_kernel(const GgQuery *query)
 			return KERNEL_gg_join_shapes;
 		case JOB_JOIN_NEAREST:
 			return KERNEL_gg_join_nearest;
+		case JOB_JOIN_NEAREST_SHAPES:
+			return KERNEL_gg_join_nearest_shapes;
 		case JOB_KINDS:
 			break;
 	}
