@@ -85,12 +85,20 @@ points_read(Points *points, const GgKeyRow *keys, uint32_t count)
 	}
 }
 
-/* Returns a bit for each point whose tile is wholly outside, and in the upper 16 bits inside. */
-GG_INLINE uint32_t
-tiles_place(const GgCellMap *map, const Points *points)
+/* Where the points of a run lie on its entry's map. */
+typedef struct __attribute__((aligned(64))) RunTiles
+{
+	uint32_t numbers[GG_LANES];
+	const uint16_t *tiles;
+	uint32_t on_map; /* a bit for each point, in both halves */
+} RunTiles;
+
+/* Asks for those tiles too.  A run's points lie close together, so a few stand for all. */
+GG_INLINE void
+tiles_find(RunTiles *restrict run, const GgCellMap *map, const Points *points)
 {
 	const GgCellMap own = *map;
-	uint32_t numbers[GG_LANES], tiles[GG_LANES], on_map = 0, sum = 0;
+	uint32_t on_map = 0;
 
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
@@ -98,17 +106,30 @@ tiles_place(const GgCellMap *map, const Points *points)
 		GgCellPlace cell = cell_find(own, (GgVertex){points->x[lane], points->y[lane],
 													 points->x_low[lane], points->y_low[lane]});
 
-		numbers[lane] = cell_tile(own, cell);
+		run->numbers[lane] = cell_tile(own, cell);
 		on_map |= cell.on_map & 0x10001u << lane;
 	}
+	run->tiles = (const uint16_t *) (map + 1);
+	run->on_map = on_map;
+	GG_UNROLL
+	for (int lane = 0; lane < (int) GG_LANES; lane += 3)
+		PREFETCH(run->tiles + run->numbers[lane]);
+}
+
+/* Returns a bit for each point whose tile is wholly outside, and in the upper 16 bits inside. */
+GG_INLINE uint32_t
+tiles_place(const RunTiles *run)
+{
+	uint32_t tiles[GG_LANES], sum = 0;
+
 	GG_UNROLL
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
-		tiles[lane] = ((const uint16_t *) (map + 1))[numbers[lane]];
+		tiles[lane] = run->tiles[run->numbers[lane]];
 	GG_VECTORIZE
 	for (int lane = 0; lane < (int) GG_LANES; lane++)
 		sum |= (tiles[lane] == CELL_OUTSIDE ? 1u << lane : 0u) |
 			   (tiles[lane] == CELL_INSIDE ? 0x10000u << lane : 0u);
-	return sum & on_map;
+	return sum & run->on_map;
 }
 
 /* Writes the pairs of the runs that their tiles decide, and makes candidates of the others. */
@@ -119,18 +140,25 @@ runs_judge(JoinSearch *search, GgJoinPair *restrict pairs)
 		(const GgKeyRow *) (segment_keys((GgJoinView){search->join}, search->segment) + 1);
 	const GgKeyRow *entries = packed_entries(search_tree(search));
 	const GgSegment *segments = join_segments(search->join, GG_BUILD_SIDE);
-	uint32_t count = 0, kept = search->candidate_count, decided;
+	const CandidateRun *runs = search->runs;
+	uint32_t count = 0, kept = search->candidate_count, run_count = search->run_count, decided;
+	RunTiles tiles[JOIN_BATCH / FEWEST_IN_A_RUN];
 	Points points = {{0}};
 
-	for (const CandidateRun *run = search->runs; run < search->runs + search->run_count; run++)
+	for (uint32_t i = 0; i < run_count; i++)
 	{
-		const GgKeyRow *packet = keys + place_row(run->position);
-		uint32_t left = search_segment(search)->count - place_row(run->position);
-		uint32_t place = entries[run->entry].place, placed, open;
+		uint32_t row = place_row(runs[i].position), left = search_segment(search)->count - row;
 
-		if (run == search->runs || run->position != run[-1].position)
-			points_read(&points, packet, left < GG_LANES ? left : GG_LANES);
-		placed = tiles_place(entry_map(segments, place), &points);
+		if (i == 0 || runs[i].position != runs[i - 1].position)
+			points_read(&points, keys + row, left < GG_LANES ? left : GG_LANES);
+		tiles_find(&tiles[i], entry_map(segments, entries[runs[i].entry].place), &points);
+	}
+	for (uint32_t i = 0; i < run_count; i++)
+	{
+		const CandidateRun *run = &runs[i];
+		const GgKeyRow *packet = keys + place_row(run->position);
+		uint32_t place = entries[run->entry].place, placed = tiles_place(&tiles[i]), open;
+
 		open = run->probes & ~(placed >> GG_LANES) & ~(search->join->distance < 0 ? placed : 0);
 		for (uint32_t inside = run->probes & placed >> GG_LANES; inside != 0; inside &= inside - 1)
 			pairs[count++] = (GgJoinPair){search->segment << GG_ROW_BITS |
