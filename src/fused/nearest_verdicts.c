@@ -10,9 +10,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "engine/vertices.h"
 #include "fused/verdicts.h"
 #include "kernels/join_nearest.h"
+#include "refine/gauge.h"
 #include "refine/near_edges.h"
 #include "refine/operands.h"
 #include "refine/packing.h"
@@ -87,7 +87,7 @@ judge_distance(Judge *judge, const ValueReader *reader, const GgJoin *join, GgJo
 	bool is_map, is_found;
 	const GgGeometry *shape = (const GgGeometry *) shape_find(view, GG_BUILD_SIDE, pair.build,
 															  GG_LINK_POINT_TARGETS, &is_map);
-	int32 steps = STEPS_A_BOUND;
+	GgRelateProbe probe;
 	MemoryContext before;
 	ValueSummary point;
 	PackedPoint packed;
@@ -102,13 +102,13 @@ judge_distance(Judge *judge, const ValueReader *reader, const GgJoin *join, GgJo
 		point.srid != join_link(GgKeyImage, view, segment->links[GG_LINK_KEYS])->common_srid ||
 		!geometry_pack_point(&packed, point.x, point.y))
 		return false;
-	bounds = point_shape_bound(vertex_of(point.x, point.y), shape, GG_NO_BOUND, &steps);
+	probe = measure_probe(shape, (const GgGeometry *) &packed);
+	bounds = geometries_measure(&probe);
 	*distance = 0;
 	before = MemoryContextSwitchTo(judge->context->ecxt_per_tuple_memory);
-	is_found =
-		steps >= 0 && (bounds.most == 0 ||
-					   (bounds.least > 0 && near_edges_distance(reader, &judge->operator, shape,
-																point, bounds.most, distance)));
+	is_found = bounds.most == 0 ||
+			   (bounds.least > 0 &&
+				near_edges_distance(reader, &judge->operator, shape, point, bounds.most, distance));
 	MemoryContextSwitchTo(before);
 	judge->counts->distances_shortened += is_found;
 	return is_found;

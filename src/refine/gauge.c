@@ -64,8 +64,7 @@ probe_make(Gauge *gauge, Operand *outer, Operand *inner, GgRelateProbe *probe)
 	second = first != NULL ? sides_pack_outer(&gauge->sides, outer) : NULL;
 	if (second == NULL || outer->srid != inner->srid)
 		return false;
-	*probe =
-		relate_probe(first, second, (Cases){cases_with(GG_MEET), ~cases_with(GG_MEET)}, UNMEASURED);
+	*probe = measure_probe(first, second);
 	gauge->sides.options.counts->distances_bounded++;
 	return true;
 }

@@ -14,6 +14,13 @@
 #define UNMEASURED ((GgBracket){-1, -1})
 #define UNBOUNDED ((GgBracket){0, GG_NO_BOUND})
 
+static inline GgRelateProbe
+measure_probe(const GgGeometry *first, const GgGeometry *second)
+{
+	return relate_probe(first, second, (Cases){cases_with(GG_MEET), ~cases_with(GG_MEET)},
+						UNMEASURED);
+}
+
 typedef struct Gauge Gauge;
 
 /* Allocates in the current memory context.  `function` is the operator's. */
