@@ -55,6 +55,15 @@ typedef struct Feed
 	OuterParam params[FLEXIBLE_ARRAY_MEMBER];
 } Feed;
 
+/* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
+#define SELDOM 8
+
+static inline bool
+feed_is_used_often(const Feed *feed, uint64 runs)
+{
+	return runs * SELDOM >= feed->buffer->rows_returned;
+}
+
 /* Sets up a buffer, and the feeds of its spec, for rows of this type. */
 extern void buffer_init(OuterBuffer *buffer, const LookAheadSpec *spec, EState *estate,
 						TupleDesc descriptor);

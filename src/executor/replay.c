@@ -15,9 +15,6 @@
 
 #define PREFETCH_MATCHES 8
 
-/* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
-#define SELDOM 8
-
 /* Where the rows of the current probe come from. */
 typedef enum Position
 {
@@ -101,7 +98,7 @@ runs_often(const Replay *node)
 	return batching_mode != MODE_AUTO ||
 		   (!join->spec->cached &&
 			(join_is_certain(join, node->feed) || join->spec->guard != NIL)) ||
-		   (probes >= FEWEST_PROBES && probes * SELDOM >= node->feed->buffer->rows_returned);
+		   (probes >= FEWEST_PROBES && feed_is_used_often(node->feed, probes));
 }
 
 /* Tells the buffer which rows have no match, as a rescan for one costs more than its search did. */

@@ -24,9 +24,6 @@
 #define SPAN_GROWTH 16
 #define FILL 0.75 /* the share of its memory that a pass aims to take */
 
-/* In auto mode, a scan that may seldom run is batched while it runs for one row in this many. */
-#define SELDOM 8
-
 /* Where the rows of the current probe come from. */
 typedef enum Position
 {
@@ -176,7 +173,7 @@ static bool
 runs_often(const TreeScan *node)
 {
 	return node->feed != NULL &&
-		   (batching_mode != MODE_AUTO || node->runs * SELDOM >= node->feed->buffer->rows_returned);
+		   (batching_mode != MODE_AUTO || feed_is_used_often(node->feed, node->runs));
 }
 
 /* Reading all of the source must raise no error, nor take a lock, that the stock scan would not. */

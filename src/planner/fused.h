@@ -64,8 +64,15 @@ key_is_on(const KeyFinder *finder, const Var *key)
 extern bool join_condition_find(PlannerInfo *root, List *clauses, Relids one_side,
 								JoinCondition *condition);
 
+/* fused_measures.c */
+
 /* Returns a clause, or for a comparison such as ST_Distance(a, b) < d the test that it implies. */
 extern Expr *clause_as_search(Expr *clause);
+
+/* fused_indexes.c */
+
+/* Finds an index of the column that has this class, or with NULL any. */
+extern ColumnIndex class_index_find(PlannerInfo *root, const Var *column, const GgOpclass *opclass);
 
 /* Finds an index that has `operator` for the column, as a condition or a distance. */
 extern ColumnIndex column_index_find(PlannerInfo *root, const Var *column, Oid operator,

@@ -1,8 +1,6 @@
 /* Finds the condition by which a join node could match rows. */
 #include "postgres.h"
 
-#include "catalog/pg_am.h"
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -20,74 +18,6 @@
 
 /* Any other must be looked up, to learn whether a geometry in it may become a geography. */
 #define LONGITUDE_LATITUDE_SRID 4326
-
-/* Which index columns will do. */
-typedef struct IndexWish
-{
-	Oid operator; /* InvalidOid for any of the class */
-	bool orders;
-	const GgOpclass *opclass; /* or NULL */
-} IndexWish;
-
-const Column *
-index_column(ColumnIndex found)
-{
-	const Layout *layout = found.index->relam == GIST_AM_OID && !found.index->hypothetical &&
-								   found.index->indpred == NIL && found.index->pages > 0
-							   ? layout_of_index(found.index->indexoid, NULL)
-							   : NULL;
-
-	return layout != NULL && layout->columns[found.column].opclass != NULL
-			   ? &layout->columns[found.column]
-			   : NULL;
-}
-
-static bool
-column_suits(const Column *column, IndexWish wish)
-{
-	if (column == NULL || !OidIsValid(wish.operator))
-		return column != NULL && (wish.opclass == NULL || wish.opclass == column->opclass);
-	if (wish.orders)
-		return OidIsValid(get_op_opfamily_sortfamily(wish.operator, column->family)) &&
-			   column_distance(column, wish.operator) != NULL;
-	return op_in_opfamily(wish.operator, column->family) &&
-		   column_operator(column, wish.operator) != NULL;
-}
-
-static ColumnIndex
-index_find(PlannerInfo *root, const Var *column, IndexWish wish)
-{
-	const RelOptInfo *relation = root->simple_rel_array[column->varno];
-	ColumnIndex found = {0};
-	ListCell *cell;
-
-	if (key_is_computed(column))
-		return found;
-	foreach(cell, relation != NULL ? relation->indexlist : NIL)
-		for (found = (ColumnIndex){lfirst(cell)}; found.column < found.index->nkeycolumns;
-			 found.column++)
-			if (found.index->indexkeys[found.column] == column->varattno &&
-				column_suits(index_column(found), wish))
-				return found;
-	foreach(cell, root->append_rel_list)
-	{
-		const AppendRelInfo *child = lfirst(cell);
-		const Var *own = child->parent_relid == column->varno
-							 ? list_nth(child->translated_vars, column->varattno - 1)
-							 : NULL;
-
-		if (own != NULL && IsA(own, Var) && own->varattno > 0 &&
-			(found = index_find(root, own, wish)).index != NULL)
-			return found;
-	}
-	return (ColumnIndex){0};
-}
-
-ColumnIndex
-column_index_find(PlannerInfo *root, const Var *column, Oid operator, bool orders)
-{
-	return OidIsValid(operator) ? index_find(root, column, (IndexWish){operator, orders}) : (ColumnIndex){0};
-}
 
 /* It is evaluated once, before any row is read; so it must not raise an error that a row might not.
  */
@@ -116,39 +46,6 @@ are_points_of_one_srid(const ValueReader *reader, Var *const *columns)
 
 	return reader->holds_points(columns[0]->vartypmod, &srids[0]) &&
 		   reader->holds_points(columns[1]->vartypmod, &srids[1]) && srids[0] == srids[1];
-}
-
-/* Returns the call if it is of a distance whose test is known, with that test's OID in *test. */
-static const FuncExpr *
-measure_read(Node *node, Oid *test)
-{
-	const FuncExpr *call = (FuncExpr *) node;
-
-	if (IsA(node, OpExpr))
-		call = makeFuncExpr(get_opcode(((OpExpr *) node)->opno), FLOAT8OID, ((OpExpr *) node)->args,
-							InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-	*test = IsA(call, FuncExpr) && list_length(call->args) >= 2
-				? distance_test_for(call->funcid, exprType(linitial(call->args)))
-				: InvalidOid;
-	return OidIsValid(*test) ? call : NULL;
-}
-
-Expr *
-clause_as_search(Expr *clause)
-{
-	const OpExpr *comparison = (OpExpr *) clause;
-	Oid function = IsA(clause, OpExpr) ? get_opcode(comparison->opno) : InvalidOid, test;
-	bool is_turned = function == F_FLOAT8GT || function == F_FLOAT8GE;
-	const FuncExpr *measure = is_turned || function == F_FLOAT8LT || function == F_FLOAT8LE
-								  ? measure_read(list_nth(comparison->args, is_turned), &test)
-								  : NULL;
-
-	return measure == NULL
-			   ? clause
-			   : (Expr *) makeFuncExpr(test, BOOLOID,
-									   list_insert_nth(list_copy(measure->args), 2,
-													   list_nth(comparison->args, !is_turned)),
-									   InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 /* Kernels take a point in a polygon to be within any distance of it, but 0 < 0 is false. */
@@ -237,8 +134,8 @@ function_condition(KeyFinder *finder, RestrictInfo *clause, JoinCondition *condi
 		condition->is_cast[i] =
 			cast_source(reader, list_nth(call->args, i)) != list_nth(call->args, i);
 		if (!condition->is_cast[i] && (Expr *) call == clause->clause)
-			condition->indexes[i] = index_find(finder->root, condition->arguments[i],
-											   (IndexWish){.opclass = reader->point_class});
+			condition->indexes[i] =
+				class_index_find(finder->root, condition->arguments[i], reader->point_class);
 	}
 	/* An index may miss two equal empty shapes, and PostGIS uses only the first argument's. */
 	if (known->predicate == PREDICATE_EQUALS && condition->indexes[0].index == NULL)

@@ -411,6 +411,8 @@ is_few_lookups(const FusedOffer *offer, RelOptInfo *few, RelOptInfo *searched)
 		   lookup_find(offer->root, searched, few) >= LOOKUP_SEARCH;
 }
 
+/* This is asked before the condition is sought, which it may spare, and again once the keys are
+ * known. */
 static bool
 is_too_small(const FusedOffer *offer, RelOptInfo *outer, RelOptInfo *inner)
 {
