@@ -64,6 +64,7 @@ PAIR_TESTS = [
     "z.id < t.fare",
 ]
 TRIP_SUMS = ["t.id", "t.kind", "t.serial", "t.fare", "t.tip", "t.km", "t.length"]
+TRIP_SUMS += ["t.id * t.kind - 1", "t.fare + coalesce(t.tip, 0)", "t.km * t.kind"]
 TRIP_KEYS = ["t.kind", "t.fleet", "t.paid", "t.day", "t.weight", "t.clock", "t.began", "t.id"]
 ZONE_SUMS, ZONE_KEYS = ["z.id", "z.rank"], ["z.id", "z.rank", "z.name"]
 

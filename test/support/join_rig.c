@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "engine/geometry.h"
 #include "engine/packed_tree.h"
 #include "support/random.h"
 #include "support/rig.h"
@@ -119,6 +120,27 @@ keys_add(JoinRig *rig, ImageHome home, const GgKeyRow *keys, GgSegment *segment)
 }
 
 static void
+lines_add(JoinRig *rig, ImageHome home, const GgKeyRow *keys, GgSegment *segment)
+{
+	size_t head_rows = segment->count * sizeof(uint32_t) / GG_ROW_BYTES + 1;
+	uint32_t *words =
+		image_add(rig, home, head_rows * GG_ROW_BYTES + segment->count * sizeof(PackedPoint),
+				  &segment->links[GG_LINK_POINT_TARGETS]);
+
+	for (uint32_t i = 0; i < segment->count; i++)
+	{
+		size_t row = head_rows + i * sizeof(PackedPoint) / GG_ROW_BYTES;
+		GgBox box = key_box(&keys[i], 0);
+		Ring line = {(const char *) (double[]){box.xlo, box.ylo, box.xhi, box.yhi}, 2};
+
+		words[i] = (uint32_t) row * 2;
+		if (!geometry_pack((GgGeometry *) words + row,
+						   &(Geometry){{&line, 1, sizeof(double[2])}, GG_LINES}))
+			errx(EXIT_FAILURE, "the rig cannot pack a line");
+	}
+}
+
+static void
 tree_add(JoinRig *rig, ImageHome home, const JoinSide *rows)
 {
 	GgKeyRow *placed = keys_place(rows->keys, rows->count, rows->segment_rows);
@@ -143,6 +165,8 @@ side_add(JoinRig *rig, ImageHome home, uint32_t side, const JoinSide *rows)
 		*segment = (GgSegment){first, left < rows->segment_rows ? left : rows->segment_rows};
 		if (side == GG_PROBE_SIDE)
 			keys_add(rig, home, rows->keys + first, segment);
+		if (rows->has_lines)
+			lines_add(rig, home, rows->keys + first, segment);
 		for (uint32_t i = 0; i < GG_SIDE_INPUTS; i++)
 			if (rows->inputs[i] != NULL)
 				input_add(rig, home, join->input_kinds[side * GG_SIDE_INPUTS + i],
@@ -156,7 +180,8 @@ join_rig_load(JoinRig *rig, const GgJoin *join, const JoinSide sides[GG_SIDES], 
 	Request *request = &rig->request;
 
 	*request = (Request){
-		.query.flags = GG_JOIN | (join->test == GG_TEST_NEAREST ? GG_ORDERED : 0),
+		.query.flags = GG_JOIN | (join->test == GG_TEST_NEAREST ? GG_ORDERED : 0) |
+					   (sides[GG_BUILD_SIDE].has_lines ? GG_RELATE : 0),
 		.probe_count = sides[GG_PROBE_SIDE].count,
 		.hit_room = RIG_PAIRS,
 		.nodes_at = offsetof(JoinExchange, sources),

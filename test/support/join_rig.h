@@ -36,6 +36,7 @@ typedef struct JoinSide
 	uint32_t segment_rows;
 	GgKeyRow *keys;
 	int64_t *inputs[GG_SIDE_INPUTS];
+	bool has_lines; /* each key is the box of a line, which is its rising diagonal */
 } JoinSide;
 
 typedef struct JoinRig

@@ -447,6 +447,45 @@ a_pair_with_an_odd_value_is_listed_and_not_folded(void **state)
 	setting_free(setting);
 }
 
+static void
+a_formula_is_summed_unless_it_overflows(void **state)
+{
+	Setting *setting = setting_create(GG_TEST_SPANS);
+	GgJoin *join = &setting->join;
+	const GgTerm terms[] = {{0, GG_PUSH, AMOUNT},
+							{0, GG_PUSH, BUILD(SMALL)},
+							{3, GG_PUSH, GG_NO_INPUT},
+							{0, GG_SUBTRACT, .bits = 31},
+							{0, GG_MULTIPLY, .bits = 40}};
+	uint32_t overflows = 0;
+	int64_t sum = 0, found;
+
+	for (uint32_t probe = 0; probe < setting->sides[GG_PROBE_SIDE].count; probe++)
+		for (uint32_t build = 0; build < setting->sides[GG_BUILD_SIDE].count; build++)
+		{
+			int64_t amount = value_of(setting, AMOUNT, probe),
+					small = value_of(setting, BUILD(SMALL), build);
+
+			if (!rows_match(setting, probe, build) || amount == GG_NULL || small == GG_NULL)
+				continue;
+			if (llabs(amount) >= INT64_C(1) << GG_OPERAND_BITS ||
+				(llabs(amount) > 100 && small != 3))
+				overflows++;
+			else
+				sum += amount * (small - 3);
+		}
+	memcpy(join->terms, terms, sizeof(terms));
+	join->formula_starts[1] = LENGTH(terms);
+	join->formula_count = join->fold_count = join->slot_count = join->copies = 1;
+	join->folds[0] = (GgFold){GG_FOLD_SUM, GG_FIRST_FORMULA, 0, GG_PASSES};
+	join->slot_words = GG_SUM_WORDS;
+	join->flags = GG_JOIN_FOLDS;
+	assert_int_equal(setting_run(setting, HOME_CACHE).count, overflows);
+	memcpy(&found, setting->rig.shared->table, sizeof(found));
+	assert_int_equal(found, sum);
+	setting_free(setting);
+}
+
 /* Only the second probe segment is asked for, whose first row is not at the start of a word. */
 static void
 either_side_is_marked(void **state)
@@ -482,17 +521,28 @@ either_side_is_marked(void **state)
 static double
 rows_distance(const Setting *setting, uint32_t probe, uint32_t build)
 {
+	const GgKeyRow *key = &setting->sides[GG_BUILD_SIDE].keys[build];
 	double p[2], q[2];
 
 	vertex_restore(key_vertex(&setting->sides[GG_PROBE_SIDE].keys[probe]), p);
-	vertex_restore(key_vertex(&setting->sides[GG_BUILD_SIDE].keys[build]), q);
+	if (key_kind(key) == GG_KEY_POINT)
+		vertex_restore(key_vertex(key), q);
+	else
+	{
+		GgBox box = key_box(key, 0);
+		double x = (double) box.xhi - box.xlo, y = (double) box.yhi - box.ylo;
+		double along =
+			fmin(fmax(((p[0] - box.xlo) * x + (p[1] - box.ylo) * y) / (x * x + y * y), 0), 1);
+
+		q[0] = box.xlo + along * x;
+		q[1] = box.ylo + along * y;
+	}
 	return (p[0] - q[0]) * (p[0] - q[0]) + (p[1] - q[1]) * (p[1] - q[1]);
 }
 
 static void
-the_nearest_are_found_or_left_open(void **state)
+nearest_check(Setting *setting)
 {
-	Setting *setting = setting_create(GG_TEST_NEAREST);
 	size_t builds = setting->sides[GG_BUILD_SIDE].count;
 	uint32_t probes = setting->sides[GG_PROBE_SIDE].count = small_sizes_only() ? 10 : 1500;
 
@@ -530,6 +580,30 @@ the_nearest_are_found_or_left_open(void **state)
 }
 
 static void
+the_nearest_are_found_or_left_open(void **state)
+{
+	nearest_check(setting_create(GG_TEST_NEAREST));
+}
+
+static void
+so_are_the_nearest_lines(void **state)
+{
+	Setting *setting = setting_create(GG_TEST_NEAREST);
+	JoinSide *lines = &setting->sides[GG_BUILD_SIDE];
+
+	lines->has_lines = true;
+	for (GgKeyRow *key = lines->keys; key < lines->keys + lines->count; key++)
+	{
+		GgBox box = key_box(key, 0);
+
+		box.xhi += 1 + (float) random_below(20);
+		box.yhi += (float) random_below(20);
+		*key = key_of_box(GG_KEY_BOX, box, 0);
+	}
+	nearest_check(setting);
+}
+
+static void
 the_kernel_for_shapes_joins_boxes_too(void **state)
 {
 	Setting *setting = setting_create(GG_TEST_BOXES);
@@ -544,6 +618,8 @@ RUN_TESTS(cmocka_unit_test(spans_and_boxes_list_their_pairs),
 		  cmocka_unit_test(a_full_list_is_refused_and_an_exact_one_is_not),
 		  cmocka_unit_test(every_fold_is_exact_over_several_requests),
 		  cmocka_unit_test(a_pair_with_an_odd_value_is_listed_and_not_folded),
+		  cmocka_unit_test(a_formula_is_summed_unless_it_overflows),
 		  cmocka_unit_test(either_side_is_marked),
 		  cmocka_unit_test(the_nearest_are_found_or_left_open),
+		  cmocka_unit_test(so_are_the_nearest_lines),
 		  cmocka_unit_test(the_kernel_for_shapes_joins_boxes_too))
