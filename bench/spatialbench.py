@@ -184,7 +184,7 @@ def run(
     settings = {
         **SETTINGS,
         "shared_buffers": f"{256 + round(1800 * scale)}MB",
-        "work_mem": "256MB",
+        "work_mem": f"{max(256, round(100 * scale))}MB",
         "max_parallel_workers_per_gather": cores - 1,
         "gpugist.allowed_devices": ",".join(route for route in routes if ":" in route) or "none",
         "gpugist.cache_size": memory,
