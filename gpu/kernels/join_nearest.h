@@ -250,7 +250,7 @@ nearest_shapes_find(GgJoinView view, GgVertex p, uint32_t keep, GgNearest *neare
 
 	while (walk_next_near(&walk, tree, p, bound, &child, steps))
 	{
-		GgBracket bounds;
+		GgBracket bounds = {0.0f, GG_NO_BOUND};
 
 		if (!entry_bound(view, p, packed_entries(tree)[child], gg_sqrt(bound), &bounds, steps))
 			return false;
