@@ -195,7 +195,7 @@ cl_span_marks(GgLaunch launch, __global const uint *flags, __global uint *spans,
 		tile_load(flags, tile, launch.count, quads);
 		GG_UNROLL
 		for (uint stripe = 0; stripe < 4; stripe++)
-			mark |= quad_sum(min(quads[stripe], 1u) * (uint4) (1, 2, 4, 8)) << 4 * stripe;
+			mark |= quad_sum(min(quads[stripe], (uint4) 1) * (uint4) (1, 2, 4, 8)) << 4 * stripe;
 		marks[tile / TILE_ITEMS * GG_GROUP + get_local_id(0)] = mark;
 		own += popcount(mark);
 	}
