@@ -25,12 +25,14 @@
 #include "engine/clock.h"
 #include "executor/nodes.h"
 #include "scheduler/schedule.h"
+#include "scheduler/sweep.h"
 
 PG_FUNCTION_INFO_V1(gpugist_calibrate);
 
 #define SECONDS_FOR_ROUTES 18.0
 #define SECONDS_FOR_JOINS 0.5 /* on each route */
 #define MOST_PROBES (1 << 18)
+#define BATCH_GROWTH 4
 #define BATCHES_A_QUERY 4
 #define STOCK_PROBES 2000
 #define REPEATS 3
@@ -115,16 +117,16 @@ join_run(const Workload *workload, int batch, int probes)
 }
 
 /*
- * Runs joins of growing batch size on one route, for about `seconds` at most.  Small batches run
+ * Runs joins of growing batch size on one route, for about `seconds`.  Small batches run
  * twice, so that they are also timed with their images resident.
  */
 static void
 route_exercise(int route, double seconds)
 {
-	double deadline = clock_seconds() + seconds;
+	Sweep sweep = {seconds, BATCH_GROWTH};
 
 	setting_set("gpugist.device", route_name(route));
-	for (int batch = 1; batch <= MOST_PROBES; batch *= 4)
+	for (int batch = 1; batch <= MOST_PROBES; batch *= BATCH_GROWTH)
 	{
 		double began = clock_seconds();
 
@@ -132,7 +134,7 @@ route_exercise(int route, double seconds)
 			if (batch * workloads[i].hits <= MOST_PROBES)
 				for (int again = 0; again <= (batch < MOST_PROBES / 16); again++)
 					join_run(&workloads[i], batch, batch * BATCHES_A_QUERY);
-		if (clock_seconds() + 4 * (clock_seconds() - began) > deadline)
+		if (!sweep_continues(&sweep, clock_seconds() - began))
 			break;
 	}
 }

@@ -13,11 +13,13 @@
 #include "dispatch/join_job.h"
 #include "engine/clock.h"
 #include "engine/packed_tree.h"
+#include "scheduler/sweep.h"
 
 #define NAME "calibration_join"
 #define SEGMENTS 16
 #define SEGMENT_ROWS (1u << 17)
 #define FEWEST_PROBES 128
+#define PROBE_GROWTH 2
 #define GROUPS 64
 #define COPIES 64
 
@@ -174,17 +176,16 @@ sample_run(SampleJoins *joins, Size tree, uint32 probes)
 void
 sample_joins_run(SampleJoins *joins, double seconds)
 {
-	double deadline;
+	Sweep sweep = {seconds, PROBE_GROWTH};
 
 	sample_run(joins, 0, FEWEST_PROBES);
-	deadline = clock_seconds() + seconds;
-	for (uint32 probes = FEWEST_PROBES; probes <= SEGMENTS * SEGMENT_ROWS; probes *= 2)
+	for (uint32 probes = FEWEST_PROBES; probes <= SEGMENTS * SEGMENT_ROWS; probes *= PROBE_GROWTH)
 	{
 		double began = clock_seconds();
 
 		for (Size tree = 0; tree < TREES; tree++)
 			sample_run(joins, tree, probes);
-		if (clock_seconds() + 2 * (clock_seconds() - began) > deadline)
+		if (!sweep_continues(&sweep, clock_seconds() - began))
 			break;
 	}
 }

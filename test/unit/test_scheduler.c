@@ -1,6 +1,7 @@
 /* The scheduler's decisions, one at a time, on made-up prices. */
 #include "check.h"
 #include "scheduler/schedule.h"
+#include "scheduler/sweep.h"
 
 #define GPU 0
 #define PAGE_BYTES 4000
@@ -175,6 +176,29 @@ calibration_finds_the_prices_through_noise_and_stalls(void **state)
 					0.1 * truth.seconds_per[term]);
 }
 
+/* Step 0 takes 1 ms, and each doubles it; those from `first` to `last` stall for a second. */
+static int
+sweep_steps(int first, int last)
+{
+	Sweep sweep = {0.5, 2};
+	int step = 0;
+
+	while (sweep_continues(&sweep, ldexp(1e-3, step) + (step >= first && step <= last)))
+		step++;
+	return step + 1;
+}
+
+static void
+a_sweep_outlasts_one_stall_but_not_a_route_that_stays_slow(void **state)
+{
+	assert_int_equal(sweep_steps(-1, -1), 8);
+	for (int step = 0; step < 8; step++)
+	{
+		assert_int_equal(sweep_steps(step, step), 8);
+		assert_true(sweep_steps(step, 100) <= step + 2);
+	}
+}
+
 RUN_TESTS(cmocka_unit_test(shares_end_together_once_the_latency_is_repaid),
 		  cmocka_unit_test(a_queue_ahead_counts_until_it_is_gone),
 		  cmocka_unit_test(a_device_that_costs_the_backend_more_than_it_saves_is_left_out),
@@ -184,4 +208,5 @@ RUN_TESTS(cmocka_unit_test(shares_end_together_once_the_latency_is_repaid),
 		  cmocka_unit_test(trials_are_small_and_waste_a_hundredth),
 		  cmocka_unit_test(the_stock_scan_keeps_what_would_not_repay_its_pages),
 		  cmocka_unit_test(one_stall_moves_a_price_little_and_a_lasting_change_fully),
-		  cmocka_unit_test(calibration_finds_the_prices_through_noise_and_stalls))
+		  cmocka_unit_test(calibration_finds_the_prices_through_noise_and_stalls),
+		  cmocka_unit_test(a_sweep_outlasts_one_stall_but_not_a_route_that_stays_slow))
