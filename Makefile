@@ -94,8 +94,8 @@ build/asan-first.so:
 	echo 'int first;' | $(CC) -x c - -fPIC -shared -fsanitize=address -Wl,-z,initfirst -o $@
 
 # The adapters and the preparing of geometries under sanitizers, for the tests.  The rest of the engine is only linked.
-FUZZED = tree/page tree/root refine/packing refine/record $(addprefix engine/,cpu_geometry cpu_relate cpu_validity \
-	edge_index edge_index_float64 geometry grid image sphere wide_image)
+FUZZED = tree/page tree/root refine/packing refine/record $(addprefix engine/,cpu_geometry cpu_relate cpu_sphere \
+	cpu_validity edge_index edge_index_float64 geometry grid image sphere wide_image)
 build/fuzz.so: $(addprefix test/fuzz/,decoders.c values.c spoiling.h) $(wildcard src/opclass/*.[ch]) $(FUZZED:%=src/%.c) \
 		$(filter-out $(FUZZED:%=$(SERVER_BUILD)/src/%.o),$(filter $(SERVER_BUILD)/src/engine/%,$(OBJS))) $(KERNELS)
 	@mkdir -p $(@D)

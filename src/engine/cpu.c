@@ -166,7 +166,8 @@ avx512_test(const Visit *visits, Tier tier, bool prefetch, const uint32_t *steps
 						  [LOOP_SETS] = (wide)->sets_dfs,                                          \
 						  [LOOP_MESH] = unit##_mesh_dfs},                                          \
 				  .vertices_pack = unit##_vertices_pack, .point_pack = unit##_point_pack,          \
-				  .rings_check = unit##_rings_check, .near_edges = unit##_near_edges,              \
+				  .vertices_project = unit##_vertices_project, .rings_check = unit##_rings_check,  \
+				  .near_edges = unit##_near_edges,                                                 \
 				  .join = {unit##_candidates_find, unit##_quick_pairs, unit##_candidates_judge,    \
 						   unit##_nearest_pairs}})
 

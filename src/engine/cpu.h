@@ -75,12 +75,21 @@ struct Edge;
 struct GgGeometry;
 struct GgVertexBlock;
 struct PackedPoint;
+struct Projection;
 
 /* Writes 16 vertices into a block, with their box.  Returns false if a coordinate is refused. */
 typedef bool VerticesPack(struct GgVertexBlock *block, const double *x, const double *y);
 
 /* Does the work of geometry_pack_point(), for coordinates that are not -0. */
 typedef bool PointPack(struct PackedPoint *point, double x, double y);
+
+/*
+ * Chooses a projection for `count` pairs of degrees, which fill whole sets of NORMAL_LANES, and
+ * projects them in place.  Three more numbers for each follow them as scratch.  Returns the least
+ * cosine of a vertex's angle from the middle, or -1 if a vertex is out of range or beyond `limits`.
+ */
+typedef double VerticesProject(double *xy, size_t count, const float *limits,
+							   struct Projection *projection);
 
 /* Does the work of geometry_check(). */
 typedef bool RingsCheck(struct GgGeometry *packed, uint32_t first);
@@ -111,6 +120,7 @@ typedef struct CpuVariant
 	DfsLoop *dfs[CPU_LOOPS];
 	VerticesPack *vertices_pack;
 	PointPack *point_pack;
+	VerticesProject *vertices_project;
 	RingsCheck *rings_check;
 	NearEdgesFind *near_edges;
 	JoinLoops join;

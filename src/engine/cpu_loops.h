@@ -27,6 +27,7 @@ typedef struct WideLoops
 
 #define LOOPS_DECLARE(target, unit)                                                                \
 	extern BfsLoop unit##_fused_bfs, unit##_refine, unit##_relate, unit##_measure;                 \
+	extern VerticesProject unit##_vertices_project;                                                \
 	extern VerticesPack unit##_vertices_pack;                                                      \
 	extern PointPack unit##_point_pack;                                                            \
 	extern RingsCheck unit##_rings_check;                                                          \

@@ -3,15 +3,11 @@
 #include <math.h>
 #include <string.h>
 
+#include "engine/cpu.h"
+#include "engine/normals.h"
+
 /* Beyond this, series for the length of a geodesic lose the precision of CHORD_MARGIN. */
 #define MOST_FLATTENING 0.1
-
-/*
- * These are the errors that the SQL function is allowed, as angles: some 2 cm between two points on
- * the Earth, and 80 cm from an edge.  There it compares cosines, which tell no angle under 2^-25.
- */
-#define CHORD_MARGIN 0x1p-28
-#define EDGE_MARGIN 0x1p-23
 
 /* The SQL function spares itself the spheroid where the sphere gives this share of the distance. */
 #define SPHERE_SUFFICES 0.95
@@ -22,26 +18,6 @@
 
 #define FLOAT_MARGIN 0x1p-20
 #define DEGREE_MARGIN 0x1p-14 /* four float steps of a longitude */
-
-static inline double
-dot(Vector3 a, Vector3 b)
-{
-	return a.x * b.x + a.y * b.y + a.z * b.z;
-}
-
-static inline Vector3
-cross(Vector3 a, Vector3 b)
-{
-	return (Vector3){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
-}
-
-static inline Vector3
-unit(Vector3 vector)
-{
-	double scale = 1 / sqrt(dot(vector, vector));
-
-	return (Vector3){vector.x * scale, vector.y * scale, vector.z * scale};
-}
 
 bool
 spheroid_make(Spheroid *spheroid, double major, double minor)
@@ -54,44 +30,10 @@ spheroid_make(Spheroid *spheroid, double major, double minor)
 		   minor >= (1 - MOST_FLATTENING) * major;
 }
 
-typedef struct Angle
-{
-	double sine, cosine;
-} Angle;
-
-/*
- * The angle is brought within 45 degrees of 0, where these terms of the two series are right to
- * 2^-36.  That is enough for the margins, and takes a quarter of the time of the C library's.
- */
-static inline Angle
-angle_of(double degrees)
-{
-	const double rounder = 0x1.8p52;
-	double quarters = degrees * (1.0 / 90) + rounder - rounder;
-	double x = (degrees - 90 * quarters) * (M_PI / 180), xx = x * x;
-	double sine =
-		x + x * xx *
-				(-1.0 / 6 + xx * (1.0 / 120 + xx * (-1.0 / 5040 +
-													xx * (1.0 / 362880 - xx * (1.0 / 39916800)))));
-	double cosine =
-		1 + xx * (-1.0 / 2 +
-				  xx * (1.0 / 24 +
-						xx * (-1.0 / 720 + xx * (1.0 / 40320 +
-												 xx * (-1.0 / 3628800 + xx * (1.0 / 479001600))))));
-
-	/* The sine and cosine of a whole number of quarters, from -2 to 2. */
-	double turn_sine = quarters * (2 - fabs(quarters)), turn_cosine = 1 - fabs(quarters);
-
-	return (Angle){sine * turn_cosine + cosine * turn_sine,
-				   cosine * turn_cosine - sine * turn_sine};
-}
-
 Vector3
 normal_at(double longitude, double latitude)
 {
-	Angle east = angle_of(longitude), north = angle_of(latitude);
-
-	return (Vector3){north.cosine * east.cosine, north.cosine * east.sine, north.sine};
+	return normal_of(longitude, latitude);
 }
 
 /* Returns the point of the spheroid that has this normal, in units of the major semi-axis. */
@@ -168,69 +110,22 @@ join_set_on_sphere(GgJoin *join, const Spheroid *spheroid, double distance)
 	join->outer = (float) (outer * outer);
 }
 
+/* Returns the number of vertices, rounded up to whole sets of lanes. */
 static size_t
-vertex_count(const Polygon *paths)
+padded_count(const Polygon *paths)
 {
 	size_t count = 0;
 
 	for (uint32_t i = 0; i < paths->ring_count; i++)
 		count += paths->rings[i].count;
-	return count;
+	return (count + NORMAL_LANES - 1) / NORMAL_LANES * NORMAL_LANES;
 }
 
 size_t
 projected_bytes(const Geometry *geometry)
 {
 	return geometry->paths.ring_count * sizeof(Ring) +
-		   vertex_count(&geometry->paths) * sizeof(Vector3);
-}
-
-/*
- * Writes the vertices' normals, and the middle of their box.  Returns false as geometry_project().
- */
-static bool
-normals_make(const Polygon *paths, const float *limits, Vector3 *normal, Vector3 *middle)
-{
-	double least[3] = {1, 1, 1}, most[3] = {-1, -1, -1};
-	bool sound = true;
-
-	for (const Ring *path = paths->rings; path < paths->rings + paths->ring_count; path++)
-		for (size_t i = 0; i < path->count; i++, normal++)
-		{
-			double degrees[2], axes[3];
-
-			memcpy(degrees, path->vertices + i * paths->stride, sizeof(degrees));
-			sound &= (fabs(degrees[0]) <= 180) & (fabs(degrees[1]) <= 90);
-			*normal = normal_at(degrees[0], degrees[1]);
-			memcpy(axes, normal, sizeof(axes));
-			for (int axis = 0; axis < 3; axis++)
-			{
-				least[axis] = axes[axis] < least[axis] ? axes[axis] : least[axis];
-				most[axis] = axes[axis] > most[axis] ? axes[axis] : most[axis];
-			}
-		}
-	for (size_t axis = 0; axis < 3; axis++)
-		sound &= (least[axis] >= limits[2 * axis] - CHORD_MARGIN) &
-				 (most[axis] <= limits[2 * axis + 1] + CHORD_MARGIN);
-	*middle = unit((Vector3){least[0] + most[0], least[1] + most[1], least[2] + most[2]});
-	return sound;
-}
-
-static inline double
-coordinate_tidy(double coordinate)
-{
-	return fabs(coordinate) < SMALLEST_COORDINATE ? 0 : coordinate;
-}
-
-/* Returns the cosine of the normal's angle from the middle. */
-static inline double
-normal_project(const Projection *projection, Vector3 normal, double *xy)
-{
-	double cosine = dot(normal, projection->middle), scale = 1 / cosine;
-
-	xy[0] = coordinate_tidy(dot(normal, projection->across) * scale);
-	xy[1] = coordinate_tidy(dot(normal, projection->up) * scale);
-	return cosine;
+		   padded_count(&geometry->paths) * (sizeof(double[2]) + sizeof(Vector3));
 }
 
 bool
@@ -239,27 +134,21 @@ geometry_project(const Geometry *geometry, void *scratch, Projection *projection
 {
 	const Polygon *paths = &geometry->paths;
 	Ring *rings = scratch;
-	Vector3 *vertex = (Vector3 *) (rings + paths->ring_count), middle;
-	double least_cosine = 1;
+	size_t count = padded_count(paths);
+	double(*xy)[2] = (double(*)[2])(rings + paths->ring_count), (*next)[2] = xy, least_cosine;
 
-	if (!normals_make(paths, geometry->limits, vertex, &middle) || isnan(middle.x))
-		return false;
-	projection->middle = middle;
-	projection->across =
-		unit(cross(fabs(middle.z) < 0.5 ? (Vector3){0, 0, 1} : (Vector3){1, 0, 0}, middle));
-	projection->up = cross(middle, projection->across);
 	for (uint32_t i = 0; i < paths->ring_count; i++)
 	{
-		rings[i] = (Ring){(const char *) vertex, paths->rings[i].count, paths->rings[i].hole};
-		for (const Vector3 *end = vertex + rings[i].count; vertex < end; vertex++)
-		{
-			double xy[2], cosine = normal_project(projection, *vertex, xy);
+		const Ring *path = &paths->rings[i];
 
-			*vertex = (Vector3){xy[0], xy[1]};
-			least_cosine = cosine < least_cosine ? cosine : least_cosine;
-		}
+		rings[i] = (Ring){(const char *) next, path->count, path->hole};
+		for (size_t vertex = 0; vertex < path->count; vertex++)
+			memcpy(next++, path->vertices + vertex * paths->stride, sizeof(*xy));
 	}
-	*projected = (Geometry){{rings, paths->ring_count, sizeof(Vector3)}, geometry->dimension};
+	for (; next < xy + count; next++)
+		memcpy(next, xy, sizeof(*xy));
+	least_cosine = cpu_variants()->vertices_project(*xy, count, geometry->limits, projection);
+	*projected = (Geometry){{rings, paths->ring_count, sizeof(*xy)}, geometry->dimension};
 	*tolerance = (float) (EDGE_MARGIN / (least_cosine * least_cosine));
 	return least_cosine >= LEAST_VERTEX_COSINE;
 }
