@@ -18,7 +18,7 @@ META = json.loads((PROJECT / "META.json").read_text())
 RELEASE = f"gpugist-{META['version']}"
 
 # Optimizing, and CUDA, would make these builds much longer.
-QUICK = {"COPT": "-O0", "EXTRA_FLAGS": "-O0", "WITH_CUDA": "no"}
+QUICK = {"COPT": "-O0 -g0", "EXTRA_FLAGS": "-O0 -g0", "WITH_CUDA": "no"}
 
 MAIN_JOB = f"""
 from helpers import *
