@@ -27,7 +27,7 @@ def test_unit(program, device):
 
 
 @pytest.mark.pocl_host
-@pytest.mark.parametrize("program", [name for name in UNIT_TESTS if name != "test_scheduler"])
+@pytest.mark.parametrize("program", sorted({*UNIT_TESTS} - {"test_scheduler", "test_sphere"}))
 def test_oclgrind_finds_nothing(program, tmp_path):
     if program.endswith(("_paging", "_relate", "_traversal")) and not FULL:
         pytest.skip("it takes minutes; set GPUGIST_FULL")

@@ -25,6 +25,7 @@ def lane_loops(header):
         ("bfs_fused", "gpu/kernels/region.h", [64]),
         ("cpu_relate", "gpu/kernels/geometry.h", [32, 64]),
         ("cpu_validity", "src/engine/cpu_validity.c", [32, 64]),
+        ("cpu_sphere", "src/engine/cpu_sphere.c", [32, 64]),
         ("cpu_mesh", "src/engine/ray_packet.h", [64]),
         ("cpu_wide", "src/engine/signature_filter.h", [16, 32, 64]),
     ],
