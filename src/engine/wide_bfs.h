@@ -14,6 +14,7 @@
 
 #define PAIRS_BETWEEN_PAUSES 65536
 #define PREFETCH_STEPS 4
+#define PREFETCH_STRING_WORDS 3
 
 #define SPACE_AXES 3
 #define SPACE_ROWS (1 + 2 * SPACE_AXES)
@@ -88,8 +89,12 @@ blocks_list(const Bfs *bfs, const GgQuery *query, bool mesh, uint32_t number, Gg
 			 blocks != 0; blocks &= blocks - 1)
 		{
 			uint32_t place = group * GG_LANES + gg_lowest_bit(blocks);
+			const GgBlock *block =
+				image_entry_block(node_image(node), node->count, query->rows, place);
 
-			PREFETCH(image_entry_block(node_image(node), node->count, query->rows, place));
+			PREFETCH(block);
+			if (query->parts[0].family == GG_STRINGS)
+				PREFETCH(ROW(char, block, query->parts[0].row));
 			*steps++ = step_make(number, place);
 		}
 	return steps;
@@ -158,6 +163,21 @@ visitor_add(Visitor *visitor, Bfs *bfs, uint32_t place, GgPair pair, const GgNod
 	return true;
 }
 
+/*
+ * A test of strings reads the words that they share, and is mostly decided within the next few.
+ * blocks_list() has asked for the row that says how many are shared.
+ */
+GG_INLINE void
+strings_prefetch(GgPart part, const GgBlock *block)
+{
+	const uint32_t *prefixes = ROW(uint32_t, block, part.row);
+	uint32_t shared = prefixes[0] >> GG_SHARED_WORDS_SHIFT;
+
+	PREFETCH(ROW(char, prefixes, 1));
+	for (uint32_t row = 0; row < 2 * PREFETCH_STRING_WORDS; row++)
+		PREFETCH(ROW(char, prefixes, 1 + 2 * shared + row));
+}
+
 /* Prefetches what a later step will read, of which blocks_list() has asked for the first row. */
 GG_INLINE void
 step_prefetch(const GgQuery *query, const GgNode *node, uint32_t place)
@@ -166,8 +186,11 @@ step_prefetch(const GgQuery *query, const GgNode *node, uint32_t place)
 	const GgTarget *targets =
 		image_targets(node_image(node), node->count, query->rows) + (size_t) place * GG_LANES;
 
-	for (uint32_t row = 1; row < query->rows; row++)
-		PREFETCH(ROW(char, block, row));
+	if (query->parts[0].family == GG_STRINGS)
+		strings_prefetch(query->parts[0], block);
+	else
+		for (uint32_t row = 1; row < query->rows; row++)
+			PREFETCH(ROW(char, block, row));
 	PREFETCH(targets);
 	PREFETCH(targets + GG_LANES - 1);
 }
@@ -236,7 +259,7 @@ visitor_search_chunk(Visitor *visitor, Bfs *bfs, const GgNode *nodes, HitList *f
 							 .part_count = 1,
 							 .parts = {{GG_STRINGS, part.column, part.width, .row = part.row,
 										part.at, part.flags & GG_BY_PREFIX}}},
-			false, false, nodes, found);
+			false, true, nodes, found);
 	return chunk_search(visitor, bfs, query, visitor->flat, false, nodes, found);
 }
 
