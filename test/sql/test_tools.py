@@ -64,8 +64,9 @@ def test_data_is_loaded_by_the_names_of_its_columns(db, tmp_path):
 
 # It has a server, a child, and a query that does not end.
 BUSY = """
-import os, subprocess
+import os, signal, subprocess
 from cluster import throwaway_cluster
+signal.signal(signal.SIGHUP, signal.SIG_DFL)  # nohup would have it ignored
 with throwaway_cluster({}) as cluster:
     session = cluster.connect()
     postmaster = (cluster.data / "postmaster.pid").read_text().split()[0]
