@@ -21,6 +21,9 @@
 /* Widths are multiples of this, so that few changes of the root make every image out of date. */
 #define WIDTH_STEP 4
 
+/* No path of up to this size is taken for an outlier. */
+#define ORDINARY_PATH_BYTES 96
+
 static const char *
 setup(GgColumn *column)
 {
@@ -75,12 +78,14 @@ range_prefix(const ByteString *first, const ByteString *last)
 
 /*
  * Returns the width that a key of the root asks for, with room for somewhat longer paths.  One end
- * that is far longer than the other is not taken for typical.
+ * that is far longer than the other is not taken for typical, unless it is of an ordinary size: the
+ * shorter may be an ancestor near the top.
  */
 static int
 width_wanted(const ByteString *first, const ByteString *last)
 {
-	int size = Min(Max(first->size, last->size), 2 * Min(first->size, last->size));
+	int typical = Max(2 * Min(first->size, last->size), ORDINARY_PATH_BYTES);
+	int size = Min(Max(first->size, last->size), typical);
 
 	return (int) Min(TYPEALIGN(WIDTH_STEP, (size + size / 4) / sizeof(uint32) + 1),
 					 MOST_STRING_WORDS);

@@ -76,6 +76,15 @@ def test_each_comparison_of_paths_by_itself(db, device):
         assert found["Exact Pairs"] == 0
 
 
+def test_ancestors_on_the_root_page_leave_the_column_wide_enough(db):
+    """In a small tree, each root key may have a short path at one end."""
+    asks_create(db, 60)
+    for _ in range(40):
+        kind_create(db, BY_NAME["paths"], 300)
+        assert_batched(db, PAIRS.format("asks", "paths", "k <@ a.path"))
+        db.rows("DROP TABLE paths")
+
+
 def test_paths_that_are_longer_than_the_column_is_wide(db):
     """Each length around the column's width is both a key and an operand."""
     tree_create(db, "m", "n % 3", 7)
