@@ -53,7 +53,9 @@ axis_least(const Normals *normals, size_t sets, size_t axis, double sign)
 	return least;
 }
 
-/* It touches the sphere at the middle of the normals' box.  Returns false if that passes a limit.
+/*
+ * The plane touches the sphere at the middle of the normals' box.  Returns false if the box passes
+ * a limit, or has its middle at the sphere's centre.
  */
 GG_INLINE bool
 projection_choose(Projection *projection, const Normals *normals, size_t sets, const float *limits)

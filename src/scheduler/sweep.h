@@ -1,5 +1,4 @@
-/* Calibration times steps of growing size, for as long as the next one is likely to fit a budget.
- */
+/* Calibration times steps of growing size, while the next one is likely to fit a budget. */
 #ifndef GG_SWEEP_H
 #define GG_SWEEP_H
 
